@@ -1,0 +1,222 @@
+//! The executor's state, and its operations on numbers.
+//!
+//! Everything is concrete except numbers that depend on progress, which become terms of a formula.
+//! Nothing here can reach outside this process: the library is a table of pure functions of our own.
+
+use std::collections::HashMap;
+use std::rc::Rc;
+
+use super::code::Code;
+use super::instruction::Collection;
+use super::paths::Paths;
+use super::saved::Saved;
+use super::span::Span;
+use super::stop::{Flow, Stop, refuse};
+use super::value::{Object, Program, Value};
+use super::{Choices, decode};
+use crate::limits::{BYTECODE_ITEMS, Meter};
+use crate::pickle::Id;
+use crate::schedule::{Builder, Fault, Number, Op, Term};
+
+pub(super) struct Machine<'a, 'b> {
+    pub saved: &'b mut Saved<'a>,
+    pub programs: &'b mut HashMap<Id, Rc<Program>>,
+    pub choices: &'b mut Choices,
+    pub paths: Paths,
+    /// Whether numpy 1 wrote the file, where that is known.
+    pub is_numpy_1: Option<bool>,
+    fresh: Vec<Rc<Object>>,
+    items: Meter,
+    pub depth: usize,
+    /// Whether some caller would catch an exception.
+    pub in_try: bool,
+    /// The versions of the code that is running.
+    pub minors: (u8, u8),
+    /// The function and line at which the run stopped.
+    pub stopped_at: Option<String>,
+}
+
+impl<'a, 'b> Machine<'a, 'b> {
+    pub fn new(saved: &'b mut Saved<'a>, programs: &'b mut HashMap<Id, Rc<Program>>, choices: &'b mut Choices, paths: Paths) -> Self {
+        let items = Meter::new(BYTECODE_ITEMS);
+        Self { saved, programs, choices, paths, is_numpy_1: None, fresh: Vec::new(), items, depth: 0, in_try: false, minors: (0, u8::MAX), stopped_at: None }
+    }
+
+    /// Calls `function` with progress along every path.
+    pub fn explore(&mut self, function: Value) -> Flow<Term> {
+        loop {
+            (self.fresh, self.items, self.in_try, self.stopped_at) = (Vec::new(), Meter::new(BYTECODE_ITEMS), false, None);
+            let result = match self.call(function, [Value::Symbol(Builder::PROGRESS)].into()) {
+                // SB3 would fail on `None` as it does on an exception.
+                Ok(Value::None) | Err(Stop::Raises) => None,
+                Err(Stop::NoValue(condition)) => Some(condition),
+                Ok(value) if value.is_number() => Some(self.term(value)?),
+                Ok(other) => return self.cannot("returns", other),
+                Err(stop) => return Err(stop),
+            };
+            if let Some(formula) = self.paths.finish(result)? {
+                return Ok(formula);
+            }
+        }
+    }
+
+    pub fn charge(&self, amount: usize) -> Flow<()> {
+        Ok(self.paths.work.charge(amount as u64)?)
+    }
+
+    /// Pays for `count` items before they are made.
+    pub fn reserve(&self, count: usize) -> Flow<()> {
+        self.items.charge(count as u64)?;
+        self.charge(count / 8)
+    }
+
+    pub fn make(&mut self, object: Object) -> Flow<Value> {
+        self.reserve(match &object {
+            Object::Items(_, items) | Object::Array(items) => 4 + items.len(),
+            Object::Str(text) => 4 + text.len() / 8,
+            _ => 4,
+        })?;
+        self.fresh.push(Rc::new(object));
+        Ok(Value::Fresh(self.fresh.len() - 1))
+    }
+
+    pub fn tuple(&mut self, items: Vec<Value>) -> Flow<Value> {
+        self.make(Object::Items(Collection::Tuple, items))
+    }
+
+    pub fn list(&mut self, items: Vec<Value>) -> Flow<Value> {
+        self.make(Object::Items(Collection::List, items))
+    }
+
+    pub fn string(&mut self, text: &str) -> Flow<Value> {
+        self.make(Object::Str(text.into()))
+    }
+
+    pub fn object(&mut self, value: Value) -> Option<Rc<Object>> {
+        match value {
+            Value::Saved(id) => Some(self.saved.object(id)),
+            Value::Fresh(index) => self.fresh.get(index).cloned(),
+            _ => None,
+        }
+    }
+
+    /// Only what this call made may change. A change to anything else would outlive it.
+    pub fn object_mut(&mut self, value: Value, what: &str) -> Flow<&mut Object> {
+        match value {
+            Value::Fresh(index) => Ok(Rc::make_mut(&mut self.fresh[index])),
+            _ => refuse(format!("changes {what}, and so keeps state between calls")),
+        }
+    }
+
+    pub fn text(&mut self, value: Value) -> Option<Rc<str>> {
+        if let Object::Str(text) = &*self.object(value)? { Some(Rc::clone(text)) } else { None }
+    }
+
+    /// A refusal that names `value`, and says why if it is something impure.
+    pub fn cannot<T>(&mut self, verb: &str, value: Value) -> Flow<T> {
+        let what = match (value, self.object(value).as_deref()) {
+            (_, Some(Object::Foreign(name) | Object::Module(name))) => return refuse(super::library::why_not(name)),
+            (_, Some(Object::Opaque)) => "a formatted string",
+            (_, Some(Object::Str(_))) => "a string",
+            (_, Some(Object::Items(Collection::Set, _))) => "a set, whose order is not defined",
+            (_, Some(Object::Items(..) | Object::Range(_))) => "a collection",
+            (_, Some(Object::Array(_))) => "an array",
+            (Value::Number(_) | Value::Symbol(_), _) => "a number",
+            (Value::None, _) => "None",
+            _ => "an object",
+        };
+        refuse(format!("{verb} {what}, which cannot be followed"))
+    }
+
+    pub fn term(&mut self, value: Value) -> Flow<Term> {
+        match value {
+            Value::Symbol(term) => Ok(term),
+            Value::Number(number) => Ok(self.paths.builder.constant(number)?),
+            other => self.cannot("computes with", other),
+        }
+    }
+
+    /// `op` on plain numbers.
+    pub fn compute(&mut self, op: Op, args: &[Value]) -> Flow<Value> {
+        let mut numbers = [Number::Int(0); 3];
+        let copy = |(slot, arg): (&mut Number, &Value)| if let Value::Number(number) = arg { Some(*slot = *number) } else { None };
+        if args.len() <= 3 && op.takes(args.len()) && numbers.iter_mut().zip(args).try_for_each(copy).is_some() {
+            // Rounding to digits goes through text.
+            self.charge(if op == Op::Round { 32 } else { 0 })?;
+            return match op.apply(&numbers[..args.len()]) {
+                Ok(number) => Ok(Value::Number(number)),
+                Err(Fault::Raises) => Err(Stop::Raises),
+                Err(Fault::Complex) => self.symbolic(op, args),
+                Err(Fault::Unknown) => refuse("computes with integers too large to follow"),
+            };
+        }
+        self.symbolic(op, args)
+    }
+
+    fn symbolic(&mut self, op: Op, args: &[Value]) -> Flow<Value> {
+        self.charge(4 + args.len())?;
+        let terms: Vec<_> = args.iter().map(|&arg| self.term(arg)).collect::<Flow<_>>()?;
+        let term = self.paths.builder.apply(op, &terms)?;
+        self.symbol(term)
+    }
+
+    pub fn symbol(&mut self, term: Term) -> Flow<Value> {
+        if let Some(number) = self.paths.builder.as_constant(term) {
+            return Ok(Value::Number(number));
+        }
+        if self.in_try && !self.paths.is_replaying() && !matches!(self.paths.span(term)?, Span::Between(..)) {
+            return refuse(CATCHES);
+        }
+        self.paths.record(term);
+        Ok(Value::Symbol(term))
+    }
+
+    /// A whole number. One that depends on progress takes a path for each value.
+    pub fn integer(&mut self, value: Value) -> Flow<i128> {
+        let Value::Symbol(_) = value else {
+            return if let Value::Number(number) = value { number.integer().ok_or(Stop::Raises) } else { self.cannot("counts with", value) };
+        };
+        // A pick from one item raises for a float, as Python does, and is otherwise always its item.
+        let zero = self.compute(Op::Mul, &[value, Value::int(0)])?;
+        self.compute(Op::Pick, &[zero, Value::int(0)])?;
+        let sign = if self.test(Op::Lt, value, Value::int(0))? { -1 } else { 1 };
+        let mut candidate = if sign < 0 { -1 } else { 0 };
+        while !self.test(if sign < 0 { Op::Ge } else { Op::Le }, value, Value::int(candidate))? {
+            candidate += sign;
+        }
+        Ok(candidate)
+    }
+
+    /// A number of the same type as `value`, if that is the same for every progress.
+    pub fn sample(&mut self, value: Value) -> Flow<Number> {
+        let Value::Symbol(term) = value else {
+            return if let Value::Number(number) = value { Ok(number) } else { self.cannot("computes with", value) };
+        };
+        let everywhere = vec![(-crate::schedule::DOMAIN, crate::schedule::DOMAIN)];
+        match super::span::Spans::new(&self.paths.builder, &everywhere).of(term, &self.paths.work)? {
+            Span::Between(low, high) if std::mem::discriminant(&low) == std::mem::discriminant(&high) => Ok(low),
+            _ => refuse("tests the type of a number that depends on progress"),
+        }
+    }
+
+    /// The code object at `id`, with the reading of it that this attempt uses.
+    pub fn program(&mut self, id: Id) -> Flow<(Rc<Program>, usize)> {
+        if !self.programs.contains_key(&id) {
+            let (graph, budget) = (self.saved.graph, self.saved.budget);
+            let call = graph.call(id).filter(|call| super::builtin_type(graph, call.callee) == Some("CodeType"));
+            let Some(code) = call.and_then(|call| Code::new(graph, &call.args, budget)) else {
+                budget.bytecode.charge(1)?;
+                return refuse("has a code object that no CPython we know would write");
+            };
+            self.programs.insert(id, Rc::new(Program { readings: decode::readings(&code), code }));
+        }
+        let program = Rc::clone(&self.programs[&id]);
+        if program.readings.is_empty() {
+            return refuse(format!("has bytecode (`{}`) that fits no CPython from 3.6 to 3.{}", program.code.name, super::newest_python()));
+        }
+        let reading = self.choices.choose(id, program.readings.len());
+        Ok((program, reading))
+    }
+}
+
+pub(super) const CATCHES: &str = "catches an exception that depends on progress or on its settings";

@@ -1,0 +1,230 @@
+//! Whether a checkpoint adds up. Reading reports these findings, and saving stops at any refusal among them.
+
+use super::plan::{self, Plan};
+use super::space::numbers_text;
+use super::tensor::Finiteness;
+use super::{Algorithm, Checkpoint, DType, Space, Tensor, Value, parameters};
+use crate::limits::NESTING;
+use crate::names::{Family, Known, RecordKind, Role};
+use crate::text::listed;
+use crate::{Error, ErrorKind, Finding, Result, Rule};
+
+/// `data` keys that have a field of their own, or that SB3 rebuilds. An attribute must not shadow one.
+const RESERVED: [&str; 15] = [
+    "policy_class", "policy_kwargs", "observation_space", "action_space", "num_timesteps", "_total_timesteps",
+    "_current_progress_remaining", "_n_updates", "_last_lstm_states", "learning_rate", "lr_schedule", "clip_range",
+    "clip_range_vf", "exploration_schedule", "delta_std_schedule",
+];
+
+impl Checkpoint {
+    /// Checks that the checkpoint adds up, as [`save`](Self::save) does first.
+    ///
+    /// # Errors
+    /// Of kind [`ErrorKind::Invalid`], with a finding for each wrong shape, missing tensor or non-finite weight.
+    pub fn validate(&self) -> Result<()> {
+        if !self.refused.is_empty() {
+            return Err(Error::new(ErrorKind::Refused, format!("the checkpoint lacks what was refused: {}", listed(&self.refused))));
+        }
+        self.check_structure()?;
+        let refusals: Vec<_> = self.findings()?.into_iter().filter(Finding::is_refusal).collect();
+        if refusals.is_empty() { Ok(()) } else { Err(Error::from_findings(ErrorKind::Invalid, refusals)) }
+    }
+
+    /// What no file from SB3 gets wrong, and no writer could put into one.
+    pub(crate) fn check_structure(&self) -> Result<()> {
+        let invalid = |message: String| Err(Error::invalid(message));
+        self.observation_space.check(0)?;
+        self.action_space.check(0)?;
+        if let Some(statistics) = &self.statistics {
+            statistics.check()?;
+            statistics.check_against(&self.observation_space)?;
+        }
+        let family = self.policy_class.role().map(|role| if let Role::Policy(family, _) = role { Some(family) } else { None });
+        let is_related = |family: Family| family == self.algorithm.family() || family == Family::ArsLinear && self.algorithm == Algorithm::Ars;
+        if !self.policy_class.is_users() && !family.flatten().is_some_and(is_related) {
+            return invalid(format!("{} is not a policy of {}", self.policy_class, self.algorithm));
+        }
+        let is_reserved = |key: &&str| RESERVED.contains(key) || self.schedules.contains(key);
+        if let Some(key) = self.attributes.names().find(is_reserved) {
+            return invalid(format!("`{key}` has a place of its own, and cannot be an attribute"));
+        }
+        let is_schedule_key = |key: &str| !RESERVED.contains(&key) || key.starts_with("clip_range") || matches!(key, "learning_rate" | "exploration_schedule");
+        if let Some(key) = self.schedules.names().find(|key| !is_schedule_key(key)) {
+            return invalid(format!("`{key}` cannot be a schedule"));
+        }
+        if self.schedules.get("exploration_schedule").is_some_and(|given| !self.derived_exploration().is_some_and(|derived| derived.is_close(given, 1e-12))) {
+            return invalid("`exploration_schedule` must follow from exploration_initial_eps, exploration_final_eps and exploration_fraction".to_owned());
+        }
+        let is_member_name = |name: &str| !name.is_empty() && name.chars().all(|character| character.is_ascii_alphanumeric() || "_.-".contains(character));
+        let is_taken = |name: &str| matches!(name, "policy" | "pytorch_variables" | "tensors" | "state") || self.optimizers.contains(name) && self.modules.contains(name);
+        if let Some(name) = self.optimizers.names().chain(self.modules.names()).find(|name| !is_member_name(name) || is_taken(name)) {
+            return invalid(format!("`{name}` cannot name an optimizer or a module"));
+        }
+        self.values().try_for_each(|(key, value)| check_value(value).map_err(|error| error.within(key)))
+    }
+
+    pub(crate) fn findings(&self) -> Result<Vec<Finding>> {
+        let mut found = Vec::new();
+        let plan = if self.is_network_refused() { Ok(None) } else { plan::plan(self) };
+        match &plan {
+            Ok(Some(plan)) => found.extend(self.wrong_shapes(plan)?),
+            Ok(None) => {}
+            Err(error) if error.kind() == ErrorKind::Limit => return Err(error.clone()),
+            Err(error) => found.push(Finding::refused(Rule::ShapeMismatch, "policy_kwargs", error.to_string())),
+        }
+        let plan = plan.ok().flatten();
+        if found.is_empty() && self.refused.is_empty() {
+            found.extend(self.wrong_optimizers(plan.as_ref().is_some_and(|plan| !plan.is_open)));
+        }
+        found.extend(self.non_finite(plan.as_ref())?);
+        found.extend(self.wrong_schedules());
+        found.extend(self.old_bounds()?);
+        if self.needs_statistics() && self.statistics.is_none() {
+            let message = "shows that training used VecNormalize, and the agent plays badly without those statistics";
+            found.push(Finding::kept(Rule::MissingStatistics, "_last_original_obs", message).with("--vecnormalize", "FILE"));
+        }
+        Ok(found)
+    }
+
+    fn wrong_shapes(&self, plan: &Plan) -> Result<Option<Finding>> {
+        let mut problems = Vec::new();
+        for (name, shape) in plan.shapes.iter() {
+            match self.tensors.get(name) {
+                None => problems.push(format!("`{name}` is missing")),
+                Some(tensor) if tensor.shape() != shape => problems.push(format!("`{name}` has the shape {:?}, not {shape:?}", tensor.shape())),
+                Some(_) => {}
+            }
+        }
+        for (name, tensor) in self.tensors.iter() {
+            if !plan.is_open && !plan.shapes.contains(name) {
+                problems.push(format!("`{name}` has no place"));
+            } else if let Some(original) = self.original_of(name)
+                && !self.tensors.get(&original).map_or(Ok(true), |other| other.equals(tensor))?
+            {
+                problems.push(format!("`{name}` differs from `{original}`, which it shares"));
+            }
+        }
+        let message = format!("the tensors contradict the spaces or policy_kwargs: {}", listed(&problems));
+        Ok((!problems.is_empty()).then(|| Finding::refused(Rule::ShapeMismatch, "policy", message)))
+    }
+
+    /// Only where `is_exact` do we know every parameter.
+    fn wrong_optimizers(&self, is_exact: bool) -> Vec<Finding> {
+        let learns_entropy = self.attributes.get("ent_coef").and_then(Value::as_str).is_some_and(|text| text.starts_with("auto"));
+        let required = self.algorithm.optimizers().iter().chain(learns_entropy.then_some(&"ent_coef_optimizer"));
+        let problem = |key: &str| match (self.optimizers.get(key), self.parameters_of(key)) {
+            (None, _) => Some("is missing".to_owned()),
+            (Some(optimizer), Some(wanted)) if is_exact => parameters::misfit(optimizer, &wanted).map(|why| format!("does not fit: {why}")),
+            _ => None,
+        };
+        let refusal = |key: &str, why| Finding::refused(Rule::OptimizerMismatch, key, why).with("--drop", key);
+        let mut found: Vec<_> = required.filter_map(|key| Some(refusal(key, problem(key)?))).collect();
+        if self.optimizers.contains("ent_coef_optimizer") && !learns_entropy {
+            found.push(refusal("ent_coef_optimizer", "has no use with a fixed `ent_coef`".to_owned()));
+        }
+        found
+    }
+
+    fn non_finite(&self, plan: Option<&Plan>) -> Result<Vec<Finding>> {
+        let mut found = Vec::new();
+        let mut report = |key: &str, tensors: Vec<(&str, &Tensor, Finiteness)>| {
+            let mut names = Vec::new();
+            for (name, tensor, tolerated) in tensors {
+                names.extend((tensor.finiteness()? > tolerated).then_some(name));
+            }
+            if !names.is_empty() {
+                found.push(Finding::refused(Rule::NonFinite, key, format!("holds NaN or infinity in {}", listed(&names))));
+            }
+            Ok::<_, Error>(())
+        };
+        // A user's own layer may hold infinity on purpose, as an attention mask does.
+        let tolerated = |name| if plan.is_some_and(|plan| plan.shapes.contains(name)) { Finiteness::Finite } else { Finiteness::HasInfinity };
+        report("policy", self.tensors.iter().map(|(name, tensor)| (name, tensor, tolerated(name))).collect())?;
+        report("pytorch_variables", self.variables.iter().map(|(name, tensor)| (name, tensor, Finiteness::Finite)).collect())?;
+        for (key, optimizer) in self.optimizers.iter() {
+            let states = optimizer.parameters().flat_map(|parameter| parameter.state.names().filter_map(|name| Some((name, parameter.tensor(name)?))));
+            report(key, states.map(|(name, tensor)| (name, tensor, Finiteness::Finite)).collect())?;
+        }
+        if found.iter().all(|finding| self.optimizers.contains(&finding.key)) {
+            found = found.into_iter().map(|finding| finding.clone().with("--drop", finding.key)).collect();
+        }
+        if self.statistics.as_ref().is_some_and(|statistics| !statistics.is_finite()) {
+            found.push(Finding::refused(Rule::NonFinite, "statistics", "holds NaN or infinity"));
+        }
+        Ok(found)
+    }
+
+    fn wrong_schedules(&self) -> Vec<Finding> {
+        let mut found = Vec::new();
+        let replace = |finding: Finding, key: &str| finding.with("--set", format!("{key}={}", self.plausible_value(key)));
+        for &key in self.algorithm.schedules() {
+            match self.schedules.get(key) {
+                None if !self.refused.iter().any(|refused| refused.starts_with(key)) => {
+                    found.push(replace(Finding::refused(Rule::UnsupportedValue, key, "is missing"), key));
+                }
+                Some(schedule) if schedule.as_constant() == Some(0.0) && key != "delta_std" => {
+                    found.push(replace(Finding::kept(Rule::ZeroLearningRate, key, "is always 0, so training would change nothing"), key));
+                }
+                _ => {}
+            }
+        }
+        for (key, _) in self.schedules.iter().filter(|(_, schedule)| [1.0, 0.5, 0.0].iter().all(|&at| schedule.at(at).is_err())) {
+            found.push(replace(Finding::refused(Rule::NonFinite, key, "has no real value at progress 1, 0.5 or 0"), key));
+        }
+        found
+    }
+
+    /// A constant to suggest for a schedule: the optimizer's last rate, or else SB3's default.
+    pub(crate) fn plausible_value(&self, key: &str) -> Value {
+        let last_rate = || self.optimizers.iter().next()?.1.groups.first()?.settings.get("lr")?.as_f64();
+        let rounded = |rate: f64| format!("{rate:.2e}").parse().ok();
+        Value::Float(match key {
+            "learning_rate" => last_rate().filter(|rate| rate.is_normal() && *rate > 1e-7).and_then(rounded).unwrap_or(3e-4),
+            "delta_std" => 0.05,
+            _ => 0.2,
+        })
+    }
+
+    fn old_bounds(&self) -> Result<Option<Finding>> {
+        const MOST_AXES: usize = 32;
+        let Space::Box { low, high } = &self.observation_space else { return Ok(None) };
+        if low.dtype() != DType::F32 || low.len() > MOST_AXES {
+            return Ok(None);
+        }
+        let message = "marks unbounded axes with 3.4e38, where CartPole in Gymnasium 1.0 and later has infinity";
+        let mut finding = Finding::kept(Rule::ObservationBounds, "observation_space", message);
+        for (side, bound) in [("low", low), ("high", high)] {
+            let old = bound.to_f32()?;
+            let new: Vec<_> = old.iter().map(|&value| if value.abs() == f32::MAX { value * 2.0 } else { value }).collect();
+            // Where every axis is unbounded, the environment meant that number.
+            if new != old && new.iter().any(|value| value.is_finite()) {
+                finding = finding.with("--set", format!("observation_space.{side}={}", numbers_text(&Tensor::from_f32(bound.shape(), &new)?, MOST_AXES)));
+            }
+        }
+        Ok(Some(finding).filter(|finding| !finding.remedy.is_empty()))
+    }
+}
+
+/// Proves that a pickle of `value` would only ever build data.
+pub(crate) fn check_value(value: &Value) -> Result<()> {
+    let mut result = Ok(());
+    value.walk(&mut |value, depth| {
+        let problem = match value {
+            Value::Object(class, _) if !matches!(class.known(), Some(Known::Record(kind)) if kind != RecordKind::VecNormalize) => {
+                Err(Error::invalid(format!("an instance of {class} cannot be stored")))
+            }
+            Value::Class(class) if class.is_forbidden() => Err(Error::invalid(format!("{class} can never be allowed"))),
+            Value::Array(array) if !array.dtype().is_numpy() => Err(Error::invalid(format!("numpy has no {}", array.dtype()))),
+            Value::DType(dtype) if !dtype.is_numpy() => Err(Error::invalid(format!("numpy has no {dtype}"))),
+            Value::ObjectArray(shape, items) if super::tensor::element_count(shape).ok() != Some(items.len()) => {
+                Err(Error::invalid(format!("{} items do not have the shape {shape:?}", items.len())))
+            }
+            Value::Space(space) => space.check(depth),
+            _ => NESTING.check(depth),
+        };
+        if result.is_ok() {
+            result = problem;
+        }
+    });
+    result
+}

@@ -1,0 +1,153 @@
+//! Every limit on untrusted input. `docs/safety.md` lists them, and a test keeps it true.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use crate::{Error, ErrorKind, Result};
+
+const MIB: u64 = 1 << 20;
+
+/// A bound on something that a file controls.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Limit {
+    pub name: &'static str,
+    pub most: u64,
+    pub unit: &'static str,
+}
+
+macro_rules! limits {
+    ($($constant:ident = $name:literal, $most:expr, $unit:literal;)*) => {
+        $(pub(crate) const $constant: Limit = Limit { name: $name, most: $most, unit: $unit };)*
+        #[cfg(test)]
+        const ALL: &[Limit] = &[$($constant),*];
+    };
+}
+
+limits! {
+    SIZE = "size", 16 * 1024 * MIB, "bytes in a file or folder";
+    EXPANSION = "expansion", 64 * MIB, "bytes, plus 32 for each byte of input, once inflated or unshared";
+    TEXT = "text", 64 * MIB, "bytes of JSON or of strings";
+    ENTRIES = "entries", 100_000, "members in a zip";
+    ZIP_NESTING = "zip-nesting", 3, "zips around a checkpoint";
+    NESTING = "nesting", 40, "levels of containers in a value";
+    DIMENSIONS = "dimensions", 32, "axes in a tensor";
+    STEPS = "steps", 4_000_000, "pickle opcodes in a file";
+    VALUES = "values", 2_000_000, "values in a file, once unshared";
+    LAYERS = "layers", 1_000, "layers in one branch of a network";
+    SCHEDULE_STEPS = "schedule-steps", 4_000_000, "units of work for one attempt at a schedule";
+    BYTECODE_STEPS = "bytecode-steps", 40_000_000, "units of work for all of a file's schedules";
+    BYTECODE_PATHS = "bytecode-paths", 4_096, "paths through a schedule";
+    BYTECODE_CALLS = "bytecode-calls", 600, "nested calls in a schedule";
+    BYTECODE_ITEMS = "bytecode-items", 2_000_000, "items that a schedule builds in one call";
+    FORMULA_SIZE = "formula-size", 200_000, "nodes and operands in a formula";
+    VIEW_KNOTS = "view-knots", 300_000, "knots for one schedule in the SB3 view";
+    VIEW_STEPS = "view-steps", 50_000_000, "node evaluations to sample one schedule";
+}
+
+const EXPANSION_FACTOR: u64 = 32;
+
+impl Limit {
+    pub fn exceeded(self) -> Error {
+        Error::new(ErrorKind::Limit, self.describe())
+    }
+
+    pub fn describe(self) -> String {
+        format!("over the `{}` limit of {} {}", self.name, self.most, self.unit)
+    }
+
+    pub fn check(self, amount: usize) -> Result<()> {
+        if amount as u64 > self.most { Err(self.exceeded()) } else { Ok(()) }
+    }
+}
+
+/// How much of one limit is left.
+#[derive(Debug)]
+pub(crate) struct Meter {
+    limit: Limit,
+    /// Atomic only so that the bytecode thread can borrow it; one thread at a time uses it.
+    left: AtomicU64,
+}
+
+impl Meter {
+    pub fn new(limit: Limit) -> Self {
+        Self { limit, left: limit.most.into() }
+    }
+
+    pub fn left(&self) -> u64 {
+        self.left.load(Relaxed)
+    }
+
+    pub fn charge(&self, amount: u64) -> Result<()> {
+        let left = self.left().checked_sub(amount);
+        self.left.store(left.unwrap_or(0), Relaxed);
+        left.map(drop).ok_or_else(|| self.limit.exceeded())
+    }
+}
+
+/// What reading one file may still use. Every parser draws on the same budget, so nesting gains nothing.
+#[derive(Debug)]
+pub(crate) struct Budget {
+    /// Bytes that come out of a decompressor.
+    pub inflated: Meter,
+    /// Bytes of tensors and arrays, counted once for each place where they appear.
+    pub expanded: Meter,
+    pub text: Meter,
+    pub steps: Meter,
+    pub values: Meter,
+    pub bytecode: Meter,
+}
+
+impl Budget {
+    /// A size limit above the default raises the limits on text, steps and values in proportion.
+    pub fn new(input_size: u64, max_size: u64) -> Result<Self> {
+        if input_size > max_size {
+            let over = Limit { most: max_size, ..SIZE }.describe();
+            return Err(Error::new(ErrorKind::Limit, format!("{over}; raise it with --max-size")));
+        }
+        let scaled = |limit: Limit| {
+            let most = limit.most.saturating_mul(max_size.div_ceil(SIZE.most).max(1));
+            Meter::new(Limit { most, ..limit })
+        };
+        let expansion = || {
+            let meter = scaled(EXPANSION);
+            meter.left.store(meter.left().saturating_add(input_size.saturating_mul(EXPANSION_FACTOR)), Relaxed);
+            meter
+        };
+        Ok(Self {
+            inflated: expansion(),
+            expanded: expansion(),
+            text: scaled(TEXT),
+            steps: scaled(STEPS),
+            values: scaled(VALUES),
+            bytecode: Meter::new(BYTECODE_STEPS),
+        })
+    }
+
+    /// A budget for input that is not a file, such as an argument.
+    pub fn small() -> Self {
+        Self {
+            inflated: Meter::new(EXPANSION),
+            expanded: Meter::new(EXPANSION),
+            text: Meter::new(TEXT),
+            steps: Meter::new(STEPS),
+            values: Meter::new(VALUES),
+            bytecode: Meter::new(BYTECODE_STEPS),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_docs_list_every_limit() {
+        let docs = include_str!("../docs/safety.md");
+        for limit in super::ALL {
+            let amount = match limit.most {
+                most if most % (1 << 30) == 0 => format!("{} GiB", most >> 30),
+                most if most % (1 << 20) == 0 => format!("{} MiB", most >> 20),
+                most => most.to_string(),
+            };
+            let row = format!("| `{}` | {amount} |", limit.name);
+            assert!(docs.replace(',', "").contains(&row), "docs/safety.md lacks the row {row}");
+        }
+    }
+}

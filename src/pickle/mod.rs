@@ -1,0 +1,11 @@
+//! Pickles as inert data. Nothing here imports, calls or knows what a name means.
+
+mod cursor;
+mod graph;
+mod vm;
+mod write;
+
+pub(crate) use cursor::Cursor;
+pub(crate) use graph::{Call, Graph, Id, Node};
+pub(crate) use vm::{parse, parse_next};
+pub(crate) use write::Writer;

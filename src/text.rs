@@ -1,0 +1,90 @@
+//! Makes text from a file safe for the place where it is shown.
+
+/// Escapes whatever could move a terminal's cursor, start a new line or reorder the text.
+pub(crate) fn printable(text: &str) -> String {
+    let mut safe = String::with_capacity(text.len());
+    for character in text.chars() {
+        if is_hidden(character) {
+            safe.extend(character.escape_default());
+        } else {
+            safe.push(character);
+        }
+    }
+    safe
+}
+
+fn is_hidden(character: char) -> bool {
+    character.is_control()
+        || matches!(character, '\u{61c}' | '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// Cuts text that a file can make as long as it likes.
+pub(crate) fn shortened(text: &str, most: usize) -> String {
+    match text.char_indices().nth(most) {
+        Some((end, _)) => format!("{}...", &text[..end]),
+        None => text.to_owned(),
+    }
+}
+
+/// The first few of `items`, and how many more there are.
+pub(crate) fn listed<T: AsRef<str>>(items: &[T]) -> String {
+    const SHOWN: usize = 5;
+    let shown: Vec<_> = items.iter().take(SHOWN).map(|item| shortened(item.as_ref(), 120)).collect();
+    match items.len().saturating_sub(SHOWN) {
+        0 => shown.join(", "),
+        more => format!("{} and {more} more", shown.join(", ")),
+    }
+}
+
+/// Quotes `word` so that a POSIX shell reads it as one literal argument, on one line.
+///
+/// ```
+/// assert_eq!(ckpt_migrate::shell_word("my $(model).zip"), "'my $(model).zip'");
+/// ```
+pub fn shell_word(word: &str) -> String {
+    let plain = |character: char| character.is_ascii_alphanumeric() || "_-+=.,/:@".contains(character);
+    if !word.is_empty() && word.chars().all(plain) {
+        return word.to_owned();
+    }
+    if !word.chars().any(is_hidden) {
+        return format!("'{}'", word.replace('\'', r"'\''"));
+    }
+    let escape = |byte: u8| match byte {
+        byte if plain(char::from(byte)) => char::from(byte).to_string(),
+        byte => format!("\\x{byte:02x}"),
+    };
+    format!("$'{}'", word.bytes().map(escape).collect::<String>())
+}
+
+/// A float as Python's `repr` writes it.
+pub(crate) fn python_float(value: f64) -> String {
+    if value.is_nan() {
+        return "nan".to_owned();
+    }
+    let scientific = format!("{value:e}");
+    match scientific.split_once('e').and_then(|(digits, power)| Some((digits, power.parse::<i32>().ok()?))) {
+        Some((digits, power)) if !(-4..16).contains(&power) => format!("{digits}e{power:+03}"),
+        _ => format!("{value:?}"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn floats_print_as_in_python() {
+        let cases = [(1e-5, "1e-05"), (3e-4, "0.0003"), (2.0, "2.0"), (1.5e16, "1.5e+16"), (-0.0, "-0.0")];
+        for (value, text) in cases {
+            assert_eq!(python_float(value), text);
+        }
+        assert_eq!(python_float(f64::NEG_INFINITY), "-inf");
+    }
+
+    #[test]
+    fn hidden_characters_are_escaped() {
+        assert_eq!(printable("a\x1b[2J\n\u{202e}é"), r"a\u{1b}[2J\n\u{202e}é");
+        assert_eq!(shell_word("it's"), r"'it'\''s'");
+        assert_eq!(shell_word("a\n'b"), r"$'a\x0a\x27b'");
+    }
+}
