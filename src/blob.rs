@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 use std::fs::File;
-use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::io::{self, Read, Seek, SeekFrom};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::SystemTime;
 
@@ -123,10 +123,6 @@ impl Blob {
             visit(chunk)?;
         }
         Ok(())
-    }
-
-    pub fn write_to(&self, out: &mut dyn Write) -> Result<()> {
-        self.for_each_chunk(|chunk| Ok(out.write_all(chunk)?))
     }
 
     pub fn equals(&self, other: &Self) -> Result<bool> {

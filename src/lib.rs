@@ -1,1 +1,68 @@
-//! x
+//! Reads, checks and writes Stable-Baselines3 checkpoints without running any of their code.
+//!
+//! ```
+//! use ckpt_migrate::{Checkpoint, Policy, Schedule};
+//!
+//! let mut agent = Checkpoint::open("fixtures/legacy/ppo-cartpole.zip")?;
+//! let action = Policy::new(&agent)?.predict(&[0.0, 0.1, -0.02, 0.3])?;
+//! println!("{} pushes {action:?}", agent.algorithm);
+//!
+//! agent.schedules.insert("learning_rate", Schedule::linear(1e-4, 0.0));
+//! # let folder = tempfile::tempdir()?;
+//! # let path = folder.path().join("agent.zip");
+//! agent.save(path)?; // `PPO.load` reads this in SB3 2.0 and later
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! | to | start at |
+//! |---|---|
+//! | read a checkpoint | [`Checkpoint::open`], or [`ReadOptions`] for classes, edits and limits |
+//! | see what a file holds | [`ReadOptions::examine`] and [`Finding`] |
+//! | act | [`Policy`] |
+//! | train | [`Checkpoint::network`], [`Optimizer`], [`Schedule`] and [`Statistics`] |
+//! | write | [`Checkpoint::save`], [`Checkpoint::new_ppo`], [`WriteOptions`] or [`migrate`] |
+//!
+//! No function here prints, exits or panics on input. With `default-features = false` the command-line crates stay out.
+
+mod api;
+mod archive;
+mod blob;
+mod bytecode;
+mod checkpoint;
+mod edit;
+mod error;
+mod json;
+mod limits;
+mod lint;
+mod names;
+mod numpy;
+mod pickle;
+mod policy;
+mod portable;
+mod reading;
+mod release;
+mod sb3;
+mod scanner;
+mod schedule;
+mod text;
+mod torch;
+
+pub use api::{FileKind, Format, ReadOptions, Report, WriteOptions, migrate};
+pub use checkpoint::{Algorithm, Checkpoint, ClassName, DType, LstmStates, Map, Moments, Optimizer, ParameterGroup, ParameterState};
+pub use checkpoint::{Progress, Space, Statistics, Tensor, Value, network};
+pub use error::{Error, ErrorKind, Result};
+pub use lint::{Finding, Outcome, Rule, Severity};
+pub use policy::{Action, Memory, Policy};
+pub use release::Release;
+pub use schedule::Schedule;
+pub use text::{printable, shell_word};
+
+/// The README's Rust examples are tests.
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;
+
+/// So are those of the library's manual.
+#[cfg(doctest)]
+#[doc = include_str!("../docs/library.md")]
+struct Manual;

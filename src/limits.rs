@@ -32,6 +32,7 @@ limits! {
     DIMENSIONS = "dimensions", 32, "axes in a tensor";
     STEPS = "steps", 4_000_000, "pickle opcodes in a file";
     VALUES = "values", 2_000_000, "values in a file, once unshared";
+    CALLABLES = "callables", 1_000, "functions, classes and refused values in a file";
     LAYERS = "layers", 1_000, "layers in one branch of a network";
     SCHEDULE_STEPS = "schedule-steps", 4_000_000, "units of work for one attempt at a schedule";
     BYTECODE_STEPS = "bytecode-steps", 40_000_000, "units of work for all of a file's schedules";
@@ -65,11 +66,20 @@ pub(crate) struct Meter {
     limit: Limit,
     /// Atomic only so that the bytecode thread can borrow it; one thread at a time uses it.
     left: AtomicU64,
+    granted: u64,
 }
 
 impl Meter {
     pub fn new(limit: Limit) -> Self {
-        Self { limit, left: limit.most.into() }
+        Self::granting(limit, limit.most)
+    }
+
+    fn granting(limit: Limit, granted: u64) -> Self {
+        Self { limit, left: granted.into(), granted }
+    }
+
+    pub fn used(&self) -> u64 {
+        self.granted - self.left()
     }
 
     pub fn left(&self) -> u64 {
@@ -93,6 +103,7 @@ pub(crate) struct Budget {
     pub text: Meter,
     pub steps: Meter,
     pub values: Meter,
+    pub callables: Meter,
     pub bytecode: Meter,
 }
 
@@ -107,17 +118,14 @@ impl Budget {
             let most = limit.most.saturating_mul(max_size.div_ceil(SIZE.most).max(1));
             Meter::new(Limit { most, ..limit })
         };
-        let expansion = || {
-            let meter = scaled(EXPANSION);
-            meter.left.store(meter.left().saturating_add(input_size.saturating_mul(EXPANSION_FACTOR)), Relaxed);
-            meter
-        };
+        let expansion = || Meter::granting(EXPANSION, scaled(EXPANSION).left().saturating_add(input_size.saturating_mul(EXPANSION_FACTOR)));
         Ok(Self {
             inflated: expansion(),
             expanded: expansion(),
             text: scaled(TEXT),
             steps: scaled(STEPS),
             values: scaled(VALUES),
+            callables: Meter::new(CALLABLES),
             bytecode: Meter::new(BYTECODE_STEPS),
         })
     }
@@ -130,6 +138,7 @@ impl Budget {
             text: Meter::new(TEXT),
             steps: Meter::new(STEPS),
             values: Meter::new(VALUES),
+            callables: Meter::new(CALLABLES),
             bytecode: Meter::new(BYTECODE_STEPS),
         }
     }

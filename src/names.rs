@@ -230,7 +230,7 @@ fn standard(module: &str, name: &str) -> Option<Known> {
         ("functools", "partial") => Known::Code(Code::Partial),
         ("rl_zoo3.utils", "SimpleLinearSchedule") => Known::Code(Code::ZooSchedule),
         ("builtins", "type" | "frozendict" | "Ellipsis" | "NotImplemented")
-        | ("_operator" | "operator", "getitem" | "or_")
+        | ("_operator" | "operator", "getitem" | "or_" | "itemgetter")
         | ("_thread", "get_ident")
         | ("abc", "ABC" | "ABCMeta")
         | ("collections.abc", "Callable" | "Sequence" | "Mapping" | "Iterable")
@@ -288,9 +288,31 @@ fn numpy(module: &str, name: &str) -> Option<Known> {
 }
 
 const ACTIVATIONS: &[&str] = &[
-    "CELU", "ELU", "GELU", "Hardshrink", "Hardsigmoid", "Hardswish", "Hardtanh", "LeakyReLU", "LogSigmoid", "LogSoftmax", "Mish",
-    "PReLU", "RReLU", "ReLU", "ReLU6", "SELU", "SiLU", "Sigmoid", "Softmax", "Softmin", "Softplus", "Softshrink", "Softsign",
-    "Tanh", "Tanhshrink",
+    "CELU",
+    "ELU",
+    "GELU",
+    "Hardshrink",
+    "Hardsigmoid",
+    "Hardswish",
+    "Hardtanh",
+    "LeakyReLU",
+    "LogSigmoid",
+    "LogSoftmax",
+    "Mish",
+    "PReLU",
+    "RReLU",
+    "ReLU",
+    "ReLU6",
+    "SELU",
+    "SiLU",
+    "Sigmoid",
+    "Softmax",
+    "Softmin",
+    "Softplus",
+    "Softshrink",
+    "Softsign",
+    "Tanh",
+    "Tanhshrink",
 ];
 
 const OPTIMIZERS: &[&str] = &["ASGD", "Adadelta", "Adagrad", "Adam", "AdamW", "Adamax", "NAdam", "RAdam", "RMSprop", "Rprop", "SGD"];
@@ -323,8 +345,16 @@ fn space(module: &str, name: &str) -> Option<SpaceKind> {
 
 impl SpaceKind {
     const ALL: [Self; 10] = [
-        Self::Box, Self::Discrete, Self::MultiDiscrete, Self::MultiBinary, Self::Dict,
-        Self::Tuple, Self::Text, Self::Sequence, Self::Graph, Self::OneOf,
+        Self::Box,
+        Self::Discrete,
+        Self::MultiDiscrete,
+        Self::MultiBinary,
+        Self::Dict,
+        Self::Tuple,
+        Self::Text,
+        Self::Sequence,
+        Self::Graph,
+        Self::OneOf,
     ];
 
     /// The defining module under `gymnasium.spaces`, and the class.
@@ -372,7 +402,9 @@ fn sb3(module: &str, name: &str) -> Option<Known> {
             Known::Record(RecordKind::ReplayBuffer)
         }
         ("sac.sac", "SAC") | ("td3.td3", "TD3") | ("ddpg.ddpg", "DDPG") | ("dqn.dqn", "DQN") => Known::Class(Role::Algorithm),
-        ("common.noise", "NormalActionNoise" | "OrnsteinUhlenbeckActionNoise" | "VectorizedActionNoise") => Known::Record(RecordKind::Noise),
+        ("common.noise", "NormalActionNoise" | "OrnsteinUhlenbeckActionNoise" | "VectorizedActionNoise") => {
+            Known::Record(RecordKind::Noise)
+        }
         ("common.running_mean_std", "RunningMeanStd") => Known::Record(RecordKind::Moments),
         ("common.vec_env.vec_normalize", "VecNormalize") => Known::Record(RecordKind::VecNormalize),
         ("common.type_aliases", "TrainFreq") => Known::TrainFreq,
@@ -415,9 +447,42 @@ fn contrib(module: &str, name: &str) -> Option<Known> {
 /// Safety never rests on this list: it only sharpens a finding, and keeps `--allow` from being offered.
 pub(crate) fn is_dangerous(module: &str, name: &str) -> bool {
     const PACKAGES: &[&str] = &[
-        "os", "posix", "nt", "subprocess", "sys", "socket", "shutil", "runpy", "importlib", "ctypes", "pty", "pickle", "_pickle",
-        "marshal", "code", "webbrowser", "urllib", "http", "requests", "pip", "pdb", "bdb", "timeit", "multiprocessing", "asyncio",
-        "io", "_io", "pkgutil", "pydoc", "cloudpickle", "dill", "operator", "_operator", "functools", "types", "_posixsubprocess",
+        "os",
+        "posix",
+        "nt",
+        "subprocess",
+        "sys",
+        "socket",
+        "shutil",
+        "runpy",
+        "importlib",
+        "ctypes",
+        "pty",
+        "pickle",
+        "_pickle",
+        "marshal",
+        "code",
+        "webbrowser",
+        "urllib",
+        "http",
+        "requests",
+        "pip",
+        "pdb",
+        "bdb",
+        "timeit",
+        "multiprocessing",
+        "asyncio",
+        "io",
+        "_io",
+        "pkgutil",
+        "pydoc",
+        "cloudpickle",
+        "dill",
+        "operator",
+        "_operator",
+        "functools",
+        "types",
+        "_posixsubprocess",
     ];
     const BUILTINS: &[&str] = &["eval", "exec", "compile", "open", "__import__", "breakpoint", "input", "getattr", "setattr", "globals"];
     let package = module.split('.').next().unwrap_or(module);

@@ -40,15 +40,19 @@ pub(crate) fn decode<'a>(graph: &'a Graph, id: Id, budget: &Budget) -> Result<Op
             Element::Number { dtype, .. } => Numpy::DType(dtype),
             _ => return Err(Error::unsupported("a numpy dtype that is not a number")),
         },
-        (Known::NumpyScalar, &[dtype, data], None) => match elements(element(graph, dtype)?, &[], false, bytes(graph, data, budget)?, budget)? {
-            Numpy::Array(tensor) => Numpy::Scalar(tensor.distinct_numbers()?.pop().ok_or_else(malformed)?, Some(tensor.dtype())),
-            Numpy::Strings(_, mut texts) => Numpy::Scalar(texts.pop().ok_or_else(malformed)?, None),
-            _ => return Err(malformed()),
-        },
+        (Known::NumpyScalar, &[dtype, data], None) => {
+            match elements(element(graph, dtype)?, &[], false, bytes(graph, data, budget)?, budget)? {
+                Numpy::Array(tensor) => Numpy::Scalar(tensor.distinct_numbers()?.pop().ok_or_else(malformed)?, Some(tensor.dtype())),
+                Numpy::Strings(_, mut texts) => Numpy::Scalar(texts.pop().ok_or_else(malformed)?, None),
+                _ => return Err(malformed()),
+            }
+        }
         (Known::Reconstruct, &[class, _, _], Some(&[_, shape, dtype, fortran, data])) if graph.known(class) == Some(Known::NdArray) => {
             array(shape, dtype, matches!(graph[fortran], Node::Bool(true)), data)?
         }
-        (Known::NdArray, &[_, _], Some(&[_, shape, dtype, _, data])) | (Known::NdArray, &[shape, dtype, data], None) => array(shape, dtype, false, data)?,
+        (Known::NdArray, &[_, _], Some(&[_, shape, dtype, _, data])) | (Known::NdArray, &[shape, dtype, data], None) => {
+            array(shape, dtype, false, data)?
+        }
         (Known::FromBuffer, &[data, dtype, shape, order], None) if matches!(graph.str(order), Some("C" | "F")) => {
             array(shape, dtype, graph.str(order) == Some("F"), data)?
         }
@@ -80,11 +84,6 @@ pub(crate) fn bytes(graph: &Graph, id: Id, budget: &Budget) -> Result<Blob> {
         Some((Known::Bytes, call)) if call.args.len() == 1 && call.is_bare() => plain(call.args[0]),
         _ => plain(id),
     }
-}
-
-/// A dtype given as an object, a scalar type or a name.
-pub(crate) fn dtype(graph: &Graph, id: Id) -> Result<DType> {
-    if let Element::Number { dtype, .. } = element(graph, id)? { Ok(dtype) } else { Err(malformed()) }
 }
 
 fn element(graph: &Graph, id: Id) -> Result<Element> {
@@ -141,7 +140,9 @@ fn elements<'a>(element: Element, shape: &[usize], is_fortran: bool, data: Blob,
 
 /// numpy 2.3 and later save a transposed array as its memory and the order of its axes.
 fn permuted<'a>(graph: &Graph, [data, element, shape, axes]: [Id; 4], budget: &Budget) -> Result<Numpy<'a>> {
-    let (Element::Number { dtype, big_endian: false }, Some(stored), Some(axes)) = (self::element(graph, element)?, graph.sizes(shape), graph.sizes(axes)) else {
+    let (Element::Number { dtype, big_endian: false }, Some(stored), Some(axes)) =
+        (self::element(graph, element)?, graph.sizes(shape), graph.sizes(axes))
+    else {
         return Err(malformed());
     };
     let data = bytes(graph, data, budget)?;

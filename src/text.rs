@@ -1,7 +1,11 @@
 //! Makes text from a file safe for the place where it is shown.
 
 /// Escapes whatever could move a terminal's cursor, start a new line or reorder the text.
-pub(crate) fn printable(text: &str) -> String {
+///
+/// ```
+/// assert_eq!(ckpt_migrate::printable("a\nb"), r"a\nb");
+/// ```
+pub fn printable(text: &str) -> String {
     let mut safe = String::with_capacity(text.len());
     for character in text.chars() {
         if is_hidden(character) {
@@ -14,8 +18,7 @@ pub(crate) fn printable(text: &str) -> String {
 }
 
 fn is_hidden(character: char) -> bool {
-    character.is_control()
-        || matches!(character, '\u{61c}' | '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+    character.is_control() || matches!(character, '\u{61c}' | '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
 /// Cuts text that a file can make as long as it likes.
@@ -54,6 +57,18 @@ pub fn shell_word(word: &str) -> String {
         byte => format!("\\x{byte:02x}"),
     };
     format!("$'{}'", word.bytes().map(escape).collect::<String>())
+}
+
+/// The home folder in which an absolute path lies, such as `/home/ada`.
+pub(crate) fn home_folder(path: &str) -> Option<&str> {
+    let parts: Vec<_> = path.splitn(4, ['/', '\\']).take(3).collect();
+    let taken = match parts[..] {
+        ["", "root", _] => 2,
+        ["", "home" | "Users", user] if !user.is_empty() => 3,
+        [drive, "Users" | "users", user] if drive.len() == 2 && drive.ends_with(':') && !user.is_empty() => 3,
+        _ => return None,
+    };
+    path.get(..parts[..taken].iter().map(|part| part.len() + 1).sum::<usize>() - 1)
 }
 
 /// A float as Python's `repr` writes it.

@@ -67,11 +67,15 @@ impl Machine<'_, '_> {
             ("np.clip", &[x, low] | &[x, low, Value::None]) => self.broadcast(Op::NpMax, &[x, low], true)?,
             ("np.clip", &[_, _, _]) => self.broadcast(Op::NpClip, args, true)?,
             ("np.round" | "np.round_" | "np.around", &[x]) => operator(Op::Round, self, &[x, Value::int(0)])?,
-            ("np.round" | "np.round_" | "np.around", &[x, digits]) => self.numpy_value(x).and_then(|x| self.broadcast(Op::Round, &[x, digits], true))?,
+            ("np.round" | "np.round_" | "np.around", &[x, digits]) => {
+                self.numpy_value(x).and_then(|x| self.broadcast(Op::Round, &[x, digits], true))?
+            }
             ("np.square", &[x]) => operator(Op::Mul, self, &[x, x])?,
             ("np.radians" | "np.deg2rad", &[x]) => operator(Op::Mul, self, &[x, Value::float(1f64.to_radians())])?,
             ("np.isnan", &[x]) => operator(Op::Ne, self, &[x, x])?,
-            ("np.isfinite", &[x]) => operator(Op::Abs, self, &[x]).and_then(|size| self.binary(Op::Lt, size, Value::float(f64::INFINITY)))?,
+            ("np.isfinite", &[x]) => {
+                operator(Op::Abs, self, &[x]).and_then(|size| self.binary(Op::Lt, size, Value::float(f64::INFINITY)))?
+            }
             ("np.isclose", &[x, y]) => {
                 let gap = operator(Op::Sub, self, &[x, y]).and_then(|gap| self.unary(Op::Abs, gap))?;
                 let relative = operator(Op::Abs, self, &[y]).and_then(|size| self.binary(Op::Mul, Value::float(1e-5), size))?;
@@ -149,9 +153,9 @@ impl Machine<'_, '_> {
                 let line = self.linspace(start, stop, count.try_into().map_err(|_| Stop::Raises)?)?;
                 if name == "np.logspace" { self.broadcast(Op::NpPow, &[Value::float(10.0), line], true)? } else { line }
             }
-            ("np.arange", _) if args.iter().all(|arg| matches!(arg, Value::Number(Number::Int(_)))) => {
-                self.call_native("range", Arguments { positional: args.to_vec(), keywords: Vec::new() }).and_then(|range| self.numpy_value(range))?
-            }
+            ("np.arange", _) if args.iter().all(|arg| matches!(arg, Value::Number(Number::Int(_)))) => self
+                .call_native("range", Arguments { positional: args.to_vec(), keywords: Vec::new() })
+                .and_then(|range| self.numpy_value(range))?,
             _ => return Ok(None),
         }))
     }
@@ -187,7 +191,8 @@ impl Machine<'_, '_> {
             _ => return Ok(None),
         };
         let items = if items.is_number() { vec![self.numpy_value(items)?] } else { self.array_items(items)? };
-        let start = if items.first().is_some_and(|item| matches!(item, Value::Number(number) if number.is_single())) { None } else { Some(zero) };
+        let start =
+            if items.first().is_some_and(|item| matches!(item, Value::Number(number) if number.is_single())) { None } else { Some(zero) };
         let Some(zero) = start else { return refuse("reduces an array of float32, which cannot be followed") };
         let first = items.first().copied().ok_or(Stop::Raises);
         Ok(Some(match name {
@@ -196,7 +201,9 @@ impl Machine<'_, '_> {
             "np.mean" => self.fold(Op::Add, zero, &items).and_then(|total| self.compute(Op::Div, &[total, Value::int(items.len())]))?,
             "np.min" | "np.amin" => self.fold(Op::NpMin, first?, &items[1..])?,
             "np.max" | "np.amax" => self.fold(Op::NpMax, first?, &items[1..])?,
-            "np.argmin" | "np.argmax" => Value::Number(Number::NpInt(first.and_then(|_| self.best(if name == "np.argmin" { Op::Lt } else { Op::Gt }, &items))? as i64)),
+            "np.argmin" | "np.argmax" => Value::Number(Number::NpInt(
+                first.and_then(|_| self.best(if name == "np.argmin" { Op::Lt } else { Op::Gt }, &items))? as i64,
+            )),
             "np.count_nonzero" | "np.any" | "np.all" => {
                 let count = Value::int(items.iter().try_fold(0, |count, &item| self.truth(item).map(|holds| count + usize::from(holds)))?);
                 match name {
@@ -207,7 +214,8 @@ impl Machine<'_, '_> {
             }
             "np.cumsum" => {
                 let mut total = zero;
-                let totals = items.iter().map(|&item| self.compute(Op::Add, &[total, item]).inspect(|&sum| total = sum)).collect::<Flow<_>>()?;
+                let totals =
+                    items.iter().map(|&item| self.compute(Op::Add, &[total, item]).inspect(|&sum| total = sum)).collect::<Flow<_>>()?;
                 self.make(Object::Array(totals))?
             }
             "np.polyval" => items.iter().try_fold(zero, |so_far, &coefficient| {

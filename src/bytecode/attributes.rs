@@ -44,14 +44,17 @@ impl Machine<'_, '_> {
                     return Ok(Some(item));
                 }
                 let inherited = self.inherited(&ancestors, name)?;
-                let is_property = matches!(inherited.and_then(|found| self.object(found)).as_deref(), Some(Object::Descriptor(Code::Property, _)));
+                let is_property =
+                    matches!(inherited.and_then(|found| self.object(found)).as_deref(), Some(Object::Descriptor(Code::Property, _)));
                 match (field(fields, name).filter(|_| !is_property), inherited) {
                     (None, Some(found)) => self.bound(found, Some(owner), *class).map(Some),
                     (own, _) => Ok(own),
                 }
             }
             (Some(&Object::Super(class, this)), _) => {
-                let Some(&Object::Instance(actual, ..)) = self.object(this).as_deref() else { return self.cannot("calls `super()` on", this) };
+                let Some(&Object::Instance(actual, ..)) = self.object(this).as_deref() else {
+                    return self.cannot("calls `super()` on", this);
+                };
                 let later: Vec<_> = self.ancestors(actual, false)?.into_iter().skip_while(|&ancestor| ancestor != class).skip(1).collect();
                 match self.inherited(&later, name)? {
                     None if &**name == "__init__" => Ok(Some(Value::Native("print"))),
@@ -65,9 +68,13 @@ impl Machine<'_, '_> {
             (Some(Object::Member(_, _, value)), "value") => Ok(Some(*value)),
             (Some(Object::Member(_, name, _)), "name") => self.string(name).map(Some),
             (Some(Object::Array(items)), "size") if items.iter().all(|item| item.is_number()) => Ok(Some(Value::int(items.len()))),
-            (Some(Object::Array(items)), "shape") if items.iter().all(|item| item.is_number()) => self.tuple(vec![Value::int(items.len())]).map(Some),
+            (Some(Object::Array(items)), "shape") if items.iter().all(|item| item.is_number()) => {
+                self.tuple(vec![Value::int(items.len())]).map(Some)
+            }
             (Some(Object::Str(_) | Object::Items(..) | Object::Array(_)), _) => self.make(Object::Method(owner, Rc::clone(name))).map(Some),
-            (None, "item" | "clip" | "round" | "astype" | "is_integer") if owner.is_number() => self.make(Object::Method(owner, Rc::clone(name))).map(Some),
+            (None, "item" | "clip" | "round" | "astype" | "is_integer") if owner.is_number() => {
+                self.make(Object::Method(owner, Rc::clone(name))).map(Some)
+            }
             _ => self.cannot(&format!("reads `{name}` of"), owner),
         }
     }
@@ -101,11 +108,14 @@ impl Machine<'_, '_> {
             match self.object(next).as_deref() {
                 None if matches!(next, Value::Native("object" | "ABC")) => continue,
                 // Without a diamond, depth first is Python's order.
-                _ if found.contains(&next) || found.len() > MOST_ANCESTORS => return refuse("uses a class that inherits from one base twice"),
+                _ if found.contains(&next) || found.len() > MOST_ANCESTORS => {
+                    return refuse("uses a class that inherits from one base twice");
+                }
                 Some(Object::Class(class)) => {
                     self.charge(class.fields.len() + class.bases.len())?;
                     let is_tuple = new_is_known && class.bases == [Value::Native("tuple")] && field(&class.fields, "_fields").is_some();
-                    if let Some(hook) = HOOKS.iter().find(|&&hook| field(&class.fields, hook).is_some() && !(is_tuple && hook == "__new__")) {
+                    if let Some(hook) = HOOKS.iter().find(|&&hook| field(&class.fields, hook).is_some() && !(is_tuple && hook == "__new__"))
+                    {
                         return refuse(format!("uses the class `{}`, whose `{hook}` cannot be followed", class.name));
                     }
                     pending.extend(class.bases.iter().rev().filter(|_| !is_tuple));
@@ -122,7 +132,9 @@ impl Machine<'_, '_> {
         for &ancestor in ancestors {
             match (ancestor, self.object(ancestor).as_deref()) {
                 (_, Some(Object::Class(class))) if field(&class.fields, name).is_some() => return Ok(field(&class.fields, name)),
-                (Value::Native(_), _) if matches!(name, "__call__" | "__init__") => return self.make(Object::Method(ancestor, name.into())).map(Some),
+                (Value::Native(_), _) if matches!(name, "__call__" | "__init__") => {
+                    return self.make(Object::Method(ancestor, name.into())).map(Some);
+                }
                 _ => {}
             }
         }
@@ -139,7 +151,9 @@ impl Machine<'_, '_> {
     /// What Python's descriptors make of something found on a class.
     fn bound(&mut self, found: Value, instance: Option<Value>, class: Value) -> Flow<Value> {
         match (self.object(found).as_deref(), instance) {
-            (Some(Object::Function(_) | Object::Method(Value::Native(_), _)), Some(this)) => self.make(Object::Partial(found, [this].into())),
+            (Some(Object::Function(_) | Object::Method(Value::Native(_), _)), Some(this)) => {
+                self.make(Object::Partial(found, [this].into()))
+            }
             (Some(&Object::Descriptor(Code::ClassMethod, function)), _) => self.make(Object::Partial(function, [class].into())),
             (Some(&Object::Descriptor(Code::StaticMethod, function)), _) => Ok(function),
             (Some(&Object::Descriptor(_, getter)), Some(this)) => self.call(getter, [this].into()),

@@ -1,10 +1,10 @@
 //! Python's builtins, and the few functions of its standard library that schedules use.
 
 use super::instruction::Collection::{Dict, List, Set, Tuple};
+use super::library;
 use super::machine::Machine;
 use super::stop::{Flow, Stop, refuse};
 use super::value::{Arguments, Iter, Object, Value};
-use super::library;
 use crate::schedule::{Function, Number, Op};
 
 impl Arguments {
@@ -26,7 +26,9 @@ impl Arguments {
 
     /// The positional arguments, once no keyword is left over.
     pub fn only_positional(&self, function: &str) -> Flow<&[Value]> {
-        self.keywords.first().map_or(Ok(&self.positional), |(name, _)| refuse(format!("passes `{name}` to `{function}`, which cannot be followed")))
+        self.keywords
+            .first()
+            .map_or(Ok(&self.positional), |(name, _)| refuse(format!("passes `{name}` to `{function}`, which cannot be followed")))
     }
 }
 
@@ -41,7 +43,9 @@ impl Machine<'_, '_> {
             (Op::Round, &[x, Value::None]) => self.compute(op, &[x]),
             (_, args) if !op.takes(args.len()) => wrong_arguments(&op.name()),
             (Op::Math(_) | Op::Round, args) => self.compute(op, args),
-            (Op::Numpy(_) | Op::NpMin | Op::NpMax | Op::NpPow | Op::ToNp64 | Op::ToNpInt, args) | (_, args @ [_]) => self.broadcast(op, args, op != Op::Abs && op != Op::Neg),
+            (Op::Numpy(_) | Op::NpMin | Op::NpMax | Op::NpPow | Op::ToNp64 | Op::ToNpInt, args) | (_, args @ [_]) => {
+                self.broadcast(op, args, op != Op::Abs && op != Op::Neg)
+            }
             (_, args) => self.binary(op, args[0], args[1]),
         }
     }
@@ -96,13 +100,17 @@ impl Machine<'_, '_> {
                 self.compute(Op::Div, &logs)?
             }
             ("math.radians" | "math.degrees", &[x]) => {
-                let (x, factor) = (self.compute(Op::ToFloat, &[x])?, if name == "math.radians" { 1f64.to_radians() } else { 1f64.to_degrees() });
+                let (x, factor) =
+                    (self.compute(Op::ToFloat, &[x])?, if name == "math.radians" { 1f64.to_radians() } else { 1f64.to_degrees() });
                 self.compute(Op::Mul, &[x, Value::float(factor)])?
             }
             ("math.isnan" | "math.isinf" | "math.isfinite", &[x]) => {
                 let size = self.compute(Op::Math(Function::Fabs), &[x])?;
                 let infinity = Value::float(f64::INFINITY);
-                let (op, other) = [("math.isnan", Op::Ne, size), ("math.isinf", Op::Eq, infinity)].iter().find(|test| test.0 == name).map_or((Op::Lt, infinity), |test| (test.1, test.2));
+                let (op, other) = [("math.isnan", Op::Ne, size), ("math.isinf", Op::Eq, infinity)]
+                    .iter()
+                    .find(|test| test.0 == name)
+                    .map_or((Op::Lt, infinity), |test| (test.1, test.2));
                 self.compute(op, &[size, other])?
             }
             ("range", [_] | [_, _] | [_, _, _]) => {
@@ -113,7 +121,9 @@ impl Machine<'_, '_> {
                 if bounds[2] == 0 { Err(Stop::Raises) } else { self.make(Object::Range(bounds)) }?
             }
             ("slice", &[stop]) => self.make(Object::Slice([Value::None, stop, Value::None]))?,
-            ("slice", &[start, stop, ref step @ ..]) => self.make(Object::Slice([start, stop, step.first().copied().unwrap_or(Value::None)]))?,
+            ("slice", &[start, stop, ref step @ ..]) => {
+                self.make(Object::Slice([start, stop, step.first().copied().unwrap_or(Value::None)]))?
+            }
             _ => return Ok(None),
         }))
     }
@@ -170,7 +180,16 @@ impl Machine<'_, '_> {
             ("len", &[items]) => Value::int(self.len(items)?),
             ("next", &[iterator, ref default @ ..]) => self.next(iterator)?.or(default.first().copied()).ok_or(Stop::Raises)?,
             ("list" | "tuple" | "set" | "frozenset", [] | [_]) => {
-                let collection = self.make(Object::Items(if name == "list" { List } else if name == "tuple" { Tuple } else { Set }, Vec::new()))?;
+                let collection = self.make(Object::Items(
+                    if name == "list" {
+                        List
+                    } else if name == "tuple" {
+                        Tuple
+                    } else {
+                        Set
+                    },
+                    Vec::new(),
+                ))?;
                 args.iter().try_for_each(|&items| self.extend(collection, items)).map(|()| collection)?
             }
             ("any" | "all", &[items]) => {
@@ -184,7 +203,11 @@ impl Machine<'_, '_> {
             }
             ("sum" | "math.fsum", &[items, ref start @ ..]) => {
                 let (items, is_exact) = (self.collect(items)?, name == "math.fsum");
-                self.sum(start.first().copied().unwrap_or(if is_exact { Value::float(0.0) } else { Value::int(0) }), &items, is_exact || self.minors.0 >= 12)?
+                self.sum(
+                    start.first().copied().unwrap_or(if is_exact { Value::float(0.0) } else { Value::int(0) }),
+                    &items,
+                    is_exact || self.minors.0 >= 12,
+                )?
             }
             ("math.prod", &[items, ref start @ ..]) => {
                 let items = self.collect(items)?;
@@ -224,7 +247,9 @@ impl Machine<'_, '_> {
             ("itemgetter", &[key]) => self.make(Object::Partial(Value::Native("item"), [key].into()))?,
             ("item", &[key, owner]) => self.item(owner, key)?,
             ("isinstance", &[value, classes]) => Value::bool(self.is_instance(value, classes)?),
-            ("type", &[value]) if value.is_number() && !self.sample(value)?.is_numpy() => Value::Native(number_classes(self.sample(value)?)[0]),
+            ("type", &[value]) if value.is_number() && !self.sample(value)?.is_numpy() => {
+                Value::Native(number_classes(self.sample(value)?)[0])
+            }
             ("callable", &[value]) => Value::bool(match self.object(value).as_deref() {
                 None => matches!(value, Value::Op(_) | Value::Native(_)),
                 Some(Object::Function(_) | Object::Partial(..) | Object::Class(_)) => true,
@@ -233,7 +258,9 @@ impl Machine<'_, '_> {
                 _ => return self.cannot("tests", value),
             }),
             ("getattr" | "hasattr", &[owner, attribute, ref default @ ..]) => match (self.text(attribute), self.object(owner).as_deref()) {
-                (Some(attribute), Some(Object::Module(_))) if name == "getattr" && default.is_empty() => self.attribute(owner, &attribute)?,
+                (Some(attribute), Some(Object::Module(_))) if name == "getattr" && default.is_empty() => {
+                    self.attribute(owner, &attribute)?
+                }
                 (Some(attribute), Some(Object::Instance(_, _, None))) => match self.find_attribute(owner, &attribute)? {
                     found if name == "hasattr" => Value::bool(found.is_some()),
                     found => found.or(default.first().copied()).ok_or(Stop::Raises)?,
@@ -245,10 +272,12 @@ impl Machine<'_, '_> {
                 None | Some(Object::Str(_) | Object::Items(..)) => false,
                 _ => return self.cannot("matches", subject),
             }),
-            ("match class", &[subject, class @ Value::Native(_), names, count]) if self.len(names)? == 0 => match self.is_instance(subject, class)? {
-                true => self.integer(count).and_then(|count| self.tuple(vec![subject; count.clamp(0, 1) as usize]))?,
-                false => Value::None,
-            },
+            ("match class", &[subject, class @ Value::Native(_), names, count]) if self.len(names)? == 0 => {
+                match self.is_instance(subject, class)? {
+                    true => self.integer(count).and_then(|count| self.tuple(vec![subject; count.clamp(0, 1) as usize]))?,
+                    false => Value::None,
+                }
+            }
             _ => return Ok(None),
         }))
     }
@@ -265,11 +294,15 @@ impl Machine<'_, '_> {
             Some(Object::Items(Tuple, _)) => &["tuple"],
             Some(Object::Items(Dict, _)) => &["dict"],
             Some(Object::Array(_)) => &["np.ndarray"],
-            Some(&Object::Instance(class, _, None)) if classes != Value::Native("object") => return Ok(self.ancestors(class, false)?.contains(&classes)),
+            Some(&Object::Instance(class, _, None)) if classes != Value::Native("object") => {
+                return Ok(self.ancestors(class, false)?.contains(&classes));
+            }
             _ => return self.cannot("tests the type of", value),
         };
         match (classes, self.object(classes).as_deref()) {
-            (Value::Native(class @ ("int" | "float" | "bool" | "str" | "list" | "tuple" | "dict" | "np.ndarray" | "np.floating")), _) => Ok(own.contains(&class)),
+            (Value::Native(class @ ("int" | "float" | "bool" | "str" | "list" | "tuple" | "dict" | "np.ndarray" | "np.floating")), _) => {
+                Ok(own.contains(&class))
+            }
             (_, Some(Object::Class(_))) => Ok(false),
             _ => self.cannot("tests for the type of", classes),
         }
@@ -286,7 +319,8 @@ impl Machine<'_, '_> {
     }
 
     fn is_close(&mut self, mut arguments: Arguments) -> Flow<Value> {
-        let (relative, absolute) = (arguments.take("rel_tol").unwrap_or(Value::float(1e-9)), arguments.take("abs_tol").unwrap_or(Value::float(0.0)));
+        let (relative, absolute) =
+            (arguments.take("rel_tol").unwrap_or(Value::float(1e-9)), arguments.take("abs_tol").unwrap_or(Value::float(0.0)));
         let &[a, b] = arguments.only_positional("math.isclose")? else { return wrong_arguments("math.isclose") };
         let size = Op::Math(Function::Fabs);
         let (difference, sizes) = (self.compute(Op::Sub, &[a, b])?, [self.compute(size, &[a])?, self.compute(size, &[b])?]);

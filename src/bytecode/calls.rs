@@ -35,7 +35,9 @@ impl Machine<'_, '_> {
             (_, Some(Object::Method(owner, name))) => machine.call_method(*owner, name, arguments),
             (_, Some(Object::Instance(..))) => {
                 let method = machine.special_method(callable, "__call__")?;
-                method.map_or_else(|| refuse("calls an object that has no `__call__`"), Ok).and_then(|method| machine.call(method, arguments))
+                method
+                    .map_or_else(|| refuse("calls an object that has no `__call__`"), Ok)
+                    .and_then(|method| machine.call(method, arguments))
             }
             (_, Some(Object::Class(_))) => machine.instantiate(callable, arguments),
             _ => machine.cannot("calls", callable),
@@ -52,7 +54,10 @@ impl Machine<'_, '_> {
     }
 
     pub fn keywords(&mut self, entries: impl IntoIterator<Item = (Value, Value)>) -> Flow<Fields> {
-        entries.into_iter().map(|(name, value)| self.text(name).map_or_else(|| self.cannot("names an argument with", name), |name| Ok((name, value)))).collect()
+        entries
+            .into_iter()
+            .map(|(name, value)| self.text(name).map_or_else(|| self.cannot("names an argument with", name), |name| Ok((name, value))))
+            .collect()
     }
 
     fn call_function(&mut self, function: &Function, arguments: Arguments) -> Flow<Value> {
@@ -60,7 +65,15 @@ impl Machine<'_, '_> {
         let code = &program.code;
         self.reserve(code.slots.len())?;
         self.charge(code.slots.len() * arguments.keywords.len() / 4)?;
-        let mut frame = Frame { program: Rc::clone(&program), reading, globals: function.globals, slots: vec![Value::Null; code.slots.len()], stack: Vec::new(), blocks: Vec::new(), next: 0 };
+        let mut frame = Frame {
+            program: Rc::clone(&program),
+            reading,
+            globals: function.globals,
+            slots: vec![Value::Null; code.slots.len()],
+            stack: Vec::new(),
+            blocks: Vec::new(),
+            next: 0,
+        };
         let closure = self.optional_items(function.closure)?;
         if closure.len() != code.free || code.is_async() || self.bind(&mut frame, function, arguments)?.is_none() {
             return refuse(format!("calls `{}` with arguments that it does not take", code.name));
@@ -102,7 +115,9 @@ impl Machine<'_, '_> {
             slots[named + usize::from(code.takes_args())] = self.make(Object::Items(Collection::Dict, leftover))?;
         }
         let defaults = self.optional_items(function.defaults)?;
-        for (slot, default) in slots[..code.positional].iter_mut().rev().zip(defaults.into_iter().rev()).filter(|(slot, _)| **slot == Value::Null) {
+        for (slot, default) in
+            slots[..code.positional].iter_mut().rev().zip(defaults.into_iter().rev()).filter(|(slot, _)| **slot == Value::Null)
+        {
             *slot = default;
         }
         if function.keyword_defaults != Value::None {

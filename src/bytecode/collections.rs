@@ -22,7 +22,9 @@ impl Machine<'_, '_> {
     fn nth(&mut self, sequence: Value, position: usize) -> Flow<Option<Value>> {
         Ok(match self.object(sequence).as_deref() {
             Some(Object::Items(Dict, items)) => items.get(2 * position).copied(),
-            Some(Object::Items(List | Tuple, items) | Object::Array(items) | Object::Instance(_, _, Some(items))) => items.get(position).copied(),
+            Some(Object::Items(List | Tuple, items) | Object::Array(items) | Object::Instance(_, _, Some(items))) => {
+                items.get(position).copied()
+            }
             Some(Object::Items(Set, items)) if items.len() < 2 => items.get(position).copied(),
             Some(&Object::Range([start, _, step])) => (position < self.len(sequence)?).then(|| Value::int(start + step * position as i128)),
             _ => return self.cannot("goes through", sequence),
@@ -46,7 +48,9 @@ impl Machine<'_, '_> {
                 self.make(Object::Array(kept))
             }
             // A table of numbers stays a lookup, where anything else takes a path for each index.
-            (Some(Object::Items(_, items) | Object::Array(items)), _) if matches!(key, Value::Symbol(_)) && !items.is_empty() && items.iter().all(|item| item.is_number()) => {
+            (Some(Object::Items(_, items) | Object::Array(items)), _)
+                if matches!(key, Value::Symbol(_)) && !items.is_empty() && items.iter().all(|item| item.is_number()) =>
+            {
                 self.compute(Op::Pick, &[&[key], &items[..]].concat())
             }
             _ => {
@@ -169,14 +173,17 @@ impl Machine<'_, '_> {
             return Ok(items.as_chunks().0.iter().map(|&[key, value]| (key, value)).collect());
         }
         let pairs = self.collect(source)?;
-        pairs.into_iter().map(|pair| if let [key, value] = self.collect(pair)?[..] { Ok((key, value)) } else { Err(Stop::Raises) }).collect()
+        pairs
+            .into_iter()
+            .map(|pair| if let [key, value] = self.collect(pair)?[..] { Ok((key, value)) } else { Err(Stop::Raises) })
+            .collect()
     }
 
     pub fn contains(&mut self, container: Value, item: Value) -> Flow<bool> {
         match (self.object(container).as_deref(), self.text(item)) {
             (Some(Object::Str(text)), Some(part)) => self.charge(text.len() / 4).map(|()| text.contains(&*part)),
             (Some(Object::Items(kind, items)), _) => Ok(self.position(items, if *kind == Dict { 2 } else { 1 }, item)?.is_some()),
-            (Some(&Object::Range([start, stop, step @ 1..])), _) if item.is_number() => {
+            (Some(&Object::Range([start, stop, step @ (1..)])), _) if item.is_number() => {
                 let offset = self.compute(Op::Sub, &[item, Value::int(start)])?;
                 let rest = self.compute(Op::Mod, &[offset, Value::int(step)])?;
                 Ok(self.test(Op::Ge, item, Value::int(start))? && self.test(Op::Lt, item, Value::int(stop))? && !self.truth(rest)?)
@@ -187,7 +194,11 @@ impl Machine<'_, '_> {
     }
 
     pub fn iterate(&mut self, iterable: Value) -> Flow<Value> {
-        if let Some(Object::Iterator(_)) = self.object(iterable).as_deref() { Ok(iterable) } else { self.make(Object::Iterator(Iter::Over(iterable, 0))) }
+        if let Some(Object::Iterator(_)) = self.object(iterable).as_deref() {
+            Ok(iterable)
+        } else {
+            self.make(Object::Iterator(Iter::Over(iterable, 0)))
+        }
     }
 
     pub fn collect(&mut self, iterable: Value) -> Flow<Vec<Value>> {
@@ -211,7 +222,9 @@ impl Machine<'_, '_> {
     }
 
     pub fn next(&mut self, iterator: Value) -> Flow<Option<Value>> {
-        let Object::Iterator(state) = self.object_mut(iterator, "an iterator")? else { return refuse("steps something that is not an iterator") };
+        let Object::Iterator(state) = self.object_mut(iterator, "an iterator")? else {
+            return refuse("steps something that is not an iterator");
+        };
         let mut state = std::mem::replace(state, Iter::Generator(None));
         let item = self.nested(|machine| machine.advance(&mut state))?;
         *self.object_mut(iterator, "an iterator")? = Object::Iterator(state);
@@ -229,9 +242,10 @@ impl Machine<'_, '_> {
                 Ok(Some(std::mem::replace(next, after)))
             }
             Iter::Zip(iterators) => self.next_of_each(iterators)?.map(|items| self.tuple(items)).transpose(),
-            Iter::Map(function, iterators) => {
-                self.next_of_each(iterators)?.map(|positional| self.call(*function, Arguments { positional, keywords: Vec::new() })).transpose()
-            }
+            Iter::Map(function, iterators) => self
+                .next_of_each(iterators)?
+                .map(|positional| self.call(*function, Arguments { positional, keywords: Vec::new() }))
+                .transpose(),
             Iter::Filter(test, iterator) => {
                 while let Some(item) = self.next(*iterator)? {
                     let verdict = if *test == Value::None { item } else { self.call(*test, [item].into())? };
@@ -249,7 +263,8 @@ impl Machine<'_, '_> {
     }
 
     fn next_of_each(&mut self, iterators: &[Value]) -> Flow<Option<Vec<Value>>> {
-        let items: Option<Vec<_>> = iterators.iter().map(|&iterator| self.next(iterator).transpose()).collect::<Option<Flow<_>>>().transpose()?;
+        let items: Option<Vec<_>> =
+            iterators.iter().map(|&iterator| self.next(iterator).transpose()).collect::<Option<Flow<_>>>().transpose()?;
         Ok(items.filter(|items| !items.is_empty()))
     }
 }

@@ -53,7 +53,10 @@ fn read(code: &Code, python: &Python) -> Option<Reading> {
     let handler_names: Option<Vec<_>> = tries.iter().map(|&(_, handler)| Some(raws[position(handler)?].name)).collect();
     let catches = handler_names?.contains(&"PUSH_EXC_INFO");
     tries.sort_by_key(|(range, _)| range.start);
-    let is_covered = |offset| catches && tries[..tries.partition_point(|(range, _)| range.start <= offset)].last().is_some_and(|(range, _)| range.contains(&offset));
+    let is_covered = |offset| {
+        catches
+            && tries[..tries.partition_point(|(range, _)| range.start <= offset)].last().is_some_and(|(range, _)| range.contains(&offset))
+    };
 
     let cells = if python.minor < 11 { &code.cell_slots[..code.cell_slots.len() - code.free] } else { &[] };
     let mut instructions: Vec<_> = cells.iter().copied().map(Instruction::MakeCell).collect();

@@ -65,7 +65,11 @@ pub(super) enum Instruction {
     Jump(usize),
     JumpIf(bool, usize),
     /// The iterator is at `depth`. At its end it is popped, or a placeholder is pushed if it `stays`.
-    Next { depth: usize, stays: bool, end: usize },
+    Next {
+        depth: usize,
+        stays: bool,
+        end: usize,
+    },
     /// Up to 3.10: a loop that ends at this target, or else a `try`.
     EnterBlock(Option<usize>),
     LeaveBlock,
@@ -76,9 +80,15 @@ pub(super) enum Instruction {
     /// Gives the function on top the part below it: 1 defaults, 2 keyword defaults, 8 closure.
     SetFunctionPart(u32),
     /// The callable takes `slots` places. With `named`, a tuple of keywords is on top.
-    Call { args: usize, slots: usize, named: bool },
+    Call {
+        args: usize,
+        slots: usize,
+        named: bool,
+    },
     /// The callable, an iterable of arguments, and a mapping of keywords or a placeholder.
-    CallUnpacked { slots: usize },
+    CallUnpacked {
+        slots: usize,
+    },
     Yield,
     Return,
     Raise,

@@ -39,7 +39,19 @@ pub(super) struct Machine<'a, 'b> {
 impl<'a, 'b> Machine<'a, 'b> {
     pub fn new(saved: &'b mut Saved<'a>, programs: &'b mut HashMap<Id, Rc<Program>>, choices: &'b mut Choices, paths: Paths) -> Self {
         let items = Meter::new(BYTECODE_ITEMS);
-        Self { saved, programs, choices, paths, is_numpy_1: None, fresh: Vec::new(), items, depth: 0, in_try: false, minors: (0, u8::MAX), stopped_at: None }
+        Self {
+            saved,
+            programs,
+            choices,
+            paths,
+            is_numpy_1: None,
+            fresh: Vec::new(),
+            items,
+            depth: 0,
+            in_try: false,
+            minors: (0, u8::MAX),
+            stopped_at: None,
+        }
     }
 
     /// Calls `function` with progress along every path.
@@ -174,7 +186,11 @@ impl<'a, 'b> Machine<'a, 'b> {
     /// A whole number. One that depends on progress takes a path for each value.
     pub fn integer(&mut self, value: Value) -> Flow<i128> {
         let Value::Symbol(_) = value else {
-            return if let Value::Number(number) = value { number.integer().ok_or(Stop::Raises) } else { self.cannot("counts with", value) };
+            return if let Value::Number(number) = value {
+                number.integer().ok_or(Stop::Raises)
+            } else {
+                self.cannot("counts with", value)
+            };
         };
         // A pick from one item raises for a float, as Python does, and is otherwise always its item.
         let zero = self.compute(Op::Mul, &[value, Value::int(0)])?;

@@ -33,23 +33,37 @@ impl Machine<'_, '_> {
         match (kind, &**name, arguments.only_positional(name)?) {
             (List, "append", args @ [_]) | (Set, "add", args @ [_]) => self.add_all(owner, args).map(done),
             (List, "extend", &[more]) | (Dict | Set, "update", &[more]) => self.extend(owner, more).map(done),
-            (List, "reverse", []) => self.len(owner).and_then(|len| self.charge(len)).and_then(|()| self.items_mut(owner)).map(|items| items.reverse()).map(done),
+            (List, "reverse", []) => {
+                self.len(owner).and_then(|len| self.charge(len)).and_then(|()| self.items_mut(owner)).map(|items| items.reverse()).map(done)
+            }
             (List, "pop", at @ ([] | [_])) => {
                 let position = self.index(owner, at.first().copied().unwrap_or(Value::int(-1)))?;
                 self.len(owner).and_then(|len| self.charge((len - position) / 8))?;
                 Ok(self.items_mut(owner)?.remove(position))
             }
-            (List | Dict | Set, "copy", []) => self.make(Object::Items(kind, Vec::new())).and_then(|copy| self.extend(copy, owner).map(|()| copy)),
-            (List | Tuple, "index", &[item]) => self.collect(owner).and_then(|items| self.position(&items, 1, item))?.map(Value::int).ok_or(Stop::Raises),
-            (List | Tuple, "count", &[item]) => {
-                self.collect(owner)?.into_iter().try_fold(0, |count, other| Ok(count + usize::from(self.equals(other, item)?))).map(Value::int)
+            (List | Dict | Set, "copy", []) => {
+                self.make(Object::Items(kind, Vec::new())).and_then(|copy| self.extend(copy, owner).map(|()| copy))
             }
+            (List | Tuple, "index", &[item]) => {
+                self.collect(owner).and_then(|items| self.position(&items, 1, item))?.map(Value::int).ok_or(Stop::Raises)
+            }
+            (List | Tuple, "count", &[item]) => self
+                .collect(owner)?
+                .into_iter()
+                .try_fold(0, |count, other| Ok(count + usize::from(self.equals(other, item)?)))
+                .map(Value::int),
             (Dict, "get", &[key, ref default @ ..]) => {
-                if self.contains(owner, key)? { self.item(owner, key) } else { Ok(default.first().copied().unwrap_or(Value::None)) }
+                if self.contains(owner, key)? {
+                    self.item(owner, key)
+                } else {
+                    Ok(default.first().copied().unwrap_or(Value::None))
+                }
             }
             (Dict, "keys" | "values" | "items", []) => {
                 let entries = self.entries(owner)?;
-                let view = |(key, value)| if &**name == "items" { self.tuple(vec![key, value]) } else { Ok(if &**name == "keys" { key } else { value }) };
+                let view = |(key, value)| {
+                    if &**name == "items" { self.tuple(vec![key, value]) } else { Ok(if &**name == "keys" { key } else { value }) }
+                };
                 let items = entries.into_iter().map(view).collect::<Flow<_>>()?;
                 self.tuple(items)
             }
@@ -77,15 +91,24 @@ impl Machine<'_, '_> {
     fn numpy_method(&mut self, owner: Value, name: &str, mut arguments: Arguments) -> Flow<Value> {
         let plain = |machine: &mut Self, item: Value| match item {
             Value::Number(number) if number.integer().is_some() => Ok(Value::Number(number.as_cast().1)),
-            Value::Symbol(_) if matches!(machine.sample(item), Ok(Number::NpInt(_) | Number::NpBool(_))) => machine.compute(Op::ToInt, &[item]),
+            Value::Symbol(_) if matches!(machine.sample(item), Ok(Number::NpInt(_) | Number::NpBool(_))) => {
+                machine.compute(Op::ToInt, &[item])
+            }
             _ => machine.compute(Op::ToFloat, &[item]),
         };
         match (name, arguments.positional.as_slice(), library::lookup("numpy", name)) {
             ("item", [], _) => plain(self, owner),
-            ("tolist", [], _) => self.collect(owner)?.into_iter().map(|item| plain(self, item)).collect::<Flow<_>>().and_then(|items| self.list(items)),
+            ("tolist", [], _) => {
+                self.collect(owner)?.into_iter().map(|item| plain(self, item)).collect::<Flow<_>>().and_then(|items| self.list(items))
+            }
             ("astype", &[dtype], _) => self.cast(owner, dtype),
             ("is_integer", [], _) => self.compute(Op::Mod, &[owner, Value::int(1)]).and_then(|rest| self.compute(Op::Not, &[rest])),
-            ("clip" | "round" | "sum" | "prod" | "mean" | "min" | "max" | "any" | "all" | "argmin" | "argmax" | "cumsum" | "dot" | "searchsorted", _, Some(function)) => {
+            (
+                "clip" | "round" | "sum" | "prod" | "mean" | "min" | "max" | "any" | "all" | "argmin" | "argmax" | "cumsum" | "dot"
+                | "searchsorted",
+                _,
+                Some(function),
+            ) => {
                 arguments.positional.insert(0, owner);
                 self.call(function, arguments)
             }
@@ -96,7 +119,7 @@ impl Machine<'_, '_> {
     /// The `__init__` and `__call__` of a ready-made schedule, with the instance as the first argument.
     fn schedule_method(&mut self, class: &str, name: &str, mut arguments: Arguments) -> Flow<Value> {
         let Some(fields) = library::schedule_fields(class) else { return wrong_arguments(name) };
-        arguments.arrange(&[&["self"], if name == "__init__" { fields } else { &["progress_remaining"] }].concat());
+        arguments.arrange(&[&["self"][..], if name == "__init__" { fields } else { &["progress_remaining"] }].concat());
         match (name, arguments.only_positional(class)?) {
             ("__init__", &[this, ref values @ ..]) if values.len() == fields.len() => {
                 for (&field, &value) in fields.iter().zip(values) {
@@ -112,7 +135,9 @@ impl Machine<'_, '_> {
             ("__call__", &[this, progress]) => {
                 let values = fields.iter().map(|&field| self.attribute(this, &field.into())).collect::<Flow<Vec<_>>>()?;
                 match (class, &values[..]) {
-                    ("FloatSchedule", &[inner]) => self.call(inner, [progress].into()).and_then(|value| self.call_native("float", [value].into())),
+                    ("FloatSchedule", &[inner]) => {
+                        self.call(inner, [progress].into()).and_then(|value| self.call_native("float", [value].into()))
+                    }
                     ("SimpleLinearSchedule", &[initial]) => self.compute(Op::Mul, &[progress, initial]),
                     ("LinearSchedule", &[start, end, fraction]) => self.ramp(progress, start, end, fraction),
                     _ => Ok(values[0]),

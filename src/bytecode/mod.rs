@@ -69,7 +69,9 @@ pub(crate) fn definition(graph: &Graph, id: Id) -> Id {
 /// If the node attaches state to a function or a class: that, and the state.
 pub(crate) fn attachment(graph: &Graph, id: Id) -> Option<(Id, Id)> {
     match graph.known_call(id)? {
-        (Known::Code(Code::FillFunction | Code::SetFunctionState | Code::SetClassState), call) if call.args.len() == 2 => Some((call.args[0], call.args[1])),
+        (Known::Code(Code::FillFunction | Code::SetFunctionState | Code::SetClassState), call) if call.args.len() == 2 => {
+            Some((call.args[0], call.args[1]))
+        }
         _ => None,
     }
 }
@@ -106,7 +108,8 @@ fn agreed(source: &Source, root: Id, budget: &Budget) -> Result<Schedule, String
         machine.is_numpy_1 = source.is_numpy_1;
         let result = budget.bytecode.charge(1).map_err(Stop::from).and_then(|()| machine.explore(function));
         let result = budget.bytecode.charge(SCHEDULE_STEPS.most - machine.paths.work.left()).map_err(Stop::from).and(result);
-        let result = result.and_then(|term| Ok(if domain < DOMAIN { only_within(&mut machine.paths.builder, term, domain)? } else { term }));
+        let result =
+            result.and_then(|term| Ok(if domain < DOMAIN { only_within(&mut machine.paths.builder, term, domain)? } else { term }));
         let subject = machine.stopped_at.take().map_or_else(|| "it".to_owned(), |place| format!("the function {place}"));
         match result {
             Ok(term) => Ok(Schedule::from_term(&machine.paths.builder, term)),
@@ -118,7 +121,8 @@ fn agreed(source: &Source, root: Id, budget: &Budget) -> Result<Schedule, String
     let mut first = None;
     for _ in 0..MOST_READINGS {
         // A loop that runs longer the lower progress is has no end of paths, except over the range that matters.
-        let schedule = attempt(&mut choices, DOMAIN).or_else(|(why, may_narrow)| if may_narrow { attempt(&mut choices, 1.0).map_err(|(why, _)| why) } else { Err(why) })?;
+        let schedule = attempt(&mut choices, DOMAIN)
+            .or_else(|(why, may_narrow)| if may_narrow { attempt(&mut choices, 1.0).map_err(|(why, _)| why) } else { Err(why) })?;
         if *first.get_or_insert_with(|| schedule.clone()) != schedule {
             break;
         }

@@ -44,7 +44,9 @@ impl Machine<'_, '_> {
         self.nested(|machine| match (op, machine.object(left).as_deref(), machine.object(right).as_deref()) {
             (_, Some(Object::Array(_)), _) | (_, _, Some(Object::Array(_))) => machine.broadcast(op, &[left, right], true),
             (Op::Eq | Op::Ne, ..) => Ok(Value::bool(machine.equals(left, right)? == (op == Op::Eq))),
-            (Op::Mod, Some(Object::Str(_)), _) | (Op::Add, Some(Object::Opaque), _) | (Op::Add, _, Some(Object::Opaque)) => machine.format(&[right]),
+            (Op::Mod, Some(Object::Str(_)), _) | (Op::Add, Some(Object::Opaque), _) | (Op::Add, _, Some(Object::Opaque)) => {
+                machine.format(&[right])
+            }
             (Op::Add, Some(Object::Str(a)), Some(Object::Str(b))) => {
                 machine.reserve((a.len() + b.len()) / 8)?;
                 machine.string(&format!("{a}{b}"))
@@ -59,7 +61,8 @@ impl Machine<'_, '_> {
                 _ if op.is_comparison() => machine.compare_in_order(op, a, b),
                 _ => machine.cannot("computes with", left),
             },
-            (Op::Mul, Some(Object::Items(kind @ (List | Tuple), items)), None) | (Op::Mul, None, Some(Object::Items(kind @ (List | Tuple), items))) => {
+            (Op::Mul, Some(Object::Items(kind @ (List | Tuple), items)), None)
+            | (Op::Mul, None, Some(Object::Items(kind @ (List | Tuple), items))) => {
                 let times = usize::try_from(machine.integer(if left.is_number() { left } else { right })?.max(0)).unwrap_or(usize::MAX);
                 machine.reserve(items.len().max(1).saturating_mul(times))?;
                 machine.make(Object::Items(*kind, items.repeat(times)))
@@ -109,7 +112,10 @@ impl Machine<'_, '_> {
                     kind == other && a.len() == b.len() && machine.compare_in_order(Op::Eq, a, b).and_then(|same| machine.truth(same))?
                 }
                 (Some(Object::Items(Set | Dict, _)), Some(Object::Items(..))) => return machine.cannot("compares", left),
-                (None | Some(Object::Str(_) | Object::Items(..) | Object::Function(_)), None | Some(Object::Str(_) | Object::Items(..) | Object::Function(_))) => left == right,
+                (
+                    None | Some(Object::Str(_) | Object::Items(..) | Object::Function(_)),
+                    None | Some(Object::Str(_) | Object::Items(..) | Object::Function(_)),
+                ) => left == right,
                 (None | Some(Object::Str(_) | Object::Items(..)), _) => return machine.cannot("compares", right),
                 _ => return machine.cannot("compares", left),
             })
@@ -121,7 +127,9 @@ impl Machine<'_, '_> {
         for (value, other) in [(left, right), (right, left)] {
             match (value, self.object(value).as_deref()) {
                 (_, Some(Object::Module(_))) => return self.cannot("compares", value),
-                (_, Some(Object::Foreign(_))) if other != Value::None || matches!(value, Value::Fresh(_)) => return self.cannot("compares", value),
+                (_, Some(Object::Foreign(_))) if other != Value::None || matches!(value, Value::Fresh(_)) => {
+                    return self.cannot("compares", value);
+                }
                 (Value::Number(Number::Bool(_)), _) if other.is_number() => {
                     return Ok(matches!(self.sample(other)?, Number::Bool(_)) && self.equals(value, other)?);
                 }
@@ -130,7 +138,9 @@ impl Machine<'_, '_> {
         }
         match (self.object(left).as_deref(), self.object(right).as_deref()) {
             (Some(Object::Member(..)), Some(Object::Member(..))) => self.equals(left, right),
-            (Some(Object::Str(_)), Some(Object::Str(_))) | (Some(Object::Items(Tuple, _)), Some(Object::Items(Tuple, _))) => refuse(IDENTITY),
+            (Some(Object::Str(_)), Some(Object::Str(_))) | (Some(Object::Items(Tuple, _)), Some(Object::Items(Tuple, _))) => {
+                refuse(IDENTITY)
+            }
             _ if left.is_number() && right.is_number() => refuse(IDENTITY),
             _ => Ok(left == right),
         }
@@ -152,7 +162,8 @@ impl Machine<'_, '_> {
         if columns.iter().flatten().any(is_odd) {
             return refuse("combines arrays in a way that cannot be followed");
         }
-        let row = |at: usize| args.iter().zip(&columns).map(|(&arg, column)| column.as_ref().map_or(arg, |items| items[at])).collect::<Vec<_>>();
+        let row =
+            |at: usize| args.iter().zip(&columns).map(|(&arg, column)| column.as_ref().map_or(arg, |items| items[at])).collect::<Vec<_>>();
         self.charge(len)?;
         let results = (0..len).map(|at| self.compute(op, &row(at))).collect::<Flow<_>>()?;
         self.make(Object::Array(results))

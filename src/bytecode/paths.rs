@@ -142,7 +142,8 @@ impl Paths {
 
     /// `then if condition else otherwise`, with the `and` or `or` put back that the compiler took apart.
     fn select(&mut self, condition: Term, then: Term, otherwise: Term) -> Flow<Term> {
-        let branches = |term: Term| if let Node::Apply(Op::If, args) = &self.builder[term] { Some([args[0], args[1], args[2]]) } else { None };
+        let branches =
+            |term: Term| if let Node::Apply(Op::If, args) = &self.builder[term] { Some([args[0], args[1], args[2]]) } else { None };
         let (op, inner, then, otherwise) = match (branches(then), branches(otherwise)) {
             (Some([inner, a, b]), _) if b == otherwise => (Op::And, inner, a, b),
             (_, Some([inner, a, b])) if a == then => (Op::Or, inner, a, b),

@@ -35,7 +35,8 @@ impl Machine<'_, '_> {
         let reading = &program.readings[frame.reading];
         self.minors = reading.minors;
         loop {
-            let Some((&instruction, &(offset, is_covered))) = reading.instructions.get(frame.next).zip(reading.places.get(frame.next)) else {
+            let Some((&instruction, &(offset, is_covered))) = reading.instructions.get(frame.next).zip(reading.places.get(frame.next))
+            else {
                 return refuse("has bytecode that runs off its end");
             };
             frame.next += 1;
@@ -49,7 +50,8 @@ impl Machine<'_, '_> {
                 Err(Stop::Raises | Stop::NoValue(_)) if self.in_try => Stop::Refused(CATCHES.to_owned()),
                 Err(stop) => stop,
             };
-            self.stopped_at.get_or_insert_with(|| format!("`{}` (line {})", program.code.name, program.code.line(reading.minors.0, offset)));
+            self.stopped_at
+                .get_or_insert_with(|| format!("`{}` (line {})", program.code.name, program.code.line(reading.minors.0, offset)));
             return Err(stop);
         }
     }
@@ -78,7 +80,9 @@ impl Machine<'_, '_> {
                 let start = frame.at_depth(depth);
                 frame.stack[start..].rotate_right(1);
             }
-            Store(_) | MakeCell(_) | StoreCell(_) | StoreGlobal(_) | StoreAttribute(_) | StoreItem | Add(..) | Extend(_) => self.store(frame, instruction)?,
+            Store(_) | MakeCell(_) | StoreCell(_) | StoreGlobal(_) | StoreAttribute(_) | StoreItem | Add(..) | Extend(_) => {
+                self.store(frame, instruction)?
+            }
             Jump(_) | JumpIf(..) | Next { .. } | EnterBlock(_) | LeaveBlock | Break | Continue(_) => self.jump(frame, instruction)?,
             Unpack(before, after) => {
                 let items = self.unpack(frame.pop(), before, after)?;
@@ -107,7 +111,11 @@ impl Machine<'_, '_> {
             Load(slot) => bound(frame.slots[slot]),
             Take(slot) => Ok(std::mem::replace(&mut frame.slots[slot], Value::Null)),
             // Old cloudpickle saves a closure's values without their cells.
-            LoadCell(slot) => bound(if let Some(Object::Cell(content)) = self.object(frame.slots[slot]).as_deref() { *content } else { frame.slots[slot] }),
+            LoadCell(slot) => bound(if let Some(Object::Cell(content)) = self.object(frame.slots[slot]).as_deref() {
+                *content
+            } else {
+                frame.slots[slot]
+            }),
             LoadGlobal(name) => {
                 let (graph, name) = (self.saved.graph, &code.names[name]);
                 self.charge(frame.globals.iter().flatten().filter_map(|&globals| graph.dict(globals)).map(<[_]>::len).sum::<usize>() / 4)?;
@@ -176,7 +184,13 @@ impl Machine<'_, '_> {
             return Ok(top);
         }
         let Some(&Object::Code(code)) = self.object(top).as_deref() else { return self.cannot("makes a function of", top) };
-        self.make(Object::Function(Function { code, globals: frame.globals, defaults: Value::None, keyword_defaults: Value::None, closure: Value::None }))
+        self.make(Object::Function(Function {
+            code,
+            globals: frame.globals,
+            defaults: Value::None,
+            keyword_defaults: Value::None,
+            closure: Value::None,
+        }))
     }
 
     fn call_from(&mut self, frame: &mut Frame, instruction: Instruction) -> Flow<Value> {
@@ -207,7 +221,9 @@ impl Machine<'_, '_> {
     fn implicit_super(&mut self, frame: &Frame) -> Flow<Vec<Value>> {
         let class = frame.program.code.slots.iter().position(|name| &**name == "__class__");
         let Some(class) = class else { return refuse("calls `super()` outside a class") };
-        let content = |slot: usize| if let Some(Object::Cell(content)) = self.object(frame.slots[slot]).as_deref() { *content } else { frame.slots[slot] };
+        let content = |slot: usize| {
+            if let Some(Object::Cell(content)) = self.object(frame.slots[slot]).as_deref() { *content } else { frame.slots[slot] }
+        };
         Ok([class, 0].map(content).into())
     }
 
@@ -217,7 +233,9 @@ impl Machine<'_, '_> {
             Store(slot) => frame.slots[slot] = frame.pop(),
             MakeCell(slot) => frame.slots[slot] = self.make(Object::Cell(frame.slots[slot]))?,
             StoreCell(slot) => *self.object_mut(frame.slots[slot], &format!("`{}`", program.code.slots[slot]))? = Object::Cell(frame.pop()),
-            StoreGlobal(name) => return refuse(format!("changes the global `{}`, and so keeps state between calls", program.code.names[name])),
+            StoreGlobal(name) => {
+                return refuse(format!("changes the global `{}`, and so keeps state between calls", program.code.names[name]));
+            }
             StoreAttribute(name) => {
                 let (owner, value) = (frame.pop(), frame.pop());
                 self.set_attribute(owner, &program.code.names[name], value)?;

@@ -137,7 +137,7 @@ impl<'a> Saved<'a> {
         let numbers: Vec<_> = bytes.chunks(dtype.size()).map(number).collect::<Option<_>>()?;
         match *array.shape() {
             [_] => Some(Object::Array(numbers)),
-            [_, width @ 1..] => {
+            [_, width @ (1..)] => {
                 let row = |row: &[Value]| {
                     self.rows += 1;
                     let id = Id(self.graph.len() as u32 + self.rows);
@@ -153,12 +153,21 @@ impl<'a> Saved<'a> {
     fn code_part(&mut self, id: Id, code: Code, call: &Call) -> Option<Object> {
         let graph = self.graph;
         Some(match (code, call.args.as_slice()) {
-            (Code::FloatSchedule | Code::ConstantSchedule | Code::LinearSchedule | Code::ZooSchedule, []) => self.instance(self.value(call.callee), call)?,
+            (Code::FloatSchedule | Code::ConstantSchedule | Code::LinearSchedule | Code::ZooSchedule, []) => {
+                self.instance(self.value(call.callee), call)?
+            }
             (Code::Partial, &[function, ref args @ ..]) => match call.state.map(|state| graph.sequence(state)) {
-                None => Object::Partial(self.value(function), Arguments { positional: self.values(args)?, keywords: call.keywords.map_or(Some(Vec::new()), |keywords| self.fields(keywords))? }),
-                Some(Some(&[function, args, keywords, _])) => {
-                    Object::Partial(self.value(function), Arguments { positional: self.values(graph.sequence(args)?)?, keywords: self.fields(keywords)? })
-                }
+                None => Object::Partial(
+                    self.value(function),
+                    Arguments {
+                        positional: self.values(args)?,
+                        keywords: call.keywords.map_or(Some(Vec::new()), |keywords| self.fields(keywords))?,
+                    },
+                ),
+                Some(Some(&[function, args, keywords, _])) => Object::Partial(
+                    self.value(function),
+                    Arguments { positional: self.values(graph.sequence(args)?)?, keywords: self.fields(keywords)? },
+                ),
                 _ => return None,
             },
             _ if !call.is_bare() => return None,
@@ -166,7 +175,9 @@ impl<'a> Saved<'a> {
             (Code::MakeSkeletonFunction, &[code, _, globals]) => self.function(id, code, globals, Value::None)?,
             (Code::MakeCell, []) => Object::Cell(Value::Null),
             (Code::MakeCell, &[content]) => Object::Cell(self.value(content)),
-            (Code::MakeClass, &[metaclass, name, bases, fields, ..]) if matches!(graph.name(metaclass)?, ("builtins", "type") | ("abc", "ABCMeta")) => {
+            (Code::MakeClass, &[metaclass, name, bases, fields, ..])
+                if matches!(graph.name(metaclass)?, ("builtins", "type") | ("abc", "ABCMeta")) =>
+            {
                 let attached = self.states.get(&id).map_or(Some(Vec::new()), |&state| self.fields(state))?;
                 let fields = [self.fields(fields)?, attached].concat();
                 Object::Class(Class { name: graph.str(name)?.into(), bases: self.values(graph.sequence(bases)?)?, fields })
@@ -186,7 +197,9 @@ impl<'a> Saved<'a> {
             }
             (Code::GetAttr, &[owner, name]) => Object::Method(self.value(owner), graph.str(name)?.into()),
             (Code::Import, &[name]) => Object::Module(graph.str(name)?.into()),
-            (Code::EmbeddedModule, &[_, variables]) => Object::Class(Class { name: "module".into(), bases: Vec::new(), fields: self.fields(variables)? }),
+            (Code::EmbeddedModule, &[_, variables]) => {
+                Object::Class(Class { name: "module".into(), bases: Vec::new(), fields: self.fields(variables)? })
+            }
             (Code::StaticMethod | Code::ClassMethod | Code::Property, &[function, ..]) => Object::Descriptor(code, self.value(function)),
             (Code::Slice, &[start, stop, step]) => Object::Slice([start, stop, step].map(|part| self.value(part))),
             _ => return None,

@@ -119,7 +119,10 @@ fn of_node(node: &Node, (low, high): (f64, f64), operand: impl Fn(Term) -> Span)
         Node::Constant(number) => Some(Span::Between(*number, *number)).filter(|_| !number.real().is_nan()),
         _ if node.strict_operands().iter().any(|&term| matches!(operand(term), Span::Fails)) => Some(Span::Fails),
         Node::Interp(x, table) => bounds(*x).and_then(|[low, high]| {
-            let inner = table.values().get(table.segment(low.real()).saturating_sub(1)..table.segment(high.real())).filter(|inner| inner.len() < 64)?;
+            let inner = table
+                .values()
+                .get(table.segment(low.real()).saturating_sub(1)..table.segment(high.real()))
+                .filter(|inner| inner.len() < 64)?;
             let inner = if table.segment(low.real()) == table.segment(high.real()) { &[] } else { inner };
             hull([low, high].map(|x| table.at(x.real())).iter().chain(inner).map(|&value| Some(Number::Np64(value)))).map(widened)
         }),
@@ -132,9 +135,9 @@ fn of_node(node: &Node, (low, high): (f64, f64), operand: impl Fn(Term) -> Span)
         Node::Apply(op, args) => match args[..] {
             [x] => bounds(x).and_then(|x| unary(*op, x)),
             [x, y] => bounds(x).zip(bounds(y)).and_then(|(x, y)| binary(*op, x, y)),
-            [x, low, high] if *op == Op::NpClip => bounds(x).zip(bounds(low).zip(bounds(high))).and_then(|(x, (low, high))| {
-                hull([0, 1].map(|end| op.apply(&[x[end], low[end], high[end]]).ok()))
-            }),
+            [x, low, high] if *op == Op::NpClip => bounds(x)
+                .zip(bounds(low).zip(bounds(high)))
+                .and_then(|(x, (low, high))| hull([0, 1].map(|end| op.apply(&[x[end], low[end], high[end]]).ok()))),
             _ => None,
         },
     };
@@ -175,7 +178,9 @@ fn unary(op: Op, [low, high]: [Number; 2]) -> Option<Span> {
         Op::Not | Op::ToBool | Op::ToNpBool if straddles => Some(EITHER),
         Op::Math(Function::Sqrt | Function::Log | Function::Log2 | Function::Log10) if to < 0.0 => Some(Span::Fails),
         Op::Math(function) | Op::Numpy(function) => match function {
-            Function::Floor | Function::Ceil | Function::Trunc | Function::Rint | Function::Sign | Function::Fabs | Function::Sqrt => corners(),
+            Function::Floor | Function::Ceil | Function::Trunc | Function::Rint | Function::Sign | Function::Fabs | Function::Sqrt => {
+                corners()
+            }
             Function::Tan | Function::Gamma => None,
             Function::Cosh if straddles => with(0.0).map(widened),
             Function::Sin | Function::Cos => {
@@ -208,9 +213,17 @@ fn binary(op: Op, x: [Number; 2], y: [Number; 2]) -> Option<Span> {
         Op::Div | Op::FloorDiv if avoids_zero => corners(),
         Op::Round if fixed.is_some() => corners(),
         Op::Mod if avoids_zero => match (over(Op::FloorDiv, &x)?, corners()?) {
-            (Span::Between(first, last), within_one_turn) if first == last && fixed.is_some() && first.real().abs() < 1e15 => Some(within_one_turn),
+            (Span::Between(first, last), within_one_turn) if first == last && fixed.is_some() && first.real().abs() < 1e15 => {
+                Some(within_one_turn)
+            }
             (_, Span::Between(kind, _)) => {
-                let typed = |bound: Number| if kind.integer().is_some() { bound.arithmetic(Op::Add, kind.arithmetic(Op::Mul, Number::Int(0)).ok()?).ok() } else { Some(kind.with_real(bound.real())) };
+                let typed = |bound: Number| {
+                    if kind.integer().is_some() {
+                        bound.arithmetic(Op::Add, kind.arithmetic(Op::Mul, Number::Int(0)).ok()?).ok()
+                    } else {
+                        Some(kind.with_real(bound.real()))
+                    }
+                };
                 hull([Number::Int(0), y[0], y[1]].map(typed))
             }
             _ => None,
@@ -218,7 +231,9 @@ fn binary(op: Op, x: [Number; 2], y: [Number; 2]) -> Option<Span> {
         Op::Pow | Op::NpPow | Op::Math(Function::Pow) => match fixed {
             _ if from > 0.0 || (from == 0.0 && y[0].real() > 0.0) => corners().map(widened),
             Some(power) if power.fract() == 0.0 && to < 0.0 => corners().map(widened),
-            Some(power) if power.fract() == 0.0 && power >= 0.0 => over(op, &[x[0], x[1], x[0].arithmetic(Op::Mul, Number::Int(0)).ok()?]).map(widened),
+            Some(power) if power.fract() == 0.0 && power >= 0.0 => {
+                over(op, &[x[0], x[1], x[0].arithmetic(Op::Mul, Number::Int(0)).ok()?]).map(widened)
+            }
             Some(_) if to < 0.0 && op.apply(&[x[1], y[0]]).is_err() => Some(Span::Fails),
             _ => None,
         },

@@ -40,7 +40,8 @@ impl Translator<'_> {
         let groups = [Self::stack, Self::variables, Self::operators, Self::collections];
         let group = groups.iter().find_map(|group| group(self, name, n));
         let instructions = group.or_else(|| self.control(name, n, target)).or_else(|| self.calls(name, n));
-        Some(instructions.unwrap_or_else(|| vec![Unsupported(name)])).filter(|instructions| instructions.iter().all(|&one| self.is_valid(one)))
+        Some(instructions.unwrap_or_else(|| vec![Unsupported(name)]))
+            .filter(|instructions| instructions.iter().all(|&one| self.is_valid(one)))
     }
 
     fn since(&self, minor: u8) -> bool {
@@ -51,7 +52,9 @@ impl Translator<'_> {
         match instruction {
             Constant(index) => index < self.code.constants.len(),
             Load(slot) | Take(slot) | Store(slot) | MakeCell(slot) | LoadCell(slot) | StoreCell(slot) => slot < self.code.slots.len(),
-            LoadGlobal(name) | StoreGlobal(name) | LoadAttribute(name) | StoreAttribute(name) | Import(name) => name < self.code.names.len(),
+            LoadGlobal(name) | StoreGlobal(name) | LoadAttribute(name) | StoreAttribute(name) | Import(name) => {
+                name < self.code.names.len()
+            }
             Copy(depth) | Swap(depth) | Sink(depth) | Add(_, depth) | Extend(depth) => depth > 0,
             Unsupported(name) => !name.is_empty(),
             _ => true,
@@ -133,7 +136,13 @@ impl Translator<'_> {
             ("COMPARE_OP", 8 | 9) if !self.since(9) => negated(Is, n == 9),
             ("COMPARE_OP", 10) if !self.since(9) => vec![Unsupported("except")],
             ("COMPARE_OP", _) => {
-                let shift = if self.since(13) { 5 } else if self.since(12) { 4 } else { 0 };
+                let shift = if self.since(13) {
+                    5
+                } else if self.since(12) {
+                    4
+                } else {
+                    0
+                };
                 let comparison = COMPARISONS.get(n >> shift).copied().map_or(INVALID, Binary);
                 if self.since(13) && n & 16 != 0 { vec![comparison, Unary(Op::ToBool)] } else { vec![comparison] }
             }
@@ -143,7 +152,9 @@ impl Translator<'_> {
                 Some(&"INTRINSIC_LIST_TO_TUPLE") => vec![Join(Tuple, 1)],
                 other => vec![other.map_or(INVALID, |name| Unsupported(name))],
             },
-            _ => named("BINARY_").map(|index| operator(index, Binary)).or_else(|| named("INPLACE_").map(|index| operator(index, InPlace)))?,
+            _ => {
+                named("BINARY_").map(|index| operator(index, Binary)).or_else(|| named("INPLACE_").map(|index| operator(index, InPlace)))?
+            }
         })
     }
 

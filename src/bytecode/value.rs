@@ -140,9 +140,3 @@ pub(super) struct Frame {
     pub blocks: Vec<(Option<usize>, usize)>,
     pub next: usize,
 }
-
-impl Frame {
-    pub fn reading(&self) -> &Reading {
-        &self.program.readings[self.reading]
-    }
-}

@@ -11,9 +11,21 @@ use crate::{Error, ErrorKind, Finding, Result, Rule};
 
 /// `data` keys that have a field of their own, or that SB3 rebuilds. An attribute must not shadow one.
 const RESERVED: [&str; 15] = [
-    "policy_class", "policy_kwargs", "observation_space", "action_space", "num_timesteps", "_total_timesteps",
-    "_current_progress_remaining", "_n_updates", "_last_lstm_states", "learning_rate", "lr_schedule", "clip_range",
-    "clip_range_vf", "exploration_schedule", "delta_std_schedule",
+    "policy_class",
+    "policy_kwargs",
+    "observation_space",
+    "action_space",
+    "num_timesteps",
+    "_total_timesteps",
+    "_current_progress_remaining",
+    "_n_updates",
+    "_last_lstm_states",
+    "learning_rate",
+    "lr_schedule",
+    "clip_range",
+    "clip_range_vf",
+    "exploration_schedule",
+    "delta_std_schedule",
 ];
 
 impl Checkpoint {
@@ -40,7 +52,8 @@ impl Checkpoint {
             statistics.check_against(&self.observation_space)?;
         }
         let family = self.policy_class.role().map(|role| if let Role::Policy(family, _) = role { Some(family) } else { None });
-        let is_related = |family: Family| family == self.algorithm.family() || family == Family::ArsLinear && self.algorithm == Algorithm::Ars;
+        let is_related =
+            |family: Family| family == self.algorithm.family() || family == Family::ArsLinear && self.algorithm == Algorithm::Ars;
         if !self.policy_class.is_users() && !family.flatten().is_some_and(is_related) {
             return invalid(format!("{} is not a policy of {}", self.policy_class, self.algorithm));
         }
@@ -48,19 +61,46 @@ impl Checkpoint {
         if let Some(key) = self.attributes.names().find(is_reserved) {
             return invalid(format!("`{key}` has a place of its own, and cannot be an attribute"));
         }
-        let is_schedule_key = |key: &str| !RESERVED.contains(&key) || key.starts_with("clip_range") || matches!(key, "learning_rate" | "exploration_schedule");
+        let is_schedule_key = |key: &str| {
+            !RESERVED.contains(&key) || key.starts_with("clip_range") || matches!(key, "learning_rate" | "exploration_schedule")
+        };
         if let Some(key) = self.schedules.names().find(|key| !is_schedule_key(key)) {
             return invalid(format!("`{key}` cannot be a schedule"));
         }
-        if self.schedules.get("exploration_schedule").is_some_and(|given| !self.derived_exploration().is_some_and(|derived| derived.is_close(given, 1e-12))) {
-            return invalid("`exploration_schedule` must follow from exploration_initial_eps, exploration_final_eps and exploration_fraction".to_owned());
+        if self
+            .schedules
+            .get("exploration_schedule")
+            .is_some_and(|given| !self.derived_exploration().is_some_and(|derived| derived.is_close(given, 1e-12)))
+        {
+            return invalid(
+                "`exploration_schedule` must follow from exploration_initial_eps, exploration_final_eps and exploration_fraction"
+                    .to_owned(),
+            );
         }
-        let is_member_name = |name: &str| !name.is_empty() && name.chars().all(|character| character.is_ascii_alphanumeric() || "_.-".contains(character));
-        let is_taken = |name: &str| matches!(name, "policy" | "pytorch_variables" | "tensors" | "state") || self.optimizers.contains(name) && self.modules.contains(name);
+        let is_member_name =
+            |name: &str| !name.is_empty() && name.chars().all(|character| character.is_ascii_alphanumeric() || "_.-".contains(character));
+        let is_taken = |name: &str| {
+            matches!(name, "policy" | "pytorch_variables" | "tensors" | "state")
+                || self.optimizers.contains(name) && self.modules.contains(name)
+        };
         if let Some(name) = self.optimizers.names().chain(self.modules.names()).find(|name| !is_member_name(name) || is_taken(name)) {
             return invalid(format!("`{name}` cannot name an optimizer or a module"));
         }
+        for (key, optimizer) in self.optimizers.iter() {
+            let maps = optimizer.groups.iter().map(|group| &group.settings).chain(optimizer.parameters().map(|parameter| &parameter.state));
+            if let Some((name, _)) = maps.flat_map(super::Map::iter).find(|(_, value)| !is_plain(value)) {
+                return invalid(format!("`{name}` of `{key}` is neither a tensor nor plain data"));
+            }
+        }
         self.values().try_for_each(|(key, value)| check_value(value).map_err(|error| error.within(key)))
+    }
+
+    /// Proves that the tensors are those that the network calls for.
+    pub(crate) fn check_network(&self) -> Result<()> {
+        self.observation_space.check(0)?;
+        self.action_space.check(0)?;
+        let wrong = plan::plan(self)?.map(|plan| self.wrong_shapes(&plan)).transpose()?.flatten();
+        wrong.map_or(Ok(()), |finding| Err(Error::from_findings(ErrorKind::Invalid, vec![finding])))
     }
 
     pub(crate) fn findings(&self) -> Result<Vec<Finding>> {
@@ -91,7 +131,9 @@ impl Checkpoint {
         for (name, shape) in plan.shapes.iter() {
             match self.tensors.get(name) {
                 None => problems.push(format!("`{name}` is missing")),
-                Some(tensor) if tensor.shape() != shape => problems.push(format!("`{name}` has the shape {:?}, not {shape:?}", tensor.shape())),
+                Some(tensor) if tensor.shape() != shape => {
+                    problems.push(format!("`{name}` has the shape {:?}, not {shape:?}", tensor.shape()))
+                }
                 Some(_) => {}
             }
         }
@@ -110,7 +152,7 @@ impl Checkpoint {
 
     /// Only where `is_exact` do we know every parameter.
     fn wrong_optimizers(&self, is_exact: bool) -> Vec<Finding> {
-        let learns_entropy = self.attributes.get("ent_coef").and_then(Value::as_str).is_some_and(|text| text.starts_with("auto"));
+        let learns_entropy = self.learns_entropy();
         let required = self.algorithm.optimizers().iter().chain(learns_entropy.then_some(&"ent_coef_optimizer"));
         let problem = |key: &str| match (self.optimizers.get(key), self.parameters_of(key)) {
             (None, _) => Some("is missing".to_owned()),
@@ -138,11 +180,14 @@ impl Checkpoint {
             Ok::<_, Error>(())
         };
         // A user's own layer may hold infinity on purpose, as an attention mask does.
-        let tolerated = |name| if plan.is_some_and(|plan| plan.shapes.contains(name)) { Finiteness::Finite } else { Finiteness::HasInfinity };
+        let tolerated =
+            |name| if plan.is_some_and(|plan| plan.shapes.contains(name)) { Finiteness::Finite } else { Finiteness::HasInfinity };
         report("policy", self.tensors.iter().map(|(name, tensor)| (name, tensor, tolerated(name))).collect())?;
         report("pytorch_variables", self.variables.iter().map(|(name, tensor)| (name, tensor, Finiteness::Finite)).collect())?;
         for (key, optimizer) in self.optimizers.iter() {
-            let states = optimizer.parameters().flat_map(|parameter| parameter.state.names().filter_map(|name| Some((name, parameter.tensor(name)?))));
+            let states = optimizer
+                .parameters()
+                .flat_map(|parameter| parameter.state.names().filter_map(|name| Some((name, parameter.tensor(name)?))));
             report(key, states.map(|(name, tensor)| (name, tensor, Finiteness::Finite)).collect())?;
         }
         if found.iter().all(|finding| self.optimizers.contains(&finding.key)) {
@@ -156,7 +201,7 @@ impl Checkpoint {
 
     fn wrong_schedules(&self) -> Vec<Finding> {
         let mut found = Vec::new();
-        let replace = |finding: Finding, key: &str| finding.with("--set", format!("{key}={}", self.plausible_value(key)));
+        let replace = |finding: Finding, key: &str| finding.with("--set", format!("{key}={}", Self::plausible_value(Some(self), key)));
         for &key in self.algorithm.schedules() {
             match self.schedules.get(key) {
                 None if !self.refused.iter().any(|refused| refused.starts_with(key)) => {
@@ -175,8 +220,8 @@ impl Checkpoint {
     }
 
     /// A constant to suggest for a schedule: the optimizer's last rate, or else SB3's default.
-    pub(crate) fn plausible_value(&self, key: &str) -> Value {
-        let last_rate = || self.optimizers.iter().next()?.1.groups.first()?.settings.get("lr")?.as_f64();
+    pub(crate) fn plausible_value(checkpoint: Option<&Self>, key: &str) -> Value {
+        let last_rate = || checkpoint?.optimizers.iter().next()?.1.groups.first()?.settings.get("lr")?.as_f64();
         let rounded = |rate: f64| format!("{rate:.2e}").parse().ok();
         Value::Float(match key {
             "learning_rate" => last_rate().filter(|rate| rate.is_normal() && *rate > 1e-7).and_then(rounded).unwrap_or(3e-4),
@@ -198,11 +243,24 @@ impl Checkpoint {
             let new: Vec<_> = old.iter().map(|&value| if value.abs() == f32::MAX { value * 2.0 } else { value }).collect();
             // Where every axis is unbounded, the environment meant that number.
             if new != old && new.iter().any(|value| value.is_finite()) {
-                finding = finding.with("--set", format!("observation_space.{side}={}", numbers_text(&Tensor::from_f32(bound.shape(), &new)?, MOST_AXES)));
+                finding = finding.with(
+                    "--set",
+                    format!("observation_space.{side}={}", numbers_text(&Tensor::from_f32(bound.shape(), &new)?, MOST_AXES)),
+                );
             }
         }
         Ok(Some(finding).filter(|finding| !finding.remedy.is_empty()))
     }
+}
+
+/// Whether torch's `weights_only` loads it.
+fn is_plain(value: &Value) -> bool {
+    let mut is_plain = true;
+    value.walk(&mut |value, depth| {
+        let is_scalar = value.as_f64().is_some() || matches!(value, Value::None | Value::Str(_) | Value::Tensor(_));
+        is_plain &= NESTING.check(depth).is_ok() && (is_scalar || matches!(value, Value::List(_) | Value::Tuple(_) | Value::Dict(_)));
+    });
+    is_plain
 }
 
 /// Proves that a pickle of `value` would only ever build data.
@@ -220,6 +278,7 @@ pub(crate) fn check_value(value: &Value) -> Result<()> {
                 Err(Error::invalid(format!("{} items do not have the shape {shape:?}", items.len())))
             }
             Value::Space(space) => space.check(depth),
+            Value::Schedule(schedule) if !schedule.is_finite() => Err(Error::invalid(format!("the schedule {schedule} is not finite"))),
             _ => NESTING.check(depth),
         };
         if result.is_ok() {

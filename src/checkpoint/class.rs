@@ -57,7 +57,8 @@ impl ClassName {
 
     /// Whether no user could mean to allow it: it reaches the system, or is part of pickling itself.
     pub(crate) fn is_forbidden(&self) -> bool {
-        self.is_users() && (names::is_dangerous(self.module(), self.name()) || matches!(self.known(), Some(Known::LoadFromBytes | Known::Encode)))
+        self.is_users()
+            && (names::is_dangerous(self.module(), self.name()) || matches!(self.known(), Some(Known::LoadFromBytes | Known::Encode)))
     }
 }
 

@@ -27,11 +27,18 @@ impl Checkpoint {
             space if space.is_image() => "ActorCriticCnnPolicy",
             _ => "ActorCriticPolicy",
         };
-        let mut new = Self::blank(Algorithm::Ppo, ClassName::literal("stable_baselines3.common.policies", class), observation_space, action_space);
+        let mut new =
+            Self::blank(Algorithm::Ppo, ClassName::literal("stable_baselines3.common.policies", class), observation_space, action_space);
         new.policy_kwargs = policy_kwargs;
         new.schedules.extend([("learning_rate", Schedule::constant(3e-4)), ("clip_range", Schedule::constant(0.2))]);
-        new.attributes.extend([("verbose", 0), ("n_envs", 1), ("n_steps", 2048), ("batch_size", 64), ("n_epochs", 10), ("sde_sample_freq", -1)].map(|(key, value)| (key, value.into())));
-        new.attributes.extend([("gamma", 0.99), ("gae_lambda", 0.95), ("ent_coef", 0.0), ("vf_coef", 0.5), ("max_grad_norm", 0.5)].map(|(key, value)| (key, value.into())));
+        new.attributes.extend(
+            [("verbose", 0), ("n_envs", 1), ("n_steps", 2048), ("batch_size", 64), ("n_epochs", 10), ("sde_sample_freq", -1)]
+                .map(|(key, value)| (key, value.into())),
+        );
+        new.attributes.extend(
+            [("gamma", 0.99), ("gae_lambda", 0.95), ("ent_coef", 0.0), ("vf_coef", 0.5), ("max_grad_norm", 0.5)]
+                .map(|(key, value)| (key, value.into())),
+        );
         new.attributes.extend([("normalize_advantage", true.into()), ("use_sde", false.into()), ("target_kl", Value::None)]);
 
         let plan = plan::plan(&new)?.filter(|plan| !plan.is_open);
@@ -43,7 +50,13 @@ impl Checkpoint {
             let values = match shape[..] {
                 _ if name == "log_std" => vec![log_std; len],
                 [rows, _, ..] if len > 0 => {
-                    let gain = if name.starts_with("action_net") { 0.01 } else if name.starts_with("value_net") { 1.0 } else { 2f32.sqrt() };
+                    let gain = if name.starts_with("action_net") {
+                        0.01
+                    } else if name.starts_with("value_net") {
+                        1.0
+                    } else {
+                        2f32.sqrt()
+                    };
                     // Uniform, with the variance of SB3's orthogonal initialisation.
                     let bound = gain * (3.0 / rows.max(len / rows) as f32).sqrt();
                     (0..len).map(|_| bound * uniform(&mut seed)).collect()

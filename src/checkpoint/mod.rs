@@ -3,6 +3,7 @@
 mod algorithm;
 mod check;
 mod class;
+mod data;
 mod dtype;
 mod fresh;
 mod map;
@@ -12,12 +13,15 @@ mod parameters;
 mod plan;
 pub(crate) mod settings;
 pub(crate) mod space;
+mod space_fields;
 mod statistics;
 pub(crate) mod tensor;
 mod value;
 
 pub use algorithm::Algorithm;
+pub(crate) use check::check_value;
 pub use class::ClassName;
+pub(crate) use data::{SCHEDULE_KEYS, sb3_schedule_key};
 pub use dtype::DType;
 pub use map::Map;
 pub use optimizer::{Optimizer, ParameterGroup, ParameterState};
@@ -97,6 +101,10 @@ pub struct Progress {
     pub n_updates: u64,
 }
 
+impl Progress {
+    const START: Self = Self { num_timesteps: 0, total_timesteps: 0.0, remaining: 1.0, n_updates: 0 };
+}
+
 /// RecurrentPPO's `_last_lstm_states`. Each tensor has the shape `[layers, environments, hidden]`.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
@@ -123,7 +131,7 @@ impl Checkpoint {
             observation_space,
             action_space,
             schedules: Map::new(),
-            progress: Progress { num_timesteps: 0, total_timesteps: 0.0, remaining: 1.0, n_updates: 0 },
+            progress: Progress::START,
             attributes: Map::new(),
             tensors: Map::new(),
             optimizers: Map::new(),
@@ -182,6 +190,11 @@ impl Checkpoint {
     pub(crate) fn derived_exploration(&self) -> Option<Schedule> {
         let number = |key| self.attributes.get(key)?.as_f64();
         Schedule::ramp(number("exploration_initial_eps")?, number("exploration_final_eps")?, number("exploration_fraction")?).ok()
+    }
+
+    /// Whether SAC or one of its kin tunes its entropy coefficient, with an optimizer of its own.
+    pub(crate) fn learns_entropy(&self) -> bool {
+        self.attributes.get("ent_coef").and_then(Value::as_str).is_some_and(|text| text.starts_with("auto"))
     }
 
     pub(crate) fn is_network_refused(&self) -> bool {

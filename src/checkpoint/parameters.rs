@@ -30,7 +30,10 @@ impl Checkpoint {
     /// The tensor of which `name` is a second name.
     pub(crate) fn original_of(&self, name: &str) -> Option<String> {
         let original = |(original, alias)| Some(format!("{original}{}", name.strip_prefix::<&str>(alias)?));
-        name.contains(EXTRACTOR).then(|| self.alias_prefixes().into_iter().find_map(original)).flatten().filter(|name| self.tensors.contains(name))
+        name.contains(EXTRACTOR)
+            .then(|| self.alias_prefixes().into_iter().find_map(original))
+            .flatten()
+            .filter(|name| self.tensors.contains(name))
     }
 
     pub(crate) fn aliases_of(&self, name: &str) -> Vec<String> {
@@ -59,8 +62,10 @@ impl Checkpoint {
     /// Names each optimizer's parameters if their count and shapes prove which is which.
     pub(crate) fn name_parameters(&mut self) {
         for key in self.optimizers.names().map(str::to_owned).collect::<Vec<_>>() {
-            let fitting = self.optimizers.get(&key).zip(self.parameters_of(&key)).filter(|(optimizer, wanted)| misfit(optimizer, wanted).is_none());
-            let mut names = fitting.map(|(_, wanted)| wanted.iter().map(|(name, _)| (*name).to_owned()).collect::<Vec<_>>()).into_iter().flatten();
+            let fitting =
+                self.optimizers.get(&key).zip(self.parameters_of(&key)).filter(|(optimizer, wanted)| misfit(optimizer, wanted).is_none());
+            let mut names =
+                fitting.map(|(_, wanted)| wanted.iter().map(|(name, _)| (*name).to_owned()).collect::<Vec<_>>()).into_iter().flatten();
             for parameter in self.optimizers.get_mut(&key).into_iter().flat_map(Optimizer::parameters_mut) {
                 parameter.name = names.next();
             }
@@ -69,9 +74,12 @@ impl Checkpoint {
 
     /// Forgets an optimizer's state and keeps its settings. `false` if it is not one of SB3's own.
     pub(crate) fn reset_optimizer(&mut self, key: &str) -> bool {
-        let is_exact = self.network().is_ok_and(|network| network.actor.all_layers().all(|layer| !matches!(layer, super::network::Layer::Foreign { .. })));
+        let is_exact = self
+            .network()
+            .is_ok_and(|network| network.actor.all_layers().all(|layer| !matches!(layer, super::network::Layer::Foreign { .. })));
         let Some(count) = self.parameters_of(key).map(|parameters| parameters.len()) else { return false };
-        let mut optimizer = self.optimizers.get(key).filter(|optimizer| !optimizer.groups.is_empty()).cloned().unwrap_or_else(|| self.fresh_optimizer());
+        let mut optimizer =
+            self.optimizers.get(key).filter(|optimizer| !optimizer.groups.is_empty()).cloned().unwrap_or_else(|| self.fresh_optimizer());
         if is_exact || optimizer.parameters().next().is_none() {
             optimizer.groups.truncate(1);
             optimizer.groups[0].parameters = vec![ParameterState::default(); count];

@@ -27,6 +27,11 @@ pub(crate) fn plan(checkpoint: &Checkpoint) -> Result<Option<Plan>> {
         Family::Td3 => planner.deterministic_actor(),
         Family::Ars | Family::ArsLinear => planner.random_search(),
     }?;
+    // Before SB3 1.6 gSDE could have layers of its own, which only exploration uses.
+    if checkpoint.policy_kwargs.get("sde_net_arch").is_some_and(|layers| !layers.is_none()) {
+        planner.is_open = true;
+        planner.shapes.remove(if family.is_on_policy() { "log_std" } else { "actor.log_std" });
+    }
     Ok(Some(Plan { network, shapes: planner.shapes, is_open: planner.is_open }))
 }
 
@@ -264,7 +269,12 @@ impl Planner<'_> {
             match (self.settings.extractor.clone(), key) {
                 (Ok(Extractor::Cnn), None) => self.cnn(&mut part, prefix, &shape, self.settings.extractor_size("features_dim", 512)?)?,
                 (Ok(Extractor::Combined), Some(key)) if is_image || self.settings.takes_float_image(space) => {
-                    self.cnn(&mut part, &format!("{prefix}.extractors.{key}"), &shape, self.settings.extractor_size("cnn_output_dim", 256)?)?;
+                    self.cnn(
+                        &mut part,
+                        &format!("{prefix}.extractors.{key}"),
+                        &shape,
+                        self.settings.extractor_size("cnn_output_dim", 256)?,
+                    )?;
                 }
                 (Ok(Extractor::Flatten), None) | (Ok(Extractor::Combined), Some(_)) | (Err(_), _) => {}
                 _ => return Err(cannot_read()),

@@ -100,7 +100,8 @@ impl Statistics {
             }
         }
         let is_keyed = matches!(self.observation_space, Space::Dict(_));
-        let keys_fit = self.observations.iter().all(|moments| moments.key.is_some() == is_keyed) && (is_keyed || self.observations.len() < 2);
+        let keys_fit =
+            self.observations.iter().all(|moments| moments.key.is_some() == is_keyed) && (is_keyed || self.observations.len() < 2);
         if !keys_fit || self.returns.mean.len() != 1 || self.norm_obs && !is_keyed && self.observations.is_empty() {
             return Err(Error::invalid("the moments do not match the space that they are for"));
         }

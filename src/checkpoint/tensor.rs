@@ -82,17 +82,28 @@ impl Tensor {
     }
 
     /// Proves that every element lies inside `storage`; all later code relies on that.
-    pub(crate) fn strided(dtype: DType, shape: &[usize], strides: &[usize], offset: usize, storage: &Blob, budget: &Budget) -> Result<Self> {
+    pub(crate) fn strided(
+        dtype: DType,
+        shape: &[usize],
+        strides: &[usize],
+        offset: usize,
+        storage: &Blob,
+        budget: &Budget,
+    ) -> Result<Self> {
         let (len, size) = (element_count(shape)?, dtype.size());
         if len == 0 {
             return Self::dense(dtype, shape, Vec::new().into());
         }
         let window = || {
-            let last = shape.iter().zip(strides).try_fold(0usize, |last, (axis, stride)| last.checked_add((axis - 1).checked_mul(*stride)?))?;
+            let last =
+                shape.iter().zip(strides).try_fold(0usize, |last, (axis, stride)| last.checked_add((axis - 1).checked_mul(*stride)?))?;
             storage.slice(offset.checked_mul(size)? as u64, last.checked_add(1)?.checked_mul(size)? as u64)
         };
         let bytes = window().filter(|_| strides.len() == shape.len()).ok_or_else(|| {
-            Error::damaged(format!("shape {shape:?}, strides {strides:?} and offset {offset} reach outside a storage of {} bytes", storage.len()))
+            Error::damaged(format!(
+                "shape {shape:?}, strides {strides:?} and offset {offset} reach outside a storage of {} bytes",
+                storage.len()
+            ))
         })?;
         budget.expanded.charge(bytes.len().max((len * size) as u64))?;
         let in_order = shape.iter().zip(strides).zip(row_major(shape)).all(|((&axis, &stride), wanted)| axis == 1 || stride == wanted);
@@ -176,7 +187,10 @@ impl Tensor {
     fn elements<T>(&self, decode: impl Fn(DType, &[u8]) -> Option<T>) -> Result<Vec<T>> {
         let (dtype, mut values) = (self.dtype(), Vec::with_capacity(self.len()));
         self.for_each_chunk(|chunk| {
-            chunk.chunks(dtype.size()).try_for_each(|bytes| decode(dtype, bytes).map(|value| values.push(value))).ok_or_else(|| unreadable(dtype))
+            chunk
+                .chunks(dtype.size())
+                .try_for_each(|bytes| decode(dtype, bytes).map(|value| values.push(value)))
+                .ok_or_else(|| unreadable(dtype))
         })?;
         Ok(values)
     }

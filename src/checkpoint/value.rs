@@ -143,7 +143,9 @@ impl Value {
             visit(value, depth);
             let inner = |child| (child, depth + 1);
             match value {
-                Self::List(items) | Self::Tuple(items) | Self::Set(items) | Self::FrozenSet(items) => pending.extend(items.iter().map(inner)),
+                Self::List(items) | Self::Tuple(items) | Self::Set(items) | Self::FrozenSet(items) => {
+                    pending.extend(items.iter().map(inner))
+                }
                 Self::Deque(items, _) | Self::ObjectArray(_, items) => pending.extend(items.iter().map(inner)),
                 Self::Dict(entries) => pending.extend(entries.iter().flat_map(|(key, value)| [key, value]).map(inner)),
                 Self::Object(_, fields) => pending.extend(fields.iter().map(|(_, value)| inner(value))),

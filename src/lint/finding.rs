@@ -87,6 +87,10 @@ impl Finding {
         self
     }
 
+    pub(crate) fn into_refusal(self) -> Self {
+        Self { outcome: Outcome::Refused, ..self }
+    }
+
     pub(crate) fn failing_before(mut self, release: Release) -> Self {
         self.fails_before = Some(release);
         self

@@ -152,6 +152,10 @@ rules! {
         "The model was trained with `VecNormalize`, and its statistics are not in the archive."
         "Without them the agent sees other inputs than it learned on, and plays badly."
         "Migrate with `--vecnormalize FILE`.";
+    ViewTable "view-table" Warning
+        "A schedule is a table in the SB3 view. Only migration reports this."
+        "Without code, SB3 can be given nothing else. The portable half keeps the exact formula."
+        "Nothing, unless the table was refused: then pass `--format portable`, or a simpler schedule to `--set`.";
     ObservationBounds "observation-bounds" Warning
         "Unbounded observations are marked with the largest float32, as before Gymnasium 1.0."
         "Newer environments use infinity, so `load(env=...)` says that the observation spaces do not match."

@@ -7,5 +7,5 @@ mod write;
 
 pub(crate) use cursor::Cursor;
 pub(crate) use graph::{Call, Graph, Id, Node};
-pub(crate) use vm::{parse, parse_next};
+pub(crate) use vm::{Broken, parse, parse_next};
 pub(crate) use write::Writer;

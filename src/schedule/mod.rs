@@ -109,6 +109,11 @@ impl Schedule {
         })
     }
 
+    /// Whether JSON can hold its numbers. A formula spells the others out.
+    pub(crate) fn is_finite(&self) -> bool {
+        !matches!(self.0, Record::Constant(_) | Record::Linear { .. }) || self.at(0.5).is_ok()
+    }
+
     /// SB3's `LinearSchedule`: from `start` to `end` over the first `fraction` of training, then flat.
     pub(crate) fn ramp(start: f64, end: f64, fraction: f64) -> Result<Self> {
         let [start, end, fraction] = [start, end, fraction].map(crate::text::python_float);

@@ -101,7 +101,8 @@ impl<'a> Sampler<'a> {
         let (mut before, mut after) = (high.clone(), low.clone());
         while let Some(middle) = midpoint(after.progress, before.progress) {
             let middle = self.at(middle)?;
-            *(if same_piece(high, &middle, dense) { &mut before } else { &mut after }) = middle;
+            let is_same = same_piece(high, &middle, dense);
+            *(if is_same { &mut before } else { &mut after }) = middle;
         }
         Ok(Some((before, after)))
     }

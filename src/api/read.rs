@@ -1,0 +1,150 @@
+//! How a file is read.
+
+use std::path::{Path, PathBuf};
+
+use super::load::{self, Source};
+use crate::edit::Edit;
+use crate::limits::SIZE;
+use crate::{Checkpoint, ClassName, Error, Report, Result};
+
+/// What to allow, replace and leave out while reading.
+///
+/// ```
+/// use ckpt_migrate::{ErrorKind, ReadOptions};
+///
+/// let path = "fixtures/legacy/ppo-extractor.zip";
+/// let refusal = ReadOptions::new().open(path).unwrap_err();
+/// assert_eq!(refusal.kind(), ErrorKind::Refused);
+/// assert_eq!(refusal.findings()[0].remedy, ["--allow", "__main__.Extractor"]);
+///
+/// let options = ReadOptions::new().allow("__main__.Extractor=my_models.Extractor")?.set("gamma", "0.9");
+/// assert_eq!(options.open(path)?.attributes.get("gamma"), Some(&0.9.into()));
+/// # Ok::<(), ckpt_migrate::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct ReadOptions {
+    allowed: Vec<(ClassName, ClassName)>,
+    pub(crate) edits: Vec<Edit>,
+    pub(crate) statistics: Option<PathBuf>,
+    pub(crate) skips_absent_keys: bool,
+    pub(crate) max_size: u64,
+}
+
+impl Default for ReadOptions {
+    fn default() -> Self {
+        Self { allowed: Vec::new(), edits: Vec::new(), statistics: None, skips_absent_keys: false, max_size: SIZE.most }
+    }
+}
+
+impl ReadOptions {
+    /// Allows nothing and changes nothing.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Keeps a user's class as a reference by name: `module.Name`, or `old.Name=new.Name` if it has moved.
+    ///
+    /// # Errors
+    /// If that is no class name, or one that reaches the system, such as `os.system`.
+    pub fn allow(mut self, class: &str) -> Result<Self> {
+        let (old, new) = class.split_once('=').unwrap_or((class, class));
+        let (old, new): (ClassName, ClassName) = (old.parse()?, new.parse()?);
+        if let Some(class) = [&old, &new].into_iter().find(|class| class.is_forbidden()) {
+            return Err(Error::invalid(format!("{class} can reach the system, so it cannot be allowed; use --drop or --set for its key")));
+        }
+        self.allowed.push((old, new));
+        Ok(self)
+    }
+
+    /// Replaces the value at a dotted `key` by a Python literal, a class name, a space or a [`Schedule`](crate::Schedule).
+    #[must_use]
+    pub fn set(mut self, key: &str, value: &str) -> Self {
+        self.edits.push(Edit { key: key.trim().to_owned(), value: Some(value.to_owned()) });
+        self
+    }
+
+    /// Leaves a dotted `key` out. For an optimizer, such as `policy.optimizer`, that resets its state.
+    #[must_use]
+    pub fn drop(mut self, key: &str) -> Self {
+        self.edits.push(Edit { key: key.to_owned(), value: None });
+        self
+    }
+
+    /// Passes over a [`set`](Self::set) or [`drop`](Self::drop) whose key a file lacks. By default that is an error.
+    #[must_use]
+    pub fn skip_absent_keys(mut self, skip: bool) -> Self {
+        self.skips_absent_keys = skip;
+        self
+    }
+
+    /// Takes the statistics from a file that `VecNormalize.save` wrote.
+    #[must_use]
+    pub fn vecnormalize(mut self, path: impl Into<PathBuf>) -> Self {
+        self.statistics = Some(path.into());
+        self
+    }
+
+    /// The largest input, in bytes. Above the default of 16 GiB the limits that depend on size grow with it.
+    #[must_use]
+    pub fn max_size(mut self, bytes: u64) -> Self {
+        self.max_size = bytes;
+        self
+    }
+
+    /// Reads a legacy or a migrated checkpoint: a zip, its name without `.zip`, or a folder that holds its members.
+    ///
+    /// # Errors
+    /// Of kind [`Refused`](crate::ErrorKind::Refused), with findings, if it holds code or does not add up.
+    /// Of another kind if it cannot be read.
+    pub fn open(&self, path: impl AsRef<Path>) -> Result<Checkpoint> {
+        self.examine(path).into_checkpoint()
+    }
+
+    /// Reads a checkpoint from the bytes of its zip.
+    ///
+    /// # Errors
+    /// As [`open`](Self::open).
+    pub fn from_bytes(&self, bytes: impl Into<Vec<u8>>) -> Result<Checkpoint> {
+        self.examine_bytes(bytes).into_checkpoint()
+    }
+
+    /// Reads as far as it can, and says what it found. It also takes statistics and replay buffers.
+    pub fn examine(&self, path: impl AsRef<Path>) -> Report {
+        load::load(Source::Path(path.as_ref()), self).0
+    }
+
+    /// As [`examine`](Self::examine), from the bytes of a file.
+    pub fn examine_bytes(&self, bytes: impl Into<Vec<u8>>) -> Report {
+        load::load(Source::Bytes(bytes.into()), self).0
+    }
+
+    /// A class may be allowed under either of its names, so that the same flags read what they wrote.
+    pub(crate) fn allowed_as(&self, class: &ClassName) -> Option<ClassName> {
+        let by_old = self.allowed.iter().rev().find(|(old, _)| old == class);
+        by_old.or_else(|| self.allowed.iter().find(|(_, new)| new == class)).map(|(_, new)| new.clone())
+    }
+
+    /// For the view beside a portable half, which is only compared with it.
+    pub(crate) fn unchanging(&self) -> Self {
+        let allowed = self.allowed.iter().flat_map(|(old, new)| [old, new]).map(|class| (class.clone(), class.clone())).collect();
+        Self { allowed, ..Self::default() }
+    }
+}
+
+impl Checkpoint {
+    /// Reads a checkpoint with the default [`ReadOptions`].
+    ///
+    /// # Errors
+    /// As [`ReadOptions::open`].
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        ReadOptions::new().open(path)
+    }
+
+    /// Reads a checkpoint from the bytes of its zip, with the default [`ReadOptions`].
+    ///
+    /// # Errors
+    /// As [`ReadOptions::open`].
+    pub fn from_bytes(bytes: impl Into<Vec<u8>>) -> Result<Self> {
+        ReadOptions::new().from_bytes(bytes)
+    }
+}

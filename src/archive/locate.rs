@@ -1,0 +1,136 @@
+//! Finds the one checkpoint in a zip, however it was packed again.
+
+use super::{Members, is_zip, sniff, unzip, zip};
+use crate::blob::Blob;
+use crate::error::Within;
+use crate::limits::{Budget, ZIP_NESTING};
+use crate::text::{listed, shortened};
+use crate::{Error, Finding, Outcome, Release, Result, Rule};
+
+/// The folders, each with its slash, that hold a checkpoint's weights beside its settings.
+fn roots<'a>(names: impl Iterator<Item = &'a str> + Clone) -> Vec<&'a str> {
+    let all: std::collections::HashSet<_> = names.clone().collect();
+    let root = |name: &'a str| {
+        let (folder, leaf) = name.split_at(name.rfind('/').map_or(0, |slash| slash + 1));
+        let has = |other: &str| all.contains(format!("{folder}{other}").as_str());
+        let is_view = |leaf| leaf == "data" && has("policy.pth");
+        (is_view(leaf) || leaf == "manifest.json" && !(has("data") && has("policy.pth")) && has("policy.safetensors")).then_some(folder)
+    };
+    names.filter_map(root).collect()
+}
+
+fn plain_name(name: &str) -> String {
+    name.replace('\\', "/").trim_start_matches("./").to_owned()
+}
+
+/// Whether a zip has what looks like a checkpoint in it. Only a zip of zips is unpacked to tell.
+pub(crate) fn holds_checkpoint(blob: &Blob, budget: &Budget, depth: usize) -> Result<bool> {
+    ZIP_NESTING.check(depth)?;
+    let names: Vec<_> = zip::names(blob)?.iter().map(|name| plain_name(name)).collect();
+    let is_telling = |name: &String| {
+        ["_stable_baselines3_version", "policy.pth", "policy.safetensors"].contains(&name.rsplit('/').next().unwrap_or(name))
+    };
+    if names.iter().any(is_telling) || names.iter().any(|name| name == "parameter_list") {
+        return Ok(true);
+    }
+    if !names.iter().any(|name| name.to_lowercase().ends_with(".zip")) {
+        return Ok(false);
+    }
+    Ok(!inner_checkpoints(&files(blob, budget, &mut Vec::new())?, budget, depth)?.is_empty())
+}
+
+fn inner_checkpoints(files: &Members, budget: &Budget, depth: usize) -> Result<Vec<String>> {
+    let mut found = Vec::new();
+    for (name, blob) in files.iter().filter(|(name, _)| !name.ends_with(".pth")) {
+        if is_zip(&blob.head(4)?) && holds_checkpoint(blob, budget, depth + 1).within(shortened(name, 200))? {
+            found.push(name.to_owned());
+        }
+    }
+    Ok(found)
+}
+
+fn repacked(message: &str) -> Finding {
+    Finding::mended(Rule::Repacked, "archive", message).failing_before(Release::NONE)
+}
+
+fn files(blob: &Blob, budget: &Budget, found: &mut Vec<Finding>) -> Result<Members> {
+    let (mut files, mut has_companions) = (Members::new(), false);
+    for (name, bytes) in unzip(blob, budget)? {
+        let name = plain_name(&name);
+        if sniff::is_mac_companion(&name, &bytes.head(8)?) {
+            has_companions = true;
+        } else if !(name.ends_with('/') && bytes.len() == 0) && files.insert(name.as_str(), bytes).is_some() {
+            return Err(Error::damaged(format!("the zip has two members named {}", shortened(&name, 200))));
+        }
+    }
+    found.extend(has_companions.then(|| repacked("has the companion files that macOS adds, which SB3 takes for weights")));
+    Ok(files)
+}
+
+/// The checkpoint's members. Those that `is_wanted` passes over are reported.
+pub(crate) fn members(blob: &Blob, budget: &Budget, is_wanted: fn(&str, &Members) -> bool, found: &mut Vec<Finding>) -> Result<Members> {
+    let mut blob = blob.clone();
+    for depth in 0.. {
+        ZIP_NESTING.check(depth)?;
+        let mut files = files(&blob, budget, found)?;
+        let mut models: Vec<_> = roots(files.names()).into_iter().map(str::to_owned).collect();
+        let folders = models.len();
+        if models != [""] {
+            models.extend(inner_checkpoints(&files, budget, depth)?);
+        }
+        let [model] = models.as_slice() else { return Err(why_not_one(&files, &models)) };
+        if folders == 0 {
+            found.push(repacked("is a zip inside a zip"));
+            blob = files.remove(model).unwrap_or(blob);
+            files.iter().try_for_each(|(name, bytes)| left_out(name, bytes).map(|finding| found.push(finding)))?;
+            continue;
+        }
+        found.extend((!model.is_empty()).then(|| repacked("has its members in a folder")));
+        let in_root = |name: &str| name.strip_prefix(model.as_str()).filter(|leaf| !leaf.contains('/')).map(str::to_owned);
+        let siblings: Members = files.iter().filter_map(|(name, bytes)| Some((in_root(name)?, bytes.clone()))).collect();
+        let mut members = Members::new();
+        for (name, bytes) in files.into_entries() {
+            match in_root(&name).filter(|leaf| is_wanted(leaf, &siblings)) {
+                Some(leaf) => drop(members.insert(leaf, bytes)),
+                None => found.push(left_out(&name, &bytes)?),
+            }
+        }
+        return Ok(members);
+    }
+    Err(ZIP_NESTING.exceeded())
+}
+
+fn left_out(name: &str, bytes: &Blob) -> Result<Finding> {
+    const PICTURES: [&[u8]; 3] = [b"\x89PNG", b"\xff\xd8\xff", b"GIF8"];
+    const PICKLE_SUFFIXES: [&str; 5] = [".pkl", ".pickle", ".pth", ".pt", ".joblib"];
+    let head = bytes.head(4096)?;
+    let is_text = !head.contains(&0) && str::from_utf8(&head).map_or_else(|error| error.error_len().is_none(), |_| true);
+    // A pickle of protocol 0 is text, and SB3 loads any member whose name ends with `.pth`.
+    let is_harmless =
+        (is_text || PICTURES.iter().any(|magic| head.starts_with(magic))) && !PICKLE_SUFFIXES.iter().any(|suffix| name.ends_with(suffix));
+    Ok(if is_harmless {
+        Finding::new(Rule::ExtraMember, Outcome::Loss, name, "is no part of a checkpoint, and is left out")
+    } else {
+        Finding::new(Rule::UnreadMember, Outcome::Loss, name, "is no part of a checkpoint and was not checked; it is left out")
+    })
+}
+
+fn why_not_one(files: &Members, models: &[String]) -> Error {
+    let has = |leaf: &str| files.names().any(|name| name.rsplit('/').next() == Some(leaf));
+    if !models.is_empty() {
+        let names: Vec<_> = models.iter().map(|name| if name.is_empty() { "the top level" } else { name }).collect();
+        Error::foreign(format!("this zip holds several models ({}); unpack it and pass the folder, or one of them", listed(&names)))
+    } else if has("parameter_list") {
+        Error::foreign(
+            "this is a TensorFlow stable-baselines model, from before SB3; its weights must be copied over by hand, or retrained",
+        )
+    } else if has("data.pkl") {
+        sniff::bare_pth()
+    } else if has("data") && has("_stable_baselines3_version") {
+        Error::foreign("this zip has no policy.pth, like a checkpoint of SBX (SB3 in Jax), whose weights are Jax objects; load it with SBX")
+    } else if has("policy.pth") || has("policy.safetensors") || has("manifest.json") && has("state.safetensors") {
+        Error::damaged("the checkpoint lacks one of its members: it needs `data` and policy.pth, or manifest.json and policy.safetensors")
+    } else {
+        Error::foreign(format!("this zip is not a Stable-Baselines3 checkpoint; it holds [{}]", listed(&files.names().collect::<Vec<_>>())))
+    }
+}

@@ -1,0 +1,131 @@
+//! Finds the files and checks them, in parallel and in a stable order.
+
+use std::path::{Path, PathBuf};
+
+use ckpt_migrate::{FileKind, Finding, Outcome, Release, Rule, Severity};
+use indexmap::IndexMap;
+use indicatif::ProgressBar;
+use rayon::prelude::*;
+
+use crate::config::Settings;
+use crate::findings::{REJECTED, argument, remedies};
+use crate::program::{DONE, FAILED};
+use crate::walk;
+
+pub struct Checked {
+    pub path: PathBuf,
+    pub kind: Option<FileKind>,
+    pub findings: Vec<Finding>,
+    /// The command that migrates it, with the flags that its refusals need.
+    command: Option<String>,
+}
+
+pub struct Run {
+    pub files: Vec<Checked>,
+    pub left_alone: usize,
+    pub ignored: usize,
+    oldest: Option<Release>,
+}
+
+enum Verdict {
+    /// With the number of findings that were ignored.
+    Checked(Checked, usize),
+    LeftAlone,
+    /// A folder, or a member of an unpacked checkpoint.
+    NotAFile,
+}
+
+pub fn run(paths: &[PathBuf], settings: &Settings) -> Run {
+    // A file that the user names is checked whatever it holds.
+    let mut is_named = IndexMap::new();
+    for path in paths {
+        if path.is_dir() && FileKind::of(path).ok() != Some(FileKind::Checkpoint) {
+            for found in walk::walk(path, true) {
+                let (path, is_unlisted) = found.map_or_else(|(path, _)| (path, true), |path| (path, false));
+                *is_named.entry(path).or_default() |= is_unlisted;
+            }
+        } else {
+            is_named.insert(path.clone(), true);
+        }
+    }
+    let (paths, progress): (Vec<_>, _) = (is_named.iter().collect(), ProgressBar::new(is_named.len() as u64));
+    let verdicts: Vec<_> =
+        paths.par_iter().with_max_len(1).map(|(path, is_named)| verdict(path, **is_named, settings)).inspect(|_| progress.inc(1)).collect();
+    progress.finish_and_clear();
+    let mut run = Run { files: Vec::new(), left_alone: 0, ignored: 0, oldest: settings.oldest };
+    for verdict in verdicts {
+        match verdict {
+            Verdict::Checked(checked, ignored) => {
+                run.files.push(checked);
+                run.ignored += ignored;
+            }
+            Verdict::LeftAlone => run.left_alone += 1,
+            Verdict::NotAFile => {}
+        }
+    }
+    run
+}
+
+fn verdict(path: &Path, is_named: bool, settings: &Settings) -> Verdict {
+    let passed_over = || if path.is_dir() { Verdict::NotAFile } else { Verdict::LeftAlone };
+    if settings.excludes(path) {
+        return passed_over();
+    }
+    match (!is_named).then(|| FileKind::of(path)) {
+        Some(Ok(FileKind::Member)) => return Verdict::NotAFile,
+        Some(Ok(FileKind::Other | FileKind::Pickle)) => return passed_over(),
+        _ => {}
+    }
+    let (report, ignored) = (settings.read.examine(path), settings.ignored_in(path));
+    let refusals = || report.findings.iter().filter(|finding| finding.is_refusal());
+    let command = refusals().all(|finding| !finding.remedy.is_empty()).then(|| {
+        let new = if report.kind == Some(FileKind::Checkpoint) { "NEW.zip" } else { "NEW.pkl" };
+        format!("ckpt-migrate {} {new}{}{}", argument(path), settings.flags, remedies(refusals()))
+    });
+    let (skipped, findings): (Vec<_>, _) = report.findings.into_iter().partition(|finding| ignored.contains(&finding.rule));
+    Verdict::Checked(Checked { path: path.to_owned(), kind: report.kind, findings, command }, skipped.len())
+}
+
+impl Checked {
+    /// The command that mends this finding, if one does.
+    pub fn command_for(&self, finding: &Finding) -> Option<String> {
+        let command = self.command.as_ref()?;
+        match finding.outcome {
+            Outcome::Kept if finding.remedy.is_empty() => None,
+            Outcome::Kept => Some(format!("{command} {}", finding.remedy_line())),
+            _ => Some(command.clone()),
+        }
+    }
+}
+
+impl Run {
+    pub fn findings(&self) -> impl Iterator<Item = (&Checked, &Finding)> {
+        self.files.iter().flat_map(|file| file.findings.iter().map(move |finding| (file, finding)))
+    }
+
+    pub fn is_error(&self, finding: &Finding) -> bool {
+        finding.severity(self.oldest) == Severity::Error
+    }
+
+    pub fn level(&self, finding: &Finding) -> &'static str {
+        if self.is_error(finding) { "error" } else { "warning" }
+    }
+
+    /// The numbers of errors and of warnings.
+    pub fn totals(&self) -> (usize, usize) {
+        let errors = self.findings().filter(|(_, finding)| self.is_error(finding)).count();
+        (errors, self.findings().count() - errors)
+    }
+
+    pub fn is_complete(&self) -> bool {
+        !self.files.is_empty() && self.findings().all(|(_, finding)| finding.rule != Rule::Unreadable)
+    }
+
+    pub fn exit_code(&self, denies_warnings: bool) -> u8 {
+        match self.totals() {
+            _ if !self.is_complete() => FAILED,
+            (errors, warnings) if errors > 0 || denies_warnings && warnings > 0 => REJECTED,
+            _ => DONE,
+        }
+    }
+}

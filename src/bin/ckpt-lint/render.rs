@@ -1,0 +1,121 @@
+//! The findings as text, JSON and GitHub annotations, and the rules as prose.
+
+use std::fmt::Write;
+
+use ckpt_migrate::{FileKind, Finding, Outcome, Rule, Severity};
+use serde_json::{Value, json};
+
+use crate::check::{Checked, Run};
+use crate::findings::{as_json, counted, grouped, shown};
+use crate::program::{BOLD, RED, YELLOW};
+
+/// A CI runner takes `##[` anywhere in a line, and `::` at its start, for a command.
+fn inert(text: &str) -> String {
+    let text = text.replace("##[", r"#\#[");
+    if text.trim_start().starts_with("::") { format!("./{text}") } else { text }
+}
+
+fn summary(run: &Run) -> String {
+    let (errors, warnings) = run.totals();
+    let mut text = format!("{} checked: {}, {}", counted(run.files.len(), "file"), counted(errors, "error"), counted(warnings, "warning"));
+    text.extend((run.ignored > 0).then(|| format!(", {} ignored", run.ignored)));
+    text.extend((run.left_alone > 0).then(|| format!("; {} left alone", counted(run.left_alone, "other file"))));
+    text
+}
+
+pub fn text(run: &Run) -> String {
+    let mut text = String::new();
+    for file in run.files.iter().filter(|file| !file.findings.is_empty()) {
+        let _ = writeln!(text, "{BOLD}{}{BOLD:#}", inert(&shown(&file.path)));
+        let mut groups = grouped(file.findings.iter());
+        groups.sort_by_key(|(finding, _)| (!run.is_error(finding), finding.rule));
+        for (position, (finding, keys)) in groups.iter().enumerate() {
+            let style = if run.is_error(finding) { RED } else { YELLOW };
+            let _ = writeln!(
+                text,
+                "  {style}{}[{}]{style:#} {}",
+                run.level(finding),
+                finding.rule,
+                inert(&format!("{keys}: {}", finding.message))
+            );
+            text.extend(advice(file, finding).map(|advice| format!("    {}\n", inert(&advice))));
+            if groups.get(position + 1).is_none_or(|(next, _)| next.rule != finding.rule) {
+                let _ = writeln!(text, "    why: {}", finding.rule.why());
+            }
+        }
+        let mended = file.findings.iter().filter(|finding| finding.outcome != Outcome::Kept).find_map(|finding| file.command_for(finding));
+        text.extend(mended.map(|command| format!("  to mend: {}\n", inert(&command))));
+        text.push('\n');
+    }
+    text + &summary(run) + "\n"
+}
+
+/// What to do, where the file's one command does not say it.
+fn advice(file: &Checked, finding: &Finding) -> Option<String> {
+    match (finding.outcome, file.command_for(finding)) {
+        (Outcome::Kept, Some(command)) => Some(format!("to mend: {command}")),
+        (Outcome::Kept | Outcome::Refused, None) if finding.rule != Rule::Unreadable => Some(format!("to mend: {}", finding.rule.cure())),
+        _ => None,
+    }
+}
+
+/// Where, what, why and the cure, for a place that shows each finding alone.
+pub fn full_message(file: &Checked, finding: &Finding) -> String {
+    let cure = file.command_for(finding).map_or_else(|| finding.rule.cure().to_owned(), |command| format!("To mend: {command}"));
+    format!("{}: {}. {} {cure}", finding.key, finding.message, finding.rule.why())
+}
+
+pub fn json(run: &Run) -> Value {
+    let file = |file: &Checked| {
+        let finding = |finding| {
+            let mut fields = as_json(finding);
+            fields["severity"] = run.level(finding).into();
+            fields["why"] = finding.rule.why().into();
+            fields["command"] = file.command_for(finding).into();
+            fields
+        };
+        let kind = file.kind.map(|kind| match kind {
+            FileKind::Statistics => "statistics",
+            FileKind::ReplayBuffer => "replay-buffer",
+            _ => "checkpoint",
+        });
+        json!({ "path": file.path.to_string_lossy(), "kind": kind, "findings": file.findings.iter().map(finding).collect::<Vec<_>>() })
+    };
+    let (errors, warnings) = run.totals();
+    json!({
+        "version": 1,
+        "files": run.files.iter().map(file).collect::<Vec<_>>(),
+        "summary": { "checked": run.files.len(), "errors": errors, "warnings": warnings, "ignored": run.ignored, "left_alone": run.left_alone },
+    })
+}
+
+pub fn github(run: &Run) -> String {
+    let data = |text: &str| inert(text).replace('%', "%25").replace('\r', "%0D").replace('\n', "%0A");
+    let property = |text: &str| data(text).replace(':', "%3A").replace(',', "%2C");
+    let line = |(file, finding): (&Checked, &Finding)| {
+        let path = shown(file.path.strip_prefix(".").unwrap_or(&file.path));
+        format!(
+            "::{} file={},title=ckpt-lint {}::{}\n",
+            run.level(finding),
+            property(&path),
+            finding.rule,
+            data(&full_message(file, finding))
+        )
+    };
+    run.findings().map(line).collect::<String>() + &summary(run) + "\n"
+}
+
+pub fn default_level(rule: Rule) -> &'static str {
+    if rule.severity() == Severity::Error { "error" } else { "warning" }
+}
+
+pub fn explanation(rule: Rule) -> String {
+    format!("{rule} ({})\n\n{}\n\nWhy it matters: {}\n\nWhat to do: {}\n", default_level(rule), rule.summary(), rule.why(), rule.cure())
+}
+
+/// `docs/rules.md`.
+pub fn all_rules() -> String {
+    let header = "# Rules\n\nThis page is the output of `ckpt-lint --explain all`. With `--sb3`, a warning becomes an error where the file \
+                  fails to load in that release or a later one.\n";
+    header.to_owned() + &Rule::ALL.iter().map(|&rule| format!("\n## {}", explanation(rule))).collect::<String>()
+}

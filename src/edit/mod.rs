@@ -1,0 +1,195 @@
+//! `--set` and `--drop`: applying them, and saying which one settles a refusal.
+
+mod literal;
+mod remedy;
+
+pub(crate) use remedy::suggest;
+
+use crate::checkpoint::SCHEDULE_KEYS;
+use crate::error::Within;
+use crate::reading::{Reading, is_within};
+use crate::{Checkpoint, Error, Finding, Map, Result, Value};
+
+/// Settings that SB3 reads and that older files lack, so `--set` may add them.
+const ADDABLE: [&str; 16] = [
+    "policy_class",
+    "policy_kwargs",
+    "observation_space",
+    "action_space",
+    "learning_rate",
+    "normalize_advantage",
+    "target_kl",
+    "tensorboard_log",
+    "seed",
+    "n_steps",
+    "_stats_window_size",
+    "rollout_buffer_class",
+    "rollout_buffer_kwargs",
+    "replay_buffer_class",
+    "replay_buffer_kwargs",
+    "action_noise",
+];
+const STATISTICS: &str = "statistics";
+
+#[derive(Clone, Debug)]
+pub(crate) struct Edit {
+    pub key: String,
+    /// The text of `--set`, or `None` for `--drop`.
+    pub value: Option<String>,
+}
+
+impl std::fmt::Display for Edit {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match &self.value {
+            Some(value) => write!(f, "--set {}={value}", self.key),
+            None => write!(f, "--drop {}", self.key),
+        }
+    }
+}
+
+enum Effect {
+    Changed,
+    Same,
+    /// The file has no such key.
+    Absent,
+}
+
+impl From<bool> for Effect {
+    fn from(is_changed: bool) -> Self {
+        if is_changed { Self::Changed } else { Self::Same }
+    }
+}
+
+/// Edits `data`, makes it the checkpoint's, upgrades the result, and records what changed.
+pub(crate) fn apply(
+    checkpoint: &mut Checkpoint,
+    data: Map<Value>,
+    reading: &mut Reading,
+    upgrade: fn(&mut Checkpoint) -> Vec<Finding>,
+) -> Result<()> {
+    let (mut data, mut resets, edits) = (Value::from(data), Vec::new(), &reading.options.edits);
+    for edit in edits {
+        let member = edit.key.strip_suffix(".pth").unwrap_or(&edit.key);
+        let is_optimizer = checkpoint.algorithm.optimizers().contains(&member) || member == "ent_coef_optimizer";
+        let effect = match &edit.value {
+            None if is_optimizer => {
+                resets.push((edit, member));
+                continue;
+            }
+            None if checkpoint.modules.remove(member).is_some() || checkpoint.optimizers.remove(member).is_some() => Effect::Changed,
+            None if edit.key == STATISTICS => checkpoint.statistics.take().map_or(Effect::Absent, |_| Effect::Changed),
+            // The statistics' own file has had these.
+            _ if is_within(&edit.key, STATISTICS) && reading.options.statistics.is_some() => Effect::Changed,
+            _ => {
+                let may_add = ADDABLE.contains(&edit.key.as_str()) || checkpoint.algorithm.schedules().contains(&edit.key.as_str());
+                edit_value(&mut data, &edit.key, edit, may_add, reading).within(edit)?
+            }
+        };
+        record(&mut checkpoint.history, edit, effect, reading)?;
+    }
+    checkpoint.refused.clone_from(&reading.refused);
+    checkpoint.set_data(data.into_map().unwrap_or_default())?;
+    upgrade(checkpoint).into_iter().for_each(|finding| reading.report(finding));
+    for (edit, key) in resets {
+        let before = checkpoint.optimizers.get(key).cloned();
+        if key == "ent_coef_optimizer" && !checkpoint.learns_entropy() {
+            checkpoint.optimizers.remove(key);
+        } else {
+            checkpoint.reset_optimizer(key);
+        }
+        checkpoint.name_parameters();
+        let effect = (before.as_ref() != checkpoint.optimizers.get(key)).into();
+        record(&mut checkpoint.history, edit, effect, reading)?;
+    }
+    checkpoint.name_parameters();
+    Ok(())
+}
+
+/// Edits the fields of statistics or a replay buffer, which go by `root` and a dot. Other edits apply if the pickle is `the_input`.
+pub(crate) fn apply_to_object(root: &str, object: Value, the_input: bool, reading: &Reading) -> Result<Value> {
+    let Value::Object(class, fields) = object else { return Ok(object) };
+    let mut fields = Value::from(*fields);
+    for edit in &reading.options.edits {
+        let inner = edit.key.strip_prefix(root).and_then(|rest| rest.strip_prefix('.'));
+        if let Some(path) = inner.or((the_input && !reading.options.skips_absent_keys).then_some(&edit.key)) {
+            record(&mut Vec::new(), edit, edit_value(&mut fields, path, edit, false, reading).within(edit)?, reading)?;
+        }
+    }
+    Ok(Value::Object(class, Box::new(fields.into_map().unwrap_or_default())))
+}
+
+fn record(history: &mut Vec<String>, edit: &Edit, effect: Effect, reading: &Reading) -> Result<()> {
+    match effect {
+        Effect::Changed => history.push(edit.to_string()),
+        Effect::Absent if !reading.options.skips_absent_keys && !history.contains(&edit.to_string()) => {
+            return Err(Error::invalid(format!("{edit}: the file has no such key; `ckpt-inspect --json` lists them")));
+        }
+        Effect::Absent | Effect::Same => {}
+    }
+    Ok(())
+}
+
+fn edit_value(root: &mut Value, path: &str, edit: &Edit, may_add: bool, reading: &Reading) -> Result<Effect> {
+    if path == "exploration_schedule" && edit.value.is_some() {
+        return Err(Error::invalid("SB3 rebuilds it on load; set exploration_initial_eps, exploration_final_eps or exploration_fraction"));
+    }
+    if matches!(path, "lr_schedule" | "delta_std_schedule") && edit.value.is_some() {
+        return Err(Error::invalid(format!("SB3 derives it; set {}", if path == "lr_schedule" { "learning_rate" } else { "delta_std" })));
+    }
+    let was_refused = reading.settled.iter().any(|key| is_within(key, &edit.key) || key.strip_suffix("_schedule") == Some(&edit.key));
+    let is_derived = matches!(path, "lr_schedule" | "exploration_schedule");
+    Ok(match edit_within(root, path, edit, may_add || was_refused, reading)? {
+        _ if was_refused => Effect::Changed,
+        Effect::Absent if is_derived => Effect::Same,
+        effect => effect,
+    })
+}
+
+fn edit_within(parent: &mut Value, path: &str, edit: &Edit, may_add: bool, reading: &Reading) -> Result<Effect> {
+    match parent {
+        Value::Dict(entries) => {
+            let position = entries.iter().rposition(|(key, _)| key.as_str() == Some(path));
+            let position = position.or_else(|| entries.iter().rposition(|(key, _)| key.as_str().is_some_and(|key| is_within(path, key))));
+            let Some(position) = position else {
+                let Some(text) = edit.value.as_ref().filter(|_| may_add && !path.contains('.')) else { return Ok(Effect::Absent) };
+                entries.push((path.into(), literal::parse(&edit.key, text, None, reading.budget)?));
+                return Ok(Effect::Changed);
+            };
+            let (key, value) = &mut entries[position];
+            match (path.get(key.as_str().map_or(0, str::len) + 1..), &edit.value) {
+                (Some(rest), _) => {
+                    if value.is_none() && edit.value.is_some() {
+                        *value = Value::Dict(Vec::new());
+                    }
+                    edit_within(value, rest, edit, true, reading)
+                }
+                (None, Some(text)) => {
+                    let new = literal::parse(&edit.key, text, Some(value), reading.budget)?;
+                    let is_same = new.to_string() == value.to_string() && new == *value || is_same_constant(&edit.key, value, &new);
+                    *value = new;
+                    Ok((!is_same).into())
+                }
+                (None, None) => {
+                    entries.remove(position);
+                    Ok(Effect::Changed)
+                }
+            }
+        }
+        Value::Object(_, fields) => {
+            let mut dict = Value::from(std::mem::take(&mut **fields));
+            let effect = edit_within(&mut dict, path, edit, false, reading);
+            **fields = dict.into_map().unwrap_or_default();
+            effect
+        }
+        Value::Space(space) => {
+            let Some(text) = &edit.value else { return Ok(Effect::Absent) };
+            let Some(new) = literal::with_bound(space, path, text, reading.budget)? else { return Ok(Effect::Absent) };
+            Ok((std::mem::replace(&mut **space, new) != **space).into())
+        }
+        _ => Ok(Effect::Absent),
+    }
+}
+
+fn is_same_constant(key: &str, old: &Value, new: &Value) -> bool {
+    SCHEDULE_KEYS.contains(&key) && matches!(new, Value::Schedule(new) if old.as_f64().is_some() && new.as_constant() == old.as_f64())
+}

@@ -1,0 +1,36 @@
+//! The flag that settles a refused value, chosen so that the archive still loads.
+
+use crate::checkpoint::SCHEDULE_KEYS;
+use crate::reading::is_within;
+use crate::{Checkpoint, Finding, Rule};
+
+/// What a model cannot be built without, and what to show in place of a value that only the user knows.
+const NEEDED: [(&str, &str); 5] = [
+    ("observation_space", "Box(LOW, HIGH, SHAPE, DTYPE)"),
+    ("action_space", "Discrete(N)"),
+    ("policy_class", "MODULE.CLASS"),
+    ("policy_kwargs.activation_fn", "torch.nn.CLASS"),
+    ("policy_kwargs", "VALUE"),
+];
+
+/// Gives a remedy to each refused value that has none.
+pub(crate) fn suggest(findings: &mut [Finding], checkpoint: Option<&Checkpoint>) {
+    let is_rate_refused = findings.iter().any(|finding| finding.is_refusal() && finding.key == "learning_rate");
+    let is_of_value =
+        |rule| matches!(rule, Rule::Bytecode | Rule::UnknownName | Rule::DangerousName | Rule::HiddenCall | Rule::UnsupportedValue);
+    for finding in findings.iter_mut().filter(|finding| finding.is_refusal() && finding.remedy.is_empty() && is_of_value(finding.rule)) {
+        let key = match finding.key.as_str() {
+            "lr_schedule" if is_rate_refused => "learning_rate",
+            "delta_std_schedule" => "delta_std",
+            key => key,
+        };
+        let (flag, argument) = match NEEDED.iter().find(|(needed, _)| is_within(key, needed)) {
+            Some((_, placeholder)) => ("--set", format!("{key}={placeholder}")),
+            None if SCHEDULE_KEYS.contains(&key) => ("--set", format!("{key}={}", Checkpoint::plausible_value(checkpoint, key))),
+            // Nothing can stand in for the weights.
+            None if matches!(key, "policy.pth" | "pytorch_variables.pth" | "tensors.pth" | "statistics" | "buffer" | "pickle") => continue,
+            None => ("--drop", key.strip_suffix(".pth").unwrap_or(key).to_owned()),
+        };
+        *finding = finding.clone().with(flag, argument);
+    }
+}

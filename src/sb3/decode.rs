@@ -1,0 +1,305 @@
+//! Gives a pickle's graph its meaning as a [`Value`]. What has none is refused at the nearest key.
+
+use super::audit::{Audit, unknown_names};
+use super::standalone::{BUFFER, STATISTICS};
+use crate::names::{Code, Known, Place, RecordKind, SpaceKind};
+use crate::numpy::{self, Numpy};
+use crate::pickle::{Broken, Call, Graph, Id, Node};
+use crate::reading::Reading;
+use crate::text::shortened;
+use crate::torch::{self, Storages};
+use crate::{ClassName, Error, ErrorKind, Finding, Map, Outcome, Result, Rule, Space, Value, limits};
+
+/// The values of SB3's `GoalSelectionStrategy`.
+pub(super) const GOAL_STRATEGIES: [&str; 3] = ["future", "final", "episode"];
+/// A space's attributes that follow from its others, and its random generator.
+const DERIVED: [&str; 9] =
+    ["np_random", "_np_random", "bounded_below", "bounded_above", "low_repr", "high_repr", "_char_set", "_char_index", "_char_str"];
+const SPACE_FIELDS: [&str; 5] = ["shape", "_shape", "dtype", "min_length", "_char_list"];
+
+/// What the archive says of the software that wrote its pickles.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Origin {
+    pub python_minor: Option<u32>,
+    pub is_numpy_1: Option<bool>,
+}
+
+pub(super) struct Decoder<'a, 'r> {
+    pub graph: &'a Graph,
+    pub reading: &'a mut Reading<'r>,
+    pub audit: Audit<'a>,
+    pub origin: Origin,
+    storages: Storages,
+    /// The dotted key of the value being read. It stops growing inside anything but a dict.
+    pub path: String,
+    is_frozen: bool,
+}
+
+/// Returns early with a value that was refused.
+macro_rules! taken {
+    ($value:expr) => {
+        match $value? {
+            Some(value) => value,
+            None => return Ok(None),
+        }
+    };
+}
+
+/// The value of one pickle, or `None` if it was refused.
+pub(super) fn decode(
+    key: &str,
+    parsed: Result<(Graph, Storages), Broken>,
+    place: Place,
+    origin: Origin,
+    reading: &mut Reading,
+) -> Result<Option<Value>> {
+    let (graph, storages) = parsed.map_err(|broken| {
+        let outcome = if reading.is_edited(key) { Outcome::Loss } else { Outcome::Refused };
+        unknown_names(&broken.partial)
+            .causes()
+            .into_iter()
+            .for_each(|(rule, message)| reading.report(Finding::new(rule, outcome, key, message)));
+        broken.error
+    })?;
+    let mut audit = Audit::new(&graph, place, reading.budget);
+    audit.devices.clone_from(&storages.devices);
+    let mut decoder = Decoder { graph: &graph, reading, audit, origin, storages, path: key.to_owned(), is_frozen: place == Place::Torch };
+    let value = decoder.value(graph.root, 0)?;
+    decoder.path = key.to_owned();
+    let rest = decoder.audit.rest()?;
+    let is_clean = rest.code.is_empty() && rest.causes().is_empty();
+    if !is_clean {
+        decoder.refuse_contents(&rest, None)?;
+    }
+    decoder.audit.portability(key).into_iter().for_each(|finding| decoder.reading.report(finding));
+    Ok(value.filter(|_| is_clean))
+}
+
+/// A member of one of SB3's two enums, as the string that SB3 takes in its place.
+pub(super) fn enum_member(graph: &Graph, id: Id) -> Option<String> {
+    let (known, call) = graph.known_call(id).filter(|(_, call)| call.is_bare())?;
+    let (class, text) = match (known, call.args.as_slice()) {
+        (Known::Code(Code::GetAttr), &[class, name]) => {
+            (graph.known(class)?, graph.str(name).filter(|name| name.len() < 10)?.to_lowercase())
+        }
+        (Known::GoalStrategy, &[index]) => (known, (*GOAL_STRATEGIES.get(graph.size(index)?)?).to_owned()),
+        (Known::TrainFreqUnit, &[unit]) => (known, graph.str(unit).filter(|unit| unit.len() < 10)?.to_owned()),
+        _ => return None,
+    };
+    let is_member = class == Known::GoalStrategy && GOAL_STRATEGIES.contains(&text.as_str())
+        || class == Known::TrainFreqUnit && matches!(text.as_str(), "step" | "episode");
+    is_member.then_some(text)
+}
+
+impl Decoder<'_, '_> {
+    fn value(&mut self, id: Id, depth: usize) -> Result<Option<Value>> {
+        limits::NESTING.check(depth)?;
+        self.reading.budget.values.charge(1)?;
+        match self.node(id, depth) {
+            Err(error) if matches!(error.kind(), ErrorKind::Unsupported | ErrorKind::Invalid) => {
+                self.refuse_value(id, &format!("holds {error}"))
+            }
+            other => other,
+        }
+    }
+
+    fn text(&self, text: &str) -> Result<Value> {
+        self.reading.budget.text.charge(text.len() as u64).map(|()| text.into())
+    }
+
+    fn node(&mut self, id: Id, depth: usize) -> Result<Option<Value>> {
+        let (graph, budget) = (self.graph, self.reading.budget);
+        if let Some(tensor) = torch::tensor(graph, id, &self.storages, budget)? {
+            return Ok(Some(Value::Tensor(tensor)));
+        }
+        Ok(Some(match (&graph[id], numpy::decode(graph, id, budget)?) {
+            (_, Some(Numpy::DType(dtype))) => Value::DType(dtype),
+            (_, Some(Numpy::Scalar(value, _))) => value,
+            (_, Some(Numpy::Array(array))) => Value::Array(array),
+            (_, Some(Numpy::Strings(shape, items))) => Value::ObjectArray(shape.into(), items),
+            (_, Some(Numpy::Objects(shape, items))) => Value::ObjectArray(shape.into(), taken!(self.items(items, depth))),
+            (Node::None, _) => Value::None,
+            (Node::Bool(value), _) => Value::Bool(*value),
+            (Node::Int(value), _) => Value::Int(*value),
+            (Node::Float(value), _) => Value::Float(*value),
+            (Node::Str(text), _) => self.text(text)?,
+            (Node::Bytes(_), _) => self.bytes(id)?,
+            (Node::List(items), _) => Value::List(taken!(self.items(items, depth))),
+            (Node::Tuple(items), _) => Value::Tuple(taken!(self.items(items, depth))),
+            (Node::Set(items), _) => Value::Set(taken!(self.items(items, depth))),
+            (Node::FrozenSet(items), _) => Value::FrozenSet(taken!(self.items(items, depth))),
+            (Node::Dict(entries), _) => Value::Dict(taken!(self.entries(entries, depth))),
+            (Node::BigInt, _) => return Err(Error::unsupported("an integer of more than 128 bits")),
+            (Node::Persistent(_), _) => return Err(Error::unsupported("a torch storage outside a tensor")),
+            (Node::Name(_), _) => return self.name(id),
+            (Node::Call(call), _) => return self.call(id, call, depth),
+        }))
+    }
+
+    fn bytes(&self, id: Id) -> Result<Value> {
+        let bytes = numpy::bytes(self.graph, id, self.reading.budget)?;
+        self.reading.budget.text.charge(bytes.len())?;
+        Ok(Value::Bytes(bytes.bytes()?.into_owned()))
+    }
+
+    fn frozen<T>(&mut self, read: impl FnOnce(&mut Self) -> T) -> T {
+        let was_frozen = std::mem::replace(&mut self.is_frozen, true);
+        let result = read(self);
+        self.is_frozen = was_frozen;
+        result
+    }
+
+    /// Reads all, so that every refusal is reported.
+    fn items(&mut self, ids: &[Id], depth: usize) -> Result<Option<Vec<Value>>> {
+        let (mut items, mut is_whole) = (Vec::new(), true);
+        for &id in ids {
+            match self.frozen(|this| this.value(id, depth + 1))? {
+                Some(item) => items.push(item),
+                None => is_whole = false,
+            }
+        }
+        items.shrink_to_fit();
+        Ok(is_whole.then_some(items))
+    }
+
+    /// An entry that is refused under a key of its own is left out, and the rest stand.
+    fn entries(&mut self, ids: &[(Id, Id)], depth: usize) -> Result<Option<Vec<(Value, Value)>>> {
+        let (mut entries, mut is_whole, parent) = (Vec::new(), true, self.path.len());
+        for &(key, value) in ids {
+            let key = self.frozen(|this| this.value(key, depth + 1))?;
+            let value = match key.as_ref().and_then(Value::as_str).filter(|name| !self.is_frozen && name.len() < 200) {
+                Some(name) => {
+                    self.path.extend([".", name]);
+                    let value = self.value(value, depth + 1)?;
+                    self.path.truncate(parent);
+                    value
+                }
+                None => self.frozen(|this| this.value(value, depth + 1))?.or_else(|| {
+                    is_whole = false;
+                    None
+                }),
+            };
+            is_whole &= key.is_some();
+            entries.extend(key.zip(value));
+        }
+        entries.shrink_to_fit();
+        Ok(is_whole.then_some(entries))
+    }
+
+    fn call(&mut self, id: Id, call: &Call, depth: usize) -> Result<Option<Value>> {
+        let graph = self.graph;
+        if let Some(member) = enum_member(graph, id) {
+            return Ok(Some(Value::Str(member)));
+        }
+        let (class, args) = match (graph.known(call.callee), call.args.as_slice()) {
+            (Some(Known::Reconstructor), &[class, base, state]) if graph.known(base) == Some(Known::PlainType) => {
+                (class, graph.sequence(state).unwrap_or_default())
+            }
+            (_, args) => (call.callee, args),
+        };
+        let Some(known) = graph.known(class).filter(|known| !matches!(known, Known::Code(_))) else { return self.callable(id) };
+        let only_entries = call.keywords.is_none() && call.items.is_empty();
+        Ok(Some(match (known, args) {
+            // A `state_dict` has its `_metadata` as state, which only says how old each layer's code was.
+            (Known::OrderedDict, []) if only_entries => Value::Dict(taken!(self.entries(&call.entries, depth))),
+            (Known::DefaultDict, factory @ ([] | [_])) if only_entries && call.state.is_none() => {
+                factory.iter().try_for_each(|&factory| self.leave_behind(factory))?;
+                self.reading.report(Finding::new(
+                    Rule::UnsupportedValue,
+                    Outcome::Loss,
+                    &self.path,
+                    "is a defaultdict, and becomes a plain dict",
+                ));
+                Value::Dict(taken!(self.entries(&call.entries, depth)))
+            }
+            (Known::Deque, [] | [_] | [_, _]) if call.entries.is_empty() && call.state.is_none() => {
+                let given = args.first().map_or(Some(&[][..]), |&items| graph.sequence(items));
+                let most =
+                    args.get(1).filter(|&&most| !graph.is_none(most)).map(|&most| graph.size(most).ok_or_else(|| self.malformed(class)));
+                Value::Deque(
+                    taken!(self.items(&[given.ok_or_else(|| self.malformed(class))?, &call.items].concat(), depth)),
+                    most.transpose()?,
+                )
+            }
+            (Known::Space(kind), _) if call.has_only_state() => {
+                taken!(self.frozen(|this| this.space(kind, args, call.state, depth))).into()
+            }
+            (Known::Record(kind), []) if call.has_only_state() => taken!(self.record(kind, class, call.state, depth)),
+            (Known::RandomState, _) => return Err(Error::unsupported("a numpy random generator")),
+            _ if !call.is_bare() => return Err(self.malformed(class)),
+            (Known::Bytes | Known::Encode, _) => self.bytes(id)?,
+            (Known::Set | Known::FrozenSet | Known::TorchSize, &[items]) => {
+                let items = taken!(self.items(graph.sequence(items).ok_or_else(|| self.malformed(class))?, depth));
+                (if known == Known::Set {
+                    Value::Set
+                } else if known == Known::FrozenSet {
+                    Value::FrozenSet
+                } else {
+                    Value::Tuple
+                })(items)
+            }
+            (Known::TrainFreq | Known::RnnStates, [_, _]) => Value::Tuple(taken!(self.items(args, depth))),
+            (Known::Complex, &[real, imaginary]) => match (&graph[real], &graph[imaginary]) {
+                (Node::Float(real), Node::Float(imaginary)) => Value::Complex(*real, *imaginary),
+                _ => return Err(self.malformed(class)),
+            },
+            (Known::Device, _) => "cpu".into(),
+            (Known::Path, parts) => {
+                let parts = taken!(self.items(parts, depth));
+                let parts: Vec<_> = parts.iter().map(Value::as_str).collect::<Option<_>>().ok_or_else(|| self.malformed(class))?;
+                Value::Str(joined_path(&parts))
+            }
+            _ => return Err(self.malformed(class)),
+        }))
+    }
+
+    fn malformed(&self, class: Id) -> Error {
+        let (module, name) = self.graph.name(class).unwrap_or_default();
+        Error::unsupported(format!("an object of {module}.{name} that has no portable form"))
+    }
+
+    fn record(&mut self, kind: RecordKind, class: Id, state: Option<Id>, depth: usize) -> Result<Option<Value>> {
+        let (module, name) = self.graph.name(class).unwrap_or_default();
+        let is_whole_file = depth == 0 && [STATISTICS, BUFFER].contains(&self.path.as_str());
+        let entries =
+            state.map_or(Some(&[][..]), |state| self.graph.dict(state)).filter(|_| kind != RecordKind::VecNormalize || is_whole_file);
+        let entries = entries.ok_or_else(|| self.malformed(class))?;
+        // A field of SB3's own objects cannot be dropped alone.
+        let entries = if is_whole_file || kind == RecordKind::Namespace {
+            self.entries(entries, depth)
+        } else {
+            self.frozen(|this| this.entries(entries, depth))
+        };
+        let fields = Value::Dict(taken!(entries)).into_map().ok_or_else(|| self.malformed(class))?;
+        Ok(Some(Value::Object(ClassName::literal(module, name), Box::new(fields))))
+    }
+
+    fn space(&mut self, kind: SpaceKind, args: &[Id], state: Option<Id>, depth: usize) -> Result<Option<Space>> {
+        let graph = self.graph;
+        let wrong = || Error::unsupported(format!("a {} space that Gymnasium would not build", kind.path().1));
+        let attributes =
+            state.map_or(Some(&[][..]), |state| graph.dict(state)).filter(|_| args.len() <= kind.parameters().len()).ok_or_else(wrong)?;
+        self.reading.budget.values.charge(attributes.len() as u64)?;
+        let attributes = attributes.iter().map(|&(key, value)| (graph.str(key).unwrap_or_default(), value));
+        let mut fields = Map::new();
+        for (name, id) in kind.parameters().iter().copied().zip(args.iter().copied()).chain(attributes) {
+            if kind.parameters().contains(&name) || SPACE_FIELDS.contains(&name) {
+                fields.insert(name, taken!(self.value(id, depth + 1)));
+            } else if !DERIVED.contains(&name) {
+                let message = format!("has an attribute `{}` of its own, which is left out", shortened(name, 50));
+                self.reading.budget.callables.charge(1)?;
+                self.reading.report(Finding::new(Rule::UnsupportedValue, Outcome::Loss, &self.path, message));
+            }
+        }
+        Space::from_fields(kind, &fields, self.reading.budget).map(Some)
+    }
+}
+
+/// A path's first part may end with its separator, as `/` and `C:\` do.
+fn joined_path(parts: &[&str]) -> String {
+    let mut path = String::new();
+    for part in parts {
+        path.extend([if path.is_empty() || path.ends_with(['/', '\\']) { "" } else { "/" }, part]);
+    }
+    if path.is_empty() { ".".to_owned() } else { path }
+}

@@ -1,0 +1,33 @@
+//! SB3's own layout: `data`, `.pth` members and the pickles beside them. Read, upgraded and written.
+
+mod assemble;
+mod audit;
+mod callable;
+mod compare;
+mod decode;
+mod encode;
+mod features;
+mod read;
+mod standalone;
+mod untie;
+mod upgrade;
+mod view;
+mod write;
+
+pub(crate) use assemble::assemble;
+pub(crate) use compare::difference;
+pub(crate) use features::newer_features;
+pub(crate) use read::{is_member, read};
+pub(crate) use standalone::{Standalone, read_standalone, standalone_kind, write_buffer, write_statistics};
+pub(crate) use view::View;
+
+use crate::{Map, Value};
+
+/// What an SB3 archive holds, as plain values.
+#[derive(Default)]
+pub(crate) struct Parts {
+    pub data: Map<Value>,
+    /// Each `.pth` member, under its name without the suffix.
+    pub states: Map<Value>,
+    pub saved_by: Map<String>,
+}

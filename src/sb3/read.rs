@@ -1,0 +1,95 @@
+//! Reads the members of an SB3 archive into plain values.
+
+use base64::Engine;
+
+use super::Parts;
+use super::decode::{Origin, decode};
+use crate::archive::Members;
+use crate::blob::Blob;
+use crate::error::Within;
+use crate::names::Place;
+use crate::reading::Reading;
+use crate::text::{printable, shortened};
+use crate::{Error, ErrorKind, Finding, Map, Release, Result, Rule, Value, json, pickle, torch};
+
+pub(super) const VERSION: &str = "_stable_baselines3_version";
+pub(super) const SYSTEM_INFO: &str = "system_info.txt";
+pub(super) const SERIALIZED: &str = ":serialized:";
+const SB3: &str = "Stable-Baselines3";
+
+/// Whether SB3 would read this member of an archive that has these.
+pub(crate) fn is_member(name: &str, all: &Members) -> bool {
+    all.contains("data") && all.contains("policy.pth") && (matches!(name, "data" | VERSION | SYSTEM_INFO) || name.ends_with(".pth"))
+}
+
+pub(crate) fn read(members: &Members, reading: &mut Reading) -> Result<Parts> {
+    let mut parts = Parts { saved_by: saved_by(members)?, ..Parts::default() };
+    let version = |name: &str| Some(parts.saved_by.get(name)?.split('.').map_while(|part| part.parse().ok()).collect::<Vec<u32>>());
+    let origin = Origin {
+        python_minor: version("Python").and_then(|version| if let [3, minor, ..] = version[..] { Some(minor) } else { None }),
+        is_numpy_1: version("Numpy").and_then(|version| Some(*version.first()? < 2)),
+    };
+    // One broken value must not hide what the others hold.
+    let mut first_error = None;
+    let mut settle = |key: &str, result: Result<Option<Value>>, reading: &mut Reading| match result {
+        Err(error) if matches!(error.kind(), ErrorKind::Limit | ErrorKind::Io) => Err(error.within(shortened(key, 200))),
+        Err(error) if reading.is_edited(key) => {
+            reading.refuse(key, Finding::refused(Rule::Unreadable, key, error.to_string()));
+            Ok(None)
+        }
+        Err(error) => {
+            first_error.get_or_insert_with(|| error.within(shortened(key, 200)));
+            Ok(None)
+        }
+        Ok(value) => Ok(value),
+    };
+    for (key, value) in data(members, reading).within("data")?.into_entries() {
+        let value = match value.get(SERIALIZED) {
+            Some(text) => settle(&key, unpickle(&key, text, origin, reading), reading).within("data")?,
+            None => Some(value),
+        };
+        parts.data.extend(value.map(|value| (key, value)));
+    }
+    for (member, blob) in members.iter() {
+        let Some(name) = member.strip_suffix(".pth") else { continue };
+        let state = torch::read(blob, reading.budget).and_then(|parsed| decode(member, parsed, Place::Torch, origin, reading));
+        parts.states.extend(settle(member, state, reading)?.map(|state| (name, state)));
+    }
+    first_error.map_or(Ok(parts), Err)
+}
+
+fn data(members: &Members, reading: &mut Reading) -> Result<Map<Value>> {
+    let blob = members.get("data").ok_or_else(|| Error::damaged("is missing"))?;
+    if blob.head(3)? == json::BYTE_ORDER_MARK {
+        reading.report(Finding::mended(Rule::Repacked, "data", "starts with a byte order mark").failing_before(Release::NONE));
+    }
+    let data = json::parse(&json::text(blob, reading.budget)?, 1, reading.budget)?.into_map();
+    let data = data.ok_or_else(|| Error::foreign("is not a JSON object, so this is not a Stable-Baselines3 checkpoint"))?;
+    crate::limits::ENTRIES.check(data.len()).map(|()| data)
+}
+
+/// The readable fields beside the pickle are never looked at: SB3 does not load them either.
+fn unpickle(key: &str, text: &Value, origin: Origin, reading: &mut Reading) -> Result<Option<Value>> {
+    let bytes = text.as_str().and_then(|text| base64::engine::general_purpose::STANDARD.decode(text).ok());
+    let blob = Blob::from(bytes.ok_or_else(|| Error::damaged("the pickle is not strict base64"))?);
+    let parsed = pickle::parse(&blob, reading.budget).map(|graph| (graph, torch::Storages::default()));
+    decode(key, parsed, Place::Data, origin, reading)
+}
+
+/// The lines of `system_info.txt`, in either of its layouts.
+fn saved_by(members: &Members) -> Result<Map<String>> {
+    const LONGEST: u64 = 8192;
+    let text = |name| {
+        Ok::<_, Error>(
+            String::from_utf8_lossy(&members.get(name).map(|blob| blob.head(LONGEST)).transpose()?.unwrap_or_default()).into_owned(),
+        )
+    };
+    let clean = |text: &str| printable(&shortened(text.trim_start_matches(['\u{feff}', '-']).trim(), 200));
+    let mut saved_by: Map<_> =
+        text(SYSTEM_INFO)?.lines().filter_map(|line| line.split_once(':')).map(|(key, value)| (clean(key), clean(value))).collect();
+    let version = clean(&text(VERSION)?);
+    if !saved_by.contains(SB3) && !version.is_empty() {
+        saved_by.insert(SB3, version);
+    }
+    Ok(saved_by)
+}

@@ -1,0 +1,7 @@
+//! torch's `.pth` files, without torch.
+
+mod read;
+mod write;
+
+pub(crate) use read::{Storages, embedded_storage, read, tensor};
+pub(crate) use write::{tensor_bytes, write};
