@@ -133,6 +133,8 @@ pub(crate) enum Code {
     Property,
     Partial,
     Slice,
+    /// `logging.getLogger`, which is how a logger is pickled.
+    Logger,
     FloatSchedule,
     ConstantSchedule,
     LinearSchedule,
@@ -227,6 +229,7 @@ fn standard(module: &str, name: &str) -> Option<Known> {
         ("builtins", "classmethod") => Known::Code(Code::ClassMethod),
         ("builtins", "property") => Known::Code(Code::Property),
         ("builtins", "slice") => Known::Code(Code::Slice),
+        ("logging", "getLogger") => Known::Code(Code::Logger),
         ("functools", "partial") => Known::Code(Code::Partial),
         ("rl_zoo3.utils", "SimpleLinearSchedule") => Known::Code(Code::ZooSchedule),
         ("builtins", "type" | "frozendict" | "Ellipsis" | "NotImplemented")
@@ -237,6 +240,8 @@ fn standard(module: &str, name: &str) -> Option<Known> {
         | ("collections" | "_collections", "_tuplegetter")
         | ("types", "GenericAlias" | "UnionType")
         | ("enum", "Enum" | "IntEnum" | "StrEnum" | "EnumMeta" | "EnumType")
+        | ("enum", "Enum.__new__" | "Enum._generate_next_value_" | "StrEnum._generate_next_value_" | "Enum.__reduce_ex__")
+        | ("enum", "Enum.__repr__" | "Enum.__str__" | "Enum.__format__" | "StrEnum.__new__")
         | ("dataclasses", "Field" | "MISSING" | "_MISSING_TYPE" | "_FIELD_BASE" | "_DataclassParams" | "_AutoDocstring")
         | ("dataclasses", "_HAS_DEFAULT_FACTORY_CLASS" | "_replace" | "FrozenInstanceError")
         | ("typing", "Any" | "Callable" | "Union" | "Optional" | "Literal" | "List" | "Tuple" | "Dict" | "Sequence") => {
@@ -288,31 +293,8 @@ fn numpy(module: &str, name: &str) -> Option<Known> {
 }
 
 const ACTIVATIONS: &[&str] = &[
-    "CELU",
-    "ELU",
-    "GELU",
-    "Hardshrink",
-    "Hardsigmoid",
-    "Hardswish",
-    "Hardtanh",
-    "LeakyReLU",
-    "LogSigmoid",
-    "LogSoftmax",
-    "Mish",
-    "PReLU",
-    "RReLU",
-    "ReLU",
-    "ReLU6",
-    "SELU",
-    "SiLU",
-    "Sigmoid",
-    "Softmax",
-    "Softmin",
-    "Softplus",
-    "Softshrink",
-    "Softsign",
-    "Tanh",
-    "Tanhshrink",
+    "CELU", "ELU", "GELU", "Hardshrink", "Hardsigmoid", "Hardswish", "Hardtanh", "LeakyReLU", "LogSigmoid", "LogSoftmax", "Mish", "PReLU",
+    "RReLU", "ReLU", "ReLU6", "SELU", "SiLU", "Sigmoid", "Softmax", "Softmin", "Softplus", "Softshrink", "Softsign", "Tanh", "Tanhshrink",
 ];
 
 const OPTIMIZERS: &[&str] = &["ASGD", "Adadelta", "Adagrad", "Adam", "AdamW", "Adamax", "NAdam", "RAdam", "RMSprop", "Rprop", "SGD"];
@@ -447,42 +429,9 @@ fn contrib(module: &str, name: &str) -> Option<Known> {
 /// Safety never rests on this list: it only sharpens a finding, and keeps `--allow` from being offered.
 pub(crate) fn is_dangerous(module: &str, name: &str) -> bool {
     const PACKAGES: &[&str] = &[
-        "os",
-        "posix",
-        "nt",
-        "subprocess",
-        "sys",
-        "socket",
-        "shutil",
-        "runpy",
-        "importlib",
-        "ctypes",
-        "pty",
-        "pickle",
-        "_pickle",
-        "marshal",
-        "code",
-        "webbrowser",
-        "urllib",
-        "http",
-        "requests",
-        "pip",
-        "pdb",
-        "bdb",
-        "timeit",
-        "multiprocessing",
-        "asyncio",
-        "io",
-        "_io",
-        "pkgutil",
-        "pydoc",
-        "cloudpickle",
-        "dill",
-        "operator",
-        "_operator",
-        "functools",
-        "types",
-        "_posixsubprocess",
+        "os", "posix", "nt", "subprocess", "sys", "socket", "shutil", "runpy", "importlib", "ctypes", "pty", "pickle", "_pickle",
+        "marshal", "code", "webbrowser", "urllib", "http", "requests", "pip", "pdb", "bdb", "timeit", "multiprocessing", "asyncio", "io",
+        "_io", "pkgutil", "pydoc", "cloudpickle", "dill", "operator", "_operator", "functools", "types", "_posixsubprocess",
     ];
     const BUILTINS: &[&str] = &["eval", "exec", "compile", "open", "__import__", "breakpoint", "input", "getattr", "setattr", "globals"];
     let package = module.split('.').next().unwrap_or(module);

@@ -9,16 +9,8 @@ use crate::error::Within;
 use crate::{Error, Finding, Outcome, Release, Result, Rule};
 
 const VIEW: [&str; 10] = [
-    "data",
-    "policy.pth",
-    "pytorch_variables.pth",
-    "tensors.pth",
-    "policy.optimizer.pth",
-    "actor.optimizer.pth",
-    "critic.optimizer.pth",
-    "ent_coef_optimizer.pth",
-    "_stable_baselines3_version",
-    "system_info.txt",
+    "data", "policy.pth", "pytorch_variables.pth", "tensors.pth", "policy.optimizer.pth", "actor.optimizer.pth", "critic.optimizer.pth",
+    "ent_coef_optimizer.pth", "_stable_baselines3_version", "system_info.txt",
 ];
 const PORTABLE: [&str; 3] = ["manifest.json", "policy.safetensors", "state.safetensors"];
 

@@ -7,7 +7,7 @@ use super::library;
 use super::machine::Machine;
 use super::stop::{Flow, Stop, refuse};
 use super::value::{Arguments, Object, Value};
-use crate::schedule::{Number, Op, Table};
+use crate::schedule::{Function, Number, Op, Table};
 
 impl Machine<'_, '_> {
     /// The elements that `np.array(iterable)` would have: all floats if any is one.
@@ -38,7 +38,7 @@ impl Machine<'_, '_> {
             "np.clip" => &["a", "min", "max"],
             "np.round" | "np.round_" | "np.around" => &["a", "decimals"],
             "np.array" | "np.asarray" => &["object", "dtype"],
-            "np.linspace" | "np.logspace" => &["start", "stop", "num"],
+            "np.linspace" | "np.logspace" | "np.geomspace" => &["start", "stop", "num"],
             "np.searchsorted" => &["a", "v", "side"],
             "np.digitize" => &["x", "bins", "right"],
             "np.select" => &["condlist", "choicelist", "default"],
@@ -153,11 +153,48 @@ impl Machine<'_, '_> {
                 let line = self.linspace(start, stop, count.try_into().map_err(|_| Stop::Raises)?)?;
                 if name == "np.logspace" { self.broadcast(Op::NpPow, &[Value::float(10.0), line], true)? } else { line }
             }
+            ("np.geomspace", &[Value::Number(start), Value::Number(stop), count]) if start.real() > 0.0 && stop.real() > 0.0 => {
+                let ends = [start, stop].map(|end| Value::Number(Number::Np64(end.real())));
+                let log = Op::Numpy(Function::Log10);
+                let logs = [self.compute(log, &ends[..1])?, self.compute(log, &ends[1..])?, count];
+                let mut points = self.call_numpy("np.logspace", logs.into()).and_then(|points| self.collect(points))?;
+                // numpy puts the ends back exactly.
+                points.last_mut().into_iter().for_each(|last| *last = ends[1]);
+                points.first_mut().into_iter().for_each(|first| *first = ends[0]);
+                self.make(Object::Array(points))?
+            }
+            ("np.heaviside", &[x, at_zero]) if x.is_number() && !self.sample(x)?.is_single() => {
+                let zero = Value::int(0);
+                let step = if self.test(Op::Eq, x, zero)? { at_zero } else { self.compute(Op::Numpy(Function::Sign), &[x])? };
+                let step = if step == at_zero { step } else { self.compute(Op::NpMax, &[step, zero])? };
+                self.compute(Op::ToNp64, &[step])?
+            }
+            ("np.piecewise", &[x, tests, pieces]) if matches!(self.sample(x)?, Number::Float(_) | Number::Np64(_)) => {
+                self.piecewise(x, tests, pieces)?
+            }
             ("np.arange", _) if args.iter().all(|arg| matches!(arg, Value::Number(Number::Int(_)))) => self
                 .call_native("range", Arguments { positional: args.to_vec(), keywords: Vec::new() })
                 .and_then(|range| self.numpy_value(range))?,
             _ => return Ok(None),
         }))
+    }
+
+    /// The last test that holds wins, and a piece without a test is the default.
+    fn piecewise(&mut self, x: Value, tests: Value, pieces: Value) -> Flow<Value> {
+        let (tests, pieces) = (self.collect(tests)?, self.collect(pieces)?);
+        if !(tests.len()..=tests.len() + 1).contains(&pieces.len()) {
+            return Err(Stop::Raises);
+        }
+        let mut chosen = Vec::new();
+        for (&test, &piece) in tests.iter().zip(&pieces) {
+            chosen.extend(self.truth(test)?.then_some(piece));
+        }
+        chosen.extend(pieces.get(tests.len()).filter(|_| chosen.is_empty()));
+        chosen.into_iter().try_fold(Value::Number(Number::Np64(0.0)), |_, piece| {
+            let x = self.compute(Op::ToNp64, &[x])?;
+            let value = if piece.is_number() { piece } else { self.call(piece, [x].into())? };
+            self.compute(Op::ToNp64, &[value])
+        })
     }
 
     /// `chosen` with the type that numpy gives it beside the values that were not chosen.

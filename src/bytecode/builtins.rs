@@ -52,7 +52,7 @@ impl Machine<'_, '_> {
 
     pub fn call_native(&mut self, name: &'static str, mut arguments: Arguments) -> Flow<Value> {
         match name {
-            "print" | "warn" => return self.format(&arguments.positional).map(|_| Value::None),
+            "print" | "warn" | "debug" | "info" | "warning" | "error" => return self.format(&arguments.positional).map(|_| Value::None),
             "exception" | "repr" | "format" => return self.format(&arguments.positional),
             "min" | "max" => return self.extreme(name, arguments),
             "sorted" => return self.sorted(arguments).and_then(|items| self.list(items)),
@@ -206,7 +206,7 @@ impl Machine<'_, '_> {
                 self.sum(
                     start.first().copied().unwrap_or(if is_exact { Value::float(0.0) } else { Value::int(0) }),
                     &items,
-                    is_exact || self.minors.0 >= 12,
+                    is_exact,
                 )?
             }
             ("math.prod", &[items, ref start @ ..]) => {
@@ -227,18 +227,30 @@ impl Machine<'_, '_> {
         items.iter().try_fold(start, |so_far, &item| self.binary(op, so_far, item))
     }
 
-    /// Python 3.12 and later carry the rounding error of a sum of floats along, which can move a threshold.
-    fn sum(&mut self, start: Value, items: &[Value], is_compensated: bool) -> Flow<Value> {
+    /// `fsum`, and `sum` from Python 3.12 on, carry the rounding error of floats along, which can move a threshold.
+    fn sum(&mut self, start: Value, items: &[Value], is_fsum: bool) -> Flow<Value> {
         let total = self.fold(Op::Add, start, items)?;
-        let Value::Number(Number::Float(plain)) = total else { return Ok(total) };
-        let (mut running, mut lost) = (self.sample(start)?.real(), 0.0);
-        for &item in items {
-            let item = self.sample(item)?.real();
-            let (big, small) = if running.abs() >= item.abs() { (running, item) } else { (item, running) };
-            running += item;
-            lost += (big - running) + small;
+        let terms = items.len() + usize::from(start != Value::int(0));
+        let is_plain = |number: Number| number.is_numpy() || number.integer().is_some();
+        if terms < 3 || !total.is_number() || self.minors.1 < 12 && !is_fsum || self.sample(total).is_ok_and(is_plain) {
+            return Ok(total);
         }
-        Ok(if is_compensated && lost.is_finite() { Value::float(plain + lost) } else { total })
+        let (mut running, mut lost) = (start, Value::int(0));
+        for &item in items {
+            // Knuth's two-sum, which finds the error of an addition without a branch.
+            let next = self.compute(Op::Add, &[running, item])?;
+            let kept = self.compute(Op::Sub, &[next, running])?;
+            let rest = self.compute(Op::Sub, &[next, kept])?;
+            let errors = [self.compute(Op::Sub, &[running, rest])?, self.compute(Op::Sub, &[item, kept])?];
+            lost = self.compute(Op::Add, &errors).and_then(|error| self.compute(Op::Add, &[lost, error]))?;
+            running = next;
+        }
+        if matches!(lost, Value::Number(lost) if !lost.real().is_finite()) {
+            return Ok(total);
+        }
+        let exact = self.compute(Op::Add, &[total, lost])?;
+        let is_compensated = exact == total || is_fsum || self.minors.0 >= 12 || self.choices.choose(super::SUM_VERSION, 2) == 1;
+        Ok(if is_compensated { exact } else { total })
     }
 
     fn on_objects(&mut self, name: &str, args: &[Value]) -> Flow<Option<Value>> {
@@ -272,6 +284,27 @@ impl Machine<'_, '_> {
                 None | Some(Object::Str(_) | Object::Items(..)) => false,
                 _ => return self.cannot("matches", subject),
             }),
+            ("match mapping", &[subject]) => Value::bool(match self.object(subject).as_deref() {
+                Some(Object::Items(kind, _)) => *kind == Dict,
+                None | Some(Object::Str(_)) => false,
+                _ => return self.cannot("matches", subject),
+            }),
+            ("match keys", &[subject, keys]) => {
+                let mut values = Vec::new();
+                for key in self.collect(keys)? {
+                    if !self.contains(subject, key)? {
+                        return Ok(Some(Value::None));
+                    }
+                    values.push(self.item(subject, key)?);
+                }
+                self.tuple(values)?
+            }
+            // A copy would hide a change to it, so it is taken from the file's own dict, which cannot change.
+            ("vars", &[Value::Saved(id)]) if matches!(self.object(args[0]).as_deref(), Some(Object::Instance(_, _, None))) => {
+                let state = self.saved.graph.call(id).and_then(|call| call.state).filter(|&state| self.saved.graph.dict(state).is_some());
+                state.map_or_else(|| wrong_arguments(name), |state| Ok(Value::Saved(state)))?
+            }
+            ("getLogger", _) => self.make(Object::Module("logging".into()))?,
             ("match class", &[subject, class @ Value::Native(_), names, count]) if self.len(names)? == 0 => {
                 match self.is_instance(subject, class)? {
                     true => self.integer(count).and_then(|count| self.tuple(vec![subject; count.clamp(0, 1) as usize]))?,

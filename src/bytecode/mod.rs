@@ -40,8 +40,9 @@ use crate::schedule::{Builder, DOMAIN, Op};
 /// Room for the deepest recursion that the limits allow, whatever thread the caller is on.
 const STACK_SIZE: usize = if cfg!(debug_assertions) { 64 << 20 } else { 16 << 20 };
 const MOST_READINGS: usize = 64;
-/// A choice that belongs to no code object. The first node of a graph is `None`.
+/// Choices that belong to no code object. The first two nodes of a graph are `None` and `False`.
 const NUMPY_VERSION: Id = Id(0);
+const SUM_VERSION: Id = Id(1);
 
 /// Whether a schedule may call this name.
 pub(crate) fn is_pure(module: &str, name: &str) -> bool {

@@ -196,6 +196,7 @@ impl<'a> Saved<'a> {
                 self.member(owner, |key, _| graph.str(key) == graph.str(name))?
             }
             (Code::GetAttr, &[owner, name]) => Object::Method(self.value(owner), graph.str(name)?.into()),
+            (Code::Logger, _) => Object::Module("logging".into()),
             (Code::Import, &[name]) => Object::Module(graph.str(name)?.into()),
             (Code::EmbeddedModule, &[_, variables]) => {
                 Object::Class(Class { name: "module".into(), bases: Vec::new(), fields: self.fields(variables)? })

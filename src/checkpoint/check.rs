@@ -11,21 +11,9 @@ use crate::{Error, ErrorKind, Finding, Result, Rule};
 
 /// `data` keys that have a field of their own, or that SB3 rebuilds. An attribute must not shadow one.
 const RESERVED: [&str; 15] = [
-    "policy_class",
-    "policy_kwargs",
-    "observation_space",
-    "action_space",
-    "num_timesteps",
-    "_total_timesteps",
-    "_current_progress_remaining",
-    "_n_updates",
-    "_last_lstm_states",
-    "learning_rate",
-    "lr_schedule",
-    "clip_range",
-    "clip_range_vf",
-    "exploration_schedule",
-    "delta_std_schedule",
+    "policy_class", "policy_kwargs", "observation_space", "action_space", "num_timesteps", "_total_timesteps",
+    "_current_progress_remaining", "_n_updates", "_last_lstm_states", "learning_rate", "lr_schedule", "clip_range", "clip_range_vf",
+    "exploration_schedule", "delta_std_schedule",
 ];
 
 impl Checkpoint {

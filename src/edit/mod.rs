@@ -12,22 +12,9 @@ use crate::{Checkpoint, Error, Finding, Map, Result, Value};
 
 /// Settings that SB3 reads and that older files lack, so `--set` may add them.
 const ADDABLE: [&str; 16] = [
-    "policy_class",
-    "policy_kwargs",
-    "observation_space",
-    "action_space",
-    "learning_rate",
-    "normalize_advantage",
-    "target_kl",
-    "tensorboard_log",
-    "seed",
-    "n_steps",
-    "_stats_window_size",
-    "rollout_buffer_class",
-    "rollout_buffer_kwargs",
-    "replay_buffer_class",
-    "replay_buffer_kwargs",
-    "action_noise",
+    "policy_class", "policy_kwargs", "observation_space", "action_space", "learning_rate", "normalize_advantage", "target_kl",
+    "tensorboard_log", "seed", "n_steps", "_stats_window_size", "rollout_buffer_class", "rollout_buffer_kwargs", "replay_buffer_class",
+    "replay_buffer_kwargs", "action_noise",
 ];
 const STATISTICS: &str = "statistics";
 

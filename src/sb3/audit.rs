@@ -58,6 +58,8 @@ pub(super) struct Audit<'a> {
     setters: HashMap<Id, Id>,
     is_claimed: Vec<bool>,
     pub devices: BTreeSet<String>,
+    /// What the pickle's own names show, if it has any of numpy's.
+    pub is_numpy_1: Option<bool>,
 }
 
 fn dotted(module: &str, name: &str) -> String {
@@ -71,7 +73,11 @@ impl<'a> Audit<'a> {
             states.entry(target).or_insert(state);
             setters.entry(target).or_insert(id);
         }
-        Self { graph, budget, place, states, setters, is_claimed: vec![false; graph.len()], devices: BTreeSet::new() }
+        let is_numpy_1 = graph.iter().find_map(|(id, _)| match graph.name(id)?.0.split('.').collect::<Vec<_>>()[..] {
+            ["numpy", package @ ("core" | "_core"), ..] => Some(package == "core"),
+            _ => None,
+        });
+        Self { graph, budget, place, is_numpy_1, states, setters, is_claimed: vec![false; graph.len()], devices: BTreeSet::new() }
     }
 
     /// Takes a name out of the audit: the caller has judged it.
@@ -137,7 +143,7 @@ impl<'a> Audit<'a> {
             // Enums of Python 3.11 are `getattr(class, name)`; the call is judged instead.
             (_, Some(Known::Code(Code::GetAttr))) if place == Place::Data => {}
             (Node::Name(name), Some(known)) if known.place() > place || needs_bytecode(known) => {
-                drop(contents.machinery.insert(dotted(&name.0, &name.1)))
+                contents.machinery.insert(dotted(&name.0, &name.1));
             }
             (Node::Call(call), _) if !self.is_sound(id, call, place, contents)? => drop(contents.odd.insert(self.describe(call.callee))),
             _ => {}

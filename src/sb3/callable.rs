@@ -75,11 +75,8 @@ impl Decoder<'_, '_> {
         if let Some(minor) = self.origin.python_minor.filter(|&minor| minor > newest.into() && !contents.code.is_empty()) {
             return Err(format!("system_info.txt names Python 3.{minor}, and this release reads bytecode up to 3.{newest}"));
         }
-        bytecode::recover(
-            &Source { graph: self.graph, states: &self.audit.states, is_numpy_1: self.origin.is_numpy_1 },
-            id,
-            self.reading.budget,
-        )
+        let is_numpy_1 = self.audit.is_numpy_1.or(self.origin.is_numpy_1);
+        bytecode::recover(&Source { graph: self.graph, states: &self.audit.states, is_numpy_1 }, id, self.reading.budget)
     }
 
     fn embedded_class(&self, id: Id) -> Option<ClassName> {

@@ -25,7 +25,7 @@ pub(crate) fn is_member(name: &str, all: &Members) -> bool {
 pub(crate) fn read(members: &Members, reading: &mut Reading) -> Result<Parts> {
     let mut parts = Parts { saved_by: saved_by(members)?, ..Parts::default() };
     let version = |name: &str| Some(parts.saved_by.get(name)?.split('.').map_while(|part| part.parse().ok()).collect::<Vec<u32>>());
-    let origin = Origin {
+    let mut origin = Origin {
         python_minor: version("Python").and_then(|version| if let [3, minor, ..] = version[..] { Some(minor) } else { None }),
         is_numpy_1: version("Numpy").and_then(|version| Some(*version.first()? < 2)),
     };
@@ -43,7 +43,9 @@ pub(crate) fn read(members: &Members, reading: &mut Reading) -> Result<Parts> {
         }
         Ok(value) => Ok(value),
     };
-    for (key, value) in data(members, reading).within("data")?.into_entries() {
+    let data = data(members, reading).within("data")?;
+    origin.is_numpy_1 = origin.is_numpy_1.or_else(|| ["observation_space", "action_space"].iter().find_map(|key| is_numpy_1(data.get(key)?)));
+    for (key, value) in data.into_entries() {
         let value = match value.get(SERIALIZED) {
             Some(text) => settle(&key, unpickle(&key, text, origin, reading), reading).within("data")?,
             None => Some(value),
@@ -66,6 +68,13 @@ fn data(members: &Members, reading: &mut Reading) -> Result<Map<Value>> {
     let data = json::parse(&json::text(blob, reading.budget)?, 1, reading.budget)?.into_map();
     let data = data.ok_or_else(|| Error::foreign("is not a JSON object, so this is not a Stable-Baselines3 checkpoint"))?;
     crate::limits::ENTRIES.check(data.len()).map(|()| data)
+}
+
+/// Without `system_info.txt`, the names in a space show which numpy ran the schedules.
+fn is_numpy_1(entry: &Value) -> Option<bool> {
+    let bytes = base64::engine::general_purpose::STANDARD.decode(entry.get(SERIALIZED)?.as_str()?).ok()?;
+    let has = |name: &[u8]| bytes.windows(name.len()).any(|window| window == name);
+    Some(has(b"numpy.core")).filter(|&is_old| is_old != has(b"numpy._core"))
 }
 
 /// The readable fields beside the pickle are never looked at: SB3 does not load them either.
