@@ -203,11 +203,7 @@ impl Machine<'_, '_> {
             }
             ("sum" | "math.fsum", &[items, ref start @ ..]) => {
                 let (items, is_exact) = (self.collect(items)?, name == "math.fsum");
-                self.sum(
-                    start.first().copied().unwrap_or(if is_exact { Value::float(0.0) } else { Value::int(0) }),
-                    &items,
-                    is_exact,
-                )?
+                self.sum(start.first().copied().unwrap_or(if is_exact { Value::float(0.0) } else { Value::int(0) }), &items, is_exact)?
             }
             ("math.prod", &[items, ref start @ ..]) => {
                 let items = self.collect(items)?;

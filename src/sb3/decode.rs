@@ -13,8 +13,10 @@ use crate::{ClassName, Error, ErrorKind, Finding, Map, Outcome, Result, Rule, Sp
 /// The values of SB3's `GoalSelectionStrategy`.
 pub(super) const GOAL_STRATEGIES: [&str; 3] = ["future", "final", "episode"];
 /// A space's attributes that follow from its others, and its random generator.
-const DERIVED: [&str; 9] =
-    ["np_random", "_np_random", "bounded_below", "bounded_above", "low_repr", "high_repr", "_char_set", "_char_index", "_char_str"];
+const DERIVED: [&str; 10] = [
+    "np_random", "_np_random", "bounded_below", "bounded_above", "low_repr", "high_repr", "_char_set", "_char_index", "_char_str",
+    "sort_keys",
+];
 const SPACE_FIELDS: [&str; 5] = ["shape", "_shape", "dtype", "min_length", "_char_list"];
 
 /// What the archive says of the software that wrote its pickles.

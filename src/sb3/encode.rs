@@ -49,6 +49,12 @@ pub(super) fn pickle(out: &mut dyn std::io::Write, value: &Value, release: Relea
     Writer::pickle(out, 4, |writer| Encoder { release }.value(writer, value))
 }
 
+/// RecurrentPPO reads its two pairs of states by name.
+pub(super) fn lstm_states(out: &mut dyn std::io::Write, pairs: &[Value], release: Release) -> Result<()> {
+    let states = |writer: &mut Writer| Encoder { release }.all(writer, pairs);
+    Writer::pickle(out, 4, |writer| writer.call("sb3_contrib.common.recurrent.type_aliases", "RNNStates", states))
+}
+
 struct Encoder {
     release: Release,
 }

@@ -44,7 +44,8 @@ pub(crate) fn read(members: &Members, reading: &mut Reading) -> Result<Parts> {
         Ok(value) => Ok(value),
     };
     let data = data(members, reading).within("data")?;
-    origin.is_numpy_1 = origin.is_numpy_1.or_else(|| ["observation_space", "action_space"].iter().find_map(|key| is_numpy_1(data.get(key)?)));
+    origin.is_numpy_1 =
+        origin.is_numpy_1.or_else(|| ["observation_space", "action_space"].iter().find_map(|key| is_numpy_1(data.get(key)?)));
     for (key, value) in data.into_entries() {
         let value = match value.get(SERIALIZED) {
             Some(text) => settle(&key, unpickle(&key, text, origin, reading), reading).within("data")?,

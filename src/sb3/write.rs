@@ -15,7 +15,7 @@ use crate::{Error, Result, Value, torch};
 
 impl View {
     pub fn write(&self, zip: &mut Packer<impl Write + Seek>) -> Result<()> {
-        let entry = |(key, value): (&str, &Value)| Ok((key.to_owned(), self.entry(value).within(key)?));
+        let entry = |(key, value): (&str, &Value)| Ok((key.to_owned(), self.entry(key, value).within(key)?));
         let data: serde_json::Map<_, _> = self.parts.data.iter().map(entry).collect::<Result<_>>()?;
         zip.add_bytes("data", &serde_json::to_vec_pretty(&data).map_err(Error::invalid)?)?;
         let no_twins = HashMap::new();
@@ -29,12 +29,15 @@ impl View {
         zip.add_bytes(SYSTEM_INFO, lines.concat().as_bytes())
     }
 
-    fn entry(&self, value: &Value) -> Result<Json> {
+    fn entry(&self, key: &str, value: &Value) -> Result<Json> {
         if let Some(plain) = as_json(value).filter(|_| value.get(SERIALIZED).is_none()) {
             return Ok(plain);
         }
         let mut pickled = Vec::new();
-        encode::pickle(&mut pickled, value, self.release)?;
+        match (key, value) {
+            ("_last_lstm_states", Value::Tuple(pairs)) => encode::lstm_states(&mut pickled, pairs, self.release)?,
+            _ => encode::pickle(&mut pickled, value, self.release)?,
+        }
         Ok(json!({ SERIALIZED: base64::engine::general_purpose::STANDARD.encode(pickled) }))
     }
 }

@@ -24,6 +24,7 @@ pub struct Run {
     pub files: Vec<Checked>,
     pub left_alone: usize,
     pub ignored: usize,
+    is_scan: bool,
     oldest: Option<Release>,
 }
 
@@ -35,7 +36,7 @@ enum Verdict {
     NotAFile,
 }
 
-pub fn run(paths: &[PathBuf], settings: &Settings) -> Run {
+pub fn run(paths: &[PathBuf], is_scan: bool, settings: &Settings) -> Run {
     // A file that the user names is checked whatever it holds.
     let mut is_named = IndexMap::new();
     for path in paths {
@@ -45,14 +46,14 @@ pub fn run(paths: &[PathBuf], settings: &Settings) -> Run {
                 *is_named.entry(path).or_default() |= is_unlisted;
             }
         } else {
-            is_named.insert(path.clone(), true);
+            is_named.insert(path.clone(), !is_scan || !path.exists());
         }
     }
     let (paths, progress): (Vec<_>, _) = (is_named.iter().collect(), ProgressBar::new(is_named.len() as u64));
     let verdicts: Vec<_> =
         paths.par_iter().with_max_len(1).map(|(path, is_named)| verdict(path, **is_named, settings)).inspect(|_| progress.inc(1)).collect();
     progress.finish_and_clear();
-    let mut run = Run { files: Vec::new(), left_alone: 0, ignored: 0, oldest: settings.oldest };
+    let mut run = Run { files: Vec::new(), left_alone: 0, ignored: 0, is_scan, oldest: settings.oldest };
     for verdict in verdicts {
         match verdict {
             Verdict::Checked(checked, ignored) => {
@@ -117,8 +118,13 @@ impl Run {
         (errors, self.findings().count() - errors)
     }
 
+    /// A hook is handed whichever files changed, so there it is normal that none is ours.
+    pub fn lacks_files(&self) -> bool {
+        self.files.is_empty() && !(self.is_scan && self.left_alone > 0)
+    }
+
     pub fn is_complete(&self) -> bool {
-        !self.files.is_empty() && self.findings().all(|(_, finding)| finding.rule != Rule::Unreadable)
+        !self.lacks_files() && self.findings().all(|(_, finding)| finding.rule != Rule::Unreadable)
     }
 
     pub fn exit_code(&self, denies_warnings: bool) -> u8 {

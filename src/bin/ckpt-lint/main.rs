@@ -47,6 +47,9 @@ struct Arguments {
     /// Fail on warnings too
     #[arg(long)]
     deny_warnings: bool,
+    /// Treat the files as if found in a folder: leave alone what is none of SB3's, even if that is all of them
+    #[arg(long)]
+    scan: bool,
     /// Say what a rule finds, why it matters and what to do; `all` prints every rule
     #[arg(long, value_name = "RULE")]
     explain: Option<String>,
@@ -79,14 +82,14 @@ fn run(arguments: &Arguments) -> anyhow::Result<u8> {
         return Ok(program::DONE);
     }
     let settings = Settings::new(arguments)?;
-    let run = check::run(&arguments.paths, &settings);
+    let run = check::run(&arguments.paths, arguments.scan, &settings);
     program::say(&match arguments.format {
         Output::Text => render::text(&run),
         Output::Json => program::json_text(&render::json(&run)),
         Output::Sarif => program::json_text(&sarif::log(&run)),
         Output::Github => render::github(&run),
     })?;
-    if run.files.is_empty() {
+    if run.lacks_files() {
         bail!("found no checkpoint, statistics or replay buffer to check");
     }
     Ok(run.exit_code(settings.denies_warnings))

@@ -1,0 +1,9 @@
+- id: ckpt-lint
+  name: ckpt-lint
+  description: Check Stable-Baselines3 checkpoints for code, and for what fails on other machines
+  language: python
+  # `--scan` leaves alone a zip or a pickle that is none of SB3's.
+  entry: ckpt-lint --scan
+  files: (?i)\.(zip|pkl)$
+  # It runs in parallel itself.
+  require_serial: true

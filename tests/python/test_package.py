@@ -1,0 +1,75 @@
+"""The Python module."""
+
+import ckpt_migrate
+import gymnasium
+import numpy as np
+import pytest
+import sb3_contrib
+import stable_baselines3 as sb3
+from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.vec_env import VecNormalize
+from support import LEGACY, Archive, Toy, truth_of
+from test_view import Extractor, assert_trains, assert_true
+
+
+@pytest.mark.parametrize(("name", "kind"), [("ppo-cartpole", sb3.PPO), ("ddpg-noise", sb3.DDPG), ("qrdqn", sb3_contrib.QRDQN)])
+def test_load_returns_the_right_class(name, kind):
+    model = ckpt_migrate.load(LEGACY / f"{name}.zip", device="cpu")
+    assert type(model) is kind
+    assert_true(model, truth_of(name))
+
+
+@pytest.mark.parametrize("env", ["CartPole-v1", gymnasium.make("CartPole-v1"), make_vec_env("CartPole-v1", 2)])
+def test_load_takes_the_environments_bounds(env):
+    model = ckpt_migrate.load(LEGACY / "ppo-cartpole.zip", env=env)
+    assert model.observation_space.high[1] == np.inf
+    assert_trains(model)
+
+
+def test_load_turns_images_and_still_rejects_another_shape():
+    actions = gymnasium.spaces.Discrete(3)
+    assert_trains(ckpt_migrate.load(LEGACY / "ppo-cnn.zip", Toy(gymnasium.spaces.Box(0, 255, (36, 36, 1), np.uint8), actions)))
+    with pytest.raises(ValueError, match="Observation spaces do not match"):
+        ckpt_migrate.load(LEGACY / "ppo-cartpole.zip", "Acrobot-v1")
+
+
+@pytest.mark.parametrize("env", ["CartPole-v1", VecNormalize(make_vec_env("CartPole-v1"))])
+def test_load_applies_the_statistics(env):
+    model = ckpt_migrate.load(LEGACY / "a2c-normalized.zip", env, vecnormalize=LEGACY / "a2c-normalized.vecnormalize.pkl")
+    assert model.get_vec_normalize_env().obs_rms.count == pytest.approx(42, abs=0.01)
+    assert_true(model, truth_of("a2c-normalized"))
+
+
+def test_load_warns_of_missing_statistics():
+    with pytest.warns(UserWarning, match="VecNormalize"):
+        ckpt_migrate.load(LEGACY / "a2c-normalized.zip", "CartPole-v1")
+
+
+@pytest.mark.parametrize("allow", [[Extractor], Extractor, {"__main__.Extractor": Extractor}])
+def test_load_uses_the_callers_class(allow):
+    assert type(ckpt_migrate.load(LEGACY / "ppo-extractor.zip", allow=allow).policy.features_extractor) is Extractor
+
+
+def test_load_runs_none_of_the_file(tmp_path):
+    class Payload:
+        def __reduce__(self):
+            return open, (str(tmp_path / "ran"), "w")
+
+    archive = Archive(LEGACY / "ppo-default.zip")
+    archive.pickle("extra", Payload())
+    old = archive.save(tmp_path / "old.zip")
+    with pytest.raises(ckpt_migrate.RefusedError, match=r"drop=\['extra'\]"):
+        ckpt_migrate.load(old)
+    assert ckpt_migrate.load(old, drop=["extra"], set={"gamma": 0.5}).gamma == 0.5
+    assert not (tmp_path / "ran").exists()
+
+
+def test_migrate_and_lint_give_findings_as_data(tmp_path):
+    old, new = LEGACY / "ppo-cnn.zip", tmp_path / "-new.zip"
+    assert {finding.rule for finding in ckpt_migrate.lint(old) if finding.severity == "error"} == {"bytecode"}
+    assert ("clip_range", "mended") in {(finding.key, finding.outcome) for finding in ckpt_migrate.migrate(old, new)}
+    assert ckpt_migrate.lint(new, sb3="2.0") == []
+    with pytest.raises(ckpt_migrate.Error, match="exists"):
+        ckpt_migrate.migrate(old, new)
+    with pytest.raises(ckpt_migrate.Error, match="empty"):
+        ckpt_migrate.lint(new, LEGACY / "failed-save.zip")

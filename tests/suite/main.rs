@@ -1,0 +1,16 @@
+//! The programs and the public API, as users meet them. `tests/python` proves the results in real SB3.
+
+mod edits;
+mod faults;
+mod fixtures;
+mod folders;
+mod inspect;
+mod library;
+mod limits;
+mod lint;
+mod packaging;
+mod properties;
+mod rules;
+mod schedules;
+mod support;
+mod untrusted;

@@ -1,0 +1,91 @@
+//! Each rule has a file that fires it, and a close relative that does not.
+
+use ckpt_migrate::{Checkpoint, ReadOptions, Report, Rule, Schedule, Severity, WriteOptions, migrate};
+use serde_json::json;
+
+use crate::support::{Folder, Zip, examine, fixture, has, migrated, open, pickle_in, repository};
+
+fn pair(rule: Rule) -> [Report; 2] {
+    let clean = Zip::clean;
+    let versus_clean = |bad: Zip| [examine(bad), examine(clean())];
+    let mended = |name| [examine(fixture(name)), examine(migrated(fixture(name)))];
+    let extra = |pickle: &str| versus_clean(clean().pickle("extra", pickle));
+    let legacy = |name| repository("fixtures/legacy").join(name);
+    match rule {
+        Rule::Bytecode | Rule::GymSpace | Rule::RandomGenerator => mended("ppo-cartpole.zip"),
+        Rule::UnknownName => extra("cmy_module\nbuild\n(tR."),
+        Rule::DangerousName => extra("cos\ngetcwd\n(tR."),
+        Rule::HiddenCall => {
+            [extra("ccollections\nOrderedDict\n(tR0N."), extra("ccollections\nOrderedDict\n(tR.")].map(|[report, _]| report)
+        }
+        Rule::UserClass => {
+            let file = || clean().pickle("policy_kwargs", "(Vnet_arch\n(I8\nlVactivation_fn\ncmine\nSwish\nd.");
+            [examine(file()), ReadOptions::new().allow("mine.Swish").unwrap().examine_bytes(file())]
+        }
+        Rule::UnreadMember => [examine(clean().with("extra.bin", b"\x80\x04N.")), examine(clean().with("notes.txt", "hello"))],
+        Rule::NonFinite => {
+            versus_clean(clean().edit_torch("policy.pth", "data/0", |weights| [&f32::NAN.to_le_bytes(), &weights[4..]].concat()))
+        }
+        Rule::ShapeMismatch => versus_clean(clean().set("policy_kwargs", json!({ "net_arch": [9] }))),
+        Rule::OptimizerMismatch => {
+            versus_clean(clean().with("policy.optimizer.pth", Zip::of(&fixture("ppo-shared.zip")).get("policy.optimizer.pth")))
+        }
+        Rule::HalvesDisagree => {
+            let both = Zip::of(&migrated(clean()));
+            [examine(both.clone().set("gamma", json!(0.5))), examine(both.edit_json("data", |_| {}))]
+        }
+        Rule::Unreadable => [examine(""), examine(clean())],
+        Rule::DeviceTensor => mended("recurrent-cuda.zip"),
+        Rule::NumpyPrivate | Rule::NewerFeature => mended("ppo-default.zip"),
+        Rule::Outdated => mended("ppo-shared.zip"),
+        Rule::ZooClass => versus_clean(
+            clean().pickle("learning_rate", b"\x80\x02crl_zoo3.utils\nSimpleLinearSchedule\n)\x81(Vinitial_value\nF0.001\ndb."),
+        ),
+        Rule::PlatformObject => extra("cpathlib\nPosixPath\n(Vruns\ntR."),
+        Rule::UnsupportedValue => extra("(lp0\ng0\na."),
+        Rule::Repacked => [examine(clean().renamed(|name| format!("model/{name}"))), examine(clean().deflated())],
+        Rule::ExtraMember => versus_clean(clean().with("notes.txt", "hello")),
+        Rule::HomePath => [examine(clean().set("log", json!("/home/someone/runs"))), examine(clean().set("log", json!("runs/home")))],
+        Rule::ZeroLearningRate => versus_clean(clean().set("learning_rate", json!(0.0))),
+        Rule::ScheduleMismatch => {
+            let file = || clean().pickle("lr_schedule", pickle_in("ppo-default.zip", "lr_schedule"));
+            [examine(file().set("learning_rate", json!(0.5))), examine(file())]
+        }
+        Rule::MissingStatistics => {
+            let given = ReadOptions::new().vecnormalize(legacy("a2c-normalized.vecnormalize.pkl"));
+            [ReadOptions::new(), given].map(|options| options.examine(legacy("a2c-normalized.zip")))
+        }
+        Rule::ViewTable => ["ppo-dict-gsde.zip", "ppo-cartpole.zip"]
+            .map(|name| migrate(legacy(name), Folder::new().path("new.zip"), &ReadOptions::new(), &WriteOptions::new().dry_run(true))),
+        Rule::ObservationBounds => [examine(fixture("ppo-cartpole.zip")), examine(fixture("ppo-default.zip"))],
+        other => panic!("{other} has no test"),
+    }
+}
+
+#[test]
+fn each_rule_fires_and_stays_quiet() {
+    for &rule in Rule::ALL {
+        let [fires, quiet] = pair(rule);
+        assert!(has(&fires, rule), "{rule} does not fire: {:?}", fires.findings);
+        assert!(!has(&quiet, rule) && quiet.check().is_ok(), "{rule} is not quiet: {:?}", quiet.findings);
+    }
+}
+
+#[test]
+fn the_clean_file_has_no_finding_and_a_default_save_no_error() {
+    assert_eq!(examine(Zip::clean()).findings, []);
+    assert!(examine(fixture("ppo-default.zip")).findings.iter().all(|finding| finding.severity(None) == Severity::Warning));
+}
+
+#[test]
+fn learning_rate_wins_over_lr_schedule_as_in_sb3() {
+    let file = Zip::of(&fixture("ppo-default.zip")).set("learning_rate", json!(0.5));
+    assert_eq!(Checkpoint::from_bytes(file).unwrap().schedules.get("learning_rate"), Some(&Schedule::constant(0.5)));
+    assert_eq!(open("ppo-default.zip").schedules.get("learning_rate"), Some(&Schedule::constant(3e-4)));
+}
+
+#[test]
+fn the_rules_page_is_current() {
+    let page = std::fs::read_to_string(repository("docs/rules.md")).unwrap();
+    assert!(Folder::new().run("ckpt-lint --explain all", 0).stdout == page, "run `ckpt-lint --explain all > docs/rules.md`");
+}
