@@ -86,7 +86,7 @@ def lint(*paths: StrPath, allow: Allowed = (), ignore: Iterable[str] = (), sb3: 
 
 def run(name: str, flags: list[str], paths: Iterable[StrPath]) -> tuple[int, dict[str, Any], str]:
     """Returns the exit code, the JSON report and standard error."""
-    done = subprocess.run([program(name), *flags, "--", *map(os.fspath, paths)], capture_output=True, encoding="utf-8", check=False)
+    done = subprocess.run([program(name), *flags, "--", *paths], capture_output=True, encoding="utf-8", check=False)
     complaint = done.stderr.strip() or f"{name} ended with status {done.returncode}"
     return done.returncode, json.loads(done.stdout) if done.stdout and done.returncode >= 0 else {}, complaint
 

@@ -118,7 +118,11 @@ impl Decoder<'_, '_> {
             (_, Some(Numpy::DType(dtype))) => Value::DType(dtype),
             (_, Some(Numpy::Scalar(value, _))) => value,
             (_, Some(Numpy::Array(array))) => Value::Array(array),
-            (_, Some(Numpy::Strings(shape, items))) => Value::ObjectArray(shape.into(), items),
+            (_, Some(Numpy::Strings(shape, items))) => {
+                let message = "is an array of strings, and gets the dtype `object`";
+                self.reading.report(Finding::new(Rule::UnsupportedValue, Outcome::Loss, &self.path, message));
+                Value::ObjectArray(shape.into(), items)
+            }
             (_, Some(Numpy::Objects(shape, items))) => Value::ObjectArray(shape.into(), taken!(self.items(items, depth))),
             (Node::None, _) => Value::None,
             (Node::Bool(value), _) => Value::Bool(*value),
@@ -285,7 +289,9 @@ impl Decoder<'_, '_> {
         let attributes = attributes.iter().map(|&(key, value)| (graph.str(key).unwrap_or_default(), value));
         let mut fields = Map::new();
         for (name, id) in kind.parameters().iter().copied().zip(args.iter().copied()).chain(attributes) {
-            if kind.parameters().contains(&name) || SPACE_FIELDS.contains(&name) {
+            if (kind, name) == (SpaceKind::Text, "dtype") {
+                // It is always `str`.
+            } else if kind.parameters().contains(&name) || SPACE_FIELDS.contains(&name) {
                 fields.insert(name, taken!(self.value(id, depth + 1)));
             } else if !DERIVED.contains(&name) {
                 let message = format!("has an attribute `{}` of its own, which is left out", shortened(name, 50));

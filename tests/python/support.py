@@ -13,6 +13,7 @@ import gymnasium
 import numpy as np
 import sb3_contrib
 import stable_baselines3 as sb3
+
 import torch
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -51,7 +52,9 @@ class Toy(gymnasium.Env):
 
     def observe(self):
         self.observation_space.seed(100 * self.episodes + self.steps)
-        return self.observation_space.sample()
+        sample = self.observation_space.sample()
+        # An old CartPole's bounds are the largest floats.
+        return sample.clip(-9, 9) if getattr(sample, "dtype", None) == np.float32 else sample
 
     def reset(self, seed=None, options=None):
         self.steps, self.episodes = 0, self.episodes + (self.steps > 0)

@@ -11,7 +11,6 @@ import ckpt_migrate
 import environments
 import numpy as np
 import pytest
-import torch
 from sb3_contrib import RecurrentPPO
 from stable_baselines3 import PPO
 from stable_baselines3.common.distributions import Distribution
@@ -20,6 +19,8 @@ from stable_baselines3.common.sb2_compat.rmsprop_tf_like import RMSpropTFLike
 from stable_baselines3.common.vec_env import unwrap_vec_normalize
 from support import LEGACY, PROGRAMS, ROOT, Archive, run
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+import torch
 
 CARTPOLE = (LEGACY / "ppo-cartpole.zip", "--env", "CartPole-v1")
 ROLLOUT = 24
@@ -82,7 +83,9 @@ def test_sb3_makes_the_same_update_from_the_same_actions(name, tmp_path):
 
     def replayed(split):
         theirs, actions = ckpt_migrate.load(old, make(), vecnormalize=statistics), map(torch.tensor, zip(*logs))
-        with mock.patch.object(Distribution, "get_actions", lambda *_, **__: next(actions)), mock.patch("numpy.random.randint", lambda _: split):
+        with mock.patch.object(Distribution, "get_actions", lambda *_, **__: next(actions)), mock.patch(
+            "numpy.random.randint", lambda _: split
+        ):
             theirs.learn(ROLLOUT, reset_num_timesteps=False)
         got, wanted = state(ours), state(theirs)
         return max(np.linalg.norm(got[key] - value) / (np.linalg.norm(value - before[key]) + 1e-5) for key, value in wanted.items()), theirs
@@ -90,9 +93,15 @@ def test_sb3_makes_the_same_update_from_the_same_actions(name, tmp_path):
     # RecurrentPPO cuts its sequences at one random place.
     error, theirs = min(map(replayed, range(ROLLOUT if kind is RecurrentPPO else 1)), key=lambda result: result[0])
     assert error < 0.005
-    assert (ours.num_timesteps, ours._n_updates, ours.ep_success_buffer) == (theirs.num_timesteps, theirs._n_updates, theirs.ep_success_buffer)
+    assert (ours.num_timesteps, ours._n_updates, ours.ep_success_buffer) == (
+        theirs.num_timesteps,
+        theirs._n_updates,
+        theirs.ep_success_buffer,
+    )
     logged = {tag: value for tag, value in theirs.logger.name_to_value.items() if tag != "train/n_updates"}
-    assert {tag: points[0][1] for tag, points in charts(tmp_path).items() if tag.startswith("train/")} == pytest.approx(logged, rel=1e-2, abs=1e-5)
+    assert {tag: points[0][1] for tag, points in charts(tmp_path).items() if tag.startswith("train/")} == pytest.approx(
+        logged, rel=1e-2, abs=1e-5
+    )
     ours.learn(ROLLOUT, reset_num_timesteps=False)
 
 
@@ -114,9 +123,18 @@ def test_cartpole_is_solved_from_one_rollout(seed, tmp_path):
 
 def test_a_recurrent_agent_from_a_gpu_improves(tmp_path):
     old, flags = LEGACY / "recurrent-cuda.zip", ["--env=CartPole-v1", "--eval-episodes=20"]
-    settings = ["--n-envs=8", "--set=n_steps=32", "--set=batch_size=128", "--set=n_epochs=8", "--set=learning_rate=3e-3", "--set=gae_lambda=0.8"]
+    settings = [
+        "--n-envs=8",
+        "--set=n_steps=32",
+        "--set=batch_size=128",
+        "--set=n_epochs=8",
+        "--set=learning_rate=3e-3",
+        "--set=gae_lambda=0.8",
+    ]
     before = json.loads(resume(old, *flags, "--timesteps=0").stdout)["mean_reward"]
-    assert json.loads(resume(old, tmp_path / "new.zip", *flags, *settings, "--timesteps=30000").stdout)["mean_reward"] > max(2 * before, 100)
+    assert json.loads(resume(old, tmp_path / "new.zip", *flags, *settings, "--timesteps=30000").stdout)["mean_reward"] > max(
+        2 * before, 100
+    )
     RecurrentPPO.load(tmp_path / "new.zip", make_vec_env("CartPole-v1", 8)).learn(256)
 
 

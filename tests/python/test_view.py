@@ -8,11 +8,12 @@ import gymnasium
 import numpy as np
 import pytest
 import stable_baselines3 as sb3
-import torch
 from gymnasium import spaces
 from stable_baselines3.common.save_util import load_from_pkl, load_from_zip_file
 from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 from support import LEGACY, ROOT, Archive, Toy, algorithm, migrate, run, truth_of
+
+import torch
 
 IS_OLDEST = sb3.__version__ == "2.0.0"
 FLAGS = {"ppo-sym": ["--drop", "sym"], "ppo-extractor": ["--allow", "__main__.Extractor=test_view.Extractor"]}
@@ -102,7 +103,21 @@ def test_a_replay_buffer_migrates_alone(tmp_path):
 @pytest.mark.parametrize("protocol", range(6))
 def test_plain_data_of_every_protocol_comes_back_equal(protocol, tmp_path):
     archive, shared = Archive(LEGACY / "ppo-default.zip"), [1.5]
-    plain = [None, True, -(2**100), 1e-300, "é\n\\😀", b"\xff\0", (), {1: {2}}, frozenset("a"), 1j, collections.deque([1], 3), shared, shared]
+    plain = [
+        None,
+        True,
+        -(2**100),
+        1e-300,
+        "é\n\\😀",
+        b"\xff\0",
+        (),
+        {1: {2}},
+        frozenset("a"),
+        1j,
+        collections.deque([1], 3),
+        shared,
+        shared,
+    ]
     arrays = [np.arange(6, dtype=dtype).reshape(2, 3) for dtype in ("u1", "<i8", ">f4", "f2", "c16")] + [np.eye(2, 3, dtype=bool).T]
     archive.pickle("plain", plain, protocol)
     archive.pickle("arrays", arrays, protocol)
@@ -114,9 +129,11 @@ def test_plain_data_of_every_protocol_comes_back_equal(protocol, tmp_path):
 @pytest.mark.parametrize("is_zip", [True, False])
 def test_every_dtype_stride_and_shared_storage_comes_back_equal(is_zip, tmp_path):
     archive, base = Archive(LEGACY / "ppo-default.zip"), torch.arange(24.0).reshape(2, 3, 4)
-    dtypes = "bool uint8 int8 int16 int32 int64 float16 bfloat16 float64 complex64 complex128".split()
+    dtypes = ["bool", "uint8", "int8", "int16", "int32", "int64", "float16", "bfloat16", "float64", "complex64", "complex128"]
     tensors = {name: base.to(getattr(torch, name)) for name in dtypes}
-    tensors.update(permuted=base.permute(2, 0, 1), sliced=base[1, ::2, 1:], expanded=base[0, 0].expand(3, 4), empty=base[:0], scalar=base[1, 2, 3])
+    tensors.update(
+        permuted=base.permute(2, 0, 1), sliced=base[1, ::2, 1:], expanded=base[0, 0].expand(3, 4), empty=base[:0], scalar=base[1, 2, 3]
+    )
     archive.set_state("pytorch_variables.pth", tensors, _use_new_zipfile_serialization=is_zip)
     loaded = load_from_zip_file(migrate(archive.save(tmp_path / "old.zip"), tmp_path))[2]
     assert list(loaded) == list(tensors)
@@ -143,7 +160,7 @@ def test_old_settings_and_platform_objects_are_upgraded(tmp_path):
     optimizer["param_groups"][0]["lr"] = np.float64(3e-4)
     archive.set_state("policy.optimizer.pth", optimizer)
     model = load(migrate(archive.save(tmp_path / "old.zip"), tmp_path))
-    assert (model.policy_kwargs, model.folder, model.tensorboard_log) == ({"net_arch": {"pi": [8], "vf": [8]}}, "runs\\a", None)
+    assert (model.policy_kwargs, model.folder, model.tensorboard_log) == ({"net_arch": {"pi": [8], "vf": [8]}}, "runs/a", None)
     assert_true(model, truth_of("ppo-default"))
 
 

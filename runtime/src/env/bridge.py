@@ -152,7 +152,7 @@ def serve(envs: Plain | Vectorized, requests: BinaryIO, answers: BinaryIO) -> No
     action_shape = (envs.num_envs, *envs.action_space.shape)
     action_bytes = 4 * int(np.prod(action_shape))
     # These are the types that SB3's policies give.
-    action_dtype = np.int64 if "Discrete" in next(iter(hello["action_space"])) else np.float32
+    action_dtype = np.int64 if describe(envs.action_space).keys() & {"Discrete", "MultiDiscrete"} else np.float32
     # A Monitor knows the real episodes behind wrappers that clip rewards or end one at each lost life.
     is_monitored = envs.is_monitored()
 
