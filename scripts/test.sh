@@ -2,6 +2,8 @@
 # Runs every test. It needs cargo, python3 and a C++ compiler, and fetches the rest into .venvs.
 set -euo pipefail
 cd "$(dirname "$0")/.."
+# Or every child process would compile torch again.
+unset PYTHONDONTWRITEBYTECODE
 newest=$(scripts/venv.sh newest)
 oldest=$(scripts/venv.sh oldest)
 
