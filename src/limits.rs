@@ -26,6 +26,7 @@ limits! {
     SIZE = "size", 16 * 1024 * MIB, "bytes in a file or folder";
     EXPANSION = "expansion", 64 * MIB, "bytes, plus 32 for each byte of input, once inflated or unshared";
     TEXT = "text", 64 * MIB, "bytes of JSON or of strings";
+    KEY = "key", 1_000, "bytes in the name of an attribute";
     ENTRIES = "entries", 100_000, "members in a zip";
     ZIP_NESTING = "zip-nesting", 3, "zips around a checkpoint";
     NESTING = "nesting", 40, "levels of containers in a value";

@@ -92,8 +92,14 @@ struct Segment {
 
 pub(crate) struct Optimizer(Vec<Segment>);
 
-/// A copy of an optimizer's state on the host: for each segment, its range, steps and moments.
-pub(crate) struct State(Vec<(Range<usize>, Value, Vec<(&'static str, Vec<f32>)>)>);
+/// A copy of an optimizer's state on the host.
+pub(crate) struct State(Vec<SegmentState>);
+
+struct SegmentState {
+    range: Range<usize>,
+    steps: Value,
+    moments: Vec<(&'static str, Vec<f32>)>,
+}
 
 impl Optimizer {
     pub fn new(checkpoint: &Checkpoint, weights: &Weights) -> Result<Self> {
@@ -122,7 +128,8 @@ impl Optimizer {
                 _ => Value::Tensor(ckpt_migrate::Tensor::from_f32(&[], &[*steps as f32])?),
             };
             let used = rule.keys.iter().zip(moments).filter_map(|(key, moment)| key.zip(moment.as_ref()));
-            segments.push((range.clone(), steps, used.map(|(key, moment)| Ok((key, download(moment)?))).collect::<Result<_>>()?));
+            let moments = used.map(|(key, moment)| Ok((key, download(moment)?))).collect::<Result<_>>()?;
+            segments.push(SegmentState { range: range.clone(), steps, moments });
         }
         Ok(State(segments))
     }
@@ -130,12 +137,12 @@ impl Optimizer {
 
 impl State {
     pub fn is_finite(&self) -> bool {
-        self.0.iter().flat_map(|(_, _, moments)| moments).all(|(_, values)| values.iter().all(|value| value.is_finite()))
+        self.0.iter().flat_map(|segment| &segment.moments).all(|(_, values)| values.iter().all(|value| value.is_finite()))
     }
 
     pub fn store(&self, slot: &Slot, parameter: &mut ParameterState) -> Result<()> {
-        let Some((range, steps, moments)) =
-            self.0.iter().find(|(range, ..)| range.start <= slot.range.start && slot.range.end <= range.end)
+        let Some(SegmentState { range, steps, moments }) =
+            self.0.iter().find(|SegmentState { range, .. }| range.start <= slot.range.start && slot.range.end <= range.end)
         else {
             return Ok(());
         };

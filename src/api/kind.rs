@@ -63,7 +63,7 @@ fn kind(path: &Path) -> Result<FileKind> {
             Err(_) => Ok(otherwise),
         };
     }
-    match (sb3::standalone_kind(&head), suffix.as_str()) {
+    match (sb3::standalone_kind(&blob)?, suffix.as_str()) {
         (Some(RecordKind::VecNormalize), _) => Ok(FileKind::Statistics),
         (Some(_), _) => Ok(FileKind::ReplayBuffer),
         _ if archive::is_mac_companion(&name, &head) => Ok(FileKind::Other),

@@ -76,7 +76,7 @@ fn content(source: Source, path: Option<&Path>, reading: &mut Reading, report: &
         let members = archive::members(&blob, reading.budget, is_member, &mut reading.findings)?;
         return archive(&members, reading, report);
     }
-    report.kind = sb3::standalone_kind(&head)
+    report.kind = sb3::standalone_kind(&blob)?
         .map(|kind| if kind == crate::names::RecordKind::VecNormalize { FileKind::Statistics } else { FileKind::ReplayBuffer });
     let standalone = sb3::read_standalone(&blob, true, reading)?;
     if matches!(&standalone, Some(Standalone::Statistics(statistics)) if !statistics.is_finite()) {

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::sync::Arc;
 
-use crate::archive::{Output, Packer};
+use crate::archive::{Output, Packer, Sink};
 use crate::error::Within;
 use crate::portable::Portable;
 use crate::sb3::{self, Standalone, View};
@@ -67,6 +67,8 @@ impl std::fmt::Debug for WriteOptions {
             .finish_non_exhaustive()
     }
 }
+
+type Content<'a> = &'a dyn Fn(&mut Sink) -> Result<()>;
 
 struct Halves {
     portable: Option<Portable>,
@@ -172,7 +174,7 @@ impl WriteOptions {
     }
 
     /// Every file is whole before any gets its name.
-    fn write_all(&self, files: &[(PathBuf, &dyn Fn(&mut crate::archive::Sink) -> Result<()>)]) -> Result<Vec<PathBuf>> {
+    fn write_all(&self, files: &[(PathBuf, Content)]) -> Result<Vec<PathBuf>> {
         files.iter().try_for_each(|(path, _)| self.check_target(path))?;
         if !self.is_dry_run {
             let progress = |bytes| self.progress.iter().for_each(|report| report(bytes));

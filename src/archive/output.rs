@@ -27,6 +27,10 @@ impl Output {
             Ok(existing) if existing.is_dir() => Err(Error::new(ErrorKind::Io, "this is a folder; name the file to write")),
             Ok(existing) if !existing.is_file() && !existing.is_symlink() => Err(Error::new(ErrorKind::Io, "this is not a regular file")),
             Ok(_) if !overwrite => Err(exists()),
+            // Making that folder would turn this into the name of a file that nothing has checked.
+            Err(_) if target.ancestors().any(|part| part.ends_with("..") && !part.exists()) => {
+                Err(Error::new(ErrorKind::Io, "the path leads through a folder that does not exist"))
+            }
             _ => Ok(()),
         }
         .within(target.display())

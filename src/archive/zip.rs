@@ -28,7 +28,9 @@ fn as_damage(error: impl Into<zip::result::ZipError>) -> Error {
 }
 
 fn open(blob: &Blob) -> Result<Archive> {
-    let archive = ZipArchive::new(blob.reader()).map_err(as_damage);
+    // Where the directory is gone, the crate finds that of a `.pth` member, which is a zip too.
+    let whole = |archive: Archive| if archive.offset() == 0 { Ok(archive) } else { Err(Error::damaged("its directory is missing")) };
+    let archive = ZipArchive::new(blob.reader()).map_err(as_damage).and_then(whole);
     let archive = archive.within("the zip is cut off or damaged, as after an interrupted download or save; get it again")?;
     ENTRIES.check(archive.len()).map(|()| archive)
 }

@@ -151,8 +151,15 @@ impl<'a, 'b> Machine<'a, 'b> {
     /// `op` on plain numbers.
     pub fn compute(&mut self, op: Op, args: &[Value]) -> Flow<Value> {
         let mut numbers = [Number::Int(0); 3];
-        let copy = |(slot, arg): (&mut Number, &Value)| if let Value::Number(number) = arg { Some(*slot = *number) } else { None };
-        if args.len() <= 3 && op.takes(args.len()) && numbers.iter_mut().zip(args).try_for_each(copy).is_some() {
+        let copy = |(slot, arg): (&mut Number, &Value)| {
+            if let Value::Number(number) = arg {
+                *slot = *number;
+                true
+            } else {
+                false
+            }
+        };
+        if args.len() <= 3 && op.takes(args.len()) && numbers.iter_mut().zip(args).all(copy) {
             // Rounding to digits goes through text.
             self.charge(if op == Op::Round { 32 } else { 0 })?;
             return match op.apply(&numbers[..args.len()]) {

@@ -4,7 +4,7 @@ use super::plan::{self, Plan};
 use super::space::numbers_text;
 use super::tensor::Finiteness;
 use super::{Algorithm, Checkpoint, DType, Space, Tensor, Value, parameters};
-use crate::limits::NESTING;
+use crate::limits::{KEY, NESTING};
 use crate::names::{Family, Known, RecordKind, Role};
 use crate::text::listed;
 use crate::{Error, ErrorKind, Finding, Result, Rule};
@@ -80,7 +80,7 @@ impl Checkpoint {
                 return invalid(format!("`{name}` of `{key}` is neither a tensor nor plain data"));
             }
         }
-        self.values().try_for_each(|(key, value)| check_value(value).map_err(|error| error.within(key)))
+        self.values().try_for_each(|(key, value)| KEY.check(key.len()).and_then(|()| check_value(value).map_err(|error| error.within(key))))
     }
 
     /// Proves that the tensors are those that the network calls for.

@@ -155,7 +155,7 @@ impl Value {
     }
 }
 
-/// By content, with NaN equal to itself, so that a value equals its own copy.
+/// By content, with NaN equal to itself, so that a value equals its own copy. A schedule equals its sampled table.
 impl PartialEq for Value {
     fn eq(&self, other: &Self) -> bool {
         let same = |a: &f64, b: &f64| a == b || a.is_nan() && b.is_nan();

@@ -19,7 +19,7 @@ pub(crate) fn suggest(findings: &mut [Finding], checkpoint: Option<&Checkpoint>)
     let is_of_value =
         |rule| matches!(rule, Rule::Bytecode | Rule::UnknownName | Rule::DangerousName | Rule::HiddenCall | Rule::UnsupportedValue);
     for finding in findings.iter_mut().filter(|finding| finding.is_refusal() && finding.remedy.is_empty() && is_of_value(finding.rule)) {
-        let key = match finding.key.as_str() {
+        let key = match finding.exact_key.as_str() {
             "lr_schedule" if is_rate_refused => "learning_rate",
             "delta_std_schedule" => "delta_std",
             key => key,

@@ -44,6 +44,8 @@ pub struct Finding {
     pub outcome: Outcome,
     /// Arguments for `ckpt-migrate` that settle it, unquoted, such as `["--drop", "sym"]`.
     pub remedy: Vec<String>,
+    /// The key as the file spells it, which is what a flag must name.
+    pub(crate) exact_key: String,
     fails_before: Option<Release>,
 }
 
@@ -55,6 +57,7 @@ impl Finding {
             message: printable(&shortened(message.as_ref(), 1000)),
             outcome,
             remedy: Vec::new(),
+            exact_key: key.to_owned(),
             fails_before: None,
         }
     }

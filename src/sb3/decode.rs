@@ -95,7 +95,8 @@ pub(super) fn enum_member(graph: &Graph, id: Id) -> Option<String> {
 
 impl Decoder<'_, '_> {
     fn value(&mut self, id: Id, depth: usize) -> Result<Option<Value>> {
-        limits::NESTING.check(depth)?;
+        let advice = |error| Error::new(ErrorKind::Limit, format!("{error}, as one that contains itself is; --drop or --set its key"));
+        limits::NESTING.check(depth).map_err(advice)?;
         self.reading.budget.values.charge(1)?;
         match self.node(id, depth) {
             Err(error) if matches!(error.kind(), ErrorKind::Unsupported | ErrorKind::Invalid) => {

@@ -7,6 +7,7 @@ use super::decode::{Origin, decode};
 use crate::archive::Members;
 use crate::blob::Blob;
 use crate::error::Within;
+use crate::limits::{ENTRIES, KEY};
 use crate::names::Place;
 use crate::reading::Reading;
 use crate::text::{printable, shortened};
@@ -32,11 +33,11 @@ pub(crate) fn read(members: &Members, reading: &mut Reading) -> Result<Parts> {
     // One broken value must not hide what the others hold.
     let mut first_error = None;
     let mut settle = |key: &str, result: Result<Option<Value>>, reading: &mut Reading| match result {
-        Err(error) if matches!(error.kind(), ErrorKind::Limit | ErrorKind::Io) => Err(error.within(shortened(key, 200))),
-        Err(error) if reading.is_edited(key) => {
+        Err(error) if reading.is_edited(key) && error.kind() != ErrorKind::Io => {
             reading.refuse(key, Finding::refused(Rule::Unreadable, key, error.to_string()));
             Ok(None)
         }
+        Err(error) if matches!(error.kind(), ErrorKind::Limit | ErrorKind::Io) => Err(error.within(shortened(key, 200))),
         Err(error) => {
             first_error.get_or_insert_with(|| error.within(shortened(key, 200)));
             Ok(None)
@@ -68,7 +69,8 @@ fn data(members: &Members, reading: &mut Reading) -> Result<Map<Value>> {
     }
     let data = json::parse(&json::text(blob, reading.budget)?, 1, reading.budget)?.into_map();
     let data = data.ok_or_else(|| Error::foreign("is not a JSON object, so this is not a Stable-Baselines3 checkpoint"))?;
-    crate::limits::ENTRIES.check(data.len()).map(|()| data)
+    data.names().try_for_each(|key| KEY.check(key.len()))?;
+    ENTRIES.check(data.len()).map(|()| data)
 }
 
 /// Without `system_info.txt`, the names in a space show which numpy ran the schedules.

@@ -5,6 +5,7 @@ use std::io::Write;
 use super::decode::{Origin, decode};
 use super::encode;
 use crate::blob::Blob;
+use crate::limits::Budget;
 use crate::names::{self, Known, Place, RecordKind};
 use crate::reading::Reading;
 use crate::{ClassName, Error, Map, Moments, Release, Result, Space, Statistics, Tensor, Value, archive, edit, pickle, torch};
@@ -18,22 +19,31 @@ pub(crate) enum Standalone {
     Buffer(Value),
 }
 
-/// The class of the object that a pickle starts with, if it is one of the two.
-pub(crate) fn standalone_kind(head: &[u8]) -> Option<RecordKind> {
+/// Which of the two a pickle holds, if either. Opcodes in front of the object do not hide it.
+pub(crate) fn standalone_kind(blob: &Blob) -> Result<Option<RecordKind>> {
+    let head = blob.head(512)?;
+    let by_result = || {
+        let graph = archive::is_pickle(&head).then(|| pickle::parse_next(&mut pickle::Cursor::new(blob), &Budget::small()).ok())??;
+        graph.name(graph.call(graph.root)?.callee).and_then(|(module, name)| kind_of_class(module, name))
+    };
+    Ok(first_name(&head).and_then(|(module, name)| kind_of_class(&module, &name)).or_else(by_result))
+}
+
+/// This tells even a pickle that is cut off.
+fn first_name(head: &[u8]) -> Option<(String, String)> {
     let line = |bytes: &[u8]| String::from_utf8(bytes.split(|&byte| byte == b'\n').next()?.to_vec()).ok();
     let short = |bytes: &[u8]| String::from_utf8(bytes.get(2..2 + usize::from(*bytes.get(1)?))?.to_vec()).ok();
     let body = head.get(2..).filter(|_| archive::is_pickle(head))?;
     let body = if body.first() == Some(&0x95) { body.get(9..)? } else { body };
-    let (module, name) = match body {
-        [b'c', rest @ ..] => {
-            line(rest).and_then(|module| Some((line(rest.get(module.len() + 1..)?)?, module))).map(|(name, module)| (module, name))?
-        }
-        [0x8c, ..] => {
-            short(body).and_then(|module| Some((short(body.get(module.len() + 3..)?)?, module))).map(|(name, module)| (module, name))?
-        }
-        _ => return None,
-    };
-    match names::lookup(&module, &name) {
+    match body {
+        [b'c', rest @ ..] => line(rest).zip(line(rest.get(line(rest)?.len() + 1..)?)),
+        [0x8c, ..] => short(body).zip(short(body.get(short(body)?.len() + 3..)?)),
+        _ => None,
+    }
+}
+
+fn kind_of_class(module: &str, name: &str) -> Option<RecordKind> {
+    match names::lookup(module, name) {
         Some(Known::Record(kind @ (RecordKind::VecNormalize | RecordKind::ReplayBuffer))) => Some(kind),
         // A subclass is read too, so that it is refused by name and not passed over.
         None if name.contains("VecNormalize") => Some(RecordKind::VecNormalize),
@@ -45,7 +55,7 @@ pub(crate) fn standalone_kind(head: &[u8]) -> Option<RecordKind> {
 /// `None` if the object as a whole was refused. Edits apply if the pickle is `the_input`, and else only those of its key.
 pub(crate) fn read_standalone(blob: &Blob, the_input: bool, reading: &mut Reading) -> Result<Option<Standalone>> {
     let head = blob.head(512)?;
-    let kind = standalone_kind(&head);
+    let kind = standalone_kind(blob)?;
     let key = match kind {
         Some(RecordKind::VecNormalize) => STATISTICS,
         Some(_) => BUFFER,

@@ -61,12 +61,12 @@ fn one_refusal_names_every_key() {
 fn set_takes_literals_formulas_classes_and_dotted_keys() {
     let options = ReadOptions::new()
         .set("gamma", "0.5")
-        .set("tags", "['a', (1, None)]")
+        .set("_last_obs", "['a', (1, None)]")
         .set("clip_range_vf", "0.1 * p")
         .set("policy_kwargs.activation_fn", "torch.nn.ReLU");
     let new = options.from_bytes(fixture("ppo-default.zip")).unwrap();
     assert_eq!(new.attributes.get("gamma"), Some(&Value::Float(0.5)));
-    assert_eq!(new.attributes.get("tags").unwrap().to_string(), "['a', (1, None)]");
+    assert_eq!(new.attributes.get("_last_obs").unwrap().to_string(), "['a', (1, None)]");
     assert_eq!(new.schedules.get("clip_range_vf"), Some(&Schedule::linear(0.1, 0.0)));
     assert!(format!("{:?}", new.network().unwrap()).contains("ReLU"));
 }

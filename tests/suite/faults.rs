@@ -24,10 +24,10 @@ fn an_existing_file_is_replaced_only_with_force() {
 fn the_input_is_never_the_output_under_any_name() {
     let folder = folder();
     folder.run("ln old.zip hard.zip && ln -s old.zip soft.zip && ln -s . here", 0);
-    for pair in [
-        "old.zip old.zip", "old old.zip", "old.zip hard.zip", "old.zip soft.zip", "soft.zip old.zip", "old.zip here/old.zip",
-        "old.zip absent/../old.zip",
-    ] {
+    for pair in ["old.zip absent/../old.zip", ". absent/.."] {
+        folder.run(&format!("ckpt-migrate {pair} --force"), 2).says("does not exist");
+    }
+    for pair in ["old.zip old.zip", "old old.zip", "old.zip hard.zip", "old.zip soft.zip", "soft.zip old.zip", "old.zip here/old.zip"] {
         folder.run(&format!("ckpt-migrate {pair} --force"), 2).says("input itself");
         assert!(folder.read("old.zip") == fixture("ppo-cnn.zip"), "{pair}");
     }

@@ -16,7 +16,8 @@ fn errors_can_be_told_apart() {
 
 #[test]
 fn what_does_not_add_up_is_not_saved() {
-    let changes: [(&str, fn(&mut Checkpoint)); 7] = [
+    type Change = fn(&mut Checkpoint);
+    let changes: [(&str, Change); 7] = [
         ("`action_net.bias` is missing", |agent| drop(agent.tensors.remove("action_net.bias"))),
         ("has the shape [1]", |agent| drop(agent.tensors.insert("action_net.bias", Tensor::from_f32(&[1], &[0.0]).unwrap()))),
         ("NaN", |agent| agent.set_tensor("value_net.bias", Tensor::from_f32(&[1], &[f32::NAN]).unwrap()).unwrap()),

@@ -60,9 +60,10 @@ fn deep_nesting_in_each_syntax() {
 }
 
 #[test]
-fn a_cycle_is_refused_by_its_key() {
-    let folder = Folder::new().with("old.zip", extra("(lp0\ng0\na."));
-    folder.run(folder.run("ckpt-migrate old.zip new.zip", 1).says("--drop extra").suggestion(), 0);
+fn a_cycle_can_be_dropped() {
+    let cycle = extra("(lp0\ng0\na.");
+    assert_over(cycle.clone(), "nesting");
+    Folder::new().with("old.zip", cycle).run("ckpt-migrate old.zip new.zip --drop extra && ckpt-lint new.zip", 0).says("stays behind");
 }
 
 #[test]
@@ -72,6 +73,7 @@ fn too_many_of_anything() {
     assert_over(Zip((0..100_001).map(|index| (index.to_string(), Vec::new())).collect()), "entries");
     assert_over(extra([&b"cnumpy\nndarray\n(("[..], &b"I1\n".repeat(33), b"tVu1\nC\x01AtR."].concat()), "dimensions");
     assert_over(extra(format!("({}l.", (0..1001).map(|index| format!("cmine\nC{index}\n")).collect::<String>())), "callables");
+    assert_over(Zip::clean().set(&"k".repeat(1001), json!(0)), "key");
     assert_over(Zip::clean().set("policy_kwargs", json!({ "net_arch": vec![1; 1001] })), "layers");
 }
 

@@ -2,10 +2,11 @@
 
 use std::io::Write;
 
+use ckpt_migrate::ErrorKind;
 use zip::CompressionMethod;
 use zip::write::SimpleFileOptions;
 
-use crate::support::{Folder, Zip, fixture, migrated, open};
+use crate::support::{Folder, Zip, assert_fails, fixture, migrated, open};
 
 fn clean() -> Vec<u8> {
     fixture("ppo-cartpole.zip")
@@ -69,6 +70,15 @@ fn zipped_again_by_any_tool() {
         Zip::default().with("model.zip", clean()).deflated(),
     ] {
         assert_as_clean(&Folder::new().with("model.zip", bytes), "model.zip");
+    }
+}
+
+#[test]
+fn a_zip_that_is_cut_off_anywhere_says_so() {
+    for whole in [clean(), migrated(clean())] {
+        for len in (4..whole.len()).step_by(211) {
+            assert_fails(&whole[..len], ErrorKind::Damaged, "cut off");
+        }
     }
 }
 

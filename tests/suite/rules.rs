@@ -42,7 +42,7 @@ fn pair(rule: Rule) -> [Report; 2] {
             clean().pickle("learning_rate", b"\x80\x02crl_zoo3.utils\nSimpleLinearSchedule\n)\x81(Vinitial_value\nF0.001\ndb."),
         ),
         Rule::PlatformObject => extra("cpathlib\nPosixPath\n(Vruns\ntR."),
-        Rule::UnsupportedValue => extra("(lp0\ng0\na."),
+        Rule::UnsupportedValue => extra("cbuiltins\nrange\n(I0\nI9\nI1\ntR."),
         Rule::Repacked => [examine(clean().renamed(|name| format!("model/{name}"))), examine(clean().deflated())],
         Rule::ExtraMember => versus_clean(clean().with("notes.txt", "hello")),
         Rule::HomePath => [examine(clean().set("log", json!("/home/someone/runs"))), examine(clean().set("log", json!("runs/home")))],

@@ -142,7 +142,7 @@ impl From<Zip> for Vec<u8> {
 
 /// The pickle under `key` in a fixture's `data`.
 pub fn pickle_in(name: &str, key: &str) -> Vec<u8> {
-    let data: Value = serde_json::from_slice(Zip::of(&fixture(name)).get("data")).unwrap();
+    let data: Value = serde_json::from_str(&String::from_utf8_lossy(Zip::of(&fixture(name)).get("data")).replace("Infinity", "1")).unwrap();
     base64::engine::general_purpose::STANDARD.decode(data[key][":serialized:"].as_str().unwrap()).unwrap()
 }
 

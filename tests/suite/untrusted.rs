@@ -127,7 +127,8 @@ fn every_loader_has_the_same_guard() {
     let nested = [&b"\x80\x03ctorch.storage\n_load_from_bytes\nC"[..], &[inner.len() as u8], &inner, b"\x85R."].concat();
     assert!(has(&examine(extra(nested)), Rule::DangerousName));
     for name in ["a2c-normalized.vecnormalize.pkl", "sac-her.buffer.pkl"] {
-        assert_fails(prefixed(&fixture(name), &[PAYLOAD, b"0"].concat()), Refused, "os.getcwd");
+        let folder = Folder::new().with("runs/saved", prefixed(&fixture(name), &[PAYLOAD, b"0"].concat()));
+        folder.run("ckpt-lint runs", 1).says("os.getcwd");
     }
 }
 

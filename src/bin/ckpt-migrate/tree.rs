@@ -58,6 +58,9 @@ pub fn run(arguments: &Arguments, read: &ReadOptions) -> anyhow::Result<u8> {
 /// Otherwise a run would read what it writes, or write over its input.
 fn check_apart(old: &Path, new: &Path) -> anyhow::Result<()> {
     let (old, absolute) = (old.canonicalize()?, std::path::absolute(new)?);
+    if absolute.ancestors().any(|part| part.ends_with("..") && !part.exists()) {
+        bail!("{}: the path leads through a folder that does not exist", new.display());
+    }
     let existing = absolute.ancestors().find_map(|ancestor| ancestor.canonicalize().ok()).unwrap_or_default();
     if existing.starts_with(&old) || new.exists() && old.starts_with(&existing) {
         bail!("{}: the two folders overlap; name one that lies apart, or use --in-place", new.display());
