@@ -14,6 +14,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import warnings
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -112,6 +113,7 @@ def compare(name: str, case: Case, folder: Path, agent: Path | None) -> None:
 
 
 def main() -> None:
+    warnings.filterwarnings("ignore", ".*render_mode")
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--acrobot", type=Path)
     parser.add_argument("--only", choices=CASES)

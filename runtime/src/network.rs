@@ -95,6 +95,7 @@ impl Network {
 
     /// `observations` has one flat observation in each row.
     pub fn forward(&self, observations: &Tensor, ends: Ends, recurrence: &mut Recurrence) -> Result<Forward> {
+        let observations = &observations.f_to_kind(Kind::Float)?;
         let shared = self.trunk.as_ref().map(|trunk| trunk.run(observations, 0, recurrence)).transpose()?;
         let (start, mut columns, mut kept) = (shared.as_ref().unwrap_or(observations), Vec::new(), None);
         if ends != Ends::Critic {
@@ -145,10 +146,8 @@ impl Stack {
         for (range, shape, ops) in &self.inputs {
             let whole =
                 if self.inputs.len() == 1 { start.shallow_clone() } else { start.f_narrow(1, range.start as i64, range.len() as i64)? };
-            features.push(match ops.first() {
-                Some(Op::ScaleImage | Op::Conv2d(..)) => run(ops, whole.f_reshape(shape.as_slice())?, recurrence)?.f_flatten(1, -1)?,
-                _ => run(ops, whole, recurrence)?,
-            });
+            let is_convolved = ops.iter().any(|op| matches!(op, Op::Conv2d(..)));
+            features.push(run(ops, if is_convolved { channels_last(&whole.f_reshape(shape.as_slice())?)? } else { whole }, recurrence)?);
         }
         let features = if features.is_empty() { start.shallow_clone() } else { joined(features)? };
         run(&self.ops[..self.ops.len().saturating_sub(left_out)], features, recurrence)
@@ -172,6 +171,11 @@ fn run(ops: &[Op], start: Tensor, recurrence: &mut Recurrence) -> Result<Tensor>
             Op::StopGradient => x.f_detach()?,
         })
     })
+}
+
+/// The same images with their channels side by side in memory, where convolutions take half the time.
+fn channels_last(images: &Tensor) -> Result<Tensor, TchError> {
+    images.f_permute([0, 2, 3, 1])?.f_contiguous()?.f_permute([0, 3, 1, 2])
 }
 
 fn joined(mut columns: Vec<Tensor>) -> Result<Tensor, TchError> {

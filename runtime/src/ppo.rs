@@ -4,7 +4,7 @@ use rand::RngExt;
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::seq::SliceRandom;
 use rand_distr::StandardNormal;
-use tch::{Device, Tensor};
+use tch::{Device, Kind, Tensor};
 
 use crate::distribution::{Distribution, Score};
 use crate::env::End;
@@ -12,7 +12,7 @@ use crate::network::{Ends, Network};
 use crate::optimizer::Optimizer;
 use crate::recurrent::{Memory, Recurrence, Sequences};
 use crate::settings::{Rates, Settings};
-use crate::weights::{Weights, download, indices, upload, zeros};
+use crate::weights::{Weights, download, indices, sizes, upload};
 use crate::world::World;
 use crate::{Error, Result};
 
@@ -45,6 +45,8 @@ pub(crate) struct Ppo {
     pub optimizer: Optimizer,
     pub distribution: Distribution,
     pub device: Device,
+    /// How a rollout stores observations: images take a quarter of the memory as bytes.
+    pub observation_kind: Kind,
     pub random: Xoshiro256PlusPlus,
 }
 
@@ -68,7 +70,7 @@ impl Ppo {
         let (envs, steps, width) = (world.count(), self.settings.n_steps, self.distribution.outputs());
         let mut rollout = Rollout {
             envs,
-            observations: zeros(&[steps * envs, world.observations.len() / envs], self.device)?,
+            observations: Tensor::f_empty(sizes(&[steps * envs, world.observations.len() / envs]), (self.observation_kind, self.device))?,
             memory: self.network.memory(steps * envs, self.device)?,
             starts: Vec::new(),
             actions: Vec::new(),

@@ -57,20 +57,21 @@ impl Sequences {
     /// A run starts with the first of `rows`, and wherever `is_start` holds. `history` has the state before each row.
     pub fn new(rows: &[usize], is_start: impl Fn(usize) -> bool, history: &Memory, device: Device) -> Result<Self> {
         let runs: Vec<_> = rows.chunk_by(|_, &next| !is_start(next)).collect();
-        let longest = runs.iter().map(|run| run.len()).max().unwrap_or(0);
-        let places: Vec<_> = runs
-            .iter()
-            .enumerate()
-            .flat_map(|(index, run)| (0..run.len()).map(move |step| (step, index)))
-            .map(|(step, index)| step * runs.len() + index)
-            .collect();
-        let mut padded = vec![0; longest * runs.len()];
+        let [longest, count] = [runs.iter().map(|run| run.len()).max().unwrap_or(0), runs.len()].map(rounded_up);
+        let places: Vec<_> =
+            runs.iter().enumerate().flat_map(|(index, run)| (0..run.len()).map(move |step| step * count + index)).collect();
+        let mut padded = vec![0; longest * count];
         places.iter().enumerate().for_each(|(position, &place)| padded[place] = position);
-        let firsts = indices(runs.iter().map(|run| run[0]), device)?;
+        let firsts = indices(runs.iter().map(|run| run[0]).cycle().take(count), device)?;
         let first = |all: &Tensor| all.f_index_select(0, &firsts)?.f_unsqueeze(0);
         let initial = history.0.iter().map(|[hidden, cell]| Ok([first(hidden)?, first(cell)?])).collect::<Result<_>>()?;
-        Ok(Self { padded: indices(padded, device)?, places: indices(places, device)?, count: runs.len() as i64, initial: Memory(initial) })
+        Ok(Self { padded: indices(padded, device)?, places: indices(places, device)?, count: count as i64, initial: Memory(initial) })
     }
+}
+
+/// To the next of 1, 2, 3, 4, 6, 8, 12 and so on. libtorch keeps a kernel for each shape that it sees, so memory grows with their number.
+fn rounded_up(size: usize) -> usize {
+    size.next_multiple_of((size.next_power_of_two() / 4).max(1))
 }
 
 /// How the rows of a batch relate in time.

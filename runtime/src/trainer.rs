@@ -6,7 +6,7 @@ use std::sync::atomic::AtomicBool;
 use ckpt_migrate::{Checkpoint, Progress, Value};
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
-use tch::{Cuda, Device};
+use tch::{Cuda, Device, Kind};
 
 use crate::distribution::Distribution;
 use crate::env::Layout;
@@ -109,6 +109,8 @@ impl Trainer {
             tch::set_num_threads(threads.clamp(1, 1024) as i32);
         }
         let seed = options.seed.or_else(|| Some(checkpoint.attributes.get("seed").and_then(Value::as_usize)? as u64)).unwrap_or(0);
+        let is_normalized = checkpoint.statistics.as_ref().is_some_and(|statistics| statistics.norm_obs);
+        let is_bytes = !is_normalized && checkpoint.observation_space.parts().iter().all(|(_, part)| part.is_image());
         let ppo = Ppo {
             settings: Settings::of(&checkpoint)?,
             network: Network::new(&plan, &weights)?,
@@ -116,6 +118,7 @@ impl Trainer {
             distribution: Distribution::new(&plan.action, &checkpoint.action_space)?,
             weights,
             device,
+            observation_kind: if is_bytes { Kind::Uint8 } else { Kind::Float },
             // The step count keeps successive resumes from replaying the same episodes.
             random: Xoshiro256PlusPlus::seed_from_u64(seed ^ checkpoint.progress.num_timesteps.rotate_left(32)),
         };
