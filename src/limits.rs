@@ -36,13 +36,13 @@ limits! {
     CALLABLES = "callables", 1_000, "functions, classes and refused values in a file";
     LAYERS = "layers", 1_000, "layers in one branch of a network";
     SCHEDULE_STEPS = "schedule-steps", 4_000_000, "units of work for one attempt at a schedule";
-    BYTECODE_STEPS = "bytecode-steps", 40_000_000, "units of work for all of a file's schedules";
+    BYTECODE_STEPS = "bytecode-steps", 20_000_000, "units of work for all of a file's schedules";
     BYTECODE_PATHS = "bytecode-paths", 4_096, "paths through a schedule";
     BYTECODE_CALLS = "bytecode-calls", 600, "nested calls in a schedule";
     BYTECODE_ITEMS = "bytecode-items", 2_000_000, "items that a schedule builds in one call";
     FORMULA_SIZE = "formula-size", 200_000, "nodes and operands in a formula";
-    VIEW_KNOTS = "view-knots", 300_000, "knots for one schedule in the SB3 view";
-    VIEW_STEPS = "view-steps", 50_000_000, "node evaluations to sample one schedule";
+    VIEW_KNOTS = "view-knots", 1_200_000, "knots for all schedules in the SB3 view";
+    VIEW_STEPS = "view-steps", 50_000_000, "node evaluations to sample all schedules";
 }
 
 const EXPANSION_FACTOR: u64 = 32;

@@ -35,8 +35,9 @@ pub fn pickle(input: &[u8]) {
     check(input.to_vec());
 }
 
+/// The key suggests a schedule, so a function under it is executed.
 pub fn bytecode(input: &[u8]) {
-    check(with_pickle("clip_range_vf", input));
+    check(with_pickle("extra_schedule", input));
 }
 
 /// A legacy stream, or the pickle of a zipped one whose storages have 32 bytes each.

@@ -3,7 +3,7 @@
 use super::decode::GOAL_STRATEGIES;
 use crate::names::{Known, RecordKind};
 use crate::pickle::Writer;
-use crate::schedule::{Record, Sampled};
+use crate::schedule::{Record, Sampled, SamplingBudget};
 use crate::{ClassName, DType, Map, Release, Result, Schedule, Space, Tensor, Value};
 
 /// How a schedule is spelled without code.
@@ -19,12 +19,12 @@ pub(super) enum Form {
 }
 
 impl Form {
-    pub fn of(schedule: &Schedule, release: Release) -> Result<Self> {
+    pub fn of(schedule: &Schedule, release: Release, budget: &SamplingBudget) -> Result<Self> {
         let has_classes = release >= Release::v2(7);
         let sampled = match schedule.0 {
             Record::Linear { start, end: 0.0 } => return Ok(Self::Product(start)),
             Record::Constant(value) if has_classes => return Ok(Self::Constant(value)),
-            _ => schedule.sampled()?,
+            _ => schedule.sampled(budget)?,
         };
         let (knots, values) = (sampled.table.knots(), sampled.table.values());
         let is_whole = has_classes && sampled.is_exact && sampled.has_tail && sampled.holds_from.is_none() && knots.last() == Some(&1.0);
@@ -46,17 +46,18 @@ impl Form {
 }
 
 pub(super) fn pickle(out: &mut dyn std::io::Write, value: &Value, release: Release) -> Result<()> {
-    Writer::pickle(out, 4, |writer| Encoder { release }.value(writer, value))
+    Writer::pickle(out, 4, |writer| Encoder { release, budget: SamplingBudget::new() }.value(writer, value))
 }
 
 /// RecurrentPPO reads its two pairs of states by name.
 pub(super) fn lstm_states(out: &mut dyn std::io::Write, pairs: &[Value], release: Release) -> Result<()> {
-    let states = |writer: &mut Writer| Encoder { release }.all(writer, pairs);
+    let states = |writer: &mut Writer| Encoder { release, budget: SamplingBudget::new() }.all(writer, pairs);
     Writer::pickle(out, 4, |writer| writer.call("sb3_contrib.common.recurrent.type_aliases", "RNNStates", states))
 }
 
 struct Encoder {
     release: Release,
+    budget: SamplingBudget,
 }
 
 impl Encoder {
@@ -138,7 +139,7 @@ impl Encoder {
                 &fields.iter().map(|&(name, value)| (name, value.into())).collect(),
             )
         };
-        match Form::of(schedule, self.release)? {
+        match Form::of(schedule, self.release, &self.budget)? {
             Form::Constant(value) => sb3("ConstantSchedule", &[("val", value)]),
             Form::Ramp([start, end, fraction]) => sb3("LinearSchedule", &[("start", start), ("end", end), ("end_fraction", fraction)]),
             Form::Product(rate) => {

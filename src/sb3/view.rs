@@ -6,7 +6,7 @@ use super::encode::Form;
 use super::{Parts, newer_features, untie};
 use crate::checkpoint::{SCHEDULE_KEYS, sb3_schedule_key};
 use crate::names::Family;
-use crate::schedule::Sampled;
+use crate::schedule::{Sampled, SamplingBudget};
 use crate::{Checkpoint, ErrorKind, Finding, Map, Optimizer, Outcome, Release, Result, Rule, Schedule, Severity, Tensor, Value};
 
 pub(crate) struct View {
@@ -44,11 +44,12 @@ impl View {
                 "is set without gSDE, which SB3 2.2 and later refuse",
             ));
         }
+        let budget = SamplingBudget::new();
         for (key, value) in view.parts.data.iter() {
             let mut schedules = Vec::new();
             value.walk(&mut |value, _| schedules.extend(if let Value::Schedule(schedule) = value { Some(schedule) } else { None }));
             for schedule in schedules {
-                view.findings.extend(schedule_note(key, schedule, view.release)?);
+                view.findings.extend(schedule_note(key, schedule, view.release, &budget)?);
             }
         }
         Ok(view)
@@ -111,8 +112,8 @@ fn optimizer_state(optimizer: &Optimizer, is_padded: bool) -> Value {
 }
 
 /// Says how the view holds a schedule that it cannot simply spell.
-fn schedule_note(key: &str, schedule: &Schedule, release: Release) -> Result<Option<Finding>> {
-    let Sampled { table, is_exact, holds_from, has_tail } = match Form::of(schedule, release) {
+fn schedule_note(key: &str, schedule: &Schedule, release: Release, budget: &SamplingBudget) -> Result<Option<Finding>> {
+    let Sampled { table, is_exact, holds_from, has_tail } = match Form::of(schedule, release, budget) {
         Ok(Form::Table(sampled)) if schedule.as_constant().is_none() => sampled,
         Ok(_) => return Ok(None),
         Err(error) if error.kind() == ErrorKind::Io => return Err(error),

@@ -15,7 +15,7 @@ use formula::Evaluator;
 pub(crate) use formula::{Builder, Formula, Node, Term};
 pub(crate) use number::{Computed, Fault, Number};
 pub(crate) use op::{Function, Op, python_index};
-pub(crate) use sample::Sampled;
+pub(crate) use sample::{Sampled, SamplingBudget};
 pub(crate) use table::Table;
 
 use crate::{Error, Result};
@@ -162,8 +162,8 @@ impl Schedule {
     }
 
     /// The schedule as a table for the SB3 view.
-    pub(crate) fn sampled(&self) -> Result<Sampled> {
-        sample::sample(self)
+    pub(crate) fn sampled(&self, budget: &SamplingBudget) -> Result<Sampled> {
+        sample::sample(self, budget)
     }
 }
 

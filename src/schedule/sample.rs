@@ -18,6 +18,20 @@ const NEGLIGIBLE_STEP: f64 = 4e-6;
 /// A node with this many steps in one cell, such as a timestep counter, may count as a curve.
 const DENSE: f64 = 16.0;
 const TAIL_BREAKS: usize = 64;
+/// How far rounding can move a break of an even staircase from where it is expected.
+const JITTER: f64 = 1e-15;
+
+/// What sampling may still use. All schedules of one file share it.
+pub(crate) struct SamplingBudget {
+    steps: Meter,
+    knots: Meter,
+}
+
+impl SamplingBudget {
+    pub fn new() -> Self {
+        Self { steps: Meter::new(VIEW_STEPS), knots: Meter::new(VIEW_KNOTS) }
+    }
+}
 
 pub(crate) struct Sampled {
     pub table: Table,
@@ -28,9 +42,9 @@ pub(crate) struct Sampled {
     pub has_tail: bool,
 }
 
-pub(super) fn sample(schedule: &Schedule) -> Result<Sampled> {
+pub(super) fn sample(schedule: &Schedule, budget: &SamplingBudget) -> Result<Sampled> {
     let table = match &schedule.0 {
-        Record::Formula(formula) => return Sampler::new(formula).run(),
+        Record::Formula(formula) => return Sampler::new(formula, budget).run(),
         Record::Table(table) => Table::clone(table),
         Record::Constant(_) | Record::Linear { .. } => {
             let knots = vec![TAIL_END, -1.0, 0.0, 1.0];
@@ -43,7 +57,7 @@ pub(super) fn sample(schedule: &Schedule) -> Result<Sampled> {
 
 struct Sampler<'a> {
     tracer: Tracer<'a>,
-    work: Meter,
+    budget: &'a SamplingBudget,
     scale: f64,
     /// From progress 1 downwards.
     knots: Vec<(f64, f64)>,
@@ -52,9 +66,8 @@ struct Sampler<'a> {
 }
 
 impl<'a> Sampler<'a> {
-    fn new(formula: &'a Formula) -> Self {
-        let work = Meter::new(VIEW_STEPS);
-        Self { tracer: Tracer::new(formula), work, scale: 0.0, knots: Vec::new(), holds_from: None, is_exact: true }
+    fn new(formula: &'a Formula, budget: &'a SamplingBudget) -> Self {
+        Self { tracer: Tracer::new(formula), budget, scale: 0.0, knots: Vec::new(), holds_from: None, is_exact: true }
     }
 
     fn run(mut self) -> Result<Sampled> {
@@ -77,7 +90,7 @@ impl<'a> Sampler<'a> {
 
     fn at(&mut self, progress: f64) -> Result<Point> {
         let point = self.tracer.at(progress);
-        self.work.charge(self.tracer.work())?;
+        self.budget.steps.charge(self.tracer.work())?;
         if point.value == Err(Fault::Unknown) {
             return Err(Error::unsupported(format!("at progress {progress} it needs complex or very large numbers")));
         }
@@ -90,16 +103,18 @@ impl<'a> Sampler<'a> {
         }
         let held = self.knots.last().map(|&(_, value)| value);
         self.knots.extend(point.value.ok().or(held).map(|value| (point.progress, value)));
-        VIEW_KNOTS.check(self.knots.len())
+        self.budget.knots.charge(1)
     }
 
-    /// The first two adjacent floats, going down from `high`, that have a break between them.
-    fn next_break(&mut self, high: &Point, low: &Point, dense: &[Term]) -> Result<Option<(Point, Point)>> {
+    /// The first two adjacent floats, going down from `high`, that have a break between them. A good `guess` saves most of the search.
+    fn next_break(&mut self, high: &Point, low: &Point, dense: &[Term], guess: Option<f64>) -> Result<Option<(Point, Point)>> {
         if same_piece(high, low, dense) {
             return Ok(None);
         }
         let (mut before, mut after) = (high.clone(), low.clone());
+        let mut guesses = guess.into_iter().flat_map(|guess| [guess + JITTER, guess - JITTER]);
         while let Some(middle) = midpoint(after.progress, before.progress) {
+            let middle = guesses.find(|&guess| after.progress < guess && guess < before.progress).unwrap_or(middle);
             let middle = self.at(middle)?;
             let is_same = same_piece(high, &middle, dense);
             *(if is_same { &mut before } else { &mut after }) = middle;
@@ -109,8 +124,9 @@ impl<'a> Sampler<'a> {
 
     /// Adds the knots below `high`, down to `low`.
     fn cover(&mut self, high: &Point, low: &Point, dense: &[Term]) -> Result<()> {
-        let mut high = high.clone();
-        while let Some((before, after)) = self.next_break(&high, low, dense)? {
+        let (mut high, mut guess) = (high.clone(), None);
+        while let Some((before, after)) = self.next_break(&high, low, dense, guess)? {
+            guess = Some(2.0 * after.progress - high.progress);
             self.cover_piece(&high, &before, !dense.is_empty())?;
             self.push(&after)?;
             high = after;
@@ -161,7 +177,7 @@ impl<'a> Sampler<'a> {
         }
         for fraction in [0.07, 0.5, 0.93] {
             let start = self.at(low.progress + fraction * (high.progress - low.progress))?;
-            if let Some((before, after)) = self.next_break(&start, low, &[])?
+            if let Some((before, after)) = self.next_break(&start, low, &[], None)?
                 && let (Ok(a), Ok(b)) = (before.value, after.value)
                 && (a - b).abs() > NEGLIGIBLE_STEP * self.scale.max(a.abs())
             {
@@ -179,7 +195,7 @@ impl<'a> Sampler<'a> {
 
     fn straight_tail(&mut self, start: &Point) -> Result<Option<Vec<(f64, f64)>>> {
         let (end, mut points) = (self.at(TAIL_END)?, vec![start.clone()]);
-        while let Some((before, after)) = self.next_break(&points[points.len() - 1], &end, &[])? {
+        while let Some((before, after)) = self.next_break(&points[points.len() - 1], &end, &[], None)? {
             if points.len() > 2 * TAIL_BREAKS || before.degree == Degree::Curved {
                 return Ok(None);
             }

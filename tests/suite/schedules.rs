@@ -106,6 +106,16 @@ fn the_view_is_exact_on_both_sides_of_a_step() {
 }
 
 #[test]
+fn the_view_keeps_a_schedule_that_counts_timesteps() {
+    for (total, allowed) in [(100_000, 0.0), (1_000_000, 1e-5)] {
+        let (exact, view) = in_view(&format!("1 - int((1 - p) * {total}) / {total}"));
+        for progress in (-9_973..=9_973).map(|step| f64::from(step) / 9_973.0) {
+            assert!((view.at(progress).unwrap() - exact.at(progress).unwrap()).abs() <= allowed, "{total} at {progress}");
+        }
+    }
+}
+
+#[test]
 fn the_view_samples_a_curve_closely_and_holds_the_last_real_value() {
     for formula in ["1 + cos(9 * p)", "sqrt(p)", "exp(-1e4 * (p - 0.37) ** 2)"] {
         let (exact, view) = in_view(formula);
