@@ -62,7 +62,8 @@ def copies(source: Path, folder: Path, count: int) -> Path:
 
 def small_files(typical: Path, folder: Path, work: Path) -> None:
     scanner = Path(sys.executable).with_name("picklescan")
-    ours, theirs = medians([LINT, "--no-config", folder], [scanner, "--path", folder], repeats=11, codes=(0, 1))
+    # picklescan ends with 2 where it cannot parse an old .pth member.
+    ours, theirs = medians([LINT, "--no-config", folder], [scanner, "--path", folder], repeats=11, codes=(0, 1, 2))
     report("lint the folder", ours.seconds, "picklescan", theirs.seconds)
     script = "import sys, stable_baselines3 as sb3; sb3.PPO.load(sys.argv[1], device='cpu').save(sys.argv[2])"
     ours, theirs = medians([MIGRATE, typical, work / "new.zip", "--force"], [sys.executable, "-c", script, typical, work / "sb3.zip"])

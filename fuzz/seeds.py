@@ -14,7 +14,7 @@ LARGEST = 50_000
 FORMULAS = [
     "max(1e-05, 0.0003 * p)",
     "lambda x: 0.1 if x > 0.3 and not x >= 0.9 else round(x, 2) // 0.5 % 3",
-    "t = 1 - p; 1e-4 * (1 + cos(pi * t)) ** 2 / sqrt(abs(t) + 1)",
+    "t = 1 - p; 1e-4 * (1 + cos(pi * t)) ** 2 / sqrt(sum(abs(t), p, 1, 2))",
     "np.clip(np.float32(p), 0, 1) + interp(p, [0, 0.5, 1], [3, 1, 2]) + pick(int(p * 2), 1, 2, 3)",
     "{'a': [1, -2.5, None, True], 'b': (torch.nn.ReLU, 'text\\n', inf)}",
     "Dict(a=Box([0, -1], 1, (2,), float32), b=Discrete(3), c=MultiDiscrete([2, 3]))",

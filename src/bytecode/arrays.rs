@@ -7,7 +7,7 @@ use super::library;
 use super::machine::Machine;
 use super::stop::{Flow, Stop, refuse};
 use super::value::{Arguments, Object, Value};
-use crate::schedule::{Function, Number, Op, Table};
+use crate::schedule::{Function, Node, Number, Op, Table};
 
 impl Machine<'_, '_> {
     /// The elements that `np.array(iterable)` would have: all floats if any is one.
@@ -41,11 +41,12 @@ impl Machine<'_, '_> {
             "np.linspace" | "np.logspace" | "np.geomspace" => &["start", "stop", "num"],
             "np.searchsorted" => &["a", "v", "side"],
             "np.digitize" => &["x", "bins", "right"],
+            "np.average" => &["a", "axis", "weights"],
             "np.select" => &["condlist", "choicelist", "default"],
             _ => &[],
         });
         let args = arguments.only_positional(name)?;
-        for group in [Self::elementwise, Self::lookups, Self::reductions] {
+        for group in [Self::elementwise, Self::lookups, Self::rearrangements, Self::reductions] {
             if let Some(result) = group(self, name, args)? {
                 return Ok(result);
             }
@@ -70,6 +71,29 @@ impl Machine<'_, '_> {
             ("np.round" | "np.round_" | "np.around", &[x, digits]) => {
                 self.numpy_value(x).and_then(|x| self.broadcast(Op::Round, &[x, digits], true))?
             }
+            // Python's own skip a NaN that comes second.
+            ("np.fmin" | "np.fmax", &[Value::Number(bound), x] | &[x, Value::Number(bound)]) if !bound.real().is_nan() => {
+                if self.may_be_single(x)? {
+                    return wrong_arguments(name);
+                }
+                let (bound, op) = (Value::Number(bound), if name == "np.fmin" { Op::Min } else { Op::Max });
+                self.compute(op, &[bound, x]).and_then(|chosen| self.among(chosen, &[bound, x]))?
+            }
+            ("np.float_power", &[x, y]) => {
+                let pair = [self.broadcast(Op::ToNp64, &[x], true)?, self.broadcast(Op::ToNp64, &[y], true)?];
+                self.broadcast(Op::NpPow, &pair, true)?
+            }
+            ("np.isscalar", &[x]) if x.is_number() => Value::bool(true),
+            ("np.finfo", &[dtype]) => {
+                let [eps, tiny, max] = match dtype {
+                    Value::Native("np.float32") => [f32::EPSILON, f32::MIN_POSITIVE, f32::MAX].map(f64::from),
+                    Value::Native("float") | Value::Op(Op::ToNp64) => [f64::EPSILON, f64::MIN_POSITIVE, f64::MAX],
+                    _ => return wrong_arguments(name),
+                };
+                let field = |(name, value): (&str, f64)| Ok((name.into(), self.cast(Value::float(value), dtype)?));
+                let fields = [("eps", eps), ("tiny", tiny), ("max", max), ("min", -max)].into_iter().map(field).collect::<Flow<_>>()?;
+                self.make(Object::Instance(Value::Native("finfo"), fields, None))?
+            }
             ("np.square", &[x]) => operator(Op::Mul, self, &[x, x])?,
             ("np.radians" | "np.deg2rad", &[x]) => operator(Op::Mul, self, &[x, Value::float(1f64.to_radians())])?,
             ("np.isnan", &[x]) => operator(Op::Ne, self, &[x, x])?,
@@ -90,6 +114,16 @@ impl Machine<'_, '_> {
                 Some(op) if op.takes(args.len()) => operator(op, self, args)?,
                 _ => return Ok(None),
             },
+        }))
+    }
+
+    /// Whether a float32 has any part in `value`.
+    fn may_be_single(&mut self, value: Value) -> Flow<bool> {
+        let formula = self.term(value).map(|term| self.paths.builder.finish(term))?;
+        self.charge(formula.nodes().len())?;
+        Ok(formula.nodes().iter().any(|node| match node {
+            Node::Constant(number) => number.is_single(),
+            other => matches!(other, Node::Apply(Op::ToNp32 | Op::ToNp32V1, _)),
         }))
     }
 
@@ -119,9 +153,7 @@ impl Machine<'_, '_> {
                         return self.compute(Op::ToNp64, &[value]).map(Some);
                     }
                 }
-                let x = self.term(x)?;
-                let term = self.paths.builder.interp(x, Arc::new(table))?;
-                self.symbol(term)?
+                self.interp(x, Arc::new(table))?
             }
             ("np.where", &[test, then, otherwise]) if args.iter().all(|arg| arg.is_number()) => {
                 let chosen = if self.truth(test)? { then } else { otherwise };
@@ -179,6 +211,13 @@ impl Machine<'_, '_> {
         }))
     }
 
+    pub fn interp(&mut self, x: Value, table: Arc<Table>) -> Flow<Value> {
+        self.charge(table.knots().len() / 2)?;
+        let x = self.term(x)?;
+        let term = self.paths.builder.interp(x, table)?;
+        self.symbol(term)
+    }
+
     /// The last test that holds wins, and a piece without a test is the default.
     fn piecewise(&mut self, x: Value, tests: Value, pieces: Value) -> Flow<Value> {
         let (tests, pieces) = (self.collect(tests)?, self.collect(pieces)?);
@@ -219,10 +258,45 @@ impl Machine<'_, '_> {
         self.make(Object::Array(points))
     }
 
+    fn rearrangements(&mut self, name: &str, args: &[Value]) -> Flow<Option<Value>> {
+        let items = match (name, args) {
+            ("np.flip", &[items]) => self.row(items, name)?.into_iter().rev().collect(),
+            ("np.sort", &[items]) => {
+                let items = self.row(items, name).and_then(|items| self.list(items))?;
+                self.sorted([items].into())?
+            }
+            ("np.diff", &[items]) => {
+                self.row(items, name)?.windows(2).map(|pair| self.compute(Op::Sub, &[pair[1], pair[0]])).collect::<Flow<_>>()?
+            }
+            ("np.where" | "np.nonzero" | "np.flatnonzero", &[tests]) => {
+                let mut positions = Vec::new();
+                for (test, position) in self.row(tests, name)?.into_iter().zip(0..) {
+                    positions.extend(self.truth(test)?.then_some(Value::Number(Number::NpInt(position))));
+                }
+                positions
+            }
+            _ => return Ok(None),
+        };
+        let array = self.make(Object::Array(items))?;
+        Ok(Some(if matches!(name, "np.where" | "np.nonzero") { self.tuple(vec![array])? } else { array }))
+    }
+
+    /// The elements of an array of one axis.
+    fn row(&mut self, iterable: Value, function: &str) -> Flow<Vec<Value>> {
+        let items = self.array_items(iterable)?;
+        self.charge(items.len())?;
+        if items.iter().all(|item| item.is_number()) { Ok(items) } else { wrong_arguments(function) }
+    }
+
     fn reductions(&mut self, name: &str, args: &[Value]) -> Flow<Option<Value>> {
         let [zero, one] = [0, 1].map(|value| Value::Number(Number::NpInt(value)));
         let items = match (name, args) {
             ("np.dot", &[x, y]) => self.numpy_value(x).and_then(|x| self.broadcast(Op::Mul, &[x, y], true))?,
+            ("np.average", &[items, Value::None, weights]) => {
+                let totals = [self.call_numpy("np.dot", [items, weights].into())?, self.call_numpy("np.sum", [weights].into())?];
+                // Unlike numpy's division, this raises at 0.
+                return if self.truth(totals[1])? { self.compute(Op::Div, &totals).map(Some) } else { Err(Stop::Raises) };
+            }
             ("np.polyval", &[coefficients, _]) => coefficients,
             (_, &[items]) => items,
             _ => return Ok(None),
@@ -235,7 +309,9 @@ impl Machine<'_, '_> {
         Ok(Some(match name {
             "np.sum" | "np.dot" => self.fold(Op::Add, zero, &items)?,
             "np.prod" => self.fold(Op::Mul, one, &items)?,
-            "np.mean" => self.fold(Op::Add, zero, &items).and_then(|total| self.compute(Op::Div, &[total, Value::int(items.len())]))?,
+            "np.mean" | "np.average" => {
+                self.fold(Op::Add, zero, &items).and_then(|total| self.compute(Op::Div, &[total, Value::int(items.len())]))?
+            }
             "np.min" | "np.amin" => self.fold(Op::NpMin, first?, &items[1..])?,
             "np.max" | "np.amax" => self.fold(Op::NpMax, first?, &items[1..])?,
             "np.argmin" | "np.argmax" => Value::Number(Number::NpInt(

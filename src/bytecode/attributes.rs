@@ -106,7 +106,7 @@ impl Machine<'_, '_> {
         let (mut found, mut pending) = (Vec::new(), vec![class]);
         while let Some(next) = pending.pop() {
             match self.object(next).as_deref() {
-                None if matches!(next, Value::Native("object" | "ABC")) => continue,
+                None if matches!(next, Value::Native("object" | "ABC" | "finfo")) => continue,
                 // Without a diamond, depth first is Python's order.
                 _ if found.contains(&next) || found.len() > MOST_ANCESTORS => {
                     return refuse("uses a class that inherits from one base twice");

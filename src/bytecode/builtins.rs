@@ -5,7 +5,7 @@ use super::library;
 use super::machine::Machine;
 use super::stop::{Flow, Stop, refuse};
 use super::value::{Arguments, Iter, Object, Value};
-use crate::schedule::{Function, Number, Op};
+use crate::schedule::{Function, MOST_TERMS, Number, Op};
 
 impl Arguments {
     /// Takes a keyword argument out.
@@ -113,6 +113,16 @@ impl Machine<'_, '_> {
                     .map_or((Op::Lt, infinity), |test| (test.1, test.2));
                 self.compute(op, &[size, other])?
             }
+            ("math.factorial", &[n]) => self.falling_product(n, n, false)?,
+            ("math.comb", &[n, k]) => self.falling_product(n, k, true)?,
+            ("math.ldexp", &[x, power]) => {
+                let factor = self.compute(Op::Math(Function::Pow), &[Value::int(2), power])?;
+                self.compute(Op::ToFloat, &[x]).and_then(|x| self.compute(Op::Mul, &[x, factor]))?
+            }
+            ("math.modf", &[x]) => {
+                let (x, fraction) = (self.compute(Op::ToFloat, &[x])?, self.compute(Op::Math(Function::Fmod), &[x, Value::int(1)])?);
+                self.compute(Op::Sub, &[x, fraction]).and_then(|whole| self.tuple(vec![fraction, whole]))?
+            }
             ("range", [_] | [_, _] | [_, _, _]) => {
                 let mut bounds = [0, 0, 1];
                 for (bound, &arg) in bounds.iter_mut().skip(usize::from(args.len() == 1)).zip(args) {
@@ -128,6 +138,19 @@ impl Machine<'_, '_> {
         }))
     }
 
+    /// `n * (n - 1) * ...` over `count` factors, divided by the factorial of `count` if it `counts_subsets`.
+    fn falling_product(&mut self, n: Value, count: Value, counts_subsets: bool) -> Flow<Value> {
+        let (n, count) = (self.integer(n)?, self.integer(count)?);
+        if n < 0 || count < 0 {
+            return Err(Stop::Raises);
+        }
+        (0..count).try_fold(Value::int(1), |product, step| {
+            self.charge(4)?;
+            let product = self.compute(Op::Mul, &[product, Value::int(n - step)])?;
+            self.compute(Op::FloorDiv, &[product, Value::int(if counts_subsets { step + 1 } else { 1 })])
+        })
+    }
+
     fn on_iterables(&mut self, name: &str, args: &[Value]) -> Flow<Option<Value>> {
         let or = |rest: &[Value], default| rest.first().copied().unwrap_or(default);
         let state = match (name, args) {
@@ -138,6 +161,7 @@ impl Machine<'_, '_> {
             ("zip", _) => Iter::Zip(self.iterate_all(args)?),
             ("map", &[function, ref iterables @ ..]) => Iter::Map(function, self.iterate_all(iterables)?),
             ("filter", &[test, items]) => Iter::Filter(test, self.iterate(items)?),
+            ("takewhile", &[test, items]) => Iter::While(test, Some(self.iterate(items)?)),
             ("reversed" | "chain" | "pairwise" | "accumulate", [_, ..]) => {
                 let items = self.rearranged(name, args)?;
                 Iter::Over(self.list(items)?, 0)
@@ -226,25 +250,12 @@ impl Machine<'_, '_> {
     /// `fsum`, and `sum` from Python 3.12 on, carry the rounding error of floats along, which can move a threshold.
     fn sum(&mut self, start: Value, items: &[Value], is_fsum: bool) -> Flow<Value> {
         let total = self.fold(Op::Add, start, items)?;
-        let terms = items.len() + usize::from(start != Value::int(0));
-        let is_plain = |number: Number| number.is_numpy() || number.integer().is_some();
-        if terms < 3 || !total.is_number() || self.minors.1 < 12 && !is_fsum || self.sample(total).is_ok_and(is_plain) {
+        let terms: Vec<_> = Some(start).filter(|&start| start != Value::int(0)).into_iter().chain(items.iter().copied()).collect();
+        if terms.len() < 3 || !total.is_number() || self.minors.1 < 12 && !is_fsum {
             return Ok(total);
         }
-        let (mut running, mut lost) = (start, Value::int(0));
-        for &item in items {
-            // Knuth's two-sum, which finds the error of an addition without a branch.
-            let next = self.compute(Op::Add, &[running, item])?;
-            let kept = self.compute(Op::Sub, &[next, running])?;
-            let rest = self.compute(Op::Sub, &[next, kept])?;
-            let errors = [self.compute(Op::Sub, &[running, rest])?, self.compute(Op::Sub, &[item, kept])?];
-            lost = self.compute(Op::Add, &errors).and_then(|error| self.compute(Op::Add, &[lost, error]))?;
-            running = next;
-        }
-        if matches!(lost, Value::Number(lost) if !lost.real().is_finite()) {
-            return Ok(total);
-        }
-        let exact = self.compute(Op::Add, &[total, lost])?;
+        let exact =
+            terms[1..].chunks(MOST_TERMS - 1).try_fold(terms[0], |so_far, more| self.compute(Op::Sum, &[&[so_far], more].concat()))?;
         let is_compensated = exact == total || is_fsum || self.minors.0 >= 12 || self.choices.choose(super::SUM_VERSION, 2) == 1;
         Ok(if is_compensated { exact } else { total })
     }
@@ -260,7 +271,7 @@ impl Machine<'_, '_> {
             }
             ("callable", &[value]) => Value::bool(match self.object(value).as_deref() {
                 None => matches!(value, Value::Op(_) | Value::Native(_)),
-                Some(Object::Function(_) | Object::Partial(..) | Object::Class(_)) => true,
+                Some(Object::Function(_) | Object::Partial(..) | Object::Table(_) | Object::Class(_)) => true,
                 Some(Object::Str(_) | Object::Items(..) | Object::Array(_)) => false,
                 Some(Object::Instance(..)) => self.special_method(value, "__call__")?.is_some(),
                 _ => return self.cannot("tests", value),
@@ -317,13 +328,13 @@ impl Machine<'_, '_> {
         }
         let own: &[&str] = match self.object(value).as_deref() {
             None if value.is_number() => number_classes(self.sample(value)?),
-            None | Some(Object::Function(_)) => &[],
+            None | Some(Object::Function(_) | Object::Partial(..) | Object::Table(_)) => &[],
             Some(Object::Str(_)) => &["str"],
             Some(Object::Items(List, _)) => &["list"],
             Some(Object::Items(Tuple, _)) => &["tuple"],
             Some(Object::Items(Dict, _)) => &["dict"],
             Some(Object::Array(_)) => &["np.ndarray"],
-            Some(&Object::Instance(class, _, None)) if classes != Value::Native("object") => {
+            Some(&Object::Instance(class, _, None)) if !matches!(classes, Value::Native("object" | "Number" | "Real")) => {
                 return Ok(self.ancestors(class, false)?.contains(&classes));
             }
             _ => return self.cannot("tests the type of", value),
@@ -332,6 +343,7 @@ impl Machine<'_, '_> {
             (Value::Native(class @ ("int" | "float" | "bool" | "str" | "list" | "tuple" | "dict" | "np.ndarray" | "np.floating")), _) => {
                 Ok(own.contains(&class))
             }
+            (Value::Native("Number" | "Real"), _) => Ok(value.is_number() && !matches!(self.sample(value)?, Number::NpBool(_))),
             (_, Some(Object::Class(_))) => Ok(false),
             _ => self.cannot("tests for the type of", classes),
         }

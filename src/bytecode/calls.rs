@@ -32,6 +32,7 @@ impl Machine<'_, '_> {
                 arguments.keywords.extend(kept);
                 machine.call(*inner, arguments)
             }
+            (_, Some(Object::Table(table))) if let &[x] = arguments.only_positional("np.interp")? => machine.interp(x, table.clone()),
             (_, Some(Object::Method(owner, name))) => machine.call_method(*owner, name, arguments),
             (_, Some(Object::Instance(..))) => {
                 let method = machine.special_method(callable, "__call__")?;

@@ -35,6 +35,9 @@ impl Machine<'_, '_> {
         let object = self.object(owner);
         match (object.as_deref(), self.object(key).as_deref()) {
             (Some(Object::Items(Dict, items)), _) => self.position(items, 2, key)?.map(|at| items[at + 1]).ok_or(Stop::Raises),
+            (Some(Object::Instance(..)), _) if let Some(method) = self.special_method(owner, "__getitem__")? => {
+                self.call(method, [key].into())
+            }
             (Some(Object::Instance(_, _, None) | Object::Items(Set, _)), _) => self.cannot("indexes", owner),
             (_, Some(Object::Slice(bounds))) => self.slice(owner, *bounds),
             (Some(Object::Array(items)), Some(Object::Array(mask))) if items.len() == mask.len() => {
@@ -255,6 +258,10 @@ impl Machine<'_, '_> {
                 }
                 Ok(None)
             }
+            Iter::While(test, iterator) => match iterator.map(|iterator| self.next(iterator)).transpose()?.flatten() {
+                Some(item) if self.call(*test, [item].into()).and_then(|verdict| self.truth(verdict))? => Ok(Some(item)),
+                _ => Ok(iterator.take().and(None)),
+            },
             Iter::Generator(slot) => match slot.as_mut().map(|frame| self.run(frame)).transpose()? {
                 Some(Exit::Yielded(item)) => Ok(Some(item)),
                 _ => Ok(slot.take().and(None)),

@@ -15,7 +15,7 @@ const NATIVES: &[(&str, &[&str])] = &[
     ]),
     ("math", &[
         "math.log", "math.radians", "math.degrees", "math.isclose", "math.isnan", "math.isinf", "math.isfinite", "math.prod",
-        "math.fsum",
+        "math.fsum", "math.factorial", "math.comb", "math.ldexp", "math.modf",
     ]),
     ("numpy", &[
         "np.interp", "np.where", "np.select", "np.array", "np.asarray", "np.linspace", "np.logspace", "np.arange",
@@ -23,11 +23,14 @@ const NATIVES: &[(&str, &[&str])] = &[
         "np.amax", "np.any", "np.all", "np.argmax", "np.argmin", "np.cumsum", "np.dot", "np.polyval", "np.clip", "np.round",
         "np.round_", "np.around", "np.square", "np.float32", "np.radians", "np.deg2rad", "np.isclose", "np.isnan", "np.isfinite",
         "np.logical_and", "np.logical_or", "np.logical_not", "np.ndarray", "np.floating",
-        "np.piecewise", "np.geomspace", "np.heaviside",
+        "np.piecewise", "np.geomspace", "np.heaviside", "np.fmin", "np.fmax", "np.float_power", "np.isscalar", "np.finfo",
+        "np.flip", "np.sort", "np.diff", "np.nonzero", "np.flatnonzero", "np.average",
     ]),
     ("bisect", &["bisect", "bisect_left", "bisect_right"]),
     ("functools", &["partial", "reduce"]),
-    ("itertools", &["count", "accumulate", "chain", "pairwise"]),
+    ("itertools", &["count", "accumulate", "chain", "pairwise", "takewhile"]),
+    ("numbers", &["Number", "Real"]),
+    ("sys.float_info", &[]),
     ("operator", &["itemgetter"]),
     ("warnings", &["warn"]),
     ("logging", &["getLogger", "debug", "info", "warning", "error"]),
@@ -85,6 +88,9 @@ pub(super) fn lookup(module: &str, name: &str) -> Option<Value> {
         ("math" | "numpy", "e") => Value::float(consts::E),
         ("math" | "numpy", "inf") => Value::float(f64::INFINITY),
         ("math" | "numpy", "nan") => Value::float(f64::NAN),
+        ("sys.float_info", "epsilon") => Value::float(f64::EPSILON),
+        ("sys.float_info", "min") => Value::float(f64::MIN_POSITIVE),
+        ("sys.float_info", "max") => Value::float(f64::MAX),
         ("math", "tau") => Value::float(consts::TAU),
         ("math", _) => Value::Op(Op::Math(Function::named(name)?)),
         ("operator", _) => Value::Op(OPERATORS.iter().find(|(known, ..)| *known == name)?.2),
@@ -121,6 +127,10 @@ pub(super) fn schedule_fields(class: &str) -> Option<&'static [&'static str]> {
 
 /// Why a name outside the library is refused.
 pub(super) fn why_not(name: &str) -> String {
+    const WELL_KNOWN: [&str; 15] = [
+        "builtins", "collections", "copy", "decimal", "fractions", "functools", "itertools", "math", "numpy", "operator", "os", "scipy",
+        "statistics", "sys", "torch",
+    ];
     let has = |parts: &[&str]| name.split('.').any(|part| parts.contains(&part));
     let why = if has(&["random", "_random", "secrets", "uuid", "rand", "randn"]) {
         "which is random"
@@ -130,7 +140,7 @@ pub(super) fn why_not(name: &str) -> String {
         "which reads the environment"
     } else if has(&["open", "io", "pathlib", "path", "load", "loadtxt"]) {
         "which reads files"
-    } else if has(&["math", "numpy", "scipy", "torch", "os", "sys"]) || !name.contains('.') {
+    } else if has(&WELL_KNOWN) || !name.contains('.') {
         "which is not among the pure functions that we know"
     } else {
         "which is not in the file"

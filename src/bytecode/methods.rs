@@ -33,6 +33,17 @@ impl Machine<'_, '_> {
         match (kind, &**name, arguments.only_positional(name)?) {
             (List, "append", args @ [_]) | (Set, "add", args @ [_]) => self.add_all(owner, args).map(done),
             (List, "extend", &[more]) | (Dict | Set, "update", &[more]) => self.extend(owner, more).map(done),
+            (List, "insert", &[at, item]) => {
+                let (len, at) = (self.len(owner)? as i128, self.integer(at)?);
+                self.reserve(1 + len as usize / 8)?;
+                self.items_mut(owner).map(|items| items.insert(if at < 0 { at + len } else { at }.clamp(0, len) as usize, item)).map(done)
+            }
+            (Dict, "setdefault", &[key, default]) => {
+                if !self.contains(owner, key)? {
+                    self.set_item(owner, key, default)?;
+                }
+                self.item(owner, key)
+            }
             (List, "reverse", []) => {
                 self.len(owner).and_then(|len| self.charge(len)).and_then(|()| self.items_mut(owner)).map(|items| items.reverse()).map(done)
             }

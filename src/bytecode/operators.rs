@@ -13,7 +13,7 @@ impl Machine<'_, '_> {
             (Value::Number(number), _) => number.is_true(),
             (Value::Symbol(term), _) => self.paths.decide(term)?,
             (Value::Op(_) | Value::Native(_), _) => true,
-            (_, Some(Object::Function(_) | Object::Partial(..) | Object::Class(_) | Object::Iterator(_))) => true,
+            (_, Some(Object::Function(_) | Object::Partial(..) | Object::Table(_) | Object::Class(_) | Object::Iterator(_))) => true,
             (_, Some(Object::Str(_) | Object::Items(..) | Object::Range(_) | Object::Instance(_, _, Some(_)))) => self.len(value)? > 0,
             (_, Some(Object::Instance(..))) if self.lacks(value, &["__bool__", "__len__"])? => true,
             _ => return self.cannot("tests the truth of", value),

@@ -128,7 +128,7 @@ impl Paths {
                     pending.extend(self.builder[used].strict_operands());
                 }
             }
-            let never_raises = matches!(self.builder[term], Node::Apply(Op::Not | Op::ToBool | Op::Add | Op::Sub | Op::Mul, _));
+            let never_raises = matches!(self.builder[term], Node::Apply(Op::Not | Op::ToBool | Op::Add | Op::Sub | Op::Mul | Op::Sum, _));
             if !covered.contains(&term) && !never_raises && !matches!(spans.of(term, &self.work)?, Span::Between(..)) {
                 risky.push(term);
                 pending.push(term);

@@ -10,7 +10,7 @@ use crate::limits::Budget;
 use crate::names::{Code, Known, RecordKind};
 use crate::numpy::{self, Numpy};
 use crate::pickle::{Call, Graph, Id, Node};
-use crate::schedule::Number;
+use crate::schedule::{Number, Table};
 use crate::{DType, Tensor};
 
 pub(super) struct Saved<'a> {
@@ -164,6 +164,7 @@ impl<'a> Saved<'a> {
                         keywords: call.keywords.map_or(Some(Vec::new()), |keywords| self.fields(keywords))?,
                     },
                 ),
+                Some(Some(&[function, args, keywords, _])) if let Some(table) = self.table(function, args, keywords) => table,
                 Some(Some(&[function, args, keywords, _])) => Object::Partial(
                     self.value(function),
                     Arguments { positional: self.values(graph.sequence(args)?)?, keywords: self.fields(keywords)? },
@@ -205,6 +206,18 @@ impl<'a> Saved<'a> {
             (Code::Slice, &[start, stop, step]) => Object::Slice([start, stop, step].map(|part| self.value(part))),
             _ => return None,
         })
+    }
+
+    fn table(&self, function: Id, args: Id, keywords: Id) -> Option<Object> {
+        let graph = self.graph;
+        if self.value(function) != Value::Native("np.interp") || !graph.sequence(args)?.is_empty() || graph.dict(keywords)?.len() != 2 {
+            return None;
+        }
+        let numbers = |name| match numpy::decode(graph, graph.field(keywords, name)?, self.budget).ok()?? {
+            Numpy::Array(array) if array.dtype() == DType::F64 && array.shape().len() == 1 => array.to_f64().ok(),
+            _ => None,
+        };
+        Some(Object::Table(Table::new(numbers("xp")?, numbers("fp")?).ok()?.into()))
     }
 
     fn of_builtin_type(&self, id: Id, name: &str, call: &Call) -> Option<Object> {

@@ -132,6 +132,10 @@ fn of_node(node: &Node, (low, high): (f64, f64), operand: impl Fn(Term) -> Span)
             let items = Some(args.get(first?..=last?)?).filter(|items| !wraps && items.len() < 64)?;
             hull(items.iter().flat_map(|&item| bounds(item).map_or([None; 2], |ends| ends.map(Some))))
         }),
+        Node::Apply(Op::Sum, args) => {
+            let total = |end: usize| Op::Sum.apply(&args.iter().map(|&arg| Some(bounds(arg)?[end])).collect::<Option<Vec<_>>>()?).ok();
+            hull([0, 1].map(total)).map(widened)
+        }
         Node::Apply(op, args) => match args[..] {
             [x] => bounds(x).and_then(|x| unary(*op, x)),
             [x, y] => bounds(x).zip(bounds(y)).and_then(|(x, y)| binary(*op, x, y)),

@@ -1,12 +1,13 @@
 //! The values of the executor. Objects live in flat tables and refer to each other by index, so nothing is dropped recursively.
 
 use std::rc::Rc;
+use std::sync::Arc;
 
 use super::code::Code;
 use super::decode::Reading;
 use super::instruction::Collection;
 use crate::pickle::Id;
-use crate::schedule::{Number, Op, Term};
+use crate::schedule::{Number, Op, Table, Term};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Value {
@@ -77,6 +78,8 @@ pub(super) enum Object {
     Code(Id),
     Function(Function),
     Partial(Value, Arguments),
+    /// `partial(numpy.interp, xp=..., fp=...)`, as the SB3 view writes it. It may be far too long to take number by number.
+    Table(Arc<Table>),
     /// A method of a builtin type, bound to its object.
     Method(Value, Rc<str>),
     Class(Class),
@@ -120,6 +123,8 @@ pub(super) enum Iter {
     Zip(Vec<Value>),
     Map(Value, Vec<Value>),
     Filter(Value, Value),
+    /// A test, and an iterator until that has failed.
+    While(Value, Option<Value>),
     /// Empty while it runs, and once it has ended.
     Generator(Option<Box<Frame>>),
 }

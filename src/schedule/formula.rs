@@ -183,14 +183,18 @@ impl<'a> Evaluator<'a> {
                 Err(fault) => Err(fault),
             },
             Node::Apply(op, args) => {
-                let (mut numbers, mut worst) = ([Number::Int(0); 3], None);
+                let (mut few, mut many, mut worst) = ([Number::Int(0); 3], Vec::new(), None);
+                let numbers = few.get_mut(..args.len()).unwrap_or_else(|| {
+                    many.resize(args.len(), Number::Int(0));
+                    &mut many
+                });
                 for (number, &arg) in numbers.iter_mut().zip(args) {
                     match operand(arg)? {
                         Ok(value) => *number = value,
                         Err(fault) => worst = worst.max(Some(fault)),
                     }
                 }
-                worst.map_or_else(|| op.apply(&numbers[..args.len()]), |fault| Err(op.on_fault(fault)))
+                worst.map_or_else(|| op.apply(numbers), |fault| Err(op.on_fault(fault)))
             }
         })
     }

@@ -14,7 +14,7 @@ use std::sync::Arc;
 use formula::Evaluator;
 pub(crate) use formula::{Builder, Formula, Node, Term};
 pub(crate) use number::{Computed, Fault, Number};
-pub(crate) use op::{Function, Op, python_index};
+pub(crate) use op::{Function, MOST_TERMS, Op, python_index};
 pub(crate) use sample::{Sampled, SamplingBudget};
 pub(crate) use table::Table;
 

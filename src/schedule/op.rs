@@ -5,6 +5,9 @@ use std::cmp::Ordering::{Equal, Greater, Less};
 use super::Number::{self, Bool, Float, Int, NpBool};
 use super::{Computed, Fault};
 
+/// Of one `sum`.
+pub(crate) const MOST_TERMS: usize = 32;
+
 macro_rules! operations {
     ($($variant:ident $name:literal $arity:pat,)*) => {
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -50,7 +53,7 @@ operations! {
     Add "add" 2, Sub "sub" 2, Mul "mul" 2, Div "div" 2, FloorDiv "floordiv" 2, Mod "mod" 2, Pow "power" 2,
     BitAnd "bitand" 2, BitOr "bitor" 2, BitXor "bitxor" 2, ShiftLeft "lshift" 2, ShiftRight "rshift" 2,
     Lt "lt" 2, Le "le" 2, Gt "gt" 2, Ge "ge" 2, Eq "eq" 2, Ne "ne" 2,
-    Neg "neg" 1, Not "not" 1, Invert "invert" 1, Abs "abs" 1, Round "round" 1 | 2, Min "min" 2, Max "max" 2,
+    Neg "neg" 1, Not "not" 1, Invert "invert" 1, Abs "abs" 1, Round "round" 1 | 2, Min "min" 2, Max "max" 2, Sum "sum" 2..=MOST_TERMS,
     ToBool "bool" 1, ToInt "int" 1, ToFloat "float" 1,
     ToNumpy "np.asarray" 1, ToNpBool "np.bool" 1, ToNpInt "np.int64" 1, ToNp64 "np.float64" 1,
     ToNp32 "np.float32" 1, ToNp32V1 "np.float32_v1" 1,
@@ -136,7 +139,7 @@ impl Op {
     pub fn on_fault(self, fault: Fault) -> Fault {
         match self {
             _ if fault != Fault::Complex => fault,
-            Self::Add | Self::Sub | Self::Mul | Self::Div | Self::Pow | Self::Neg => Fault::Complex,
+            Self::Add | Self::Sub | Self::Mul | Self::Div | Self::Pow | Self::Neg | Self::Sum => Fault::Complex,
             Self::Lt | Self::Le | Self::Gt | Self::Ge | Self::Min | Self::Max => Fault::Raises,
             Self::ToInt | Self::ToFloat | Self::Round | Self::FloorDiv | Self::Mod | Self::Math(_) => Fault::Raises,
             _ => Fault::Unknown,
@@ -146,6 +149,7 @@ impl Op {
     pub fn apply(self, args: &[Number]) -> Computed {
         match (self, args) {
             (Self::Math(function), _) => math(function, args),
+            (Self::Sum, _) => sum(args),
             (Self::Numpy(function), &[x]) => Ok(x.to_numpy()?.with_real(function.of(&[x.real()]))),
             (Self::Numpy(function), &[x, y]) => {
                 let (x, y) = numpy_pair(x, y)?.promoted(y);
@@ -214,6 +218,19 @@ impl Op {
 /// `x`, made a numpy scalar if that is needed for numpy's rules to apply to the pair.
 fn numpy_pair(x: Number, y: Number) -> Computed {
     if y.is_numpy() { Ok(x) } else { x.to_numpy() }
+}
+
+/// As from Python 3.12 on, where floats carry their rounding error along.
+fn sum(terms: &[Number]) -> Computed {
+    let (mut total, mut lost) = (Int(0), 0.0);
+    for &term in terms {
+        let before = total.real();
+        total = total.arithmetic(Op::Add, term)?;
+        // Knuth's two-sum.
+        let kept = total.real() - before;
+        lost += (before - (total.real() - kept)) + (term.real() - kept);
+    }
+    Ok(if matches!(total, Float(_)) && lost.is_finite() { Float(total.real() + lost) } else { total })
 }
 
 fn math(function: Function, args: &[Number]) -> Computed {

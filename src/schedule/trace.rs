@@ -82,6 +82,7 @@ impl<'a> Tracer<'a> {
         match op {
             Op::Add => (degree, side(x, -y)),
             Op::Sub => (degree, side(x, y)),
+            Op::Sum => (degree, side(x, x - result.real())),
             Op::Min | Op::Max | Op::NpMin | Op::NpMax | Op::NpClip => {
                 let taken = args.iter().find(|&&arg| real(arg) == result.real());
                 let bounds = args[1..].iter().fold(0, |sides, &bound| 3 * sides + side(x, real(bound)));
@@ -116,7 +117,7 @@ fn smooth_degree(op: Op, mut degrees: impl Iterator<Item = Degree> + Clone, expo
     let highest = degrees.clone().max().unwrap_or(Degree::Flat);
     let (first, second) = (degrees.next(), degrees.next());
     let keeps_degree = match op {
-        Op::Add | Op::Sub | Op::Neg | Op::Abs | Op::ToFloat | Op::ToNp64 | Op::ToNumpy => true,
+        Op::Add | Op::Sub | Op::Sum | Op::Neg | Op::Abs | Op::ToFloat | Op::ToNp64 | Op::ToNumpy => true,
         Op::Mul => first.min(second) == Some(Degree::Flat),
         Op::Div => second == Some(Degree::Flat),
         Op::Pow | Op::NpPow | Op::Math(Function::Pow) => second == Some(Degree::Flat) && exponent == 1.0,

@@ -28,6 +28,9 @@ fn every_python_gives_cpythons_values_or_a_refusal_where_the_function_is_impure(
             };
             let schedule = report.into_checkpoint().expect(&name).schedules.remove("learning_rate").unwrap();
             assert_eq!(schedule.to_string().parse::<Schedule>().expect(&name), schedule, "{name}");
+            if minor == 6 || minor == 15 {
+                in_view(&schedule.to_string());
+            }
             for (progress, wanted) in row["progress"].as_array().unwrap().iter().zip(values) {
                 match (schedule.at(progress.as_f64().unwrap()), wanted.as_f64()) {
                     (Ok(got), Some(wanted)) if (got - wanted).abs() <= 1e-9 * wanted.abs() + 1e-18 => {}
@@ -72,6 +75,7 @@ fn formulas_use_pythons_arithmetic() {
     assert_eq!([0.5, 1.5, 2.5].map(|progress| at("round(p)", progress)), [Some(0.0), Some(2.0), Some(2.0)]);
     assert_eq!(at("int(p)", -0.9), Some(0.0));
     assert_eq!(at("-p ** 2", 3.0), Some(-9.0));
+    assert_eq!([at("1e16 + p - 1e16", 1.0), at("sum(1e16, p, -1e16)", 1.0)], [Some(0.0), Some(1.0)]);
     assert_eq!([at("1 / p", 0.0), at("sqrt(p)", -0.01), at("p ** 0.5", -0.01), at("log(p)", 0.0)], [None; 4]);
 }
 
@@ -107,7 +111,7 @@ fn the_view_is_exact_on_both_sides_of_a_step() {
 
 #[test]
 fn the_view_keeps_a_schedule_that_counts_timesteps() {
-    for (total, allowed) in [(100_000, 0.0), (1_000_000, 1e-5)] {
+    for (total, allowed) in [(200_000, 0.0), (1_000_000, 1e-5)] {
         let (exact, view) = in_view(&format!("1 - int((1 - p) * {total}) / {total}"));
         for progress in (-9_973..=9_973).map(|step| f64::from(step) / 9_973.0) {
             assert!((view.at(progress).unwrap() - exact.at(progress).unwrap()).abs() <= allowed, "{total} at {progress}");
