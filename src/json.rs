@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use indexmap::IndexSet;
 use jiter::{Jiter, Peek};
 
 use crate::blob::Blob;
@@ -20,10 +21,38 @@ pub(crate) fn text(blob: &Blob, budget: &Budget) -> Result<Vec<u8>> {
 
 /// Each level of a value may take `levels` levels of JSON.
 pub(crate) fn parse(text: &[u8], levels: usize, budget: &Budget) -> Result<Value> {
-    let mut parser = Parser { jiter: Jiter::new(text).with_allow_inf_nan(), levels, budget };
+    let (value, oversized) = parse_partly(text, levels, budget)?;
+    oversized.first().map_or(Ok(value), |key| Err(Error::damaged(format!("`{}` {OVERSIZED}", shortened(key, 100)))))
+}
+
+pub(crate) const OVERSIZED: &str = "holds an integer of more than 128 bits";
+
+/// Also gives the keys of the outermost object under which an integer is too large, and reads as `None`.
+pub(crate) fn parse_partly(text: &[u8], levels: usize, budget: &Budget) -> Result<(Value, IndexSet<String>)> {
+    let jiter = Jiter::new(text).with_allow_inf_nan();
+    let mut parser = Parser { jiter, levels, budget, has_oversized: false, oversized: IndexSet::new() };
     let first = parser.jiter.peek()?;
     let value = parser.value(first, 0)?;
-    Ok(parser.jiter.finish().map(|()| value)?)
+    parser.jiter.finish()?;
+    Ok((value, parser.oversized))
+}
+
+/// Python escapes a byte of a path that is not UTF-8 as half a surrogate pair. Makes each U+FFFD, and says whether there was one.
+pub(crate) fn replace_undecodable(text: &mut [u8]) -> bool {
+    let (mut at, mut is_paired, mut is_changed) = (0, false, false);
+    while let Some(rest) = text.get_mut(at..).filter(|rest| !rest.is_empty()) {
+        (at, is_paired) = match rest {
+            [b'\\', b'u', b'd', b'8'..=b'9' | b'a'..=b'b', _, _, ..] => (at + 6, true),
+            [b'\\', b'u', b'd', b'c', _, _, ..] if !is_paired => {
+                rest[2..6].copy_from_slice(b"fffd");
+                is_changed = true;
+                (at + 6, false)
+            }
+            [b'\\', ..] => (at + 2, false),
+            _ => (at + 1, false),
+        };
+    }
+    is_changed
 }
 
 impl From<jiter::JiterError> for Error {
@@ -36,6 +65,8 @@ struct Parser<'a> {
     jiter: Jiter<'a>,
     levels: usize,
     budget: &'a Budget,
+    has_oversized: bool,
+    oversized: IndexSet<String>,
 }
 
 impl Parser<'_> {
@@ -56,7 +87,10 @@ impl Parser<'_> {
                 Value::List(items)
             }
             Peek::Object => self.object(depth)?,
-            _ => number(self.jiter.next_number_bytes()?)?,
+            _ => number(self.jiter.next_number_bytes()?).unwrap_or_else(|| {
+                self.has_oversized = true;
+                Value::None
+            }),
         })
     }
 
@@ -65,7 +99,11 @@ impl Parser<'_> {
         while let Some(key) = next {
             self.budget.values.charge(1)?;
             let peek = self.jiter.peek()?;
-            entries.push((key, self.value(peek, depth + 1)?));
+            let value = self.value(peek, depth + 1)?;
+            if depth == 0 && std::mem::take(&mut self.has_oversized) {
+                self.oversized.extend(key.as_str().map(str::to_owned));
+            }
+            entries.push((key, value));
             next = self.jiter.next_key()?.map(Value::from);
         }
         let mut seen = HashSet::with_capacity(entries.len());
@@ -77,9 +115,8 @@ impl Parser<'_> {
     }
 }
 
-fn number(bytes: &[u8]) -> Result<Value> {
+fn number(bytes: &[u8]) -> Option<Value> {
     let text = String::from_utf8_lossy(bytes);
     let is_integer = bytes.iter().all(|byte| byte.is_ascii_digit() || *byte == b'-');
-    let value = if is_integer { text.parse().ok().map(Value::Int) } else { text.parse().ok().map(Value::Float) };
-    value.ok_or_else(|| Error::unsupported(format!("the number {} has more than 128 bits", shortened(&text, 50))))
+    if is_integer { text.parse().ok().map(Value::Int) } else { text.parse().ok().map(Value::Float) }
 }

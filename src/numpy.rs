@@ -50,6 +50,9 @@ pub(crate) fn decode<'a>(graph: &'a Graph, id: Id, budget: &Budget) -> Result<Op
         (Known::Reconstruct, &[class, _, _], Some(&[_, shape, dtype, fortran, data])) if graph.known(class) == Some(Known::NdArray) => {
             array(shape, dtype, matches!(graph[fortran], Node::Bool(true)), data)?
         }
+        (Known::Reconstruct, &[class, _, _], _) if graph.known(class).is_none() => {
+            return Err(Error::unsupported("a subclass of numpy's array"));
+        }
         (Known::NdArray, &[_, _], Some(&[_, shape, dtype, _, data])) | (Known::NdArray, &[shape, dtype, data], None) => {
             array(shape, dtype, false, data)?
         }

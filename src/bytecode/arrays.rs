@@ -238,11 +238,16 @@ impl Machine<'_, '_> {
 
     /// `chosen` with the type that numpy gives it beside the values that were not chosen.
     fn among(&mut self, chosen: Value, all: &[Value]) -> Flow<Value> {
-        let constants = || all.iter().filter_map(|value| if let Value::Number(number) = value { Some(*number) } else { None });
-        if constants().any(Number::is_single) {
+        if all.iter().any(|value| matches!(value, Value::Number(number) if number.is_single())) {
             return refuse("chooses between numbers of different precision");
         }
-        self.compute(if constants().any(|number| number.integer().is_none()) { Op::ToNp64 } else { Op::ToNumpy }, &[chosen])
+        let mut has_float = false;
+        for &value in all {
+            // One that is complex makes the result complex, chosen or not.
+            self.compute(Op::ToFloat, &[value])?;
+            has_float |= self.sample(value).is_ok_and(|number| number.integer().is_none());
+        }
+        self.compute(if has_float { Op::ToNp64 } else { Op::ToNumpy }, &[chosen])
     }
 
     fn linspace(&mut self, start: Value, stop: Value, count: usize) -> Flow<Value> {

@@ -165,7 +165,7 @@ impl<'a, 'b> Machine<'a, 'b> {
             return match op.apply(&numbers[..args.len()]) {
                 Ok(number) => Ok(Value::Number(number)),
                 Err(Fault::Raises) => Err(Stop::Raises),
-                Err(Fault::Complex) => self.symbolic(op, args),
+                Err(Fault::Complex | Fault::NpComplex) => self.symbolic(op, args),
                 Err(Fault::Unknown) => refuse("computes with integers too large to follow"),
             };
         }

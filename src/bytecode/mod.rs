@@ -128,7 +128,12 @@ fn agreed(source: &Source, root: Id, budget: &Budget) -> Result<Schedule, String
             break;
         }
         if !choices.advance() {
-            return Ok(schedule);
+            return match schedule.unmodelled_at(&budget.bytecode).map_err(|error| format!("it is {error}"))? {
+                Some(progress) => {
+                    Err(format!("at progress {progress} it computes with complex or very large numbers, which cannot be followed"))
+                }
+                None => Ok(schedule),
+            };
         }
     }
     Err("the file does not show which version of Python or numpy wrote it, and they would compute different things".to_owned())

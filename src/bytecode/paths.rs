@@ -75,7 +75,7 @@ impl Paths {
         if !self.is_replaying() {
             let split = span::split(&self.builder, condition, &self.region, &self.work)?;
             let (taken, region, branch) = match (split.holds.is_empty(), split.fails.is_empty()) {
-                (true, true) => return Err(Stop::NoValue(condition)),
+                (true, true) => return Err(Stop::NoValue(self.truth_of(condition)?)),
                 (true, false) => (false, split.fails, Branch::Forced),
                 (false, true) => (true, split.holds, Branch::Forced),
                 (false, false) => (true, split.holds, Branch::First(split.fails)),
@@ -87,6 +87,12 @@ impl Paths {
         self.replayed += 1;
         self.decided.insert(condition, taken);
         Ok(taken ^ negated)
+    }
+
+    /// A complex number has a truth, so a formula must not take it for a gap.
+    fn truth_of(&mut self, condition: Term) -> Flow<Term> {
+        let is_comparison = matches!(self.builder[condition], Node::Apply(op, _) if op.is_comparison());
+        Ok(if is_comparison { condition } else { self.builder.apply(Op::ToBool, &[condition])? })
     }
 
     /// Ends this path with `result`. Returns the whole formula once no path is left.
@@ -108,7 +114,10 @@ impl Paths {
                     return Ok(None);
                 }
                 Branch::Second(then) => self.select(decision.condition, then, term)?,
-                Branch::Forced if decision.has_gap => self.builder.apply(Op::After, &[decision.condition, term])?,
+                Branch::Forced if decision.has_gap => {
+                    let truth = self.truth_of(decision.condition)?;
+                    self.builder.apply(Op::After, &[truth, term])?
+                }
                 Branch::Forced => term,
             };
         }

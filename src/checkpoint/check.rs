@@ -102,7 +102,7 @@ impl Checkpoint {
         }
         let plan = plan.ok().flatten();
         if found.is_empty() && self.refused.is_empty() {
-            found.extend(self.wrong_optimizers(plan.as_ref().is_some_and(|plan| !plan.is_open)));
+            found.extend(self.wrong_optimizers(plan.as_ref().is_some_and(|plan| !plan.is_open) && !self.optimizer_class().is_users()));
         }
         found.extend(self.non_finite(plan.as_ref())?);
         found.extend(self.wrong_schedules());
@@ -138,7 +138,7 @@ impl Checkpoint {
         Ok((!problems.is_empty()).then(|| Finding::refused(Rule::ShapeMismatch, "policy", message)))
     }
 
-    /// Only where `is_exact` do we know every parameter.
+    /// Only where `is_exact` do we know every parameter, and the shape of its state.
     fn wrong_optimizers(&self, is_exact: bool) -> Vec<Finding> {
         let learns_entropy = self.learns_entropy();
         let required = self.algorithm.optimizers().iter().chain(learns_entropy.then_some(&"ent_coef_optimizer"));

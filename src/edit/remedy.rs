@@ -5,11 +5,12 @@ use crate::reading::is_within;
 use crate::{Checkpoint, Finding, Rule};
 
 /// What a model cannot be built without, and what to show in place of a value that only the user knows.
-const NEEDED: [(&str, &str); 5] = [
+const NEEDED: [(&str, &str); 6] = [
     ("observation_space", "Box(LOW, HIGH, SHAPE, DTYPE)"),
     ("action_space", "Discrete(N)"),
     ("policy_class", "MODULE.CLASS"),
     ("policy_kwargs.activation_fn", "torch.nn.CLASS"),
+    ("policy_kwargs.optimizer_class", "torch.optim.CLASS"),
     ("policy_kwargs", "VALUE"),
 ];
 

@@ -113,6 +113,15 @@ impl Decoder<'_, '_> {
     fn node(&mut self, id: Id, depth: usize) -> Result<Option<Value>> {
         let (graph, budget) = (self.graph, self.reading.budget);
         if let Some(tensor) = torch::tensor(graph, id, &self.storages, budget)? {
+            // A member's tensors are copied into parameters that SB3 makes itself.
+            if torch::requires_grad(graph, id) && !self.path.ends_with(".pth") {
+                self.reading.report(Finding::new(
+                    Rule::UnsupportedValue,
+                    Outcome::Loss,
+                    &self.path,
+                    "holds a tensor that loses its requires_grad",
+                ));
+            }
             return Ok(Some(Value::Tensor(tensor)));
         }
         Ok(Some(match (&graph[id], numpy::decode(graph, id, budget)?) {

@@ -11,7 +11,7 @@ use crate::limits::{ENTRIES, KEY};
 use crate::names::Place;
 use crate::reading::Reading;
 use crate::text::{printable, shortened};
-use crate::{Error, ErrorKind, Finding, Map, Release, Result, Rule, Value, json, pickle, torch};
+use crate::{Error, ErrorKind, Finding, Map, Outcome, Release, Result, Rule, Value, json, pickle, torch};
 
 pub(super) const VERSION: &str = "_stable_baselines3_version";
 pub(super) const SYSTEM_INFO: &str = "system_info.txt";
@@ -67,10 +67,27 @@ fn data(members: &Members, reading: &mut Reading) -> Result<Map<Value>> {
     if blob.head(3)? == json::BYTE_ORDER_MARK {
         reading.report(Finding::mended(Rule::Repacked, "data", "starts with a byte order mark").failing_before(Release::NONE));
     }
-    let data = json::parse(&json::text(blob, reading.budget)?, 1, reading.budget)?.into_map();
-    let data = data.ok_or_else(|| Error::foreign("is not a JSON object, so this is not a Stable-Baselines3 checkpoint"))?;
+    let mut text = json::text(blob, reading.budget)?;
+    if json::replace_undecodable(&mut text) {
+        reading.report(Finding::new(
+            Rule::UnsupportedValue,
+            Outcome::Loss,
+            "data",
+            "has bytes in a string that are not UTF-8, which become U+FFFD",
+        ));
+    }
+    let (data, oversized) = json::parse_partly(&text, 1, reading.budget)?;
+    let data = data.into_map().ok_or_else(|| Error::foreign("is not a JSON object, so this is not a Stable-Baselines3 checkpoint"))?;
     data.names().try_for_each(|key| KEY.check(key.len()))?;
-    ENTRIES.check(data.len()).map(|()| data)
+    ENTRIES.check(data.len())?;
+    let is_kept = |(key, value): &(String, Value)| {
+        let is_refused = oversized.contains(key) && value.get(SERIALIZED).is_none();
+        if is_refused {
+            reading.refuse(key, Finding::refused(Rule::UnsupportedValue, key, json::OVERSIZED));
+        }
+        !is_refused
+    };
+    Ok(data.into_entries().filter(is_kept).collect())
 }
 
 /// Without `system_info.txt`, the names in a space show which numpy ran the schedules.

@@ -18,6 +18,7 @@ pub(crate) use op::{Function, MOST_TERMS, Op, python_index};
 pub(crate) use sample::{Sampled, SamplingBudget};
 pub(crate) use table::Table;
 
+use crate::limits::Meter;
 use crate::{Error, Result};
 
 /// Records are proved for progress within this distance of zero.
@@ -107,6 +108,19 @@ impl Schedule {
             }
             self.at(defined)
         })
+    }
+
+    /// A progress at which Python would go on with numbers that we do not model, if a coarse search finds one.
+    pub(crate) fn unmodelled_at(&self, work: &Meter) -> Result<Option<f64>> {
+        let Record::Formula(formula) = &self.0 else { return Ok(None) };
+        let mut evaluator = Evaluator::new(formula);
+        for progress in (-32..=32).rev().map(|step| f64::from(step) / 32.0) {
+            if evaluator.run(progress) == Err(Fault::Unknown) {
+                return Ok(Some(progress));
+            }
+            work.charge(evaluator.visited.len() as u64)?;
+        }
+        Ok(None)
     }
 
     /// Whether JSON can hold its numbers. A formula spells the others out.

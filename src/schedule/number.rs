@@ -24,6 +24,8 @@ pub(crate) enum Number {
 pub(crate) enum Fault {
     /// Python goes on with a complex number.
     Complex,
+    /// With one of numpy's, which unlike Python's can be compared.
+    NpComplex,
     /// Python goes on with something that we do not model, such as a 129-bit integer.
     Unknown,
     Raises,

@@ -123,7 +123,7 @@ impl Op {
     /// For a lazy operation whose first operand is `first`: the position of the operand that is its result.
     pub fn chosen(self, first: Computed, count: usize) -> Result<usize, Fault> {
         match (self, first) {
-            (Self::After, Ok(_) | Err(Fault::Complex)) => Ok(1),
+            (Self::After, Ok(_) | Err(Fault::Complex | Fault::NpComplex)) => Ok(1),
             (Self::Pick, Err(Fault::Complex)) => Err(Fault::Raises),
             (_, Err(fault)) => Err(fault.max(Fault::Unknown)),
             (Self::If, Ok(test)) => Ok(if test.is_true() { 1 } else { 2 }),
@@ -137,9 +137,13 @@ impl Op {
 
     /// The fault of this operation when its worst operand has `fault`.
     pub fn on_fault(self, fault: Fault) -> Fault {
+        use Function::{Cos, Exp, Log, Log1p, Log10, Sin, Sqrt, Tanh};
         match self {
-            _ if fault != Fault::Complex => fault,
-            Self::Add | Self::Sub | Self::Mul | Self::Div | Self::Pow | Self::Neg | Self::Sum => Fault::Complex,
+            _ if fault >= Fault::Unknown => fault,
+            Self::Add | Self::Sub | Self::Mul | Self::Div | Self::Pow | Self::Neg | Self::Sum => fault,
+            Self::NpMin | Self::NpMax | Self::NpClip | Self::NpPow | Self::ToNumpy => Fault::NpComplex,
+            Self::Numpy(Cos | Exp | Log | Log1p | Log10 | Sin | Sqrt | Tanh) => Fault::NpComplex,
+            _ if fault == Fault::NpComplex => Fault::Unknown,
             Self::Lt | Self::Le | Self::Gt | Self::Ge | Self::Min | Self::Max => Fault::Raises,
             Self::ToInt | Self::ToFloat | Self::Round | Self::FloorDiv | Self::Mod | Self::Math(_) => Fault::Raises,
             _ => Fault::Unknown,

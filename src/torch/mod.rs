@@ -3,5 +3,5 @@
 mod read;
 mod write;
 
-pub(crate) use read::{Storages, embedded_storage, read, tensor};
+pub(crate) use read::{Storages, embedded_storage, read, requires_grad, tensor};
 pub(crate) use write::{tensor_bytes, write};

@@ -163,6 +163,12 @@ pub(crate) fn embedded_storage(graph: &Graph, call: &Call, budget: &Budget) -> R
     }))
 }
 
+/// Whether the tensor that the node rebuilds would take part in autograd.
+pub(crate) fn requires_grad(graph: &Graph, id: Id) -> bool {
+    let flag = graph.known_call(id).and_then(|(known, call)| call.args.get(if known == Known::RebuildParameter { 1 } else { 4 }));
+    flag.is_some_and(|&flag| matches!(graph[flag], Node::Bool(true)))
+}
+
 /// The tensor that the node rebuilds, or `None` if it is no tensor.
 pub(crate) fn tensor(graph: &Graph, id: Id, storages: &Storages, budget: &Budget) -> Result<Option<Tensor>> {
     let Some((known, call)) = graph.known_call(id) else { return Ok(None) };

@@ -219,3 +219,22 @@ def test_statistics_saved_here_migrate_alone(tmp_path):
     run("ckpt-migrate", tmp_path / "old.pkl", tmp_path / "new.pkl")
     new = load_from_pkl(tmp_path / "new.pkl")
     assert (new.obs_rms.var.tolist(), new.ret_rms.count, new.clip_obs, new.gamma) == (env.obs_rms.var.tolist(), env.ret_rms.count, 3, 0.9)
+
+
+def test_what_is_nearly_plain_data_is_refused_or_reported(tmp_path):
+    archive = Archive(LEGACY / "ppo-default.zip")
+    archive.pickle("matrix", np.matrix([[1]]))
+    archive.pickle("multiplier", torch.ones(1, requires_grad=True))
+    old = archive.save(tmp_path / "old.zip")
+    assert "--drop matrix" in run("ckpt-migrate", old, "--dry-run", code=1).stderr
+    assert "loses its requires_grad" in run("ckpt-migrate", old, "--dry-run", "--drop=matrix").stdout
+
+
+def test_the_state_of_an_allowed_optimizer_may_have_any_shape(tmp_path):
+    archive = Archive(LEGACY / "ppo-default.zip")
+    archive.pickle("policy_kwargs", {"net_arch": [8], "optimizer_class": torch.optim.SparseAdam})
+    state = archive.state("policy.optimizer.pth")
+    state["state"][0]["row_var"] = torch.ones(8, 1)
+    archive.set_state("policy.optimizer.pth", state)
+    new = migrate(archive.save(tmp_path / "old.zip"), tmp_path, "--allow=torch.optim.sparse_adam.SparseAdam")
+    assert Archive(new).state("policy.optimizer.pth")["state"][0]["row_var"].shape == (8, 1)

@@ -2,7 +2,7 @@
 
 use ckpt_migrate::{Checkpoint, ReadOptions, Schedule, Value};
 
-use crate::support::{Folder, Zip, fixture, open, pickle_in};
+use crate::support::{Folder, Zip, fixture, open, pickle_in, replaced};
 
 fn folder(name: &str) -> Folder {
     Folder::new().with("old.zip", fixture(name))
@@ -55,6 +55,14 @@ fn one_refusal_names_every_key() {
     let refusal = folder.run("ckpt-migrate old.zip new.zip", 1).says("--drop first").says("--drop last").says("--set clip_range=");
     folder.run(refusal.suggestion(), 0);
     folder.run("ckpt-lint new.zip --deny-warnings", 0);
+}
+
+#[test]
+fn json_that_has_no_portable_form_costs_only_its_own_key() {
+    let entries = format!(r#"{{"entropy": [1{:040}], "log": "caf\udce9 \ud83d\udc80 \\udce9","#, 0);
+    let folder = Folder::new().with("old.zip", Zip::clean().edit("data", |data| replaced(data, b"{", entries.as_bytes())));
+    folder.run(folder.run("ckpt-migrate old.zip new.zip", 1).says("--drop entropy").suggestion(), 0).says("U+FFFD");
+    assert_eq!(Checkpoint::open(folder.path("new.zip")).unwrap().attributes.get("log"), Some(&"caf\u{fffd} \u{1f480} \\udce9".into()));
 }
 
 #[test]
