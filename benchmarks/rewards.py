@@ -1,6 +1,6 @@
 """Evaluates RL Zoo's PPO agents in SB3 and in ckpt-resume, before and after each of them trains 20,000 more steps.
 
-usage: .venvs/newest/bin/python benchmarks/rewards.py FOLDER
+usage: .venvs/newest/bin/python benchmarks/rewards.py FOLDER [SEED]
 
 FOLDER holds ppo-ENV.zip for the five native environments, with ppo-ENV.vecnormalize.pkl where the agent needs it.
 """
@@ -23,6 +23,7 @@ import torch
 PROGRAMS = Path(__file__).resolve().parent.parent / "target/release"
 ENVS = ["CartPole-v1", "Acrobot-v1", "MountainCar-v0", "MountainCarContinuous-v0", "Pendulum-v1"]
 EPISODES, STEPS = 500, 20_000
+SEED = int(sys.argv[2]) if len(sys.argv) > 2 else 0
 
 
 def run(program: str, *arguments: object) -> str:
@@ -34,16 +35,16 @@ def shown(mean: float, deviation: float) -> str:
 
 
 def here(agent: Path, env_id: str, steps: int) -> str:
-    flags = ["--env", env_id, f"--timesteps={steps}", f"--eval-episodes={EPISODES}", "--seed=0", "--json"]
+    flags = ["--env", env_id, f"--timesteps={steps}", f"--eval-episodes={EPISODES}", f"--seed={SEED}", "--json"]
     summary = json.loads(run("ckpt-resume", agent, agent.with_name("resumed.zip"), *flags))
     return shown(summary["mean_reward"], summary["std_reward"])
 
 
 def in_sb3(agent: Path, env_id: str, steps: int) -> str:
-    env = make_vec_env(env_id, json.loads(run("ckpt-inspect", agent, "--json"))["attributes"]["n_envs"], seed=0)
+    env = make_vec_env(env_id, json.loads(run("ckpt-inspect", agent, "--json"))["attributes"]["n_envs"], seed=SEED)
     if (statistics := agent.with_suffix(".vecnormalize.pkl")).exists():
         env = VecNormalize.load(str(statistics), env)
-    model = PPO.load(agent, env, device="cpu", custom_objects={"observation_space": env.observation_space, "verbose": 0, "seed": 0})
+    model = PPO.load(agent, env, device="cpu", custom_objects={"observation_space": env.observation_space, "verbose": 0, "seed": SEED})
     if steps:
         model.learn(steps, reset_num_timesteps=False)
     env.training = False

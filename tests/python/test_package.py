@@ -1,5 +1,7 @@
 """The Python module."""
 
+import re
+
 import ckpt_migrate
 import gymnasium
 import numpy as np
@@ -8,7 +10,7 @@ import sb3_contrib
 import stable_baselines3 as sb3
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.vec_env import VecNormalize
-from support import LEGACY, Archive, Toy, truth_of
+from support import LEGACY, ROOT, Archive, Toy, truth_of
 from test_view import Extractor, assert_trains, assert_true
 
 
@@ -73,3 +75,10 @@ def test_migrate_and_lint_give_findings_as_data(tmp_path):
         ckpt_migrate.migrate(old, new)
     with pytest.raises(ckpt_migrate.Error, match="empty"):
         ckpt_migrate.lint(new, LEGACY / "failed-save.zip")
+
+
+def test_the_readmes_example_runs(monkeypatch):
+    monkeypatch.chdir(ROOT)
+    (example,) = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
+    exec(example, names := {})
+    assert names["model"].num_timesteps == 64
