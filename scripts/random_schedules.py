@@ -60,7 +60,8 @@ class Writer:
             lambda: f"({inner()} {pick('+-*')} {inner()})",
             lambda: f"({inner()} {pick('+-*')} {inner()})",
             lambda: f"({inner()} / {pick([self.constant(), self.constant(), inner()])})",
-            lambda: f"({pick([inner(), self.whole()])} {pick(['//', '%'])} {self.constant()})",
+            # The remainder of a huge number is its last digit, in which C libraries differ.
+            lambda: f"(min({pick([inner(), self.whole()])}, 1000) {pick(['//', '%'])} {self.constant()})",
             lambda: f"(({inner()}) ** {pick(['2', '3', '0.5', '-1'])})",
             lambda: f"({pick(['0.5', '0.9', '2.0'])} ** {self.whole()})",
             lambda: f"(-{inner()})",

@@ -194,6 +194,8 @@ impl<'a> Evaluator<'a> {
                         Err(fault) => worst = worst.max(Some(fault)),
                     }
                 }
+                let is_numpy = numbers.iter().any(|number| number.is_numpy());
+                let worst = worst.map(|fault| if is_numpy { fault.max(Fault::NpComplex) } else { fault });
                 worst.map_or_else(|| op.apply(numbers), |fault| Err(op.on_fault(fault)))
             }
         })
