@@ -29,6 +29,9 @@ mod archive;
 mod blob;
 mod bytecode;
 mod checkpoint;
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod cli;
 mod edit;
 mod error;
 mod json;

@@ -2,20 +2,15 @@
 
 mod check;
 mod config;
-#[path = "../shared/findings.rs"]
-mod findings;
-#[path = "../shared/program.rs"]
-mod program;
 mod render;
 mod sarif;
-#[path = "../shared/walk.rs"]
-mod walk;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use crate::cli::program;
+use crate::{Release, Rule};
 use anyhow::bail;
-use ckpt_migrate::{Release, Rule};
 use clap::{Parser, ValueEnum};
 
 use config::Settings;
@@ -72,7 +67,8 @@ enum Output {
     Github,
 }
 
-fn main() -> ExitCode {
+/// Runs the program on the arguments of the process.
+pub fn main() -> ExitCode {
     program::exit(run(&Arguments::parse()))
 }
 

@@ -4,13 +4,14 @@ use std::collections::HashSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use crate::{FileKind, ReadOptions, WriteOptions, migrate};
 use anyhow::{Context, bail};
-use ckpt_migrate::{FileKind, ReadOptions, WriteOptions, migrate};
 use indicatif::ProgressBar;
 use rayon::prelude::*;
 
-use crate::render::{self, Migrated};
-use crate::{Arguments, pairing, replace, walk};
+use super::render::{self, Migrated};
+use super::{Arguments, pairing, replace};
+use crate::cli::walk;
 
 /// What became of one path.
 pub enum Entry {

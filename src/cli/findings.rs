@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use ckpt_migrate::{Finding, Outcome, printable, shell_word};
+use crate::{Finding, Outcome, printable, shell_word};
 use serde_json::{Value, json};
 
 /// The exit code for a file that was understood and rejected.

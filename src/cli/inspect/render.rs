@@ -1,11 +1,11 @@
 //! A checkpoint as text and as JSON.
 
-use ckpt_migrate::network::{Branch, Head, Layer};
-use ckpt_migrate::{Checkpoint, Finding, Map, Schedule, Space, Value, printable};
+use crate::network::{Branch, Head, Layer};
+use crate::{Checkpoint, Finding, Map, Schedule, Space, Value, printable};
 use serde_json::json;
 
-use crate::plot::plot;
-use crate::program::{BOLD, RED, YELLOW};
+use super::plot::plot;
+use crate::cli::program::{BOLD, RED, YELLOW};
 
 /// Keeps a huge value from flooding the terminal; `--json` has a schedule's whole record.
 fn cut(text: &str, most: usize) -> String {

@@ -1,22 +1,17 @@
 //! `ckpt-migrate`: arguments in, words out.
 
-#[path = "../shared/findings.rs"]
-mod findings;
 mod pairing;
-#[path = "../shared/program.rs"]
-mod program;
 mod render;
 mod replace;
 mod tree;
-#[path = "../shared/walk.rs"]
-mod walk;
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
 
+use crate::cli::program;
+use crate::{FileKind, Format, ReadOptions, Release, WriteOptions, migrate};
 use anyhow::{Context, bail};
-use ckpt_migrate::{FileKind, Format, ReadOptions, Release, WriteOptions, migrate};
 use clap::Parser;
 use indicatif::{ProgressBar, ProgressStyle};
 
@@ -24,7 +19,7 @@ use render::Migrated;
 
 /// Migrate a Stable-Baselines3 checkpoint, or a folder of them, without running any of its code.
 #[derive(Parser)]
-#[command(version, args_override_self = true, after_help = "Exit codes: 0 done, 1 refused, 2 could not do the job.")]
+#[command(name = "ckpt-migrate", version, args_override_self = true, after_help = "Exit codes: 0 done, 1 refused, 2 could not do the job.")]
 struct Arguments {
     /// A checkpoint, VecNormalize statistics, a replay buffer, or a folder to mirror
     old: PathBuf,
@@ -85,7 +80,8 @@ impl Arguments {
     }
 }
 
-fn main() -> ExitCode {
+/// Runs the program on the arguments of the process.
+pub fn main() -> ExitCode {
     program::exit(run(&Arguments::parse()))
 }
 

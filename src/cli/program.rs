@@ -15,7 +15,7 @@ pub const FAILED: u8 = 2;
 
 pub fn exit(result: anyhow::Result<u8>) -> ExitCode {
     ExitCode::from(result.unwrap_or_else(|error| {
-        complain(&format!("{RED}error:{RED:#} {}\n", ckpt_migrate::printable(&format!("{error:#}"))));
+        complain(&format!("{RED}error:{RED:#} {}\n", crate::printable(&format!("{error:#}"))));
         FAILED
     }))
 }

@@ -4,11 +4,11 @@ use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader};
 use std::path::{Path, PathBuf};
 
+use crate::{ReadOptions, WriteOptions, migrate};
 use anyhow::{Context, bail};
-use ckpt_migrate::{ReadOptions, WriteOptions, migrate};
 use tempfile::TempPath;
 
-use crate::render::Migrated;
+use super::render::Migrated;
 
 pub fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
     let mut name = path.as_os_str().to_owned();

@@ -2,11 +2,11 @@
 
 use std::path::Path;
 
-use ckpt_migrate::{Finding, Rule};
+use crate::{Finding, Rule};
 use serde_json::{Value, json};
 
-use crate::check::{Checked, Run};
-use crate::render::{default_level, full_message};
+use super::check::{Checked, Run};
+use super::render::{default_level, full_message};
 
 pub fn log(run: &Run) -> Value {
     let rule = |rule: &Rule| {

@@ -2,12 +2,12 @@
 
 use std::fmt::Write;
 
-use ckpt_migrate::{FileKind, Finding, Outcome, Rule, Severity};
+use crate::{FileKind, Finding, Outcome, Rule, Severity};
 use serde_json::{Value, json};
 
-use crate::check::{Checked, Run};
-use crate::findings::{as_json, counted, grouped, shown};
-use crate::program::{BOLD, RED, YELLOW};
+use super::check::{Checked, Run};
+use crate::cli::findings::{as_json, counted, grouped, shown};
+use crate::cli::program::{BOLD, RED, YELLOW};
 
 /// A CI runner takes `##[` anywhere in a line, and `::` at its start, for a command.
 fn inert(text: &str) -> String {

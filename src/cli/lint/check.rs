@@ -2,15 +2,15 @@
 
 use std::path::{Path, PathBuf};
 
-use ckpt_migrate::{FileKind, Finding, Outcome, Release, Rule, Severity};
+use crate::{FileKind, Finding, Outcome, Release, Rule, Severity};
 use indexmap::IndexMap;
 use indicatif::ProgressBar;
 use rayon::prelude::*;
 
-use crate::config::Settings;
-use crate::findings::{REJECTED, argument, remedies};
-use crate::program::{DONE, FAILED};
-use crate::walk;
+use super::config::Settings;
+use crate::cli::findings::{REJECTED, argument, remedies};
+use crate::cli::program::{DONE, FAILED};
+use crate::cli::walk;
 
 pub struct Checked {
     pub path: PathBuf,

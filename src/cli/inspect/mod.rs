@@ -1,14 +1,13 @@
 //! `ckpt-inspect`: arguments in, words out.
 
 mod plot;
-#[path = "../shared/program.rs"]
-mod program;
 mod render;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use ckpt_migrate::{ErrorKind, ReadOptions};
+use crate::cli::program;
+use crate::{ErrorKind, ReadOptions};
 use clap::Parser;
 
 /// Show what a Stable-Baselines3 checkpoint holds, without running any of it.
@@ -28,7 +27,8 @@ struct Arguments {
     max_size: Option<u64>,
 }
 
-fn main() -> ExitCode {
+/// Runs the program on the arguments of the process.
+pub fn main() -> ExitCode {
     program::exit(run(&Arguments::parse()))
 }
 

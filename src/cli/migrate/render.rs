@@ -3,13 +3,13 @@
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
 
-use ckpt_migrate::{ErrorKind, Finding, Outcome, Report, Rule, printable, shell_word};
+use crate::{ErrorKind, Finding, Outcome, Report, Rule, printable, shell_word};
 use serde_json::{Value, json};
 
-use crate::Arguments;
-use crate::findings::{self, REJECTED, argument, counted, grouped, remedies, shown};
-use crate::program::{self, BOLD, DONE, FAILED, RED, YELLOW, complain, say};
-use crate::tree::Entry;
+use super::Arguments;
+use super::tree::Entry;
+use crate::cli::findings::{self, REJECTED, argument, counted, grouped, remedies, shown};
+use crate::cli::program::{self, BOLD, DONE, FAILED, RED, YELLOW, complain, say};
 
 /// The result for one file. It holds no tensors, so a whole folder's results fit in memory.
 #[derive(Default)]

@@ -1,0 +1,5 @@
+//! The program `ckpt-migrate`.
+
+fn main() -> std::process::ExitCode {
+    ckpt_migrate::cli::migrate::main()
+}
