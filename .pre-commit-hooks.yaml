@@ -4,6 +4,6 @@
   language: python
   # `--scan` leaves alone a zip or a pickle that is none of SB3's.
   entry: ckpt-lint --scan
-  files: (?i)\.(zip|pkl)$
+  files: (?i)\.(zip|pkl|pickle|pth|pt)$|(^|/)(config|args)\.yml$
   # It runs in parallel itself.
   require_serial: true

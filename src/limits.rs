@@ -46,6 +46,9 @@ limits! {
 }
 
 const EXPANSION_FACTOR: u64 = 32;
+const RAISED_BY_FLAG: [&str; 5] = [SIZE.name, EXPANSION.name, TEXT.name, STEPS.name, VALUES.name];
+/// A large file may hold more, as a replay buffer with a dict for each step does. This bounds the memory that it can ask for.
+const MOST_GROWTH: u64 = 16;
 
 impl Limit {
     pub fn exceeded(self) -> Error {
@@ -53,7 +56,8 @@ impl Limit {
     }
 
     pub fn describe(self) -> String {
-        format!("over the `{}` limit of {} {}", self.name, self.most, self.unit)
+        let advice = if RAISED_BY_FLAG.contains(&self.name) { "; raise it with --max-size, as in --max-size 64G" } else { "" };
+        format!("over the `{}` limit of {} {}{advice}", self.name, self.most, self.unit)
     }
 
     pub fn check(self, amount: usize) -> Result<()> {
@@ -109,26 +113,40 @@ pub(crate) struct Budget {
 }
 
 impl Budget {
-    /// A size limit above the default raises the limits on text, steps and values in proportion.
+    /// The limits on text, steps and values grow with the input, and again with a size limit above the default.
     pub fn new(input_size: u64, max_size: u64) -> Result<Self> {
         if input_size > max_size {
-            let over = Limit { most: max_size, ..SIZE }.describe();
-            return Err(Error::new(ErrorKind::Limit, format!("{over}; raise it with --max-size")));
+            return Err(Limit { most: max_size, ..SIZE }.exceeded());
         }
-        let scaled = |limit: Limit| {
-            let most = limit.most.saturating_mul(max_size.div_ceil(SIZE.most).max(1));
+        let factor = max_size.div_ceil(SIZE.most).max(1);
+        let scaled = |limit: Limit, for_input: u64| {
+            let most = for_input.clamp(limit.most, MOST_GROWTH * limit.most).saturating_mul(factor);
             Meter::new(Limit { most, ..limit })
         };
-        let expansion = || Meter::granting(EXPANSION, scaled(EXPANSION).left().saturating_add(input_size.saturating_mul(EXPANSION_FACTOR)));
+        let expansion = scaled(EXPANSION, 0).left().saturating_add(input_size.saturating_mul(EXPANSION_FACTOR));
         Ok(Self {
-            inflated: expansion(),
-            expanded: expansion(),
-            text: scaled(TEXT),
-            steps: scaled(STEPS),
-            values: scaled(VALUES),
+            inflated: Meter::granting(EXPANSION, expansion),
+            expanded: Meter::granting(EXPANSION, expansion),
+            text: scaled(TEXT, input_size.saturating_mul(2)),
+            steps: scaled(STEPS, input_size / 4),
+            values: scaled(VALUES, input_size / 6),
             callables: Meter::new(CALLABLES),
             bytecode: Meter::new(BYTECODE_STEPS),
         })
+    }
+
+    /// As much again, for the other half of an archive, which holds everything a second time.
+    pub fn again(&self) -> Self {
+        let again = |meter: &Meter| Meter::granting(meter.limit, meter.granted);
+        Self {
+            inflated: again(&self.inflated),
+            expanded: again(&self.expanded),
+            text: again(&self.text),
+            steps: again(&self.steps),
+            values: again(&self.values),
+            callables: again(&self.callables),
+            bytecode: again(&self.bytecode),
+        }
     }
 
     /// A budget for input that is not a file, such as an argument.

@@ -440,3 +440,10 @@ pub(crate) fn is_dangerous(module: &str, name: &str) -> bool {
         || matches!(package, "torch" | "numpy") && name.trim_start_matches('_').starts_with("load")
         || name.split('.').any(|part| part.starts_with("__") || matches!(part, "os" | "sys" | "subprocess"))
 }
+
+/// Whether a name starts a program or runs text as code. Other libraries' pickles do name `functools` and the like.
+pub(crate) fn is_hostile(module: &str, name: &str) -> bool {
+    let package = module.split('.').next().unwrap_or(module);
+    matches!(package, "os" | "posix" | "nt" | "subprocess" | "runpy" | "pty" | "shutil" | "webbrowser") && name != "stat_result"
+        || matches!(module, "builtins" | "__builtin__") && matches!(name, "eval" | "exec" | "compile" | "open" | "__import__")
+}

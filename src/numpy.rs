@@ -78,7 +78,7 @@ pub(crate) fn bytes(graph: &Graph, id: Id, budget: &Budget) -> Result<Blob> {
         _ => Err(Error::damaged("bytes are built from something other than Latin-1 text")),
     };
     let plain = |id: Id| match (&graph[id], graph.known_call(id)) {
-        (Node::Bytes(blob), _) => Ok(blob.clone()),
+        (Node::Bytes(blob) | Node::ByteArray(blob), _) => Ok(blob.clone()),
         (_, Some((Known::Bytes, call))) if call.args.is_empty() => Ok(Vec::new().into()),
         (_, Some((Known::Encode | Known::Bytes, call))) if call.is_bare() => latin1(call),
         _ => Err(Error::damaged("expected bytes")),
@@ -87,6 +87,17 @@ pub(crate) fn bytes(graph: &Graph, id: Id, budget: &Budget) -> Result<Blob> {
         Some((Known::Bytes, call)) if call.args.len() == 1 && call.is_bare() => plain(call.args[0]),
         _ => plain(id),
     }
+}
+
+/// Whether the node is an array or a dtype whose bytes [`decode`] turns around.
+pub(crate) fn is_big_endian(graph: &Graph, id: Id) -> bool {
+    let dtype = match graph.known_call(id) {
+        Some((Known::NumpyDType, _)) => Some(id),
+        Some((Known::FromBuffer, call)) => call.args.get(1).copied(),
+        Some((Known::Reconstruct, call)) => call.state.and_then(|state| graph.sequence(state)?.get(2).copied()),
+        _ => None,
+    };
+    dtype.is_some_and(|dtype| matches!(element(graph, dtype), Ok(Element::Number { big_endian: true, .. })))
 }
 
 fn element(graph: &Graph, id: Id) -> Result<Element> {

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use crate::limits::Budget;
+pub(crate) use crate::text::is_within;
 use crate::{ClassName, Finding, Outcome, ReadOptions, Rule};
 
 pub(crate) struct Reading<'a> {
@@ -14,13 +15,10 @@ pub(crate) struct Reading<'a> {
     pub refused: Vec<String>,
     /// Keys whose values are missing, and which `--set` or `--drop` settles.
     pub settled: Vec<String>,
+    /// The keys of edits that were passed over, since the file has none such.
+    pub absent: Vec<String>,
     /// Each `--allow` that was needed: the class, and what it became.
     pub allowed: Vec<(ClassName, ClassName)>,
-}
-
-/// Whether `key` is `path` or lies inside it.
-pub(crate) fn is_within(key: &str, path: &str) -> bool {
-    key.strip_prefix(path).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
 }
 
 impl<'a> Reading<'a> {
@@ -32,6 +30,7 @@ impl<'a> Reading<'a> {
             reported: HashSet::new(),
             refused: Vec::new(),
             settled: Vec::new(),
+            absent: Vec::new(),
             allowed: Vec::new(),
         }
     }
@@ -66,6 +65,14 @@ impl<'a> Reading<'a> {
 
     /// The name to keep for the class at `key`. A user's class that was not allowed is reported, and kept only to be shown.
     pub fn class(&mut self, key: &str, class: ClassName, is_embedded: bool) -> ClassName {
+        if self.is_edited(key) && self.options.allowed_as(&class).is_none() {
+            return class;
+        }
+        self.class_that_stays(key, class, is_embedded)
+    }
+
+    /// As [`class`](Self::class), for a class that no edit takes away.
+    pub fn class_that_stays(&mut self, key: &str, class: ClassName, is_embedded: bool) -> ClassName {
         if let Some(new) = self.options.allowed_as(&class) {
             let entry = (class, new.clone());
             if !self.allowed.contains(&entry) {
@@ -73,7 +80,7 @@ impl<'a> Reading<'a> {
             }
             return new;
         }
-        if class.is_users() && !self.is_edited(key) {
+        if class.is_users() {
             let how = match (is_embedded, class.module()) {
                 (false, _) => "which loading would import".to_owned(),
                 (true, module) => format!(

@@ -24,6 +24,10 @@ impl Release {
     pub(crate) const fn v2(minor: u32) -> Self {
         Self(minor)
     }
+
+    pub(crate) fn minor(self) -> u32 {
+        self.0
+    }
 }
 
 impl FromStr for Release {

@@ -1,5 +1,8 @@
 //! Makes text from a file safe for the place where it is shown.
 
+use std::ffi::OsStr;
+use std::path::Path;
+
 /// Escapes whatever could move a terminal's cursor, start a new line or reorder the text.
 ///
 /// ```
@@ -45,18 +48,40 @@ pub(crate) fn listed<T: AsRef<str>>(items: &[T]) -> String {
 /// assert_eq!(ckpt_migrate::shell_word("my $(model).zip"), "'my $(model).zip'");
 /// ```
 pub fn shell_word(word: &str) -> String {
-    let plain = |character: char| character.is_ascii_alphanumeric() || "_-+=.,/:@".contains(character);
-    if !word.is_empty() && word.chars().all(plain) {
-        return word.to_owned();
+    shell_argument(word.as_ref())
+}
+
+/// As [`shell_word`], for a word that need not be UTF-8.
+pub(crate) fn shell_argument(word: &OsStr) -> String {
+    let is_plain = |byte: &u8| byte.is_ascii_alphanumeric() || b"_-+=.,/:@".contains(byte);
+    let bytes = word.as_encoded_bytes();
+    match word.to_str() {
+        Some(text) if !text.is_empty() && bytes.iter().all(is_plain) => text.to_owned(),
+        // A CI runner takes `##[` anywhere in a line for a command, so a pair of quotes goes between.
+        Some(text) if !text.chars().any(is_hidden) => format!("'{}'", text.replace('\'', r"'\''").replace("##[", "#''#[")),
+        _ => {
+            let escape = |byte: &u8| if is_plain(byte) { char::from(*byte).to_string() } else { format!("\\x{byte:02x}") };
+            format!("$'{}'", bytes.iter().map(escape).collect::<String>())
+        }
     }
-    if !word.chars().any(is_hidden) {
-        return format!("'{}'", word.replace('\'', r"'\''"));
+}
+
+/// A path as one argument of a command, which cannot be taken for a flag.
+pub(crate) fn shell_path(path: &Path) -> String {
+    if path.as_os_str().as_encoded_bytes().starts_with(b"-") {
+        return shell_argument(Path::new(".").join(path).as_os_str());
     }
-    let escape = |byte: u8| match byte {
-        byte if plain(char::from(byte)) => char::from(byte).to_string(),
-        byte => format!("\\x{byte:02x}"),
-    };
-    format!("$'{}'", word.bytes().map(escape).collect::<String>())
+    shell_argument(path.as_os_str())
+}
+
+/// Whether the dotted `key` is `path` or lies inside it.
+pub(crate) fn is_within(key: &str, path: &str) -> bool {
+    key.strip_prefix(path).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+}
+
+/// Whether a path is absolute on any system, or a URL.
+pub(crate) fn is_absolute(path: &str) -> bool {
+    path.starts_with(['/', '\\', '~']) || path.get(1..2) == Some(":") || path.contains("://")
 }
 
 /// The home folder in which an absolute path lies, such as `/home/ada`.

@@ -37,6 +37,10 @@ impl FileKind {
         let path = path.as_ref();
         kind(path).within(path.display())
     }
+
+    pub(super) fn of_record(kind: RecordKind) -> Self {
+        if kind == RecordKind::VecNormalize { Self::Statistics } else { Self::ReplayBuffer }
+    }
 }
 
 fn kind(path: &Path) -> Result<FileKind> {
@@ -58,14 +62,20 @@ fn kind(path: &Path) -> Result<FileKind> {
             .iter()
             .any(|first| head.get(26) == Some(&(first.len() as u8)) && head.get(30..).is_some_and(|name| name.starts_with(first)));
         return match archive::holds_checkpoint(&blob, &Budget::new(blob.len(), SIZE.most.max(blob.len()))?, 0) {
-            Ok(holds) => Ok(if holds { FileKind::Checkpoint } else { otherwise }),
+            Ok(true) => Ok(FileKind::Checkpoint),
+            Ok(false) if archive::is_torch_file(&blob)? => Ok(FileKind::Pickle),
+            Ok(false) => Ok(otherwise),
             Err(error) if is_ours_by_name || starts_like_ours || error.kind() == ErrorKind::Io => Err(error),
+            Err(error) if archive::hides_checkpoint(&blob) => Err(error),
             Err(_) => Ok(otherwise),
         };
     }
+    // `load("model")` opens a file of just that name before it tries `model.zip`.
+    if (suffix.is_empty() || archive::output::with_suffix(path, ".zip").exists()) && archive::hides_checkpoint(&blob) {
+        return Err(Error::damaged("this is a checkpoint with other bytes in front of it, which SB3 would load all the same"));
+    }
     match (sb3::standalone_kind(&blob)?, suffix.as_str()) {
-        (Some(RecordKind::VecNormalize), _) => Ok(FileKind::Statistics),
-        (Some(_), _) => Ok(FileKind::ReplayBuffer),
+        (Some(kind), _) => Ok(FileKind::of_record(kind)),
         _ if archive::is_mac_companion(&name, &head) => Ok(FileKind::Other),
         (None, "zip") => Err(archive::what_else(&head)),
         (None, "pkl") if archive::is_stand_in(&head) => Err(archive::what_else(&head)),

@@ -3,13 +3,15 @@
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
+use super::beside;
 use crate::archive::{self, Folder, Members};
 use crate::blob::Blob;
 use crate::error::Within;
 use crate::limits::Budget;
+use crate::names::RecordKind;
 use crate::reading::Reading;
 use crate::sb3::{self, Standalone};
-use crate::text::{home_folder, listed};
+use crate::text::{home_folder, is_absolute, is_within, listed};
 use crate::{Checkpoint, Error, ErrorKind, FileKind, Finding, ReadOptions, Report, Result, Rule, Statistics, Value, edit, portable};
 
 pub(super) enum Source<'a> {
@@ -18,10 +20,9 @@ pub(super) enum Source<'a> {
 }
 
 /// SB3 lets a path leave out its `.zip`.
-pub(super) fn resolve(path: &Path) -> PathBuf {
-    let mut zipped = path.as_os_str().to_owned();
-    zipped.push(".zip");
-    if !path.exists() && Path::new(&zipped).is_file() { zipped.into() } else { path.to_owned() }
+pub(crate) fn resolve(path: &Path) -> PathBuf {
+    let zipped = archive::output::with_suffix(path, ".zip");
+    if !path.exists() && zipped.is_file() { zipped } else { path.to_owned() }
 }
 
 /// The files that reading `path` opens.
@@ -55,6 +56,7 @@ pub(super) fn load(source: Source, options: &ReadOptions) -> (Report, Option<Sta
         let mut reading = Reading::new(options, &budget);
         let result = content(source, path.as_deref(), &mut reading, &mut report).map(|content| standalone = content);
         report.findings = reading.findings;
+        report.absent_keys = reading.absent;
         result
     };
     if let Err(error) = run() {
@@ -68,24 +70,26 @@ fn content(source: Source, path: Option<&Path>, reading: &mut Reading, report: &
     let blob = match (source, path.and_then(Folder::at)) {
         (Source::Bytes(bytes), _) => Blob::from(bytes),
         (Source::Path(given), None) => Blob::from_file(File::open(path.unwrap_or(given))?)?,
-        (_, Some(folder)) => return folder.read(&mut reading.findings).and_then(|members| archive(&members, reading, report)),
+        (_, Some(folder)) => return folder.read(&mut reading.findings).and_then(|members| archive(&members, path, reading, report)),
     };
-    let head = blob.head(512)?;
-    if archive::is_zip(&head) {
+    if archive::is_zip(&blob.head(4)?) && !archive::is_torch_file(&blob)? {
         let is_member = |name: &str, all: &Members| sb3::is_member(name, all) || portable::is_member(name, all);
         let members = archive::members(&blob, reading.budget, is_member, &mut reading.findings)?;
-        return archive(&members, reading, report);
+        return archive(&members, path, reading, report);
     }
-    report.kind = sb3::standalone_kind(&blob)?
-        .map(|kind| if kind == crate::names::RecordKind::VecNormalize { FileKind::Statistics } else { FileKind::ReplayBuffer });
-    let standalone = sb3::read_standalone(&blob, true, reading)?;
+    let kind = sb3::standalone_kind(&blob)?;
+    report.kind = kind.map(FileKind::of_record);
+    let standalone = sb3::read_standalone(&blob, kind, true, reading)?;
+    for finding in standalone.iter().flat_map(Standalone::newer_features) {
+        reading.report(finding);
+    }
     if matches!(&standalone, Some(Standalone::Statistics(statistics)) if !statistics.is_finite()) {
         reading.report(Finding::refused(Rule::NonFinite, "statistics", "holds NaN or infinity"));
     }
     Ok(standalone)
 }
 
-fn archive(members: &Members, reading: &mut Reading, report: &mut Report) -> Result<Option<Standalone>> {
+fn archive(members: &Members, path: Option<&Path>, reading: &mut Reading, report: &mut Report) -> Result<Option<Standalone>> {
     report.kind = Some(FileKind::Checkpoint);
     let statistics =
         reading.options.statistics.as_deref().map(|path| statistics(path, reading).within(path.display())).transpose()?.flatten();
@@ -103,17 +107,55 @@ fn archive(members: &Members, reading: &mut Reading, report: &mut Report) -> Res
     if checkpoint.refused.is_empty() {
         checkpoint.check_structure()?;
     }
-    let found = checkpoint.findings()?.into_iter().chain(sb3::newer_features(&checkpoint)).chain(home_paths(&checkpoint));
-    found.for_each(|finding| reading.report(finding));
+    let mut found = checkpoint.findings()?;
+    if checkpoint.statistics.is_none() && checkpoint.shows_statistics() != Some(false) {
+        let beside = path.map(|path| beside::statistics_beside(path, &checkpoint)).unwrap_or_default();
+        checkpoint.has_statistics_beside = !beside.is_empty();
+        if checkpoint.needs_statistics() {
+            found.push(beside::missing_statistics(&checkpoint, &beside));
+        }
+    }
+    if !is_migrated {
+        found.extend(sb3::several_groups(&checkpoint));
+    }
+    found.extend(sb3::newer_features(&checkpoint));
+    found.extend(machine_paths(&checkpoint));
+    for finding in found {
+        // A value that a run has had may be odd. One that is typed now is more likely a slip.
+        let is_typed = finding.rule == Rule::OddSetting && reading.is_edited(&finding.exact_key);
+        reading.report(if is_typed { Finding::unfit(finding.rule, &finding.exact_key, &finding.message) } else { finding });
+    }
     report.checkpoint = Some(checkpoint);
     Ok(None)
 }
 
 fn statistics(path: &Path, reading: &mut Reading) -> Result<Option<Statistics>> {
-    match sb3::read_standalone(&Blob::from_file(File::open(path)?)?, false, reading)? {
-        Some(Standalone::Buffer(_)) => Err(Error::foreign("this is a replay buffer, not the statistics of VecNormalize")),
+    let blob = Blob::from_file(File::open(path)?)?;
+    let kind = sb3::standalone_kind(&blob)?;
+    if kind == Some(RecordKind::ReplayBuffer) {
+        return Err(Error::foreign("this is a replay buffer, not the statistics that VecNormalize.save() writes"));
+    }
+    if archive::is_zip(&blob.head(4)?) && archive::holds_checkpoint(&blob, reading.budget, 0)? {
+        return Err(Error::foreign(
+            "this is a saved model, not VecNormalize statistics. Those come from env.save(), not from model.save()",
+        ));
+    }
+    if kind.is_none() && !archive::is_pickle(&blob.head(2)?) && !archive::is_stand_in(&blob.head(512)?) {
+        return Err(Error::foreign("this is not a pickle, so it is not the statistics that VecNormalize.save() writes"));
+    }
+    match sb3::read_standalone(&blob, kind, false, reading)? {
         Some(Standalone::Statistics(statistics)) => Ok(Some(*statistics)),
-        None => Ok(None),
+        _ => Ok(None),
+    }
+}
+
+/// Whether the statistics at `path` could be those of `checkpoint`. They could if they cannot be read.
+pub(super) fn may_fit(path: &Path, checkpoint: &Checkpoint) -> bool {
+    let options = ReadOptions::new();
+    let budget = Budget::small();
+    match statistics(path, &mut Reading::new(&options, &budget)) {
+        Ok(Some(statistics)) if !checkpoint.is_network_refused() => statistics.check_against(&checkpoint.observation_space).is_ok(),
+        _ => true,
     }
 }
 
@@ -122,7 +164,8 @@ fn migrated(members: &Members, statistics: Option<Statistics>, reading: &mut Rea
     let mut checkpoint = portable::read(members, reading.budget)?;
     if members.contains("data") {
         let options = reading.options.unchanging();
-        let mut of_view = Reading::new(&options, reading.budget);
+        let budget = reading.budget.again();
+        let mut of_view = Reading::new(&options, &budget);
         let parts = sb3::read(members, &mut of_view);
         // The portable half reports each class itself, where edits apply; one that only the view names is a difference.
         of_view.findings.into_iter().filter(|finding| finding.rule != Rule::UserClass).for_each(|finding| reading.report(finding));
@@ -139,7 +182,24 @@ fn migrated(members: &Members, statistics: Option<Statistics>, reading: &mut Rea
     for (key, value) in checkpoint.statistics.iter_mut().flat_map(|statistics| statistics.attributes.iter_mut()) {
         allow_classes(&format!("statistics.{key}"), value, reading)?;
     }
+    let is_dropped = reading.options.edits.iter().any(|edit| edit.key == "statistics" && edit.value.is_none());
+    if let Some(class) = checkpoint.statistics.as_mut().and_then(|statistics| statistics.class.as_mut())
+        && !is_dropped
+        && statistics.is_none()
+    {
+        *class = reading.class_that_stays("statistics", class.clone(), false);
+    }
+    if let (Some(own), Some(given)) = (&checkpoint.statistics, &statistics)
+        && (own.observations != given.observations || own.returns != given.returns)
+    {
+        reading.report(Finding::changed(
+            Rule::StatisticsMismatch,
+            "statistics",
+            "of the archive differ from those given, which replace them",
+        ));
+    }
     checkpoint.statistics = statistics.or(checkpoint.statistics.take());
+    sb3::repair(&mut data, reading);
     edit::apply(&mut checkpoint, data, reading, |_| Vec::new()).map(|()| checkpoint)
 }
 
@@ -170,12 +230,21 @@ fn allow_classes(key: &str, value: &mut Value, reading: &mut Reading) -> Result<
     }
 }
 
-fn home_paths(checkpoint: &Checkpoint) -> Vec<Finding> {
-    let finding = |(key, value): (String, &Value)| {
+/// Paths that tell of the machine that saved the file, or that SB3 would write to on this one.
+fn machine_paths(checkpoint: &Checkpoint) -> Vec<Finding> {
+    let mut found = Vec::new();
+    for (key, value) in checkpoint.values() {
         let mut home = None;
         value.walk(&mut |value, _| home = home.or_else(|| home_folder(value.as_str()?)));
-        let finding = Finding::kept(Rule::HomePath, &key, format!("names the folder {}", home?));
-        Some(if key.starts_with("policy_kwargs") { finding } else { finding.with("--drop", key) })
-    };
-    checkpoint.values().filter_map(finding).collect()
+        let message = match (home, value.as_str()) {
+            (Some(home), _) => format!("names the folder {home}"),
+            (None, Some(log)) if key == "tensorboard_log" && (is_absolute(log) || log.split(['/', '\\']).any(|part| part == "..")) => {
+                format!("is {value}, so learn() writes outside the working folder")
+            }
+            _ => continue,
+        };
+        let finding = Finding::kept(Rule::HomePath, &key, message);
+        found.push(if is_within(&key, "policy_kwargs") { finding } else { finding.with("--drop", key) });
+    }
+    found
 }

@@ -1,9 +1,8 @@
 //! What came of reading or migrating one file.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use super::load::{self, Source};
-use crate::{Checkpoint, Error, ErrorKind, FileKind, Finding, ReadOptions, Result, Rule, WriteOptions};
+use crate::{Checkpoint, Error, ErrorKind, FileKind, Finding, Result, Rule};
 
 /// Everything that was found in one file, as data.
 ///
@@ -23,15 +22,31 @@ pub struct Report {
     pub checkpoint: Option<Checkpoint>,
     /// In the order in which they were found. A file that could not be read ends with [`Rule::Unreadable`].
     pub findings: Vec<Finding>,
-    /// The files that [`migrate`] wrote, or would write in a dry run.
+    /// The files that [`migrate`](crate::migrate) wrote, or would write in a dry run.
     pub written: Vec<PathBuf>,
+    /// Where the input was kept, if it was replaced.
+    pub(crate) backup: Option<PathBuf>,
+    /// Whether the output was already there, byte for byte.
+    pub(crate) was_done: bool,
+    /// The keys of edits that were passed over, since the file has none such.
+    pub(crate) absent_keys: Vec<String>,
     path: Option<PathBuf>,
-    failure: Option<Error>,
+    pub(super) failure: Option<Error>,
 }
 
 impl Report {
     pub(super) fn of(path: Option<PathBuf>) -> Self {
-        Self { kind: None, checkpoint: None, findings: Vec::new(), written: Vec::new(), path, failure: None }
+        Self {
+            kind: None,
+            checkpoint: None,
+            findings: Vec::new(),
+            written: Vec::new(),
+            backup: None,
+            was_done: false,
+            absent_keys: Vec::new(),
+            path,
+            failure: None,
+        }
     }
 
     fn located(&self, error: Error) -> Error {
@@ -48,7 +63,11 @@ impl Report {
     /// # Errors
     /// Why not. A refusal is of kind [`ErrorKind::Refused`] and carries its findings.
     pub fn check(&self) -> Result<()> {
-        let refusals: Vec<_> = self.findings.iter().filter(|finding| finding.is_refusal()).cloned().collect();
+        self.check_for(Finding::is_refusal)
+    }
+
+    fn check_for(&self, is_obstacle: fn(&Finding) -> bool) -> Result<()> {
+        let refusals: Vec<_> = self.findings.iter().filter(|finding| is_obstacle(finding)).cloned().collect();
         match &self.failure {
             Some(failure) => Err(failure.clone()),
             None if refusals.is_empty() => Ok(()),
@@ -56,51 +75,14 @@ impl Report {
         }
     }
 
-    /// The whole checkpoint.
+    /// The whole checkpoint. One whose settings SB3 could not train with is given too: it acts, and is saved once they are mended.
     ///
     /// # Errors
     /// As [`check`](Self::check), or if the file holds statistics or a replay buffer.
     pub fn into_checkpoint(mut self) -> Result<Checkpoint> {
-        self.check()?;
+        self.check_for(|finding| finding.is_refusal() && !finding.leaves_readable)?;
         self.checkpoint
             .take()
             .ok_or_else(|| self.located(Error::foreign("this holds statistics or a replay buffer; pass the model's .zip")))
     }
-}
-
-/// Reads `old` and writes it to `new`: a checkpoint, `VecNormalize` statistics or a replay buffer.
-///
-/// No input is ever replaced, under any name. [`Report::check`] tells whether it worked.
-///
-/// ```
-/// use ckpt_migrate::{ReadOptions, WriteOptions, migrate};
-///
-/// # let folder = tempfile::tempdir()?;
-/// # let new = folder.path().join("new.zip");
-/// let report = migrate("fixtures/legacy/ppo-cartpole.zip", &new, &ReadOptions::new(), &WriteOptions::new());
-/// report.check()?;
-/// assert_eq!(report.written, [new]);
-/// # Ok::<(), Box<dyn std::error::Error>>(())
-/// ```
-pub fn migrate(old: impl AsRef<Path>, new: impl AsRef<Path>, read: &ReadOptions, write: &WriteOptions) -> Report {
-    let (old, new) = (old.as_ref(), new.as_ref());
-    let write = load::inputs(&load::resolve(old)).iter().chain(&read.statistics).fold(write.clone(), WriteOptions::protect);
-    if let Err(error) = write.check_target(new) {
-        return Report { failure: Some(error), ..Report::of(None) };
-    }
-    let (mut report, standalone) = load::load(Source::Path(old), read);
-    if report.check().is_err() {
-        return report;
-    }
-    let written = match (&report.checkpoint, standalone) {
-        (Some(checkpoint), _) => write.save_sound(checkpoint, new, &mut report.findings),
-        (None, Some(standalone)) => write.save_standalone(&standalone, new),
-        (None, None) => Ok(Vec::new()),
-    };
-    match written {
-        Ok(paths) => report.written = paths,
-        Err(error) if error.kind() == ErrorKind::Refused => {}
-        Err(error) => report.failure = Some(error),
-    }
-    report
 }

@@ -5,8 +5,11 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::sync::Arc;
 
-use crate::archive::{Output, Packer, Sink};
-use crate::error::Within;
+use same_file::Handle;
+
+use super::beside;
+use super::place::{Content, Existing, Job, Placed, Placement};
+use crate::archive::Packer;
 use crate::portable::Portable;
 use crate::sb3::{self, Standalone, View};
 use crate::{Checkpoint, Error, ErrorKind, Finding, Release, Result};
@@ -49,12 +52,10 @@ impl FromStr for Format {
 /// ```
 #[derive(Clone, Default)]
 pub struct WriteOptions {
-    format: Format,
-    oldest: Option<Release>,
-    overwrite: bool,
-    is_dry_run: bool,
-    omits_twin: bool,
-    protected: Vec<PathBuf>,
+    pub(super) format: Format,
+    pub(super) oldest: Option<Release>,
+    pub(super) omits_twin: bool,
+    pub(crate) placement: Placement,
     progress: Option<Arc<dyn Fn(u64) + Send + Sync>>,
 }
 
@@ -63,12 +64,16 @@ impl std::fmt::Debug for WriteOptions {
         f.debug_struct("WriteOptions")
             .field("format", &self.format)
             .field("oldest", &self.oldest)
-            .field("overwrite", &self.overwrite)
+            .field("overwrite", &(self.placement.existing == Existing::Replace))
             .finish_non_exhaustive()
     }
 }
 
-type Content<'a> = &'a dyn Fn(&mut Sink) -> Result<()>;
+/// What a migration adds to a plain save.
+pub(super) struct Checks<'a> {
+    pub verify: &'a dyn Fn(&Path) -> Result<()>,
+    pub original: Option<&'a Handle>,
+}
 
 struct Halves {
     portable: Option<Portable>,
@@ -102,16 +107,19 @@ impl WriteOptions {
         Self { oldest: Some(release), ..self }
     }
 
-    /// Whether an existing file is replaced. That happens in one step, when the new one is whole.
+    /// Whether an existing file is replaced. That happens in one step, when the new one is whole, and it keeps its
+    /// permissions and its owner.
     #[must_use]
-    pub fn overwrite(self, overwrite: bool) -> Self {
-        Self { overwrite, ..self }
+    pub fn overwrite(mut self, overwrite: bool) -> Self {
+        self.placement.existing = if overwrite { Existing::Replace } else { Existing::Refuse };
+        self
     }
 
     /// Whether to stop after every check, and write nothing.
     #[must_use]
-    pub fn dry_run(self, is_dry_run: bool) -> Self {
-        Self { is_dry_run, ..self }
+    pub fn dry_run(mut self, is_dry_run: bool) -> Self {
+        self.placement.is_dry_run = is_dry_run;
+        self
     }
 
     /// Whether statistics also go beside `new.zip` as `new.vecnormalize.pkl`, for `VecNormalize.load`. They do by default.
@@ -123,7 +131,7 @@ impl WriteOptions {
     /// Never replaces this file, under any of its names, even with [`overwrite`](Self::overwrite).
     #[must_use]
     pub fn protect(mut self, path: impl AsRef<Path>) -> Self {
-        self.protected.push(path.as_ref().to_owned());
+        self.placement.protected.push(path.as_ref().to_owned());
         self
     }
 
@@ -139,7 +147,10 @@ impl WriteOptions {
     /// If the checkpoint does not [add up](Checkpoint::validate), has no SB3 view, or the file cannot be written.
     pub fn save(&self, checkpoint: &Checkpoint, path: impl AsRef<Path>) -> Result<Vec<Finding>> {
         let mut findings = Vec::new();
-        self.save_sound(&validated(checkpoint)?, path.as_ref(), &mut findings).map(|_| findings)
+        let checks = Checks { verify: &|_| Ok(()), original: None };
+        let placed = self.save_sound(&validated(checkpoint)?, path.as_ref(), &checks, &mut findings)?;
+        findings.extend(placed.findings);
+        Ok(findings)
     }
 
     /// The archive as bytes.
@@ -165,41 +176,26 @@ impl WriteOptions {
         Ok(Halves { portable: (self.format != Format::Sb3).then(|| Portable::new(checkpoint)).transpose()?, view })
     }
 
-    pub(super) fn check_target(&self, target: &Path) -> Result<()> {
-        if target.is_file() && self.protected.iter().any(|input| same_file::is_same_file(input, target).unwrap_or(false)) {
-            return Err(Error::new(ErrorKind::Io, "this is the input itself, which is never replaced; name another output"))
-                .within(target.display());
-        }
-        Output::check(target, self.overwrite)
+    fn write_all(&self, files: &[(PathBuf, Content)], checks: &Checks) -> Result<Placed> {
+        let progress = |bytes| self.progress.iter().for_each(|report| report(bytes));
+        self.placement.write(&Job { files, progress: &progress, verify: checks.verify, original: checks.original })
     }
 
-    /// Every file is whole before any gets its name.
-    fn write_all(&self, files: &[(PathBuf, Content)]) -> Result<Vec<PathBuf>> {
-        files.iter().try_for_each(|(path, _)| self.check_target(path))?;
-        if !self.is_dry_run {
-            let progress = |bytes| self.progress.iter().for_each(|report| report(bytes));
-            let outputs: Vec<_> =
-                files.iter().map(|(path, content)| Output::write(path, self.overwrite, &progress, content)).collect::<Result<_>>()?;
-            outputs.into_iter().rev().try_for_each(Output::commit)?;
-        }
-        Ok(files.iter().map(|(path, _)| path.clone()).collect())
-    }
-
-    pub(super) fn save_sound(&self, checkpoint: &Checkpoint, path: &Path, findings: &mut Vec<Finding>) -> Result<Vec<PathBuf>> {
+    pub(super) fn save_sound(&self, checkpoint: &Checkpoint, path: &Path, checks: &Checks, findings: &mut Vec<Finding>) -> Result<Placed> {
         let halves = self.halves(checkpoint, findings)?;
+        let archive: (_, Content) = (path.to_owned(), &|out| halves.write(out));
         match checkpoint.statistics.as_ref().filter(|_| !self.omits_twin) {
-            Some(statistics) => {
-                self.write_all(&[(path.to_owned(), &|out| halves.write(out)), (twin(path), &|out| sb3::write_statistics(out, statistics))])
-            }
-            None => self.write_all(&[(path.to_owned(), &|out| halves.write(out))]),
+            Some(statistics) => self.write_all(&[archive, (beside::twin(path), &|out| sb3::write_statistics(out, statistics))], checks),
+            None => self.write_all(&[archive], checks),
         }
     }
 
-    pub(super) fn save_standalone(&self, standalone: &Standalone, path: &Path) -> Result<Vec<PathBuf>> {
-        self.write_all(&[(path.to_owned(), &|out| match standalone {
+    pub(super) fn save_standalone(&self, standalone: &Standalone, path: &Path, checks: &Checks) -> Result<Placed> {
+        let content: Content = &|out| match standalone {
             Standalone::Statistics(statistics) => sb3::write_statistics(out, statistics),
             Standalone::Buffer(buffer) => sb3::write_buffer(out, buffer),
-        })])
+        };
+        self.write_all(&[(path.to_owned(), content)], checks)
     }
 }
 
@@ -209,13 +205,6 @@ fn validated(checkpoint: &Checkpoint) -> Result<Checkpoint> {
     checkpoint.validate()?;
     checkpoint.name_parameters();
     Ok(checkpoint)
-}
-
-fn twin(path: &Path) -> PathBuf {
-    let is_zip = path.extension().is_some_and(|suffix| suffix.eq_ignore_ascii_case("zip"));
-    let mut name = if is_zip { path.with_extension("") } else { path.to_owned() }.into_os_string();
-    name.push(".vecnormalize.pkl");
-    name.into()
 }
 
 impl Checkpoint {

@@ -1,9 +1,9 @@
 //! Finds the one checkpoint in a zip, however it was packed again.
 
-use super::{Members, is_zip, sniff, unzip, zip};
+use super::{Checksums, Members, is_zip, sniff, unzip, zip};
 use crate::blob::Blob;
 use crate::error::Within;
-use crate::limits::{Budget, ZIP_NESTING};
+use crate::limits::{Budget, TEXT, ZIP_NESTING};
 use crate::text::{listed, shortened};
 use crate::{Error, Finding, Outcome, Release, Result, Rule};
 
@@ -26,17 +26,43 @@ fn plain_name(name: &str) -> String {
 /// Whether a zip has what looks like a checkpoint in it. Only a zip of zips is unpacked to tell.
 pub(crate) fn holds_checkpoint(blob: &Blob, budget: &Budget, depth: usize) -> Result<bool> {
     ZIP_NESTING.check(depth)?;
-    let names: Vec<_> = zip::names(blob)?.iter().map(|name| plain_name(name)).collect();
+    let exact_names = zip::names(blob)?;
+    let names: Vec<_> = exact_names.iter().map(|name| plain_name(name)).collect();
     let is_telling = |name: &String| {
         ["_stable_baselines3_version", "policy.pth", "policy.safetensors"].contains(&name.rsplit('/').next().unwrap_or(name))
     };
     if names.iter().any(is_telling) || names.iter().any(|name| name == "parameter_list") {
         return Ok(true);
     }
+    // `load` unpickles `data` before it misses the weights. Python ends a name at its first NUL.
+    for name in exact_names.iter().filter(|name| name.split('\0').next() == Some("data")) {
+        if may_hold_pickles(&zip::member_head(blob, name, TEXT.most)?) {
+            return Ok(true);
+        }
+    }
     if !names.iter().any(|name| name.to_lowercase().ends_with(".zip")) {
         return Ok(false);
     }
     Ok(!inner_checkpoints(&files(blob, budget, &mut Vec::new())?, budget, depth)?.is_empty())
+}
+
+/// Whether `data` is JSON in which SB3 could find a pickle or an environment, however the keys are escaped.
+fn may_hold_pickles(data: &[u8]) -> bool {
+    let has = |part: &[u8]| data.windows(part.len()).any(|window| window == part);
+    let is_whole = (data.len() as u64) < TEXT.most;
+    data.trim_ascii_start().first().is_none_or(|&first| first == b'{') && (!is_whole || has(b":serialized:") || has(b"\\u00"))
+}
+
+/// Whether a file that does not start as a zip ends as a checkpoint, which is all that Python asks of it.
+pub(crate) fn hides_checkpoint(blob: &Blob) -> bool {
+    zip::names_behind_prefix(blob).iter().any(|name| name == "data" || name.ends_with(".pth"))
+}
+
+/// Whether a zip is what `torch.save` writes.
+pub(crate) fn is_torch_file(blob: &Blob) -> Result<bool> {
+    let names = zip::names(blob)?;
+    let is_pickle = |name: &String| name.split_once('/').is_some_and(|(_, leaf)| leaf.eq_ignore_ascii_case("data.pkl"));
+    Ok(names.iter().any(is_pickle) && !names.iter().any(|name| name == "data" || name.ends_with(".pth") || name.ends_with("manifest.json")))
 }
 
 fn inner_checkpoints(files: &Members, budget: &Budget, depth: usize) -> Result<Vec<String>> {
@@ -55,7 +81,7 @@ fn repacked(message: &str) -> Finding {
 
 fn files(blob: &Blob, budget: &Budget, found: &mut Vec<Finding>) -> Result<Members> {
     let (mut files, mut has_companions) = (Members::new(), false);
-    for (name, bytes) in unzip(blob, budget)? {
+    for (name, bytes) in unzip(blob, Checksums::All, budget)? {
         let name = plain_name(&name);
         if sniff::is_mac_companion(&name, &bytes.head(8)?) {
             has_companions = true;
@@ -106,8 +132,12 @@ fn left_out(name: &str, bytes: &Blob) -> Result<Finding> {
     let head = bytes.head(4096)?;
     let is_text = !head.contains(&0) && str::from_utf8(&head).map_or_else(|error| error.error_len().is_none(), |_| true);
     // A pickle of protocol 0 is text, and SB3 loads any member whose name ends with `.pth`.
-    let is_harmless =
-        (is_text || PICTURES.iter().any(|magic| head.starts_with(magic))) && !PICKLE_SUFFIXES.iter().any(|suffix| name.ends_with(suffix));
+    let is_loaded = PICKLE_SUFFIXES.iter().any(|suffix| name.ends_with(suffix)) || name.contains('\0');
+    let is_harmless = (is_text || PICTURES.iter().any(|magic| head.starts_with(magic))) && !is_loaded;
+    if name.rsplit('/').next() == Some("data") {
+        let message = "is no part of the checkpoint, yet SB3 would unpickle what it holds. It was not checked, and is left out";
+        return Ok(Finding::changed(Rule::UnreadMember, name, message));
+    }
     Ok(if is_harmless {
         Finding::new(Rule::ExtraMember, Outcome::Loss, name, "is no part of a checkpoint, and is left out")
     } else {
@@ -124,11 +154,9 @@ fn why_not_one(files: &Members, models: &[String]) -> Error {
         Error::foreign(
             "this is a TensorFlow stable-baselines model, from before SB3; its weights must be copied over by hand, or retrained",
         )
-    } else if has("data.pkl") {
-        sniff::bare_pth()
     } else if has("data") && has("_stable_baselines3_version") {
         Error::foreign("this zip has no policy.pth, like a checkpoint of SBX (SB3 in Jax), whose weights are Jax objects; load it with SBX")
-    } else if has("policy.pth") || has("policy.safetensors") || has("manifest.json") && has("state.safetensors") {
+    } else if has("data") || has("policy.pth") || has("policy.safetensors") || has("manifest.json") && has("state.safetensors") {
         Error::damaged("the checkpoint lacks one of its members: it needs `data` and policy.pth, or manifest.json and policy.safetensors")
     } else {
         Error::foreign(format!("this zip is not a Stable-Baselines3 checkpoint; it holds [{}]", listed(&files.names().collect::<Vec<_>>())))

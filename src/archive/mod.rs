@@ -1,16 +1,20 @@
 //! Members in, by content; one deterministic, atomic zip out. It knows which members mark a checkpoint, not what they mean.
 
+mod access;
+mod directory;
 mod folder;
 mod locate;
-mod output;
+pub(crate) mod output;
+mod sink;
 mod sniff;
 mod zip;
 
+pub(crate) use access::Access;
 pub(crate) use folder::{Folder, is_member_name};
-pub(crate) use locate::{holds_checkpoint, members};
-pub(crate) use output::{Output, Sink};
-pub(crate) use sniff::{is_legacy_torch, is_mac_companion, is_pickle, is_stand_in, is_zip, what_else};
-pub(crate) use zip::{Packer, unzip};
+pub(crate) use locate::{hides_checkpoint, holds_checkpoint, is_torch_file, members};
+pub(crate) use sink::Sink;
+pub(crate) use sniff::{is_legacy_torch, is_mac_companion, is_pickle, is_stand_in, is_tar, is_zip, what_else};
+pub(crate) use zip::{Checksums, Packer, unzip};
 
 use crate::Map;
 use crate::blob::Blob;

@@ -17,13 +17,30 @@ pub(crate) fn is_mac_companion(name: &str, head: &[u8]) -> bool {
     leaf.starts_with("._") && head.starts_with(b"\x00\x05\x16\x07") || leaf == ".DS_Store" && head.starts_with(b"\0\0\0\x01Bud1")
 }
 
-pub(super) fn bare_pth() -> Error {
+fn bare_pth() -> Error {
     Error::foreign("this is a bare torch .pth file, which holds weights alone; pass the .zip that SB3's model.save() wrote")
 }
 
 pub(crate) fn is_legacy_torch(head: &[u8]) -> bool {
     const MAGIC: &[u8] = b"\x8a\x0a\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19";
     head.windows(MAGIC.len()).take(16).any(|window| window == MAGIC)
+}
+
+/// Python's `tarfile` takes any block whose checksum holds for a header, with or without the mark `ustar`.
+pub(crate) fn is_tar(head: &[u8]) -> bool {
+    let Some(block) = head.get(..512) else { return false };
+    let field = &block[148..156];
+    let stated = if field[0] == 0x80 {
+        field[1..].iter().fold(0, |sum, &byte| sum << 8 | i64::from(byte))
+    } else {
+        let digits = field.iter().take_while(|&&byte| byte != 0).filter(|byte| byte.is_ascii_digit());
+        digits.fold(0, |sum, &digit| 8 * sum + i64::from(digit - b'0'))
+    };
+    // The field counts as eight spaces, and some writers add the bytes up as signed.
+    let others = block[..148].iter().chain(&block[156..]);
+    let unsigned: i64 = others.clone().map(|&byte| i64::from(byte)).sum();
+    let signed: i64 = others.map(|&byte| i64::from(byte.cast_signed())).sum();
+    stated == unsigned + 256 || stated == signed + 256
 }
 
 fn starts_with_any(head: &[u8], starts: &[&str]) -> bool {
@@ -50,7 +67,7 @@ pub(crate) fn what_else(head: &[u8]) -> Error {
         Error::foreign("this is a Git LFS pointer, not the file itself; run `git lfs pull`")
     } else if starts_with_any(head, WEB_PAGE) {
         Error::foreign("this is an HTML page, not the file that it shows; download the raw file instead")
-    } else if is_legacy_torch(head) {
+    } else if is_legacy_torch(head) || is_zip(head) {
         bare_pth()
     } else if b"PK\x03\x04".starts_with(head) {
         Error::damaged("the zip is cut off, as after an interrupted download or save; get it again")

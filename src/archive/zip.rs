@@ -5,6 +5,7 @@ use std::io::{self, Read, Seek, Write};
 use zip::write::{SimpleFileOptions, StreamWriter};
 use zip::{CompressionMethod, DateTime, System, ZipArchive, ZipWriter};
 
+use super::directory::{self, Directory};
 use crate::blob::{Blob, IN_MEMORY, Reader};
 use crate::error::Within;
 use crate::limits::{Budget, ENTRIES};
@@ -35,9 +36,40 @@ fn open(blob: &Blob) -> Result<Archive> {
     ENTRIES.check(archive.len()).map(|()| archive)
 }
 
+/// Whether two readers would find the same members.
+fn check_directory(archive: &Archive, blob: &Blob) -> Result<()> {
+    let ours = Directory { start: archive.central_directory_start(), entries: archive.len() };
+    if directory::as_python_finds_it(blob)? == ours { Ok(()) } else { Err(Error::damaged("Python would find other members in it")) }
+}
+
+/// The names in a zip that has other bytes in front of it, which Python passes over.
+pub(super) fn names_behind_prefix(blob: &Blob) -> Vec<String> {
+    let Ok(archive) = ZipArchive::new(blob.reader()) else { return Vec::new() };
+    archive.file_names().filter_map(|name| Some(name.ok()?.into_owned())).collect()
+}
+
+/// The first `most` bytes of one member.
+pub(super) fn member_head(blob: &Blob, name: &str, most: u64) -> Result<Vec<u8>> {
+    let mut head = Vec::new();
+    open(blob)?.by_name(name).map_err(as_damage)?.take(most).read_to_end(&mut head).map_err(as_damage)?;
+    Ok(head)
+}
+
+/// Which checksums of stored members are verified.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Checksums {
+    All,
+    /// torch can be told to write 0 in place of each.
+    UnlessZero,
+    /// For a file whose tensors are never read.
+    Ignored,
+}
+
 /// The names in a zip's directory, without reading any member.
 pub(super) fn names(blob: &Blob) -> Result<Vec<String>> {
-    open(blob)?.file_names().map(|name| Ok(name.map_err(as_damage)?.into_owned())).collect()
+    let archive = open(blob)?;
+    check_directory(&archive, blob).within("the zip contradicts itself")?;
+    archive.file_names().map(|name| Ok(name.map_err(as_damage)?.into_owned())).collect()
 }
 
 enum Content {
@@ -46,9 +78,10 @@ enum Content {
 }
 
 /// Every file of a zip, with its checksum verified. Whatever two zip readers could see differently is refused.
-pub(crate) fn unzip(blob: &Blob, budget: &Budget) -> Result<Vec<(String, Blob)>> {
+pub(crate) fn unzip(blob: &Blob, checksums: Checksums, budget: &Budget) -> Result<Vec<(String, Blob)>> {
     let mut archive = open(blob)?;
     archive.validate_header_consistency().map_err(as_damage).within("the zip contradicts itself")?;
+    check_directory(&archive, blob).within("the zip contradicts itself")?;
     let (mut contents, mut inflated_size) = (Vec::new(), 0);
     for index in 0..archive.len() {
         budget.values.charge(1)?;
@@ -61,7 +94,12 @@ pub(crate) fn unzip(blob: &Blob, budget: &Budget) -> Result<Vec<(String, Blob)>>
         } else if file.compression() == CompressionMethod::Stored {
             let bytes =
                 file.data_start().and_then(|start| blob.slice(start, file.size())).filter(|_| file.size() == file.compressed_size());
-            bytes.ok_or_else(|| Error::damaged("lies outside the zip")).and_then(|bytes| verified(bytes, file.crc32())).map(Content::Stored)
+            let is_skipped = checksums == Checksums::Ignored || checksums == Checksums::UnlessZero && file.crc32() == 0;
+            match bytes {
+                None => Err(Error::damaged("lies outside the zip")),
+                Some(bytes) if is_skipped => Ok(Content::Stored(bytes)),
+                Some(bytes) => verified(bytes, file.crc32()).map(Content::Stored),
+            }
         } else {
             budget.inflated.charge(file.size()).map(|()| {
                 inflated_size += file.size();

@@ -3,7 +3,7 @@
 use super::plan::{self, Plan};
 use super::space::numbers_text;
 use super::tensor::Finiteness;
-use super::{Algorithm, Checkpoint, DType, Space, Tensor, Value, parameters};
+use super::{Algorithm, Checkpoint, DType, Space, Statistics, Tensor, Value};
 use crate::limits::{KEY, NESTING};
 use crate::names::{Family, Known, RecordKind, Role};
 use crate::text::listed;
@@ -76,6 +76,7 @@ impl Checkpoint {
         }
         for (key, optimizer) in self.optimizers.iter() {
             let maps = optimizer.groups.iter().map(|group| &group.settings).chain(optimizer.parameters().map(|parameter| &parameter.state));
+            let maps = maps.chain([&optimizer.extras]);
             if let Some((name, _)) = maps.flat_map(super::Map::iter).find(|(_, value)| !is_plain(value)) {
                 return invalid(format!("`{name}` of `{key}` is neither a tensor nor plain data"));
             }
@@ -101,16 +102,15 @@ impl Checkpoint {
             Err(error) => found.push(Finding::refused(Rule::ShapeMismatch, "policy_kwargs", error.to_string())),
         }
         let plan = plan.ok().flatten();
-        if found.is_empty() && self.refused.is_empty() {
-            found.extend(self.wrong_optimizers(plan.as_ref().is_some_and(|plan| !plan.is_open) && !self.optimizer_class().is_users()));
+        if found.is_empty() && !self.is_network_refused() && !self.is_refused("pytorch_variables.pth") && !self.is_refused("ent_coef") {
+            found.extend(self.wrong_optimizers(plan.as_ref().is_some_and(|plan| !plan.is_open)));
         }
+        found.extend(self.wrong_settings());
+        found.extend(self.broken_relations());
         found.extend(self.non_finite(plan.as_ref())?);
         found.extend(self.wrong_schedules());
         found.extend(self.old_bounds()?);
-        if self.needs_statistics() && self.statistics.is_none() {
-            let message = "shows that training used VecNormalize, and the agent plays badly without those statistics";
-            found.push(Finding::kept(Rule::MissingStatistics, "_last_original_obs", message).with("--vecnormalize", "FILE"));
-        }
+        found.extend(self.statistics.as_ref().and_then(|statistics| self.other_count(statistics)));
         Ok(found)
     }
 
@@ -138,21 +138,20 @@ impl Checkpoint {
         Ok((!problems.is_empty()).then(|| Finding::refused(Rule::ShapeMismatch, "policy", message)))
     }
 
-    /// Only where `is_exact` do we know every parameter, and the shape of its state.
-    fn wrong_optimizers(&self, is_exact: bool) -> Vec<Finding> {
-        let learns_entropy = self.learns_entropy();
-        let required = self.algorithm.optimizers().iter().chain(learns_entropy.then_some(&"ent_coef_optimizer"));
-        let problem = |key: &str| match (self.optimizers.get(key), self.parameters_of(key)) {
-            (None, _) => Some("is missing".to_owned()),
-            (Some(optimizer), Some(wanted)) if is_exact => parameters::misfit(optimizer, &wanted).map(|why| format!("does not fit: {why}")),
-            _ => None,
-        };
-        let refusal = |key: &str, why| Finding::refused(Rule::OptimizerMismatch, key, why).with("--drop", key);
-        let mut found: Vec<_> = required.filter_map(|key| Some(refusal(key, problem(key)?))).collect();
-        if self.optimizers.contains("ent_coef_optimizer") && !learns_entropy {
-            found.push(refusal("ent_coef_optimizer", "has no use with a fixed `ent_coef`".to_owned()));
+    /// `VecNormalize` counts each step that the model does, and a few resets besides.
+    fn other_count(&self, statistics: &Statistics) -> Option<Finding> {
+        let counts = statistics.observations.iter().chain([&statistics.returns]).map(|moments| moments.count);
+        let seen = counts.fold(0.0, f64::max);
+        let trained = self.progress.num_timesteps as f64;
+        let environments = self.attributes.get("n_envs").and_then(Value::as_f64).unwrap_or(1.0);
+        let slack = 0.05 * trained + 4.0 * environments;
+        // Frozen statistics may be older than the model.
+        let is_too_few = seen < trained - slack && (statistics.training || seen <= 4.0 * environments);
+        if !is_too_few && seen <= trained + slack {
+            return None;
         }
-        found
+        let message = format!("have seen {seen:.0} steps and the model {trained}, so they may be from another run or another point of it");
+        Some(Finding::kept(Rule::StatisticsMismatch, "statistics", message))
     }
 
     fn non_finite(&self, plan: Option<&Plan>) -> Result<Vec<Finding>> {
@@ -189,10 +188,10 @@ impl Checkpoint {
 
     fn wrong_schedules(&self) -> Vec<Finding> {
         let mut found = Vec::new();
-        let replace = |finding: Finding, key: &str| finding.with("--set", format!("{key}={}", Self::plausible_value(Some(self), key)));
+        let replace = |finding: Finding, key: &str| Self::suggest_constant(Some(self), key, finding);
         for &key in self.algorithm.schedules() {
             match self.schedules.get(key) {
-                None if !self.refused.iter().any(|refused| refused.starts_with(key)) => {
+                None if !self.is_refused(key) => {
                     found.push(replace(Finding::refused(Rule::UnsupportedValue, key, "is missing"), key));
                 }
                 Some(schedule) if schedule.as_constant() == Some(0.0) && key != "delta_std" => {
@@ -207,37 +206,43 @@ impl Checkpoint {
         found
     }
 
-    /// A constant to suggest for a schedule: the optimizer's last rate, or else SB3's default.
-    pub(crate) fn plausible_value(checkpoint: Option<&Self>, key: &str) -> Value {
-        let last_rate = || checkpoint?.optimizers.iter().next()?.1.groups.first()?.settings.get("lr")?.as_f64();
-        let rounded = |rate: f64| format!("{rate:.2e}").parse().ok();
-        Value::Float(match key {
-            "learning_rate" => last_rate().filter(|rate| rate.is_normal() && *rate > 1e-7).and_then(rounded).unwrap_or(3e-4),
-            "delta_std" => 0.05,
-            _ => 0.2,
-        })
+    /// Gives `finding` a constant for the schedule `key` as its remedy, and says where that comes from.
+    pub(crate) fn suggest_constant(checkpoint: Option<&Self>, key: &str, finding: Finding) -> Finding {
+        let last_rate = checkpoint.and_then(Self::last_rate);
+        let (value, origin) = match (key, last_rate) {
+            ("learning_rate", Some(rate)) => (rate, "the optimizer's last rate, as a constant"),
+            ("learning_rate", None) => (3e-4, "only a common value, not the file's"),
+            ("delta_std", _) => (0.05, "only SB3's default, not the file's value"),
+            _ => (0.2, "only SB3's default clip range, not the file's value"),
+        };
+        let value = Value::Float(value);
+        finding.with_caveat(&format!("the suggested {value} is {origin}")).with("--set", format!("{key}={value}"))
+    }
+
+    /// To three digits, unless it has decayed to nothing.
+    fn last_rate(&self) -> Option<f64> {
+        let (_, optimizer) = self.optimizers.iter().next()?;
+        let rate = optimizer.groups.first()?.settings.get("lr")?.as_f64()?;
+        if rate.is_normal() && rate > 1e-7 { format!("{rate:.2e}").parse().ok() } else { None }
     }
 
     fn old_bounds(&self) -> Result<Option<Finding>> {
-        const MOST_AXES: usize = 32;
+        const OLD_CARTPOLE: [f32; 4] = [4.8, f32::MAX, 0.418_879_03, f32::MAX];
         let Space::Box { low, high } = &self.observation_space else { return Ok(None) };
-        if low.dtype() != DType::F32 || low.len() > MOST_AXES {
+        if low.dtype() != DType::F32 || low.shape() != [4] {
             return Ok(None);
         }
-        let message = "marks unbounded axes with 3.4e38, where CartPole in Gymnasium 1.0 and later has infinity";
-        let mut finding = Finding::kept(Rule::ObservationBounds, "observation_space", message);
-        for (side, bound) in [("low", low), ("high", high)] {
-            let old = bound.to_f32()?;
-            let new: Vec<_> = old.iter().map(|&value| if value.abs() == f32::MAX { value * 2.0 } else { value }).collect();
-            // Where every axis is unbounded, the environment meant that number.
-            if new != old && new.iter().any(|value| value.is_finite()) {
-                finding = finding.with(
-                    "--set",
-                    format!("observation_space.{side}={}", numbers_text(&Tensor::from_f32(bound.shape(), &new)?, MOST_AXES)),
-                );
-            }
+        if high.to_f32()? != OLD_CARTPOLE || low.to_f32()? != OLD_CARTPOLE.map(|bound| -bound) {
+            return Ok(None);
         }
-        Ok(Some(finding).filter(|finding| !finding.remedy.is_empty()))
+        let message = "has the bounds of CartPole before Gymnasium 1.0. If this is CartPole, its 3.4e38 has since become infinity";
+        let mut finding = Finding::kept(Rule::ObservationBounds, "observation_space", message);
+        for (side, sign) in [("low", -1.0), ("high", 1.0)] {
+            let bounds = OLD_CARTPOLE.map(|bound| sign * if bound == f32::MAX { f32::INFINITY } else { bound });
+            let text = numbers_text(&Tensor::from_f32(&[4], &bounds)?, bounds.len());
+            finding = finding.with("--set", format!("observation_space.{side}={text}"));
+        }
+        Ok(Some(finding))
     }
 }
 
@@ -256,6 +261,7 @@ pub(crate) fn check_value(value: &Value) -> Result<()> {
     let mut result = Ok(());
     value.walk(&mut |value, depth| {
         let problem = match value {
+            Value::Object(class, fields) if class.known() == Some(Known::Device) && fields.is_empty() => Ok(()),
             Value::Object(class, _) if !matches!(class.known(), Some(Known::Record(kind)) if kind != RecordKind::VecNormalize) => {
                 Err(Error::invalid(format!("an instance of {class} cannot be stored")))
             }

@@ -44,7 +44,10 @@ impl ClassName {
 
     /// Whether this is a user's own class, rather than one of SB3's or torch's that a checkpoint may name freely.
     pub fn is_users(&self) -> bool {
-        !matches!(self.known(), Some(Known::Class(_) | Known::Record(RecordKind::ReplayBuffer) | Known::TorchDType(_)))
+        !matches!(
+            self.known(),
+            Some(Known::Class(_) | Known::Record(RecordKind::ReplayBuffer) | Known::TorchDType(_) | Known::NumpyScalarType(_))
+        )
     }
 
     pub(crate) fn known(&self) -> Option<Known> {

@@ -47,7 +47,7 @@ impl Checkpoint {
 
     /// The inverse of [`data`](Self::data). A key in [`refused`](Self::refused) may be absent.
     pub(crate) fn set_data(&mut self, data: Map<Value>) -> Result<()> {
-        let is_settled = |key: &&str| data.contains(key) || self.refused.iter().any(|refused| refused.starts_with(key));
+        let is_settled = |key: &&str| data.contains(key) || self.is_refused(key);
         if let Some(key) = ["policy_class", "observation_space", "action_space"].iter().find(|key| !is_settled(key)) {
             return Err(Error::invalid(format!("`{key}` is missing, and SB3 cannot load a model without it; give it with --set")));
         }

@@ -1,6 +1,6 @@
 //! A PPO checkpoint made from nothing.
 
-use super::{Algorithm, Checkpoint, ClassName, Map, Optimizer, ParameterGroup, Space, Tensor, Value, plan, tensor};
+use super::{Algorithm, Checkpoint, ClassName, Map, Space, Tensor, Value, plan, tensor};
 use crate::{Error, Result, Schedule};
 
 impl Checkpoint {
@@ -67,30 +67,9 @@ impl Checkpoint {
             let original = new.original_of(name).and_then(|original| new.tensors.get(&original).cloned());
             new.tensors.extend(original.map(|tensor| (name, tensor)));
         }
-        new.reset_optimizer("policy.optimizer");
+        new.reset_optimizer("policy.optimizer")?;
         new.name_parameters();
         new.validate().map(|()| new)
-    }
-
-    /// One empty group with the settings that the policy would give a new optimizer.
-    pub(super) fn fresh_optimizer(&self) -> Optimizer {
-        let (class, given) = (self.optimizer_class(), self.policy_kwargs.get("optimizer_kwargs").filter(|kwargs| !kwargs.is_none()));
-        let rate = self.schedules.get("learning_rate").and_then(|rate| rate.at(1.0).ok()).unwrap_or(0.0);
-        let is_sb3_default = given.is_none() && class.name() == "Adam" && self.algorithm.family().is_on_policy();
-        let mut settings = Map::from_iter([
-            ("lr", rate.into()),
-            ("eps", if is_sb3_default { 1e-5 } else { 1e-8 }.into()),
-            ("weight_decay", if class.name() == "AdamW" { 0.01 } else { 0.0 }.into()),
-        ]);
-        if class.name().starts_with("RMSprop") {
-            settings.extend([("alpha", 0.99.into()), ("momentum", 0.0.into()), ("centered", false.into())]);
-        } else if class.name() == "SGD" {
-            settings.extend([("momentum", 0.0.into()), ("dampening", 0.0.into()), ("nesterov", false.into())]);
-        } else {
-            settings.extend([("betas", Value::Tuple(vec![0.9.into(), 0.999.into()])), ("amsgrad", false.into())]);
-        }
-        settings.extend(given.cloned().and_then(Value::into_map).into_iter().flat_map(Map::into_entries));
-        Optimizer { groups: vec![ParameterGroup { settings, parameters: Vec::new() }] }
     }
 }
 

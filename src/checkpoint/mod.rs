@@ -4,17 +4,23 @@ mod algorithm;
 mod check;
 mod class;
 mod data;
+pub(crate) mod domain;
 mod dtype;
 mod fresh;
 mod map;
 pub mod network;
 mod optimizer;
+mod optimizer_class;
+mod optimizers;
 mod parameters;
 mod plan;
+mod relations;
+pub(crate) mod saver;
 pub(crate) mod settings;
 pub(crate) mod space;
 mod space_fields;
 mod statistics;
+mod table;
 pub(crate) mod tensor;
 mod value;
 
@@ -25,11 +31,13 @@ pub(crate) use data::{SCHEDULE_KEYS, sb3_schedule_key};
 pub use dtype::DType;
 pub use map::Map;
 pub use optimizer::{Optimizer, ParameterGroup, ParameterState};
+pub(crate) use optimizers::ENTROPY;
 pub use space::Space;
 pub use statistics::{Moments, Statistics};
 pub use tensor::Tensor;
 pub use value::Value;
 
+use crate::text::is_within;
 use crate::{Error, Result, Schedule};
 
 /// A trained agent: everything that SB3 saves, as data.
@@ -85,6 +93,8 @@ pub struct Checkpoint {
     pub history: Vec<String>,
     /// Keys that were refused and are missing here, so that this can be shown but not saved.
     pub(crate) refused: Vec<String>,
+    /// Whether statistics that fit lay beside the file.
+    pub(crate) has_statistics_beside: bool,
 }
 
 /// How far training has come.
@@ -142,6 +152,7 @@ impl Checkpoint {
             saved_by: Map::new(),
             history: Vec::new(),
             refused: Vec::new(),
+            has_statistics_beside: false,
         }
     }
 
@@ -161,10 +172,22 @@ impl Checkpoint {
         given.cloned().unwrap_or_else(|| ClassName::literal("torch.optim.adam", "Adam"))
     }
 
-    /// Whether training used `VecNormalize`. Only the files of on-policy algorithms and ARS show that.
+    /// Whether training used `VecNormalize`. The files of on-policy algorithms and ARS show that. For the others, statistics
+    /// that fit and lie beside the file are the evidence.
     pub fn needs_statistics(&self) -> bool {
-        let shows_it = self.algorithm.family().is_on_policy() || self.algorithm == Algorithm::Ars;
-        shows_it && self.attributes.get("_last_original_obs").is_some_and(|value| !value.is_none())
+        self.shows_statistics().unwrap_or(self.has_statistics_beside)
+    }
+
+    /// What the file itself shows of `VecNormalize`, if it can.
+    pub(crate) fn shows_statistics(&self) -> Option<bool> {
+        if !self.algorithm.family().is_on_policy() && self.algorithm != Algorithm::Ars {
+            return None;
+        }
+        // Only `learn` sets it.
+        match self.attributes.get("_last_original_obs")? {
+            Value::None if self.progress.num_timesteps == 0 => None,
+            observations => Some(!observations.is_none()),
+        }
     }
 
     /// Replaces the tensor `name`, and the aliases that SB3 saves of a shared features extractor.
@@ -194,11 +217,20 @@ impl Checkpoint {
 
     /// Whether SAC or one of its kin tunes its entropy coefficient, with an optimizer of its own.
     pub(crate) fn learns_entropy(&self) -> bool {
-        self.attributes.get("ent_coef").and_then(Value::as_str).is_some_and(|text| text.starts_with("auto"))
+        matches!(self.entropy(), Some(domain::Entropy::Learned { .. }))
+    }
+
+    /// Whether the value at `key`, or a part of it, is missing because it was refused.
+    pub(crate) fn is_refused(&self, key: &str) -> bool {
+        self.refused.iter().any(|refused| is_within(refused, key) || refused == sb3_schedule_key(key))
     }
 
     pub(crate) fn is_network_refused(&self) -> bool {
-        self.refused.iter().any(|key| key.starts_with("policy") || key.ends_with("_space"))
+        ["policy_class", "policy_kwargs", "observation_space", "action_space", "policy.pth"].iter().any(|key| self.is_refused(key))
+    }
+
+    pub(crate) fn saver(&self) -> saver::Saver {
+        saver::Saver::of(&self.saved_by)
     }
 
     /// Every value outside the optimizers, each with the key that holds it.

@@ -8,6 +8,8 @@ use super::{Map, Tensor, Value};
 pub struct Optimizer {
     /// Its parameter groups. SB3's own policies have one.
     pub groups: Vec<ParameterGroup>,
+    /// What a user's own optimizer saves beside `state` and `param_groups`.
+    pub extras: Map<Value>,
 }
 
 /// Parameters that share their settings.

@@ -1,6 +1,6 @@
 //! Which tensors are the same tensor, and which of them each optimizer holds.
 
-use super::{Checkpoint, Optimizer, ParameterState, Value};
+use super::{Checkpoint, Optimizer, Value};
 use crate::names::Family;
 
 const EXTRACTOR: &str = "features_extractor.";
@@ -70,23 +70,6 @@ impl Checkpoint {
                 parameter.name = names.next();
             }
         }
-    }
-
-    /// Forgets an optimizer's state and keeps its settings. `false` if it is not one of SB3's own.
-    pub(crate) fn reset_optimizer(&mut self, key: &str) -> bool {
-        let is_exact = self
-            .network()
-            .is_ok_and(|network| network.actor.all_layers().all(|layer| !matches!(layer, super::network::Layer::Foreign { .. })));
-        let Some(count) = self.parameters_of(key).map(|parameters| parameters.len()) else { return false };
-        let mut optimizer =
-            self.optimizers.get(key).filter(|optimizer| !optimizer.groups.is_empty()).cloned().unwrap_or_else(|| self.fresh_optimizer());
-        if is_exact || optimizer.parameters().next().is_none() {
-            optimizer.groups.truncate(1);
-            optimizer.groups[0].parameters = vec![ParameterState::default(); count];
-        }
-        optimizer.parameters_mut().for_each(|parameter| *parameter = ParameterState::default());
-        self.optimizers.insert(key, optimizer);
-        true
     }
 }
 

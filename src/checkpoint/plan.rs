@@ -175,10 +175,12 @@ impl Planner<'_> {
         if stack.renorm && next > 0 {
             self.renorm(&mut actor, &format!("actor.latent_pi.{next}"))?;
         }
-        let (mut deviation, bound) = (actor.clone(), self.settings.number("clip_mean", 2.0)?);
+        let (mut deviation, bound) = (actor.clone(), self.settings.bound("clip_mean", 2.0)?);
         let is_clamped = state_dependent && bound > 0.0;
         let latent = self.linear(&mut actor, if is_clamped { "actor.mu.0" } else { "actor.mu" }, actions, true);
-        actor.branch.layers.extend(is_clamped.then_some(Layer::Clamp { bound }));
+        if is_clamped && bound.is_finite() {
+            actor.branch.layers.push(Layer::Clamp { bound });
+        }
         if state_dependent {
             self.shapes.insert("actor.log_std", vec![latent, actions]);
         } else {

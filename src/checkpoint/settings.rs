@@ -25,15 +25,17 @@ impl Architecture {
         Self { shared: Vec::new(), actor: sizes.to_vec(), critic: sizes.to_vec() }
     }
 
-    /// Reads `net_arch`. Widths in front of a dict are shared layers.
-    pub fn parse(value: &Value) -> Option<Self> {
-        let branch = |dict: &Value, key| dict.get(key).map_or(Some(Vec::new()), Value::as_sizes);
-        let (shared, dict) = match (value, value.as_items().and_then(<[_]>::split_last)) {
-            (Value::Dict(_), _) => (Vec::new(), value),
-            (_, Some((dict @ Value::Dict(_), front))) => (front.iter().map(Value::as_usize).collect::<Option<_>>()?, dict),
-            _ => return value.as_sizes().map(|sizes| Self::alike(&sizes)),
+    /// Reads `net_arch` as `family` does. Widths in front of a dict are shared layers, and what follows one is never looked at.
+    pub fn parse(value: &Value, family: Family) -> Option<Self> {
+        let items = value.as_items().unwrap_or_default();
+        let (shared, dict) = match items.iter().position(|item| matches!(item, Value::Dict(_))) {
+            Some(position) => (items[..position].iter().map(Value::as_usize).collect::<Option<_>>()?, &items[position]),
+            None if matches!(value, Value::Dict(_)) => (Vec::new(), value),
+            None => return value.as_sizes().map(|sizes| Self::alike(&sizes)),
         };
-        Some(Self { shared, actor: branch(dict, "pi")?, critic: branch(dict, if dict.get("qf").is_some() { "qf" } else { "vf" })? })
+        let branch = |key| dict.get(key).map_or(Some(Vec::new()), Value::as_sizes);
+        let critic_key = if family.is_on_policy() || dict.get("qf").is_none() { "vf" } else { "qf" };
+        Some(Self { shared, actor: branch("pi")?, critic: branch(critic_key)? })
     }
 
     /// As `net_arch`, with the critic under `critic_key`.
@@ -85,6 +87,11 @@ impl<'a> Settings<'a> {
         Ok(self.typed(key, "a number", |value| value.as_f64().filter(|number| number.is_finite()))?.unwrap_or(default))
     }
 
+    /// A number that may be infinite, for no bound.
+    pub fn bound(&self, key: &str, default: f64) -> Result<f64> {
+        Ok(self.typed(key, "a number", |value| value.as_f64().filter(|number| !number.is_nan()))?.unwrap_or(default))
+    }
+
     pub fn nested(&self, dict: &str, key: &str) -> Option<&'a Value> {
         self.kwargs.get(dict)?.get(key)
     }
@@ -111,7 +118,8 @@ impl<'a> Settings<'a> {
 
     pub fn architecture(&self) -> Result<Architecture> {
         let fits = |architecture: &Architecture| architecture.shared.is_empty() || self.family.is_on_policy();
-        let given = self.typed("net_arch", "a list or dict of layer widths", |value| Architecture::parse(value).filter(fits))?;
+        let given =
+            self.typed("net_arch", "a list or dict of layer widths", |value| Architecture::parse(value, self.family).filter(fits))?;
         let is_cnn = self.extractor == Ok(Extractor::Cnn);
         Ok(given.unwrap_or_else(|| match self.family {
             Family::Sac | Family::Tqc => Architecture::alike(&[256, 256]),

@@ -221,6 +221,10 @@ pub(crate) fn numbers_text(tensor: &Tensor, most: usize) -> String {
     }
 }
 
+fn unusual_dtype(dtype: DType) -> String {
+    if dtype == DType::I64 { String::new() } else { format!(", dtype={dtype}") }
+}
+
 impl fmt::Display for Space {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         const SHOWN: usize = 8;
@@ -229,9 +233,12 @@ impl fmt::Display for Space {
             Self::Box { low, high } => {
                 format!("{}, {}, {}, {}", numbers_text(low, SHOWN), numbers_text(high, SHOWN), tuple(low.shape()), low.dtype())
             }
-            Self::Discrete { n, start: 0, .. } => n.to_string(),
-            Self::Discrete { n, start, .. } => format!("{n}, start={start}"),
-            Self::MultiDiscrete { .. } => Value::sizes(&self.choices().unwrap_or_default()).to_string(),
+            Self::Discrete { n, start: 0, dtype } => format!("{n}{}", unusual_dtype(*dtype)),
+            Self::Discrete { n, start, dtype } => format!("{n}, start={start}{}", unusual_dtype(*dtype)),
+            Self::MultiDiscrete { counts, start } => {
+                let start = start.as_ref().map(|start| format!(", start={}", numbers_text(start, SHOWN))).unwrap_or_default();
+                format!("{}{start}{}", Value::sizes(&self.choices().unwrap_or_default()), unusual_dtype(counts.dtype()))
+            }
             Self::MultiBinary { shape, is_count: true } if shape.len() == 1 => shape[0].to_string(),
             Self::MultiBinary { shape, .. } => tuple(shape).to_string(),
             Self::Dict(entries) => entries.iter().map(|(key, space)| format!("{}={space}", printable(key))).collect::<Vec<_>>().join(", "),

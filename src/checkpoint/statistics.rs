@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{Map, Space, Value};
+use super::{ClassName, Map, Space, Tensor, Value};
 use crate::{Error, Result};
 
 /// A running mean and variance for each element.
@@ -39,8 +39,10 @@ pub struct Statistics {
     pub norm_reward: bool,
     /// Whether the statistics are still updated.
     pub training: bool,
-    /// The bound on a normalised observation.
+    /// The bound on a normalised observation. If each element has its own, this is the greatest of them.
     pub clip_obs: f64,
+    /// The array that Python holds as `clip_obs`, if it holds one. [`bounds_of`](Self::bounds_of) applies either.
+    pub clip_obs_by_element: Option<Tensor>,
     /// The bound on a normalised reward.
     pub clip_reward: f64,
     /// The discount of the return.
@@ -49,6 +51,8 @@ pub struct Statistics {
     pub epsilon: f64,
     /// The wrapper's other attributes, such as `old_obs`.
     pub attributes: Map<Value>,
+    /// The user's own subclass of `VecNormalize`, if one saved them.
+    pub class: Option<ClassName>,
 }
 
 /// What HER before SB3 1.1 joined, in this order, into the model's one observation.
@@ -77,8 +81,34 @@ impl Statistics {
         ranges.filter(|_| Some(start) == space.flat_len()).ok_or_else(|| self.mismatch(space))
     }
 
+    /// The bound on each element that `moments` normalises.
+    ///
+    /// # Errors
+    /// If a subclass does the normalising, which only Python can run, or an array of bounds has another shape.
+    pub fn bounds_of(&self, moments: &Moments) -> Result<Vec<f64>> {
+        if let Some(class) = &self.class {
+            return Err(Error::unsupported(format!("the statistics are those of {class}, which only Python can run")));
+        }
+        self.broadcast_bounds(moments)
+    }
+
+    fn broadcast_bounds(&self, moments: &Moments) -> Result<Vec<f64>> {
+        let Some(bounds) = &self.clip_obs_by_element else { return Ok(vec![self.clip_obs; moments.mean.len()]) };
+        let leading_ones = bounds.shape().iter().take_while(|&&size| size == 1).count();
+        if bounds.len() == 0 || !moments.shape.ends_with(&bounds.shape()[leading_ones..]) {
+            return Err(Error::invalid(format!("clip_obs has the shape {:?}, and the observations {:?}", bounds.shape(), moments.shape)));
+        }
+        Ok(bounds.to_f64()?.into_iter().cycle().take(moments.mean.len()).collect())
+    }
+
+    /// The moments' own shapes are what counts: an edit may have changed the space that is kept with them.
     fn mismatch(&self, space: &Space) -> Error {
-        Error::invalid(format!("the statistics are for {}, and the model sees {space}", self.observation_space))
+        let shape = |moments: &Moments| match &moments.key {
+            Some(key) => format!("{:?} under `{key}`", moments.shape),
+            None => format!("{:?}", moments.shape),
+        };
+        let shapes: Vec<_> = self.observations.iter().map(shape).collect();
+        Error::invalid(format!("the statistics are for observations of shape {}, and the model sees {space}", shapes.join(" and ")))
     }
 
     /// Proves that they can belong to a model that sees `space`, perhaps transposed or with frames stacked.
@@ -98,6 +128,12 @@ impl Statistics {
             if moments.mean.len() != len || moments.var.len() != len {
                 return Err(Error::invalid(format!("the mean or the variance does not have the shape {:?}", moments.shape)));
             }
+        }
+        if self.clip_obs_by_element.is_some() {
+            self.observations.iter().try_for_each(|moments| self.broadcast_bounds(moments).map(drop))?;
+        }
+        if let Some(class) = self.class.as_ref().filter(|class| class.is_forbidden() || class.known().is_some()) {
+            return Err(Error::invalid(format!("{class} is no subclass of VecNormalize")));
         }
         let is_keyed = matches!(self.observation_space, Space::Dict(_));
         let keys_fit =

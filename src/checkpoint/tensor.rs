@@ -73,6 +73,19 @@ impl Tensor {
         Self::dense(dtype, shape, bytes.into()).map_err(|error| error.with_kind(crate::ErrorKind::Invalid))
     }
 
+    /// A tensor of any real type from `values` in row-major order. A float type rounds them, and an integer type cuts them off.
+    ///
+    /// # Errors
+    /// If `shape` does not have as many elements as `values`, or the type cannot hold one of them.
+    pub fn from_f64_as(dtype: DType, shape: &[usize], values: &[f64]) -> Result<Self> {
+        let mut bytes = Vec::with_capacity(values.len() * dtype.size());
+        for &value in values {
+            let value = if dtype.is_integer() { value.trunc() } else { value };
+            dtype.encode(value, &mut bytes).ok_or_else(|| Error::invalid(format!("{dtype} cannot hold {value}")))?;
+        }
+        Self::from_bytes(dtype, shape, bytes)
+    }
+
     pub(crate) fn dense(dtype: DType, shape: &[usize], bytes: Blob) -> Result<Self> {
         let len = element_count(shape)?;
         if (len * dtype.size()) as u64 != bytes.len() {

@@ -50,7 +50,7 @@ pub enum Value {
     Schedule(Box<Schedule>),
     /// A class.
     Class(ClassName),
-    /// An instance that is nothing but its attributes, such as SB3's action noise.
+    /// An instance that is nothing but its attributes, such as SB3's action noise. torch's CPU device is one without any.
     Object(ClassName, Box<Map<Value>>),
 }
 
@@ -111,7 +111,20 @@ impl Value {
         if let Self::Class(class) = self { Some(class) } else { None }
     }
 
+    /// A number, or an array or a tensor that holds just one.
+    pub(crate) fn as_scalar(&self) -> Option<f64> {
+        match self {
+            Self::Array(array) | Self::Tensor(array) if array.len() == 1 => array.to_f64().ok()?.pop(),
+            other => other.as_f64(),
+        }
+    }
+
     pub(crate) fn as_sizes(&self) -> Option<Vec<usize>> {
+        if let Self::Array(array) = self {
+            let is_list = array.shape().len() == 1 && array.dtype().is_integer() && crate::limits::LAYERS.check(array.len()).is_ok();
+            let numbers = if is_list { array.to_f64().ok()? } else { return None };
+            return numbers.into_iter().map(|number| Self::Float(number).as_usize()).collect();
+        }
         self.as_items()?.iter().map(Self::as_usize).collect()
     }
 

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use crate::{Finding, Outcome, printable, shell_word};
+use crate::{FileKind, Finding, Outcome, Rule, printable};
 use serde_json::{Value, json};
 
 /// The exit code for a file that was understood and rejected.
@@ -10,12 +10,6 @@ pub const REJECTED: u8 = 1;
 
 pub fn shown(path: &Path) -> String {
     printable(&path.to_string_lossy())
-}
-
-/// A path as one argument of a command, which cannot be taken for a flag.
-pub fn argument(path: &Path) -> String {
-    let text = path.to_string_lossy();
-    shell_word(&if text.starts_with('-') { format!("./{text}") } else { text.into_owned() })
 }
 
 pub fn counted(count: usize, noun: &str) -> String {
@@ -48,8 +42,12 @@ pub fn grouped<'a>(findings: impl Iterator<Item = &'a Finding>) -> Vec<(&'a Find
     groups.into_values().map(|(first, keys)| (first, keys.join(", "))).collect()
 }
 
-/// The flags that settle all of these, each once and with a space in front.
-pub fn remedies<'a>(findings: impl Iterator<Item = &'a Finding>) -> String {
-    let lines: indexmap::IndexSet<_> = findings.filter(|finding| !finding.remedy.is_empty()).map(Finding::remedy_line).collect();
-    lines.iter().map(|line| format!(" {line}")).collect()
+/// What to do about a finding that no flag settles.
+pub fn cure(kind: Option<FileKind>, finding: &Finding) -> &'static str {
+    let is_of_code = matches!(finding.rule, Rule::Bytecode | Rule::UnknownName | Rule::DangerousName | Rule::HiddenCall);
+    match kind {
+        _ if !is_of_code || !finding.remedy.is_empty() => finding.rule.cure(),
+        Some(FileKind::Checkpoint) => "The weights cannot be read without it; get the file from a source that you trust.",
+        _ => "No flag can mend this file. Load it only if you trust whoever saved it; ckpt-lint's setting `exclude` passes over it.",
+    }
 }

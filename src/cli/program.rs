@@ -1,27 +1,53 @@
-//! What all three programs do alike: exit codes, output that survives a closed pipe, and sizes.
+//! What all programs do alike: exit codes, output that survives a closed pipe, and sizes.
 
 use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anstyle::{AnsiColor, Style};
 
-pub const BOLD: Style = Style::new().bold();
-pub const RED: Style = AnsiColor::Red.on_default().bold();
-pub const YELLOW: Style = AnsiColor::Yellow.on_default().bold();
+pub(super) const BOLD: Style = Style::new().bold();
+pub(super) const RED: Style = AnsiColor::Red.on_default().bold();
+pub(super) const YELLOW: Style = AnsiColor::Yellow.on_default().bold();
 
-/// Exit codes, from best to worst.
+/// The exit code when all went well.
 pub const DONE: u8 = 0;
+/// The exit code when the job could not be done.
 pub const FAILED: u8 = 2;
 
-pub fn exit(result: anyhow::Result<u8>) -> ExitCode {
+/// Reads the command line and hands it to `run`, whose error becomes a message.
+pub fn main<Arguments: clap::Parser>(run: impl FnOnce(&Arguments) -> anyhow::Result<u8>) -> ExitCode {
+    let result = match Arguments::try_parse() {
+        Ok(arguments) => run(&arguments),
+        Err(usage) if usage.use_stderr() => {
+            complain(&usage.render().ansi().to_string());
+            Ok(FAILED)
+        }
+        // clap itself would pass over a failure to print the help.
+        Err(help) => say(&help.render().ansi().to_string()).map(|()| DONE),
+    };
     ExitCode::from(result.unwrap_or_else(|error| {
         complain(&format!("{RED}error:{RED:#} {}\n", crate::printable(&format!("{error:#}"))));
         FAILED
     }))
 }
 
-/// Writes to standard output. A reader that has gone is no fault, and the exit code still tells the result.
+/// A CI runner takes `##[` anywhere in a line, and `::` at its start, for a command.
+fn inert(text: &str) -> String {
+    let mut safe = String::with_capacity(text.len());
+    for line in text.replace("##[", r"#\#[").split_inclusive('\n') {
+        let is_command = line.contains("::") && anstream::adapter::strip_str(line).to_string().trim_start().starts_with("::");
+        safe += &if is_command { line.replacen("::", r"\::", 1) } else { line.to_owned() };
+    }
+    safe
+}
+
+/// Writes to standard output.
 pub fn say(text: &str) -> anyhow::Result<()> {
+    say_as_it_is(&inert(text))
+}
+
+/// A reader that has gone is no fault, and the exit code still tells the result.
+pub(super) fn say_as_it_is(text: &str) -> anyhow::Result<()> {
     let mut out = anstream::stdout();
     match out.write_all(text.as_bytes()).and_then(|()| out.flush()) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(anyhow::Error::new(error).context("standard output")),
@@ -29,15 +55,16 @@ pub fn say(text: &str) -> anyhow::Result<()> {
     }
 }
 
+/// Writes to standard error.
 pub fn complain(text: &str) {
     // There is nowhere left to report a failure to.
-    let _ = anstream::stderr().write_all(text.as_bytes());
+    let _ = anstream::stderr().write_all(inert(text).as_bytes());
 }
 
-/// JSON in which nothing can act on a terminal: serde escapes only the ASCII controls.
-pub fn json_text(value: &serde_json::Value) -> String {
+/// JSON in which nothing can act on a terminal or a CI runner: serde escapes only the ASCII controls.
+pub(super) fn json_text(value: &serde_json::Value) -> String {
     let mut text = String::new();
-    for character in format!("{value:#}\n").chars() {
+    for character in format!("{value:#}\n").replace("##[", r"#\u0023[").chars() {
         if character.is_ascii() && character != '\x7f' {
             text.push(character);
         } else {

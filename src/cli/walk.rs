@@ -2,12 +2,14 @@
 
 use std::path::{Path, PathBuf};
 
+use crate::archive::output::{PARTIAL_PREFIX, PARTIAL_SUFFIX};
+
 /// A path that could not be listed, and why.
 pub type Unlisted = (PathBuf, String);
 
 /// Git's own folder holds checkpoints by content, and an interrupted write of ours holds half of one.
 fn is_passed_over(name: &str) -> bool {
-    name == ".git" || name.starts_with(".ckpt-") && name.ends_with(".partial")
+    name == ".git" || name.starts_with(PARTIAL_PREFIX) && name.ends_with(PARTIAL_SUFFIX)
 }
 
 /// Files, links and folders, without `root` itself.

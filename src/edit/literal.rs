@@ -19,7 +19,7 @@ pub(super) fn parse(key: &str, text: &str, old: Option<&Value>, budget: &Budget)
         (Ok(value), _) => value,
         (Err(_), _) if is_class => text.trim().parse::<ClassName>()?.into(),
         // A bare word, or a path.
-        (Err(_), None | Some(Value::None | Value::Str(_))) if !text.contains(['(', '[', '{', '"', '\'']) && text != "VALUE" => text.into(),
+        (Err(_), None | Some(Value::None | Value::Str(_))) if !text.contains(['(', '[', '{', '"', '\'']) => text.into(),
         (Err(_), _) if text.starts_with("auto") && matches!(key, "ent_coef" | "target_entropy") => text.into(),
         (Err(error), _) => return Err(error),
     };
@@ -54,7 +54,7 @@ pub(super) fn with_bound(space: &Space, path: &str, text: &str, budget: &Budget)
     }
 }
 
-fn whole(text: &str, budget: &Budget) -> Result<Value> {
+pub(crate) fn whole(text: &str, budget: &Budget) -> Result<Value> {
     let mut scanner = Scanner::new(text);
     let value = literal(&mut scanner, 0, budget)?;
     scanner.finish().map(|()| value)

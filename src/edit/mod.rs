@@ -1,16 +1,18 @@
 //! `--set` and `--drop`: applying them, and saying which one settles a refusal.
 
+mod complete;
 mod literal;
 mod remedy;
 
+pub(crate) use literal::whole as parse_literal;
 pub(crate) use remedy::suggest;
 
-use crate::checkpoint::SCHEDULE_KEYS;
+use crate::checkpoint::{ENTROPY, SCHEDULE_KEYS};
 use crate::error::Within;
 use crate::reading::{Reading, is_within};
 use crate::{Checkpoint, Error, Finding, Map, Result, Value};
 
-/// Settings that SB3 reads and that older files lack, so `--set` may add them.
+/// What `--set` may add to a file of any algorithm. It may also add each setting in the table of the file's own.
 const ADDABLE: [&str; 16] = [
     "policy_class", "policy_kwargs", "observation_space", "action_space", "learning_rate", "normalize_advantage", "target_kl",
     "tensorboard_log", "seed", "n_steps", "_stats_window_size", "rollout_buffer_class", "rollout_buffer_kwargs", "replay_buffer_class",
@@ -57,18 +59,19 @@ pub(crate) fn apply(
     let (mut data, mut resets, edits) = (Value::from(data), Vec::new(), &reading.options.edits);
     for edit in edits {
         let member = edit.key.strip_suffix(".pth").unwrap_or(&edit.key);
-        let is_optimizer = checkpoint.algorithm.optimizers().contains(&member) || member == "ent_coef_optimizer";
+        let is_optimizer = checkpoint.algorithm.optimizers().contains(&member) || member == ENTROPY;
         let effect = match &edit.value {
             None if is_optimizer => {
                 resets.push((edit, member));
                 continue;
             }
             None if checkpoint.modules.remove(member).is_some() || checkpoint.optimizers.remove(member).is_some() => Effect::Changed,
-            None if edit.key == STATISTICS => checkpoint.statistics.take().map_or(Effect::Absent, |_| Effect::Changed),
+            None if checkpoint.variables.remove(member).is_some() => Effect::Changed,
+            None if edit.key == STATISTICS && checkpoint.statistics.take().is_some() => Effect::Changed,
             // The statistics' own file has had these.
             _ if is_within(&edit.key, STATISTICS) && reading.options.statistics.is_some() => Effect::Changed,
             _ => {
-                let may_add = ADDABLE.contains(&edit.key.as_str()) || checkpoint.algorithm.schedules().contains(&edit.key.as_str());
+                let may_add = ADDABLE.contains(&edit.key.as_str()) || checkpoint.algorithm.has_setting(&edit.key);
                 edit_value(&mut data, &edit.key, edit, may_add, reading).within(edit)?
             }
         };
@@ -77,12 +80,13 @@ pub(crate) fn apply(
     checkpoint.refused.clone_from(&reading.refused);
     checkpoint.set_data(data.into_map().unwrap_or_default())?;
     upgrade(checkpoint).into_iter().for_each(|finding| reading.report(finding));
+    complete::follow_edits(checkpoint, edits).into_iter().for_each(|finding| reading.report(finding));
     for (edit, key) in resets {
         let before = checkpoint.optimizers.get(key).cloned();
-        if key == "ent_coef_optimizer" && !checkpoint.learns_entropy() {
+        if key == ENTROPY && !checkpoint.learns_entropy() {
             checkpoint.optimizers.remove(key);
         } else {
-            checkpoint.reset_optimizer(key);
+            checkpoint.reset_optimizer(key)?;
         }
         checkpoint.name_parameters();
         let effect = (before.as_ref() != checkpoint.optimizers.get(key)).into();
@@ -93,25 +97,28 @@ pub(crate) fn apply(
 }
 
 /// Edits the fields of statistics or a replay buffer, which go by `root` and a dot. Other edits apply if the pickle is `the_input`.
-pub(crate) fn apply_to_object(root: &str, object: Value, the_input: bool, reading: &Reading) -> Result<Value> {
+pub(crate) fn apply_to_object(root: &str, object: Value, the_input: bool, reading: &mut Reading) -> Result<Value> {
     let Value::Object(class, fields) = object else { return Ok(object) };
     let mut fields = Value::from(*fields);
     for edit in &reading.options.edits {
         let inner = edit.key.strip_prefix(root).and_then(|rest| rest.strip_prefix('.'));
         if let Some(path) = inner.or((the_input && !reading.options.skips_absent_keys).then_some(&edit.key)) {
-            record(&mut Vec::new(), edit, edit_value(&mut fields, path, edit, false, reading).within(edit)?, reading)?;
+            let effect = edit_value(&mut fields, path, edit, false, reading).within(edit)?;
+            record(&mut Vec::new(), edit, effect, reading)?;
+        } else if the_input {
+            reading.absent.push(edit.key.clone());
         }
     }
     Ok(Value::Object(class, Box::new(fields.into_map().unwrap_or_default())))
 }
 
-fn record(history: &mut Vec<String>, edit: &Edit, effect: Effect, reading: &Reading) -> Result<()> {
+fn record(history: &mut Vec<String>, edit: &Edit, effect: Effect, reading: &mut Reading) -> Result<()> {
     match effect {
         Effect::Changed => history.push(edit.to_string()),
-        Effect::Absent if !reading.options.skips_absent_keys && !history.contains(&edit.to_string()) => {
-            return Err(Error::invalid(format!("{edit}: the file has no such key; `ckpt-inspect --json` lists them")));
-        }
-        Effect::Absent | Effect::Same => {}
+        Effect::Absent if history.contains(&edit.to_string()) => {}
+        Effect::Absent if reading.options.skips_absent_keys => reading.absent.push(edit.key.clone()),
+        Effect::Absent => return Err(Error::invalid(format!("{edit}: the file has no such key; `ckpt-inspect --json` lists them"))),
+        Effect::Same => {}
     }
     Ok(())
 }
@@ -122,6 +129,9 @@ fn edit_value(root: &mut Value, path: &str, edit: &Edit, may_add: bool, reading:
     }
     if matches!(path, "lr_schedule" | "delta_std_schedule") && edit.value.is_some() {
         return Err(Error::invalid(format!("SB3 derives it; set {}", if path == "lr_schedule" { "learning_rate" } else { "delta_std" })));
+    }
+    if let Some(placeholder) = edit.value.as_deref().and_then(remedy::placeholder_in) {
+        return Err(Error::invalid(format!("{placeholder} only shows the form; put your own value in its place")));
     }
     let was_refused = reading.settled.iter().any(|key| is_within(key, &edit.key) || key.strip_suffix("_schedule") == Some(&edit.key));
     let is_derived = matches!(path, "lr_schedule" | "exploration_schedule");

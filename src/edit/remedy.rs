@@ -16,6 +16,7 @@ const NEEDED: [(&str, &str); 6] = [
 
 /// Gives a remedy to each refused value that has none.
 pub(crate) fn suggest(findings: &mut [Finding], checkpoint: Option<&Checkpoint>) {
+    let is_standalone = checkpoint.is_none();
     let is_rate_refused = findings.iter().any(|finding| finding.is_refusal() && finding.key == "learning_rate");
     let is_of_value =
         |rule| matches!(rule, Rule::Bytecode | Rule::UnknownName | Rule::DangerousName | Rule::HiddenCall | Rule::UnsupportedValue);
@@ -25,13 +26,22 @@ pub(crate) fn suggest(findings: &mut [Finding], checkpoint: Option<&Checkpoint>)
             "delta_std_schedule" => "delta_std",
             key => key,
         };
-        let (flag, argument) = match NEEDED.iter().find(|(needed, _)| is_within(key, needed)) {
-            Some((_, placeholder)) => ("--set", format!("{key}={placeholder}")),
-            None if SCHEDULE_KEYS.contains(&key) => ("--set", format!("{key}={}", Checkpoint::plausible_value(checkpoint, key))),
-            // Nothing can stand in for the weights.
-            None if matches!(key, "policy.pth" | "pytorch_variables.pth" | "tensors.pth" | "statistics" | "buffer" | "pickle") => continue,
-            None => ("--drop", key.strip_suffix(".pth").unwrap_or(key).to_owned()),
+        let unsettled = finding.clone();
+        *finding = match NEEDED.iter().find(|(needed, _)| is_within(key, needed)) {
+            Some((_, placeholder)) => {
+                let caveat = format!("only you know what belongs in the place of {placeholder}");
+                unsettled.with_caveat(&caveat).with("--set", format!("{key}={placeholder}"))
+            }
+            None if SCHEDULE_KEYS.contains(&key) => Checkpoint::suggest_constant(checkpoint, key, unsettled),
+            // Nothing can stand in for the weights, or for all that a pickle holds.
+            None if matches!(key, "policy.pth" | "pytorch_variables.pth" | "tensors.pth") => continue,
+            None if is_standalone && matches!(key, "statistics" | "buffer" | "pickle") => continue,
+            None => unsettled.with("--drop", key.strip_suffix(".pth").unwrap_or(key)),
         };
-        *finding = finding.clone().with(flag, argument);
     }
+}
+
+/// The placeholder of ours that a user has pasted as it was.
+pub(super) fn placeholder_in(text: &str) -> Option<&'static str> {
+    NEEDED.iter().map(|(_, placeholder)| *placeholder).find(|placeholder| *placeholder == text.trim())
 }

@@ -1,15 +1,18 @@
 //! One thing that reading a file found.
 
 use std::fmt;
+use std::path::{Path, PathBuf};
 
 use super::Rule;
 use crate::Release;
-use crate::text::{printable, shell_word, shortened};
+use crate::text::{printable, shell_path, shell_word, shortened};
 
 /// How much a finding matters to a gate.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 #[non_exhaustive]
 pub enum Severity {
+    /// It tells what a migration does, and is no fault of the file. `ckpt-lint` leaves it out.
+    Note = -1,
     /// Worth knowing; the file may still be fine for you.
     Warning,
     /// The file holds or names code, is broken, or fails on an SB3 release that was asked for.
@@ -46,7 +49,12 @@ pub struct Finding {
     pub remedy: Vec<String>,
     /// The key as the file spells it, which is what a flag must name.
     pub(crate) exact_key: String,
+    remedy_path: Option<PathBuf>,
     fails_before: Option<Release>,
+    /// From this release on it does not matter.
+    matters_before: Option<Release>,
+    /// A refusal that only keeps the checkpoint from being written.
+    pub(crate) leaves_readable: bool,
 }
 
 impl Finding {
@@ -58,12 +66,19 @@ impl Finding {
             outcome,
             remedy: Vec::new(),
             exact_key: key.to_owned(),
+            remedy_path: None,
             fails_before: None,
+            matters_before: None,
+            leaves_readable: false,
         }
     }
 
     pub(crate) fn mended(rule: Rule, key: &str, message: impl AsRef<str>) -> Self {
         Self::new(rule, Outcome::Mended, key, message)
+    }
+
+    pub(crate) fn changed(rule: Rule, key: &str, message: impl AsRef<str>) -> Self {
+        Self::new(rule, Outcome::Loss, key, message)
     }
 
     pub(crate) fn kept(rule: Rule, key: &str, message: impl AsRef<str>) -> Self {
@@ -72,6 +87,11 @@ impl Finding {
 
     pub(crate) fn refused(rule: Rule, key: &str, message: impl AsRef<str>) -> Self {
         Self::new(rule, Outcome::Refused, key, message)
+    }
+
+    /// Something on which SB3 would fail, though the checkpoint is whole. It opens, so that the agent can still act.
+    pub(crate) fn unfit(rule: Rule, key: &str, message: impl AsRef<str>) -> Self {
+        Self { leaves_readable: true, ..Self::refused(rule, key, message) }
     }
 
     /// Something that current SB3 no longer loads, and that migration mends.
@@ -90,12 +110,30 @@ impl Finding {
         self
     }
 
+    /// The remedy keeps the path as it is, which need not be UTF-8.
+    pub(crate) fn with_path(mut self, flag: &str, path: &Path) -> Self {
+        self.remedy.extend([flag.to_owned(), path.to_string_lossy().into_owned()]);
+        self.remedy_path = Some(path.to_owned());
+        self
+    }
+
     pub(crate) fn into_refusal(self) -> Self {
         Self { outcome: Outcome::Refused, ..self }
     }
 
     pub(crate) fn failing_before(mut self, release: Release) -> Self {
         self.fails_before = Some(release);
+        self.mattering_before(release)
+    }
+
+    pub(crate) fn mattering_before(mut self, release: Release) -> Self {
+        self.matters_before = Some(release);
+        self
+    }
+
+    /// Adds to the message that the remedy holds a value which is not the file's.
+    pub(crate) fn with_caveat(mut self, caveat: &str) -> Self {
+        self.message = format!("{}; {}", self.message, printable(caveat));
         self
     }
 
@@ -106,15 +144,23 @@ impl Finding {
 
     /// The severity for a user whose oldest SB3 is `oldest`, if they named one.
     pub fn severity(&self, oldest: Option<Release>) -> Severity {
-        match (oldest, self.fails_before) {
-            (Some(oldest), Some(first_working)) if oldest < first_working => Severity::Error,
-            _ => self.rule.severity(),
+        let Some(oldest) = oldest else { return self.rule.severity() };
+        if self.fails_before.is_some_and(|first_working| oldest < first_working) {
+            Severity::Error
+        } else if self.matters_before.is_some_and(|first_unaffected| oldest >= first_unaffected) {
+            Severity::Note
+        } else {
+            self.rule.severity()
         }
     }
 
     /// [`remedy`](Self::remedy) quoted for a shell.
     pub fn remedy_line(&self) -> String {
-        self.remedy.iter().map(|word| shell_word(word)).collect::<Vec<_>>().join(" ")
+        let mut words: Vec<_> = self.remedy.iter().map(|word| shell_word(word)).collect();
+        if let (Some(last), Some(path)) = (words.last_mut(), &self.remedy_path) {
+            *last = shell_path(path);
+        }
+        words.join(" ")
     }
 }
 

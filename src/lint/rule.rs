@@ -69,8 +69,8 @@ rules! {
         "Loading runs that class's code, and fails wherever it cannot be imported."
         "If the class is yours, pass `--allow NAME`, or `--allow NAME=module.Name` if it has moved.";
     UnreadMember "unread-member" Error
-        "The archive has a binary member that is no part of a checkpoint."
-        "It was not checked, and may be a pickle."
+        "The archive has a member that is no part of the checkpoint, and that Python may unpickle."
+        "It was not checked. SB3 reads a member `data` at the top of any zip, and every member that ends with `.pth`."
         "Migrate the file, which leaves the member out.";
     NonFinite "non-finite" Error
         "A weight, optimizer moment or statistic is NaN or infinite."
@@ -81,7 +81,7 @@ rules! {
         "SB3 builds the network from those settings and then cannot load the weights."
         "Correct the setting with `--set`.";
     OptimizerMismatch "optimizer-mismatch" Error
-        "The optimizer state does not fit the parameters."
+        "The optimizer state does not fit the parameters or the optimizer's class."
         "Loading or the first update fails."
         "Migrate with `--drop` for that optimizer, which resets its state.";
     HalvesDisagree "halves-disagree" Error
@@ -121,9 +121,9 @@ rules! {
         "The file loads only where `rl_zoo3` is installed."
         "Migrate the file.";
     PlatformObject "platform-object" Warning
-        "A value is a `pathlib` path, a torch device or a numpy scalar in a `.pth` member."
+        "A value is a `pathlib` path, a GPU's torch device, or a numpy scalar in a `.pth` member."
         "It loads only on some systems, or not under torch's `weights_only`."
-        "Migrate the file, which makes it a string or a plain number.";
+        "Migrate the file, which makes it a string, the CPU or a plain number.";
     UnsupportedValue "unsupported-value" Warning
         "A value is harmless but has no portable form."
         "The file cannot be migrated with it."
@@ -149,7 +149,7 @@ rules! {
         "SB3 rebuilds the second from the first on load, so a resumed run uses another rate than the saved run did."
         "Migrating keeps `learning_rate`, as SB3 does. To keep the other, pass it to `--set`.";
     MissingStatistics "missing-statistics" Warning
-        "The model was trained with `VecNormalize`, and its statistics are not in the archive."
+        "The model was trained with `VecNormalize`, or has statistics beside it, and they are not in the archive."
         "Without them the agent sees other inputs than it learned on, and plays badly."
         "Migrate with `--vecnormalize FILE`.";
     ViewTable "view-table" Warning
@@ -157,9 +157,49 @@ rules! {
         "Without code, SB3 can be given nothing else. The portable half keeps the exact formula."
         "Nothing, unless the table was refused: then pass `--format portable`, or a simpler schedule to `--set`.";
     ObservationBounds "observation-bounds" Warning
-        "Unbounded observations are marked with the largest float32, as before Gymnasium 1.0."
-        "Newer environments use infinity, so `load(env=...)` says that the observation spaces do not match."
+        "The observation space is that of CartPole before Gymnasium 1.0, with the largest float32 on its unbounded axes."
+        "Today's CartPole has infinity there, so `load(env=...)` says that the observation spaces do not match."
         "For Gymnasium 1.0 or later, migrate with the `--set` that the finding shows.";
+    BadSetting "bad-setting" Error
+        "A setting has a value that SB3 cannot load or train with."
+        "`load` or `learn` raises an error, or never returns."
+        "Correct it with `--set`, or `--drop` it for SB3's default.";
+    OddSetting "odd-setting" Warning
+        "A setting is far outside its usual range, or has no effect."
+        "SB3 loads it, but training may diverge, fail later or ignore it. `--set` refuses such a value."
+        "Correct it with `--set`.";
+    EnvImport "env-import" Error
+        "`data` names an environment, which SB3 never saves."
+        "`load` without `env=` hands it to `gymnasium.make`, which imports any module that is named before a colon."
+        "Migrate the file, which leaves it out.";
+    ZooConfig "zoo-config" Error
+        "RL Zoo's config.yml or args.yml holds more than plain settings."
+        "RL Zoo reads them with YAML's unsafe loader, passes `normalize` to `eval`, and imports the wrappers that they name."
+        "Read the file and remove that part. If a wrapper is yours, pass `--allow NAME`.";
+    StatisticsMismatch "statistics-mismatch" Warning
+        "The `VecNormalize` statistics have not seen the steps that the model has."
+        "They may be from another run, or another point of this one, and the agent then sees other inputs than it learned on."
+        "Give the statistics that were saved with this model to `--vecnormalize`.";
+    TypeChanged "type-changed" Note
+        "A value gets another Python type, as when a numpy scalar becomes a number. Only migration reports this."
+        "It still compares equal, so only code that asks for the type can tell."
+        "Nothing, unless your code needs the old type: then convert the value after loading.";
+    UncheckedClass "unchecked-class" Note
+        "A class of yours decides what fits, so that part was copied without a check. Only migration reports this."
+        "SB3 loads the archive only if the class builds the same layers or state as when it was saved."
+        "Load the archive once in SB3 before you delete the original.";
+    FollowsEdit "follows-edit" Note
+        "An edit changes a second value, which SB3 derives from the first and also saves. Only migration reports this."
+        "SB3 would otherwise load the old value over yours, or fail."
+        "Nothing.";
+    PolicyFile "policy-file" Warning
+        "The file is from `policy.save()`. Its pickle names only known classes."
+        "It holds none of the algorithm, so it cannot be migrated, and it may fail to load with another numpy or Gymnasium."
+        "Keep the .zip that `model.save()` writes as well.";
+    SideFile "side-file" Note
+        "A file beside the checkpoint belongs with it. Only migration reports this."
+        "SB3 keeps statistics and replay buffers in files of their own, which are easily left behind or mixed up."
+        "The message names the file and says what became of it.";
 }
 
 impl fmt::Display for Rule {

@@ -16,6 +16,7 @@ pub(crate) enum Node {
     Float(f64),
     Str(String),
     Bytes(Blob),
+    ByteArray(Blob),
     List(Vec<Id>),
     Tuple(Vec<Id>),
     Set(Vec<Id>),

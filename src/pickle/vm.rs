@@ -167,7 +167,11 @@ impl Vm<'_> {
             b'S' => Node::Str(quoted(&self.text_line()?).ok_or_else(|| Error::damaged("a Python 2 string"))?),
             b'C' => self.bytes::<1>()?,
             b'B' => self.bytes::<4>()?,
-            0x8e | 0x96 => self.bytes::<8>()?,
+            0x8e => self.bytes::<8>()?,
+            0x96 => {
+                let len = self.cursor.unsigned::<8>()?;
+                Node::ByteArray(self.cursor.blob(len)?)
+            }
             b']' => Node::List(Vec::new()),
             b')' => Node::Tuple(Vec::new()),
             b'}' => Node::Dict(Vec::new()),

@@ -60,7 +60,7 @@ struct Normalizer {
     range: Range<usize>,
     mean: Vec<f64>,
     deviation: Vec<f64>,
-    clip: f64,
+    bounds: Vec<f64>,
 }
 
 impl std::fmt::Debug for Policy {
@@ -113,6 +113,7 @@ impl Policy {
     ///
     /// # Errors
     /// As [`predict`](Self::predict), or if the memory or the mask does not fit, or the mask allows nothing.
+    /// The memory then stays as it was.
     pub fn step(&self, observation: &[f32], memory: &mut Memory, mask: Option<&[bool]>) -> Result<Action> {
         if observation.len() != self.observation_len || observation.iter().any(|value| value.is_nan()) {
             return Err(Error::invalid(format!(
@@ -125,6 +126,9 @@ impl Policy {
         if !sizes.eq(memory.layers.iter().map(|states| states.each_ref().map(Vec::len))) {
             return Err(Error::invalid("the memory is not this policy's"));
         }
+        if let Some(mask) = mask {
+            self.check_mask(mask)?;
+        }
         let (mut buffers, mut features, mut start) = (Buffers::default(), Vec::new(), 0);
         for (len, steps) in &self.inputs {
             buffers.values.clear();
@@ -135,16 +139,23 @@ impl Policy {
             start += len;
         }
         buffers.values = features;
-        buffers.run(&self.layers, &mut memory.layers)?;
-        self.action(buffers.values, mask)
+        let mut next = memory.clone();
+        buffers.run(&self.layers, &mut next.layers)?;
+        let action = self.action(buffers.values, mask)?;
+        *memory = next;
+        Ok(action)
+    }
+
+    fn check_mask(&self, mask: &[bool]) -> Result<()> {
+        match &self.head {
+            Head::Categorical { sizes } if sizes.iter().sum::<usize>() == mask.len() => Ok(()),
+            _ => Err(Error::invalid("a mask needs one entry for each choice of a discrete action")),
+        }
     }
 
     fn action(&self, mut outputs: Vec<f32>, mask: Option<&[bool]>) -> Result<Action> {
         if outputs.iter().any(|value| value.is_nan()) {
             return Err(Error::invalid("the policy gives NaN for this observation"));
-        }
-        if mask.is_some_and(|mask| mask.len() != outputs.len() || !matches!(self.head, Head::Categorical { .. })) {
-            return Err(Error::invalid("a mask needs one entry for each choice of a discrete action"));
         }
         match &self.head {
             Head::Categorical { sizes } => {
@@ -176,13 +187,16 @@ fn normalizers(checkpoint: &Checkpoint) -> Result<Vec<Normalizer>> {
     let ranges = statistics.ranges_in(&checkpoint.observation_space).map_err(|error| {
         Error::unsupported(format!("{error}; if frames are stacked, normalise each one yourself and set `statistics` to None"))
     })?;
-    let normalizer = |(moments, range): (&crate::Moments, _)| Normalizer {
-        range,
-        mean: moments.mean.clone(),
-        deviation: moments.var.iter().map(|var| (var + statistics.epsilon).sqrt()).collect(),
-        clip: statistics.clip_obs,
-    };
-    Ok(statistics.observations.iter().zip(ranges).map(normalizer).collect())
+    let mut normalizers = Vec::new();
+    for (moments, range) in statistics.observations.iter().zip(ranges) {
+        normalizers.push(Normalizer {
+            range,
+            mean: moments.mean.clone(),
+            deviation: moments.var.iter().map(|var| (var + statistics.epsilon).sqrt()).collect(),
+            bounds: statistics.bounds_of(moments)?,
+        });
+    }
+    Ok(normalizers)
 }
 
 impl Normalizer {
@@ -191,8 +205,8 @@ impl Normalizer {
         let Some(values) = self.range.start.checked_sub(start).and_then(|offset| part.get_mut(offset..offset + self.range.len())) else {
             return;
         };
-        for ((value, mean), deviation) in values.iter_mut().zip(&self.mean).zip(&self.deviation) {
-            *value = ((f64::from(*value) - mean) / deviation).max(-self.clip).min(self.clip) as f32;
+        for (((value, mean), deviation), &bound) in values.iter_mut().zip(&self.mean).zip(&self.deviation).zip(&self.bounds) {
+            *value = ((f64::from(*value) - mean) / deviation).max(-bound).min(bound) as f32;
         }
     }
 }

@@ -43,6 +43,9 @@ wire! {
         pub optimizer_class: Class,
         /// The parameter groups of each optimizer.
         pub optimizers: Table<Vec<Group>>,
+        /// For each optimizer of a user's class that saves more than `state` and `param_groups`, the rest.
+        #[serde(default, skip_serializing_if = "Table::is_empty")]
+        pub optimizer_extras: Table<Table<Item>>,
         /// Tensors outside the policy, such as `log_ent_coef`.
         pub variables: Table<String>,
         /// The tensors of each further module that a subclass of the algorithm saved.
@@ -93,10 +96,16 @@ wire! {
         pub norm_reward: bool,
         pub training: bool,
         pub clip_obs: Item,
+        /// A tensor with a bound for each element, which then takes the place of `clip_obs`.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub clip_obs_by_element: Option<String>,
         pub clip_reward: Item,
         pub gamma: Item,
         pub epsilon: Item,
         pub attributes: Table<Item>,
+        /// A user's own subclass.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub class: Option<Class>,
     }
 
     pub(super) struct Moments {

@@ -63,7 +63,12 @@ fn checkpoint(manifest: Manifest, policy: Map<Tensor>, mut state: Loaded) -> Res
         saved_by: manifest.saved_by.into_iter().collect(),
         history: manifest.history,
         refused: Vec::new(),
+        has_statistics_beside: false,
     };
+    for (name, extras) in manifest.optimizer_extras {
+        let optimizer = checkpoint.optimizers.get_mut(&name).ok_or_else(|| Error::damaged("`optimizer_extras` names no optimizer"))?;
+        optimizer.extras = Item::read_all(extras, loaded)?;
+    }
     state.finish()?;
     checkpoint.check_structure()?;
 
@@ -107,7 +112,7 @@ fn optimizer(groups: Vec<manifest::Group>, loaded: &mut Loaded) -> Result<Optimi
             |parameter: manifest::Parameter| Ok(ParameterState { name: parameter.name, state: Item::read_all(parameter.state, loaded)? });
         Ok(ParameterGroup { settings, parameters: group.parameters.into_iter().map(parameter).collect::<Result<_>>()? })
     };
-    Ok(Optimizer { groups: groups.into_iter().map(group).collect::<Result<_>>()? })
+    Ok(Optimizer { groups: groups.into_iter().map(group).collect::<Result<_>>()?, extras: Map::new() })
 }
 
 fn lstm_states(states: &manifest::LstmStates, loaded: &mut Loaded) -> Result<LstmStates> {
@@ -135,6 +140,8 @@ fn statistics(record: manifest::Statistics, loaded: &mut Loaded) -> Result<Stati
         norm_reward: record.norm_reward,
         training: record.training,
         clip_obs: record.clip_obs.number()?,
+        clip_obs_by_element: record.clip_obs_by_element.map(|name| loaded.take(&name)).transpose()?,
+        class: record.class.map(|class| class.read()).transpose()?,
         clip_reward: record.clip_reward.number()?,
         gamma: record.gamma.number()?,
         epsilon: record.epsilon.number()?,

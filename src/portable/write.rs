@@ -39,6 +39,7 @@ impl Portable {
             attributes: Item::write_all(&checkpoint.attributes, "attributes", store),
             optimizer_class: (&checkpoint.optimizer_class()).into(),
             optimizers: table(&checkpoint.optimizers, |name, optimizer| groups(optimizer, &Store::place("optimizers", name), store)),
+            optimizer_extras: optimizer_extras(&checkpoint.optimizers, store),
             variables: tensors(&checkpoint.variables, "variables", store),
             modules: table(&checkpoint.modules, |name, module| tensors(module, &Store::place("modules", name), store)),
             lstm_states: checkpoint.lstm_states.as_ref().map(|states| {
@@ -73,6 +74,12 @@ fn table<T, U>(map: &Map<T>, mut convert: impl FnMut(&str, &T) -> U) -> Table<U>
 
 fn tensors(map: &Map<Tensor>, place: &str, store: &mut Store) -> Table<String> {
     table(map, |name, tensor| store.add(&Store::place(place, name), tensor))
+}
+
+fn optimizer_extras(optimizers: &Map<Optimizer>, store: &mut Store) -> Table<Table<Item>> {
+    let mut extras = table(optimizers, |name, optimizer| Item::write_all(&optimizer.extras, &Store::place("optimizers", name), store));
+    extras.retain(|_, values| !values.is_empty());
+    extras
 }
 
 fn groups(optimizer: &Optimizer, place: &str, store: &mut Store) -> Vec<manifest::Group> {
@@ -110,6 +117,8 @@ fn statistics(given: &Statistics, store: &mut Store) -> Result<manifest::Statist
         norm_reward: given.norm_reward,
         training: given.training,
         clip_obs: given.clip_obs.into(),
+        clip_obs_by_element: given.clip_obs_by_element.as_ref().map(|bounds| store.add("statistics/clip_obs", bounds)),
+        class: given.class.as_ref().map(Into::into),
         clip_reward: given.clip_reward.into(),
         gamma: given.gamma.into(),
         epsilon: given.epsilon.into(),

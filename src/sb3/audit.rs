@@ -1,6 +1,6 @@
 //! Accounts for every name and call of a pickle, whether or not its result is used.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use crate::bytecode::{attachment, builtin_type, definition, python_versions};
 use crate::limits::Budget;
@@ -17,7 +17,7 @@ const BUILT_TYPES: [&str; 7] = ["CodeType", "LambdaType", "FunctionType", "Metho
 pub(super) struct Contents {
     pub code: Vec<Id>,
     dangerous: BTreeSet<String>,
-    /// Unknown names that the pickle calls.
+    /// What the pickle calls to make an object that is not data.
     called: BTreeSet<String>,
     /// Unknown names that it only imports.
     named: BTreeSet<String>,
@@ -57,6 +57,8 @@ pub(super) struct Audit<'a> {
     pub states: HashMap<Id, Id>,
     setters: HashMap<Id, Id>,
     is_claimed: Vec<bool>,
+    /// Loaders that the pickle hands to something else, which could call them on bytes that were never read.
+    handed_loaders: HashSet<Id>,
     pub devices: BTreeSet<String>,
     /// What the pickle's own names show, if it has any of numpy's.
     pub is_numpy_1: Option<bool>,
@@ -77,7 +79,18 @@ impl<'a> Audit<'a> {
             ["numpy", package @ ("core" | "_core"), ..] => Some(package == "core"),
             _ => None,
         });
-        Self { graph, budget, place, is_numpy_1, states, setters, is_claimed: vec![false; graph.len()], devices: BTreeSet::new() }
+        let is_claimed = vec![false; graph.len()];
+        Self {
+            graph,
+            budget,
+            place,
+            is_numpy_1,
+            states,
+            setters,
+            is_claimed,
+            handed_loaders: handed_loaders(graph),
+            devices: BTreeSet::new(),
+        }
     }
 
     /// Takes a name out of the audit: the caller has judged it.
@@ -115,6 +128,8 @@ impl<'a> Audit<'a> {
         self.reach(graph.root, &mut is_used);
         // cloudpickle discards the imports that a function needs, and the second copy of whatever refers to itself.
         let has_bytecode = graph.iter().any(|(id, _)| builtin_type(graph, id) == Some("CodeType"));
+        let used_callees: HashSet<_> =
+            graph.iter().filter(|(id, _)| is_used[id.0 as usize]).filter_map(|(id, _)| Some(graph.call(id)?.callee)).collect();
         for (id, node) in graph.iter() {
             let is_used = is_used[id.0 as usize];
             if self.is_claimed[id.0 as usize] {
@@ -122,7 +137,10 @@ impl<'a> Audit<'a> {
             }
             self.note(id, if has_bytecode && !is_used { Place::Schedule } else { self.place }, &mut contents)?;
             if let (Node::Call(call), false, false) = (node, is_used, has_bytecode) {
-                contents.odd.insert(self.describe(call.callee));
+                // Python's pickler builds an object that refers to itself twice, and discards the second.
+                let is_twin = used_callees.contains(&call.callee);
+                let set = if is_twin { &mut contents.called } else { &mut contents.odd };
+                set.insert(self.describe(call.callee));
             }
         }
         if has_bytecode {
@@ -140,6 +158,7 @@ impl<'a> Audit<'a> {
         match (&self.graph[id], self.graph.known(id)) {
             (Node::Name(name), None) if names::is_dangerous(&name.0, &name.1) => drop(contents.dangerous.insert(dotted(&name.0, &name.1))),
             (Node::Name(name), None) => drop(contents.named.insert(dotted(&name.0, &name.1))),
+            (Node::Name(name), _) if self.handed_loaders.contains(&id) => drop(contents.dangerous.insert(dotted(&name.0, &name.1))),
             // Enums of Python 3.11 are `getattr(class, name)`; the call is judged instead.
             (_, Some(Known::Code(Code::GetAttr))) if place == Place::Data => {}
             (Node::Name(name), Some(known)) if known.place() > place || needs_bytecode(known) => {
@@ -162,18 +181,26 @@ impl<'a> Audit<'a> {
             }
             let built = builtin_type(graph, call.callee);
             contents.code.extend((built == Some("CodeType")).then_some(id));
-            return Ok(match graph.known_call(definition(graph, call.callee)) {
+            let is_machinery = match graph.known_call(definition(graph, call.callee)) {
                 Some((Known::Code(Code::MakeClass), _)) => call.is_new,
                 Some((Known::Code(Code::MakeEnum), _)) => true,
                 _ => built.is_some_and(|name| BUILT_TYPES.contains(&name)),
-            });
+            };
+            return Ok(self.note_object(is_machinery, call, contents));
         };
         let is_well_formed = |result: Result<()>| match result {
             Err(error) if matches!(error.kind(), ErrorKind::Limit | ErrorKind::Io) => Err(error),
             other => Ok(!other.is_err_and(|error| error.kind() == ErrorKind::Damaged)),
         };
         match known {
-            Known::Code(Code::GetAttr) if place != Place::Schedule => Ok(super::decode::enum_member(graph, id).is_some()),
+            Known::Code(Code::GetAttr) if place != Place::Schedule => {
+                Ok(self.note_object(super::decode::enum_member(graph, id).is_some(), call, contents))
+            }
+            // numpy calls the second argument of a generator's constructor.
+            Known::RandomState => {
+                Ok(call.args.iter().all(|&arg| graph.name(arg).is_none() || graph.known(arg) == Some(Known::RandomState)))
+            }
+            Known::Reconstructor => Ok(matches!(call.args[..], [_, base, _] if graph.known(base) == Some(Known::PlainType))),
             Known::Code(Code::FillFunction | Code::SetFunctionState | Code::SetClassState) => {
                 let is_first = |(target, _)| self.setters.get(&target) == Some(&id) && graph.call(target).is_some();
                 Ok(attachment(graph, id).is_some_and(is_first) && call.is_bare())
@@ -185,8 +212,16 @@ impl<'a> Audit<'a> {
             Known::Encode => is_well_formed(numpy::bytes(graph, id, self.budget).map(drop)),
             Known::NdArray | Known::FromBuffer | Known::NumpyScalar => is_well_formed(numpy::decode(graph, id, self.budget).map(drop)),
             Known::LoadFromBytes => is_well_formed(self.embedded(call, contents)),
-            other => Ok(other.is_callable()),
+            other => Ok(self.note_object(other.is_callable(), call, contents)),
         }
+    }
+
+    /// Any `__reduce__` may make such a call, as that of a torch layer does. It is refused, but it is no sign of tampering.
+    fn note_object(&self, is_data: bool, call: &Call, contents: &mut Contents) -> bool {
+        if !is_data {
+            contents.called.insert(self.describe(call.callee));
+        }
+        true
     }
 
     fn embedded(&mut self, call: &Call, contents: &mut Contents) -> Result<()> {
@@ -226,16 +261,19 @@ impl<'a> Audit<'a> {
                 Known::Space(_) if module.starts_with("gym.") => {
                     Finding::mended(Rule::GymSpace, key, "is a space of `gym`, not Gymnasium").failing_before(Release::NONE)
                 }
-                Known::RandomState => Finding::mended(Rule::RandomGenerator, key, "holds a numpy random generator, which is left out"),
+                Known::RandomState => {
+                    // From SB3 2.5 on, numpy is new enough for every spelling.
+                    Finding::changed(Rule::RandomGenerator, key, "holds a numpy random generator, which is left out")
+                        .mattering_before(Release::v2(5))
+                }
                 Known::Code(Code::FloatSchedule | Code::ConstantSchedule | Code::LinearSchedule) => {
                     Finding::mended(Rule::NewerFeature, key, "uses the schedule classes of SB3 2.7 and later")
                         .failing_before(Release::v2(7))
                 }
                 Known::Code(Code::ZooSchedule) => Finding::mended(Rule::ZooClass, key, "is RL Zoo's SimpleLinearSchedule"),
-                Known::Path => Finding::mended(Rule::PlatformObject, key, "is a pathlib path of one system, and becomes a string"),
-                Known::Device => Finding::mended(Rule::PlatformObject, key, "holds a torch device, which becomes the CPU"),
+                Known::Path => Finding::changed(Rule::PlatformObject, key, "is a pathlib path of one system, and becomes a string"),
                 Known::NumpyScalar if self.place == Place::Torch => {
-                    Finding::mended(Rule::PlatformObject, key, "holds a numpy scalar, which SB3 2.8 and later reject")
+                    Finding::changed(Rule::PlatformObject, key, "holds a numpy scalar, which SB3 2.8 and later reject; it becomes a number")
                         .failing_before(Release::NONE)
                 }
                 _ => return None,
@@ -248,11 +286,31 @@ impl<'a> Audit<'a> {
             }
         }
         let devices: Vec<_> = self.devices.iter().collect();
-        found.extend(
-            (!devices.is_empty()).then(|| Finding::mended(Rule::DeviceTensor, key, format!("holds tensors on {}", listed(&devices)))),
-        );
+        // SB3 moves a member's tensors to its own device, and makes the LSTM's states anew.
+        if !devices.is_empty() && (self.place == Place::Torch || key == "_last_lstm_states") {
+            found.push(Finding::mended(Rule::DeviceTensor, key, format!("holds tensors on {}", listed(&devices))));
+        } else if !devices.is_empty() {
+            found.push(Finding::changed(Rule::DeviceTensor, key, format!("holds tensors on {}, which move to the CPU", listed(&devices))));
+        }
         found
     }
+}
+
+fn handed_loaders(graph: &Graph) -> HashSet<Id> {
+    let loaders: HashSet<_> = graph.iter().map(|(id, _)| id).filter(|&id| graph.known(id) == Some(Known::LoadFromBytes)).collect();
+    let mut handed = HashSet::new();
+    if loaders.is_empty() {
+        return handed;
+    }
+    let mut children = Vec::new();
+    for (id, node) in graph.iter() {
+        children.clear();
+        graph.push_children(id, &mut children);
+        // A call's first child is its callee.
+        let arguments = children.iter().skip(usize::from(matches!(node, Node::Call(_))));
+        handed.extend(arguments.filter(|child| loaders.contains(child)));
+    }
+    handed
 }
 
 fn needs_bytecode(known: Known) -> bool {

@@ -1,6 +1,7 @@
 //! Compares the two halves of an archive by meaning, never by their bytes.
 
 use super::assemble::{as_schedule, optimizer};
+use super::view::Layout;
 use super::{Parts, View, upgrade};
 use crate::checkpoint::SCHEDULE_KEYS;
 use crate::names::Family;
@@ -8,7 +9,12 @@ use crate::{Checkpoint, Map, Release, Value};
 
 /// The keys and members in which the view that was `read` is not a view of `checkpoint`.
 pub(crate) fn difference(checkpoint: &Checkpoint, read: &Parts) -> Vec<String> {
-    let expected = View::unchecked(checkpoint, Release::NONE).parts;
+    let differing = difference_in(Layout::Current, checkpoint, read);
+    if differing.is_empty() || difference_in(Layout::Early, checkpoint, read).is_empty() { Vec::new() } else { differing }
+}
+
+fn difference_in(layout: Layout, checkpoint: &Checkpoint, read: &Parts) -> Vec<String> {
+    let expected = View::unchecked(checkpoint, Release::NONE, layout).parts;
     let same_value = |key: &str, a: &Value, b: &Value| match (as_schedule(a), as_schedule(b)) {
         (Some(a), Some(b)) if SCHEDULE_KEYS.contains(&key) => {
             a.agrees_with_view(&b) && (a.as_constant().zip(b.as_constant())).is_none_or(|(a, b)| a == b)

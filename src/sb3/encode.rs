@@ -1,6 +1,6 @@
 //! Pickles a [`Value`] with nothing but the constructors of public names, which every SB3 2 and both numpys have.
 
-use super::decode::GOAL_STRATEGIES;
+use crate::checkpoint::domain::GOAL_STRATEGIES;
 use crate::names::{Known, RecordKind};
 use crate::pickle::Writer;
 use crate::schedule::{Record, Sampled, SamplingBudget};
@@ -94,6 +94,7 @@ impl Encoder {
             Value::Space(space) => self.space(writer, space),
             Value::Schedule(schedule) => self.schedule(writer, schedule),
             Value::Class(class) => writer.name(class.module(), class.name()),
+            Value::Object(class, _) if class.known() == Some(Known::Device) => writer.call("torch", "device", |writer| writer.str("cpu")),
             Value::Object(class, fields) => self.object(writer, class, fields),
         }
     }
@@ -113,7 +114,7 @@ impl Encoder {
     }
 
     fn object(&self, writer: &mut Writer, class: &ClassName, fields: &Map<Value>) -> Result<()> {
-        let is_buffer = class.known() == Some(Known::Record(RecordKind::ReplayBuffer));
+        let is_buffer = matches!(class.known(), None | Some(Known::Record(RecordKind::ReplayBuffer)));
         let field = |writer: &mut Writer, name: &str, value: &Value| {
             writer.str(name)?;
             // A buffer compares its strategy with the enum, where its constructor also takes the string.

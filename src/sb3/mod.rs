@@ -7,6 +7,9 @@ mod compare;
 mod decode;
 mod encode;
 mod features;
+pub(crate) mod foreign;
+mod identify;
+mod pathlib;
 mod read;
 mod standalone;
 mod untie;
@@ -17,9 +20,13 @@ mod write;
 pub(crate) use assemble::assemble;
 pub(crate) use compare::difference;
 pub(crate) use features::newer_features;
+pub(crate) use identify::standalone_kind;
 pub(crate) use read::{is_member, read};
-pub(crate) use standalone::{Standalone, read_standalone, standalone_kind, write_buffer, write_statistics};
-pub(crate) use view::View;
+pub(crate) use standalone::{Standalone, read_standalone, write_buffer, write_statistics};
+pub(crate) use upgrade::repair;
+pub(crate) use view::{View, several_groups};
+#[cfg(feature = "cli")]
+pub(crate) mod zoo;
 
 use crate::{Map, Value};
 

@@ -4,8 +4,9 @@ use base64::Engine;
 
 use super::Parts;
 use super::decode::{Origin, decode};
-use crate::archive::Members;
+use crate::archive::{Checksums, Members};
 use crate::blob::Blob;
+use crate::checkpoint::saver::SB3;
 use crate::error::Within;
 use crate::limits::{ENTRIES, KEY};
 use crate::names::Place;
@@ -16,7 +17,6 @@ use crate::{Error, ErrorKind, Finding, Map, Outcome, Release, Result, Rule, Valu
 pub(super) const VERSION: &str = "_stable_baselines3_version";
 pub(super) const SYSTEM_INFO: &str = "system_info.txt";
 pub(super) const SERIALIZED: &str = ":serialized:";
-const SB3: &str = "Stable-Baselines3";
 
 /// Whether SB3 would read this member of an archive that has these.
 pub(crate) fn is_member(name: &str, all: &Members) -> bool {
@@ -29,6 +29,7 @@ pub(crate) fn read(members: &Members, reading: &mut Reading) -> Result<Parts> {
     let mut origin = Origin {
         python_minor: version("Python").and_then(|version| if let [3, minor, ..] = version[..] { Some(minor) } else { None }),
         is_numpy_1: version("Numpy").and_then(|version| Some(*version.first()? < 2)),
+        is_standalone: false,
     };
     // One broken value must not hide what the others hold.
     let mut first_error = None;
@@ -56,7 +57,8 @@ pub(crate) fn read(members: &Members, reading: &mut Reading) -> Result<Parts> {
     }
     for (member, blob) in members.iter() {
         let Some(name) = member.strip_suffix(".pth") else { continue };
-        let state = torch::read(blob, reading.budget).and_then(|parsed| decode(member, parsed, Place::Torch, origin, reading));
+        let state = torch::read(blob, Checksums::UnlessZero, reading.budget)
+            .and_then(|parsed| decode(member, parsed, Place::Torch, origin, reading));
         parts.states.extend(settle(member, state, reading)?.map(|state| (name, state)));
     }
     first_error.map_or(Ok(parts), Err)

@@ -5,10 +5,11 @@ use std::io::Write;
 use super::decode::{Origin, decode};
 use super::encode;
 use crate::blob::Blob;
-use crate::limits::Budget;
-use crate::names::{self, Known, Place, RecordKind};
+use crate::names::{Place, RecordKind};
 use crate::reading::Reading;
-use crate::{ClassName, Error, Map, Moments, Release, Result, Space, Statistics, Tensor, Value, archive, edit, pickle, torch};
+use crate::{
+    ClassName, Error, Finding, Map, Moments, Release, Result, Rule, Space, Statistics, Tensor, Value, archive, edit, pickle, torch,
+};
 
 /// The keys under which findings and edits name the two.
 pub(super) const STATISTICS: &str = "statistics";
@@ -19,65 +20,48 @@ pub(crate) enum Standalone {
     Buffer(Value),
 }
 
-/// Which of the two a pickle holds, if either. Opcodes in front of the object do not hide it.
-pub(crate) fn standalone_kind(blob: &Blob) -> Result<Option<RecordKind>> {
-    let head = blob.head(512)?;
-    let by_result = || {
-        let graph = archive::is_pickle(&head).then(|| pickle::parse_next(&mut pickle::Cursor::new(blob), &Budget::small()).ok())??;
-        graph.name(graph.call(graph.root)?.callee).and_then(|(module, name)| kind_of_class(module, name))
-    };
-    Ok(first_name(&head).and_then(|(module, name)| kind_of_class(&module, &name)).or_else(by_result))
-}
-
-/// This tells even a pickle that is cut off.
-fn first_name(head: &[u8]) -> Option<(String, String)> {
-    let line = |bytes: &[u8]| String::from_utf8(bytes.split(|&byte| byte == b'\n').next()?.to_vec()).ok();
-    let short = |bytes: &[u8]| String::from_utf8(bytes.get(2..2 + usize::from(*bytes.get(1)?))?.to_vec()).ok();
-    let body = head.get(2..).filter(|_| archive::is_pickle(head))?;
-    let body = if body.first() == Some(&0x95) { body.get(9..)? } else { body };
-    match body {
-        [b'c', rest @ ..] => line(rest).zip(line(rest.get(line(rest)?.len() + 1..)?)),
-        [0x8c, ..] => short(body).zip(short(body.get(short(body)?.len() + 3..)?)),
-        _ => None,
-    }
-}
-
-fn kind_of_class(module: &str, name: &str) -> Option<RecordKind> {
-    match names::lookup(module, name) {
-        Some(Known::Record(kind @ (RecordKind::VecNormalize | RecordKind::ReplayBuffer))) => Some(kind),
-        // A subclass is read too, so that it is refused by name and not passed over.
-        None if name.contains("VecNormalize") => Some(RecordKind::VecNormalize),
-        None if name.contains("ReplayBuffer") => Some(RecordKind::ReplayBuffer),
-        _ => None,
-    }
-}
-
 /// `None` if the object as a whole was refused. Edits apply if the pickle is `the_input`, and else only those of its key.
-pub(crate) fn read_standalone(blob: &Blob, the_input: bool, reading: &mut Reading) -> Result<Option<Standalone>> {
-    let head = blob.head(512)?;
-    let kind = standalone_kind(blob)?;
+pub(crate) fn read_standalone(blob: &Blob, kind: Option<RecordKind>, the_input: bool, reading: &mut Reading) -> Result<Option<Standalone>> {
     let key = match kind {
         Some(RecordKind::VecNormalize) => STATISTICS,
         Some(_) => BUFFER,
-        None if archive::is_pickle(&head) => "pickle",
-        None => return Err(archive::what_else(&head)),
+        None => return Err(super::foreign::what_else(blob, reading)?),
     };
     let parsed = pickle::parse(blob, reading.budget).map(|graph| (graph, torch::Storages::default()));
-    let value = decode(key, parsed, Place::Data, Origin::default(), reading);
-    if kind.is_none() {
-        reading.findings.retain(|finding| finding.rule == crate::Rule::DangerousName);
-        return Err(archive::what_else(&head));
-    }
-    let Some(value) = value? else { return Ok(None) };
-    match edit::apply_to_object(key, value, the_input, reading)? {
-        Value::Object(class, fields) if class.known() == Some(Known::Record(RecordKind::VecNormalize)) => match statistics(*fields) {
-            Err(_) if !reading.refused.is_empty() => Ok(None),
-            other => other.map(|statistics| Some(Standalone::Statistics(Box::new(statistics)))),
-        },
-        Value::Object(class, fields) if class.known() == Some(Known::Record(RecordKind::ReplayBuffer)) => {
-            buffer(class, *fields).map(|buffer| Some(Standalone::Buffer(buffer)))
+    let origin = Origin { is_standalone: true, ..Origin::default() };
+    let Some(value) = decode(key, parsed, Place::Data, origin, reading)? else {
+        if the_input && !reading.findings.iter().any(Finding::is_refusal) {
+            return Err(Error::invalid(format!("`{key}` is all that the file holds, so nothing would be left to write")));
         }
-        _ => Err(archive::what_else(&head)),
+        return Ok(None);
+    };
+    let Value::Object(class, fields) = edit::apply_to_object(key, value, the_input, reading)? else {
+        return Err(archive::what_else(&blob.head(512)?));
+    };
+    if key == BUFFER {
+        return buffer(class, *fields, reading).map(|buffer| Some(Standalone::Buffer(buffer)));
+    }
+    note_types(&fields, reading);
+    let subclass = if class.known().is_none() { Some(class) } else { None };
+    match statistics(subclass, *fields) {
+        Err(_) if !reading.refused.is_empty() => Ok(None),
+        other => other.map(|statistics| Some(Standalone::Statistics(Box::new(statistics)))),
+    }
+}
+
+/// The fields of [`Statistics`] have one type each.
+fn note_types(fields: &Map<Value>, reading: &mut Reading) {
+    let mut note = |key: &str, message| reading.report(Finding::changed(Rule::TypeChanged, &format!("{STATISTICS}.{key}"), message));
+    for (key, value) in fields.iter() {
+        match (key, value) {
+            ("clip_obs", Value::Array(bounds)) if bounds.len() > 1 => {}
+            ("clip_obs" | "clip_reward" | "gamma" | "epsilon", value) if !matches!(value, Value::Float(_)) => note(key, "becomes a float"),
+            ("norm_obs" | "norm_reward" | "training", value) if !matches!(value, Value::Bool(_)) => note(key, "becomes a bool"),
+            ("ret_rms", moments) if matches!(moments.get("mean"), Some(Value::Float(_))) => {
+                note(key, "keeps its mean and var, as arrays without axes in place of numpy scalars");
+            }
+            _ => {}
+        }
     }
 }
 
@@ -85,10 +69,15 @@ fn wrong(field: &str) -> Error {
     Error::damaged(format!("VecNormalize's `{field}` is missing or wrong"))
 }
 
-fn statistics(mut fields: Map<Value>) -> Result<Statistics> {
+fn statistics(class: Option<ClassName>, mut fields: Map<Value>) -> Result<Statistics> {
     let mut space = |key| if let Some(Value::Space(space)) = fields.remove(key) { Ok(*space) } else { Err(wrong(key)) };
     let (observation_space, action_space) = (space("observation_space")?, space("action_space")?);
-    let mut number = |key| fields.remove(key).and_then(|value| value.as_f64()).ok_or_else(|| wrong(key));
+    let mut clip_obs_by_element = None;
+    if let Some(Value::Array(bounds)) = fields.get("clip_obs").filter(|bounds| bounds.as_scalar().is_none()).cloned() {
+        fields.insert("clip_obs", bounds.to_f64()?.into_iter().fold(0.0, f64::max).into());
+        clip_obs_by_element = Some(bounds);
+    }
+    let mut number = |key| fields.remove(key).and_then(|value| value.as_scalar()).ok_or_else(|| wrong(key));
     let [norm_obs, norm_reward, training] = [number("norm_obs")?, number("norm_reward")?, number("training")?].map(|flag| flag != 0.0);
     let [clip_obs, clip_reward, gamma, epsilon] = [number("clip_obs")?, number("clip_reward")?, number("gamma")?, number("epsilon")?];
     let chosen = fields.remove("norm_obs_keys").filter(|keys| keys.as_items().is_some());
@@ -114,10 +103,12 @@ fn statistics(mut fields: Map<Value>) -> Result<Statistics> {
         norm_reward,
         training,
         clip_obs,
+        clip_obs_by_element,
         clip_reward,
         gamma,
         epsilon,
         attributes: fields,
+        class,
     };
     statistics.check().map(|()| statistics).map_err(|error| error.with_kind(crate::ErrorKind::Damaged))
 }
@@ -132,19 +123,26 @@ fn moments(key: Option<&str>, value: &Value) -> Option<Moments> {
 }
 
 /// Adds what SB3 2 reads and older buffers lack.
-fn buffer(class: ClassName, mut fields: Map<Value>) -> Result<Value> {
+fn buffer(class: ClassName, mut fields: Map<Value>, reading: &mut Reading) -> Result<Value> {
+    if class.is_users() {
+        return Ok(Value::Object(class, Box::new(fields)));
+    }
     if class.name() == "HerReplayBuffer" && !fields.contains("ep_start") {
         return Err(Error::unsupported("this HER buffer is from before SB3 1.8, whose layout no later release reads; collect it again"));
     }
     if let (false, Some(Value::Array(dones))) = (fields.contains("timeouts"), fields.get("dones")) {
         let zeros = Tensor::from_bytes(dones.dtype(), dones.shape(), vec![0; dones.byte_len() as usize])?;
         fields.extend([("handle_timeout_termination", false.into()), ("timeouts", Value::Array(zeros))]);
+        reading.report(Finding::mended(Rule::Outdated, BUFFER, "lacks `timeouts`, which are added as in SB3's load_replay_buffer"));
     }
     Ok(Value::Object(class, Box::new(fields)))
 }
 
 pub(crate) fn write_buffer(out: &mut dyn Write, buffer: &Value) -> Result<()> {
-    crate::checkpoint::check_value(buffer)?;
+    // The class itself was judged when it was read.
+    if let Value::Object(_, fields) = buffer {
+        fields.iter().try_for_each(|(_, value)| crate::checkpoint::check_value(value))?;
+    }
     encode::pickle(out, buffer, Release::OLDEST)
 }
 
@@ -175,6 +173,9 @@ pub(crate) fn write_statistics(out: &mut dyn Write, statistics: &Statistics) -> 
         ("epsilon", statistics.epsilon),
     ];
     fields.extend(numbers.map(|(key, number)| (key, number.into())));
+    if let Some(bounds) = &statistics.clip_obs_by_element {
+        fields.insert("clip_obs", Value::Array(bounds.clone()));
+    }
     fields.insert("ret_rms", moments(&statistics.returns)?);
     if let Space::Dict(spaces) = &statistics.observation_space {
         let keys: Vec<Value> = statistics.observations.iter().map(|moments| moments.key.as_deref().unwrap_or_default().into()).collect();
@@ -185,5 +186,9 @@ pub(crate) fn write_statistics(out: &mut dyn Write, statistics: &Statistics) -> 
         fields.extend(statistics.observations.first().map(moments).transpose()?.map(|moments| ("obs_rms", moments)));
         fields.insert("norm_obs_keys", Value::None);
     }
-    encode::pickle(out, &object("vec_env.vec_normalize", "VecNormalize", fields), Release::OLDEST)
+    let whole = match &statistics.class {
+        Some(class) => Value::Object(class.clone(), Box::new(fields)),
+        None => object("vec_env.vec_normalize", "VecNormalize", fields),
+    };
+    encode::pickle(out, &whole, Release::OLDEST)
 }

@@ -2,29 +2,47 @@
 
 use std::collections::HashMap;
 
+use super::view::Layout;
 use crate::checkpoint::settings::Architecture;
-use crate::{Checkpoint, Finding, Map, Optimizer, Outcome, ParameterGroup, Rule};
+use crate::names::Family;
+use crate::{Checkpoint, Finding, Map, Optimizer, ParameterGroup, Rule, Value};
 
 const MLP: &str = "mlp_extractor.";
 
 /// The same agent without shared layers, with a note of the loss or a refusal. `None` if it has none.
-pub(super) fn untied(checkpoint: &Checkpoint) -> Option<(Checkpoint, Finding)> {
-    let Architecture { shared, actor, critic } = checkpoint.policy_kwargs.get("net_arch").and_then(Architecture::parse)?;
-    if shared.is_empty() {
+pub(super) fn untied(checkpoint: &Checkpoint, layout: Layout) -> Option<(Checkpoint, Finding)> {
+    let given = checkpoint.policy_kwargs.get("net_arch");
+    let architecture = given.and_then(|widths| Architecture::parse(widths, Family::ActorCritic)).filter(|found| !found.shared.is_empty());
+    // A user's class may set `net_arch` itself, or have a `shared_net` of its own, so there the release and the tensors decide.
+    let is_users = checkpoint.policy_class.is_users() && layout == Layout::Current;
+    let depth = if is_users { saved_depth(checkpoint) } else { architecture.as_ref()?.shared.len() };
+    if depth == 0 {
         return None;
     }
     let mut new = checkpoint.clone();
-    let architecture = Architecture { shared: Vec::new(), actor: [&shared[..], &actor].concat(), critic: [&shared[..], &critic].concat() };
-    new.policy_kwargs.insert("net_arch", architecture.to_value("vf"));
+    if let Some(Architecture { shared, actor, critic }) = architecture {
+        let mut branches = Map::new();
+        if is_users && let Some(own) = given.and_then(Value::as_items).and_then(|items| items.get(shared.len())?.clone().into_map()) {
+            branches = own;
+        }
+        branches.insert("pi", Value::sizes(&[&shared[..], &actor].concat()));
+        branches.insert("vf", Value::sizes(&[&shared[..], &critic].concat()));
+        new.policy_kwargs.insert("net_arch", branches.into());
+    }
 
-    let sources = sources(checkpoint, 2 * shared.len());
+    let sources = sources(checkpoint, 2 * depth);
     new.tensors = sources.iter().filter_map(|(name, old)| Some((name, checkpoint.tensors.get(old)?.clone()))).collect();
     let finding = match moved_optimizer(checkpoint, &new, &sources) {
         Some(optimizer) => {
             new.optimizers.insert("policy.optimizer", optimizer);
             let message =
                 "has shared layers, which the SB3 view copies into both branches: the outputs are the same, but SB3 trains them apart";
-            Finding::new(Rule::Outdated, Outcome::Loss, "policy_kwargs.net_arch", message)
+            let finding = Finding::changed(Rule::Outdated, "policy_kwargs.net_arch", message);
+            if is_users {
+                finding.with_caveat("your class must leave `mlp_extractor` to SB3, and give it no shared widths")
+            } else {
+                finding
+            }
         }
         None => {
             let message = "does not show which of its state belongs to the shared layers, which the SB3 view must copy";
@@ -32,6 +50,14 @@ pub(super) fn untied(checkpoint: &Checkpoint) -> Option<(Checkpoint, Finding)> {
         }
     };
     Some((new, finding))
+}
+
+/// How many linear layers an SB3 before 1.8 saved as shared.
+fn saved_depth(checkpoint: &Checkpoint) -> usize {
+    if !checkpoint.saver().is_before(1, 8) || !checkpoint.algorithm.family().is_on_policy() {
+        return 0;
+    }
+    (0..).take_while(|layer| checkpoint.tensors.contains(&format!("{MLP}shared_net.{}.weight", 2 * layer))).count()
 }
 
 /// Each new name, in `state_dict` order, with the old name of its tensor.
@@ -58,10 +84,12 @@ fn sources(checkpoint: &Checkpoint, shift: usize) -> Map<String> {
 }
 
 fn moved_optimizer(old: &Checkpoint, new: &Checkpoint, sources: &Map<String>) -> Option<Optimizer> {
-    let [group] = &old.optimizers.get("policy.optimizer")?.groups[..] else { return None };
+    let optimizer = old.optimizers.get("policy.optimizer")?;
+    let [group] = &optimizer.groups[..] else { return None };
     let names = old.parameters_of("policy.optimizer").filter(|names| names.len() == group.parameters.len())?;
     let by_name: HashMap<_, _> = names.iter().map(|(name, _)| *name).zip(&group.parameters).collect();
     let parameters =
         new.parameters_of("policy.optimizer")?.into_iter().map(|(name, _)| Some((*by_name.get(sources.get(name)?.as_str())?).clone()));
-    Some(Optimizer { groups: vec![ParameterGroup { settings: group.settings.clone(), parameters: parameters.collect::<Option<_>>()? }] })
+    let group = ParameterGroup { settings: group.settings.clone(), parameters: parameters.collect::<Option<_>>()? };
+    Some(Optimizer { groups: vec![group], extras: optimizer.extras.clone() })
 }

@@ -8,6 +8,7 @@ use crate::checkpoint::{SCHEDULE_KEYS, sb3_schedule_key};
 use crate::names::Family;
 use crate::schedule::{Sampled, SamplingBudget};
 use crate::{Checkpoint, ErrorKind, Finding, Map, Optimizer, Outcome, Release, Result, Rule, Schedule, Severity, Tensor, Value};
+use crate::{ClassName, ParameterGroup};
 
 pub(crate) struct View {
     pub(super) parts: Parts,
@@ -18,6 +19,14 @@ pub(crate) struct View {
     pub findings: Vec<Finding>,
 }
 
+/// How a view departs from its checkpoint.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Layout {
+    Current,
+    /// Other views of format 1 keep parameter groups apart, and untie a user's policy only by its `net_arch`.
+    Early,
+}
+
 fn only_portable(rule: Rule, key: &str, message: impl AsRef<str>) -> Finding {
     Finding::refused(rule, key, message).with("--format", "portable")
 }
@@ -25,7 +34,8 @@ fn only_portable(rule: Rule, key: &str, message: impl AsRef<str>) -> Finding {
 impl View {
     /// The view for SB3 `oldest` and later, with a note for each schedule.
     pub fn new(checkpoint: &Checkpoint, oldest: Option<Release>) -> Result<Self> {
-        let mut view = Self::unchecked(checkpoint, oldest.unwrap_or(checkpoint.algorithm.first_release()));
+        let mut view = Self::unchecked(checkpoint, oldest.unwrap_or(checkpoint.algorithm.first_release()), Layout::Current);
+        view.findings.extend(unchecked_classes(checkpoint));
         let too_new = newer_features(checkpoint).into_iter().filter(|finding| finding.severity(oldest) == Severity::Error);
         view.findings.extend(too_new.map(Finding::into_refusal));
         let given = |key| checkpoint.policy_kwargs.get(key).filter(|value| !value.is_none());
@@ -55,8 +65,9 @@ impl View {
         Ok(view)
     }
 
-    pub(super) fn unchecked(checkpoint: &Checkpoint, release: Release) -> Self {
-        let (untied, finding) = untie::untied(checkpoint).unzip();
+    pub(super) fn unchecked(checkpoint: &Checkpoint, release: Release, layout: Layout) -> Self {
+        let (untied, finding) = untie::untied(checkpoint, layout).unzip();
+        let mut findings: Vec<_> = finding.into_iter().collect();
         let checkpoint = untied.as_ref().unwrap_or(checkpoint);
         let entry = |(key, value): (String, Value)| match value {
             // ARS calls what it loads, where the others wrap a number.
@@ -72,15 +83,18 @@ impl View {
             Map::from_iter([("pytorch_variables", state_dict(&checkpoint.variables)), ("policy", state_dict(&checkpoint.tensors))]);
         // Every SB3 2 loads the longer list of the releases before 2.4, which has the target network too.
         let is_padded = release < Release::v2(4) && matches!(checkpoint.algorithm.family(), Family::Dqn | Family::QrDqn);
-        states.extend(
-            checkpoint
-                .optimizers
-                .iter()
-                .map(|(name, optimizer)| (name, optimizer_state(optimizer, is_padded && name == "policy.optimizer"))),
-        );
+        if is_padded && !checkpoint.saver().is_before(2, 4) {
+            let message = "also lists the target network, as SB3 before 2.4 needs. Later releases then warn in `load` \
+                           that the file is old, and their `set_parameters` rejects it";
+            findings.push(Finding::changed(Rule::NewerFeature, "policy.optimizer", message).with("--sb3", "2.4"));
+        }
+        for (name, optimizer) in checkpoint.optimizers.iter() {
+            let joined = if layout == Layout::Current { joined_groups(checkpoint, name, optimizer, &mut findings) } else { None };
+            states.insert(name, optimizer_state(joined.as_ref().unwrap_or(optimizer), is_padded && name == "policy.optimizer"));
+        }
         states.extend(checkpoint.modules.iter().map(|(name, tensors)| (name, state_dict(tensors))));
         let parts = Parts { data, states, saved_by: checkpoint.saved_by.clone() };
-        Self { parts, release, twins: twins(checkpoint), findings: finding.into_iter().collect() }
+        Self { parts, release, twins: twins(checkpoint), findings }
     }
 }
 
@@ -108,7 +122,80 @@ fn optimizer_state(optimizer: &Optimizer, is_padded: bool) -> Value {
         settings.insert("params", Value::List(ids.by_ref().take(count).collect()));
         settings.into()
     });
-    Value::dict([("state", Value::Dict(state)), ("param_groups", Value::List(groups.collect()))])
+    let standard = [("state", Value::Dict(state)), ("param_groups", Value::List(groups.collect()))];
+    Value::dict(standard.into_iter().chain(optimizer.extras.iter().map(|(key, value)| (key, value.clone()))))
+}
+
+/// What the view will do about each optimizer with several groups, for a file that is only read.
+pub(crate) fn several_groups(checkpoint: &Checkpoint) -> Vec<Finding> {
+    let mut found = Vec::new();
+    for (key, optimizer) in checkpoint.optimizers.iter() {
+        joined_groups(checkpoint, key, optimizer, &mut found);
+    }
+    // The portable half can hold any groups, so only the view refuses them.
+    for finding in found.iter_mut().filter(|finding| finding.is_refusal()) {
+        finding.outcome = Outcome::Kept;
+    }
+    found
+}
+
+/// SB3's own policies build one parameter group, and load no other number. `None` if nothing is to be joined.
+fn joined_groups(checkpoint: &Checkpoint, key: &str, optimizer: &Optimizer, findings: &mut Vec<Finding>) -> Option<Optimizer> {
+    let is_built_by_sb3 = !checkpoint.policy_class.is_users() && !checkpoint.class_of_optimizer(key).is_users();
+    let [first, others @ ..] = &optimizer.groups[..] else { return None };
+    if others.is_empty() || !is_built_by_sb3 || !checkpoint.needed_optimizers().contains(&key) {
+        return None;
+    }
+    let count = optimizer.groups.len();
+    // SB3 gives every group the same rate before each update.
+    let is_alike =
+        |group: &ParameterGroup| first.settings.iter().all(|(name, value)| name == "lr" || group.settings.get(name) == Some(value));
+    if !others.iter().all(is_alike) {
+        let message = format!("has {count} parameter groups with different settings, and SB3's own policy loads only one");
+        findings.push(Finding::refused(Rule::OptimizerMismatch, key, message).with("--drop", key));
+        return None;
+    }
+    let message = format!(
+        "has {count} parameter groups, which the SB3 view joins in their order, since SB3's own policy has one. \
+         A subclass that makes several no longer loads it"
+    );
+    findings.push(Finding::changed(Rule::OptimizerMismatch, key, message).with("--drop", key));
+    let group = ParameterGroup { settings: first.settings.clone(), parameters: optimizer.parameters().cloned().collect() };
+    Some(Optimizer { groups: vec![group], extras: optimizer.extras.clone() })
+}
+
+/// Says what was taken on trust, since only a user's class knows what fits.
+fn unchecked_classes(checkpoint: &Checkpoint) -> Vec<Finding> {
+    let mut found = Vec::new();
+    let mut note = |key: &str, class: &ClassName, what: &str| {
+        if class.is_users() {
+            found.push(Finding::kept(Rule::UncheckedClass, key, format!("is your {class}, so {what} copied without a check")));
+        }
+    };
+    if checkpoint.saver().is_before(2, 0) {
+        note(
+            "policy_class",
+            &checkpoint.policy_class,
+            "the defaults of SB3 1 that it may rely on are not written out, and the weights are",
+        );
+    } else {
+        note("policy_class", &checkpoint.policy_class, "its arguments, weights and optimizer state are");
+    }
+    for (name, what) in [
+        ("features_extractor_class", "its weights and their optimizer state are"),
+        ("activation_fn", "any weights of its own are"),
+        ("optimizer_class", "its state is"),
+    ] {
+        if let Some(class) = checkpoint.policy_kwargs.get(name).and_then(Value::as_class) {
+            note(&format!("policy_kwargs.{name}"), class, what);
+        }
+    }
+    for key in ["replay_buffer_class", "rollout_buffer_class"] {
+        if let Some(class) = checkpoint.attributes.get(key).and_then(Value::as_class) {
+            note(key, class, "its arguments are");
+        }
+    }
+    found
 }
 
 /// Says how the view holds a schedule that it cannot simply spell.

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use crate::archive::{is_pickle, is_stand_in, is_zip, unzip, what_else};
+use crate::archive::{Checksums, is_pickle, is_stand_in, is_zip, unzip, what_else};
 use crate::blob::Blob;
 use crate::limits::Budget;
 use crate::names::Known;
@@ -48,10 +48,10 @@ fn references(graph: &Graph) -> Result<Vec<Reference<'_>>> {
 }
 
 /// A failure comes with the graph as far as it was read, so that its names can still be reported.
-pub(crate) fn read(blob: &Blob, budget: &Budget) -> Result<Result<(Graph, Storages), Broken>> {
+pub(crate) fn read(blob: &Blob, checksums: Checksums, budget: &Budget) -> Result<Result<(Graph, Storages), Broken>> {
     let head = blob.head(512)?;
     let parsed = if is_zip(&head) {
-        zipped(blob, budget)?
+        zipped(blob, checksums, budget)?
     } else if is_pickle(&head) {
         legacy(blob, budget)
     } else if head.is_empty() || head.get(257..262) == Some(b"ustar") {
@@ -69,8 +69,8 @@ pub(crate) fn read(blob: &Blob, budget: &Budget) -> Result<Result<(Graph, Storag
     }))
 }
 
-fn zipped(blob: &Blob, budget: &Budget) -> Result<Result<(Graph, Storages), Broken>> {
-    let (mut storages, mut pickled, records) = (Storages::default(), None, unzip(blob, budget)?);
+fn zipped(blob: &Blob, checksums: Checksums, budget: &Budget) -> Result<Result<(Graph, Storages), Broken>> {
+    let (mut storages, mut pickled, records) = (Storages::default(), None, unzip(blob, checksums, budget)?);
     // torch takes the folder's name from the first record, and matches names without regard to case.
     let folder = records.first().and_then(|(name, _)| name.split_inclusive('/').next()).unwrap_or_default();
     let mut seen = std::collections::HashSet::new();
@@ -151,7 +151,7 @@ impl Storages {
 /// The argument of `_load_from_bytes`: a whole legacy stream that holds one storage and nothing else.
 pub(crate) fn embedded_storage(graph: &Graph, call: &Call, budget: &Budget) -> Result<Result<(Graph, Storages), Broken>> {
     let (&[bytes], true) = (call.args.as_slice(), call.is_bare()) else { return Err(malformed()) };
-    Ok(read(&numpy::bytes(graph, bytes, budget)?, budget)?.and_then(|(inner, storages)| {
+    Ok(read(&numpy::bytes(graph, bytes, budget)?, Checksums::All, budget)?.and_then(|(inner, storages)| {
         let is_stray = |(id, node): (Id, &Node)| match node {
             Node::Name(_) => !matches!(inner.known(id), Some(Known::Storage(_))),
             other => matches!(other, Node::Call(_)),

@@ -6,6 +6,7 @@ mod render;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use crate::api::{beside, resolve};
 use crate::cli::program;
 use crate::{ErrorKind, ReadOptions};
 use clap::Parser;
@@ -29,7 +30,7 @@ struct Arguments {
 
 /// Runs the program on the arguments of the process.
 pub fn main() -> ExitCode {
-    program::exit(run(&Arguments::parse()))
+    program::main(run)
 }
 
 fn run(arguments: &Arguments) -> anyhow::Result<u8> {
@@ -37,10 +38,16 @@ fn run(arguments: &Arguments) -> anyhow::Result<u8> {
     let is_readable = report.check().err().is_none_or(|error| error.kind() == ErrorKind::Refused);
     let refusals: Vec<_> = report.findings.iter().filter(|finding| finding.is_refusal()).cloned().collect();
     let checkpoint = report.checkpoint.take().filter(|_| is_readable).map_or_else(|| report.into_checkpoint(), Ok)?;
+    let path = resolve(&arguments.path);
+    let may_have_statistics = checkpoint.shows_statistics() != Some(false);
+    let beside = render::Beside {
+        statistics: if may_have_statistics { beside::statistics_beside(&path, &checkpoint) } else { Vec::new() },
+        buffers: beside::buffers_beside(&path, &checkpoint),
+    };
     program::say(&if arguments.json {
-        program::json_text(&render::json(&checkpoint, &refusals, &arguments.at))
+        program::json_text(&render::json(&checkpoint, &beside, &refusals, &arguments.at))
     } else {
-        render::text(&checkpoint, &refusals, &arguments.at)
+        render::text(&checkpoint, &beside, &refusals, &arguments.at)
     })?;
     Ok(program::DONE)
 }

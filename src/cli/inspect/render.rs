@@ -1,11 +1,23 @@
 //! A checkpoint as text and as JSON.
 
+use std::path::PathBuf;
+
 use crate::network::{Branch, Head, Layer};
 use crate::{Checkpoint, Finding, Map, Schedule, Space, Value, printable};
 use serde_json::json;
 
 use super::plot::plot;
 use crate::cli::program::{BOLD, RED, YELLOW};
+
+/// The files that lie beside the checkpoint and could be its own.
+pub struct Beside {
+    pub statistics: Vec<PathBuf>,
+    pub buffers: Vec<PathBuf>,
+}
+
+fn names(paths: &[PathBuf]) -> Vec<String> {
+    paths.iter().map(|path| path.to_string_lossy().into_owned()).collect()
+}
 
 /// Keeps a huge value from flooding the terminal; `--json` has a schedule's whole record.
 fn cut(text: &str, most: usize) -> String {
@@ -17,7 +29,7 @@ fn space_text(space: &Space) -> Option<String> {
     (*space != Space::Tuple(Vec::new())).then(|| space.to_string())
 }
 
-pub fn json(checkpoint: &Checkpoint, refusals: &[Finding], at: &[f64]) -> serde_json::Value {
+pub fn json(checkpoint: &Checkpoint, beside: &Beside, refusals: &[Finding], at: &[f64]) -> serde_json::Value {
     fn object<T>(map: &Map<T>, convert: impl Fn(&T) -> serde_json::Value) -> serde_json::Value {
         map.iter().map(|(key, value)| (key, convert(value))).collect()
     }
@@ -56,12 +68,14 @@ pub fn json(checkpoint: &Checkpoint, refusals: &[Finding], at: &[f64]) -> serde_
         "optimizers": checkpoint.optimizers.names().collect::<Vec<_>>(),
         "has_statistics": checkpoint.statistics.is_some(),
         "needs_statistics": checkpoint.needs_statistics(),
+        "statistics_beside": names(&beside.statistics),
+        "replay_buffers_beside": names(&beside.buffers),
         "history": checkpoint.history,
-        "refused": refusals.iter().map(|finding| json!({ "rule": finding.rule.id(), "key": finding.key, "message": finding.message })).collect::<Vec<_>>(),
+        "refused": refusals.iter().map(|finding| json!({ "rule": finding.rule.id(), "key": finding.key, "message": finding.message, "remedy": finding.remedy })).collect::<Vec<_>>(),
     })
 }
 
-pub fn text(checkpoint: &Checkpoint, refusals: &[Finding], at: &[f64]) -> String {
+pub fn text(checkpoint: &Checkpoint, beside: &Beside, refusals: &[Finding], at: &[f64]) -> String {
     let mut text = format!("{BOLD}{}{BOLD:#} with {}\n", checkpoint.algorithm, checkpoint.policy_class.name());
     text.extend(
         facts(checkpoint)
@@ -69,8 +83,14 @@ pub fn text(checkpoint: &Checkpoint, refusals: &[Finding], at: &[f64]) -> String
             .filter(|(_, fact)| !fact.is_empty())
             .map(|(label, fact)| format!("  {label:<13}{}\n", cut(&fact, 600))),
     );
+    let side_files = [names(&beside.statistics), names(&beside.buffers)].concat();
+    if !side_files.is_empty() {
+        text += &format!("  {:<13}{}\n", "beside it", cut(&side_files.join(", "), 600));
+    }
     if checkpoint.needs_statistics() && checkpoint.statistics.is_none() {
-        text += &format!("  {YELLOW}It was trained with VecNormalize, whose statistics are in another file.{YELLOW:#}\n");
+        let certainty = if checkpoint.shows_statistics().is_some() { "was" } else { "may have been" };
+        let advice = "`ckpt-migrate --vecnormalize FILE` puts them in";
+        text += &format!("  {YELLOW}It {certainty} trained with VecNormalize, whose statistics are in another file; {advice}.{YELLOW:#}\n");
     }
     for (key, schedule) in checkpoint.schedules.iter() {
         text += &format!("\n{BOLD}{}{BOLD:#} = {}\n", cut(key, 100), cut(&schedule.to_string(), 600));
@@ -93,13 +113,13 @@ fn facts(checkpoint: &Checkpoint) -> Vec<(&'static str, String)> {
         .filter_map(|name| Some(format!("{name} {}", checkpoint.saved_by.get(name)?)));
     let settings =
         checkpoint.attributes.iter().filter(|(key, value)| !key.starts_with('_') && *key != "start_time" && value.as_f64().is_some());
-    let class = checkpoint.optimizer_class();
     let optimizers = checkpoint.optimizers.iter().map(|(name, optimizer)| {
-        format!(
-            "{name}: {} after {} steps",
-            class.name(),
-            optimizer.parameters().filter_map(|parameter| parameter.steps()).fold(0.0, f64::max)
-        )
+        let class = checkpoint.class_of_optimizer(name);
+        if !checkpoint.is_state_of_its_class(name) {
+            return format!("{name}: not the state of {}", class.name());
+        }
+        let steps = optimizer.parameters().filter_map(|parameter| parameter.steps()).fold(0.0, f64::max);
+        format!("{name}: {} after {steps} steps", class.name())
     });
     vec![
         ("saved by", joined(saved_by.collect())),

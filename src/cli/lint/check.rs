@@ -8,9 +8,12 @@ use indicatif::ProgressBar;
 use rayon::prelude::*;
 
 use super::config::Settings;
-use crate::cli::findings::{REJECTED, argument, remedies};
+use crate::api::screen::{Screening, screen};
+use crate::cli::command::remedies;
+use crate::cli::findings::REJECTED;
 use crate::cli::program::{DONE, FAILED};
 use crate::cli::walk;
+use crate::text::shell_path;
 
 pub struct Checked {
     pub path: PathBuf,
@@ -23,6 +26,8 @@ pub struct Checked {
 pub struct Run {
     pub files: Vec<Checked>,
     pub left_alone: usize,
+    /// Those of them that are other libraries' pickles.
+    pub unchecked: Vec<PathBuf>,
     pub ignored: usize,
     is_scan: bool,
     oldest: Option<Release>,
@@ -32,6 +37,7 @@ enum Verdict {
     /// With the number of findings that were ignored.
     Checked(Checked, usize),
     LeftAlone,
+    Unchecked(PathBuf),
     /// A folder, or a member of an unpacked checkpoint.
     NotAFile,
 }
@@ -40,7 +46,9 @@ pub fn run(paths: &[PathBuf], is_scan: bool, settings: &Settings) -> Run {
     // A file that the user names is checked whatever it holds.
     let mut is_named = IndexMap::new();
     for path in paths {
-        if path.is_dir() && FileKind::of(path).ok() != Some(FileKind::Checkpoint) {
+        if path.is_dir() {
+            // An unpacked checkpoint is checked itself, and may hold others.
+            is_named.entry(path.clone()).or_default();
             for found in walk::walk(path, true) {
                 let (path, is_unlisted) = found.map_or_else(|(path, _)| (path, true), |path| (path, false));
                 *is_named.entry(path).or_default() |= is_unlisted;
@@ -53,7 +61,7 @@ pub fn run(paths: &[PathBuf], is_scan: bool, settings: &Settings) -> Run {
     let verdicts: Vec<_> =
         paths.par_iter().with_max_len(1).map(|(path, is_named)| verdict(path, **is_named, settings)).inspect(|_| progress.inc(1)).collect();
     progress.finish_and_clear();
-    let mut run = Run { files: Vec::new(), left_alone: 0, ignored: 0, is_scan, oldest: settings.oldest };
+    let mut run = Run { files: Vec::new(), left_alone: 0, unchecked: Vec::new(), ignored: 0, is_scan, oldest: settings.oldest };
     for verdict in verdicts {
         match verdict {
             Verdict::Checked(checked, ignored) => {
@@ -61,6 +69,10 @@ pub fn run(paths: &[PathBuf], is_scan: bool, settings: &Settings) -> Run {
                 run.ignored += ignored;
             }
             Verdict::LeftAlone => run.left_alone += 1,
+            Verdict::Unchecked(path) => {
+                run.left_alone += 1;
+                run.unchecked.push(path);
+            }
             Verdict::NotAFile => {}
         }
     }
@@ -72,19 +84,45 @@ fn verdict(path: &Path, is_named: bool, settings: &Settings) -> Verdict {
     if settings.excludes(path) {
         return passed_over();
     }
-    match (!is_named).then(|| FileKind::of(path)) {
-        Some(Ok(FileKind::Member)) => return Verdict::NotAFile,
-        Some(Ok(FileKind::Other | FileKind::Pickle)) => return passed_over(),
+    match FileKind::of(path) {
+        Ok(FileKind::Member) if !is_named => return Verdict::NotAFile,
+        Ok(kind @ (FileKind::Other | FileKind::Pickle)) => match screen(path, kind, &settings.read) {
+            // Any other file that is named is no checkpoint, and reading it says why.
+            Screening::Judged(findings) if !is_named || kind == FileKind::Other || is_of_policy(&findings) => {
+                return judged(Checked { path: path.to_owned(), kind: Some(kind), findings, command: None }, settings);
+            }
+            Screening::Unchecked if !is_named => return Verdict::Unchecked(path.to_owned()),
+            Screening::Harmless if !is_named => return passed_over(),
+            _ => {}
+        },
         _ => {}
     }
-    let (report, ignored) = (settings.read.examine(path), settings.ignored_in(path));
-    let refusals = || report.findings.iter().filter(|finding| finding.is_refusal());
-    let command = refusals().all(|finding| !finding.remedy.is_empty()).then(|| {
+    let report = settings.read.examine(path);
+    let is_obstacle = |finding: &&Finding| {
+        let is_too_new = finding.rule == Rule::NewerFeature && finding.severity(settings.oldest) == Severity::Error;
+        finding.is_refusal() || finding.outcome == Outcome::Kept && (is_too_new || finding.rule == Rule::OptimizerMismatch)
+    };
+    let obstacles = report.findings.iter().filter(is_obstacle);
+    let mut command = None;
+    if obstacles.clone().all(|finding| !finding.remedy.is_empty()) {
         let new = if report.kind == Some(FileKind::Checkpoint) { "NEW.zip" } else { "NEW.pkl" };
-        format!("ckpt-migrate {} {new}{}{}", argument(path), settings.flags, remedies(refusals()))
-    });
-    let (skipped, findings): (Vec<_>, _) = report.findings.into_iter().partition(|finding| ignored.contains(&finding.rule));
-    Verdict::Checked(Checked { path: path.to_owned(), kind: report.kind, findings, command }, skipped.len())
+        command = Some(format!("ckpt-migrate {} {new}{}{}", shell_path(path), settings.flags, remedies(obstacles)));
+    }
+    judged(Checked { path: path.to_owned(), kind: report.kind, findings: report.findings, command }, settings)
+}
+
+fn is_of_policy(findings: &[Finding]) -> bool {
+    findings.iter().any(|finding| finding.rule == Rule::PolicyFile)
+}
+
+/// Leaves out the findings that only tell of a migration, that concern only older releases, or that are to be ignored.
+fn judged(mut checked: Checked, settings: &Settings) -> Verdict {
+    checked.findings.retain(|finding| finding.severity(settings.oldest) != Severity::Note);
+    let ignored = settings.ignored_in(&checked.path);
+    let count = checked.findings.len();
+    checked.findings.retain(|finding| !ignored.contains(&finding.rule));
+    let skipped = count - checked.findings.len();
+    Verdict::Checked(checked, skipped)
 }
 
 impl Checked {
@@ -93,7 +131,7 @@ impl Checked {
         let command = self.command.as_ref()?;
         match finding.outcome {
             Outcome::Kept if finding.remedy.is_empty() => None,
-            Outcome::Kept => Some(format!("{command} {}", finding.remedy_line())),
+            Outcome::Kept if !command.contains(&finding.remedy_line()) => Some(format!("{command} {}", finding.remedy_line())),
             _ => Some(command.clone()),
         }
     }

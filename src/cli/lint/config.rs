@@ -124,6 +124,9 @@ impl Settings {
         settings.ignored.extend(ignorable(arguments.ignore.iter().copied().map(Ok))?);
         let allowed = file.allow.iter().chain(&arguments.allow).map(|class| format!(" --allow {}", crate::shell_word(class)));
         settings.flags = allowed.chain(settings.oldest.map(|release| format!(" --sb3 {release}"))).collect();
+        if settings.read.max_size != ReadOptions::new().max_size {
+            settings.flags += &format!(" --max-size {}", settings.read.max_size);
+        }
         Ok(settings)
     }
 

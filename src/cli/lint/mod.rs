@@ -69,7 +69,7 @@ enum Output {
 
 /// Runs the program on the arguments of the process.
 pub fn main() -> ExitCode {
-    program::exit(run(&Arguments::parse()))
+    program::main(run)
 }
 
 fn run(arguments: &Arguments) -> anyhow::Result<u8> {
@@ -79,12 +79,12 @@ fn run(arguments: &Arguments) -> anyhow::Result<u8> {
     }
     let settings = Settings::new(arguments)?;
     let run = check::run(&arguments.paths, arguments.scan, &settings);
-    program::say(&match arguments.format {
-        Output::Text => render::text(&run),
-        Output::Json => program::json_text(&render::json(&run)),
-        Output::Sarif => program::json_text(&sarif::log(&run)),
-        Output::Github => render::github(&run),
-    })?;
+    match arguments.format {
+        Output::Text => program::say(&render::text(&run))?,
+        Output::Json => program::say(&program::json_text(&render::json(&run)))?,
+        Output::Sarif => program::say(&program::json_text(&sarif::log(&run)))?,
+        Output::Github => program::say_as_it_is(&render::github(&run))?,
+    }
     if run.lacks_files() {
         bail!("found no checkpoint, statistics or replay buffer to check");
     }

@@ -1,19 +1,16 @@
 //! The findings as text, JSON and GitHub annotations, and the rules as prose.
 
 use std::fmt::Write;
+use std::path::PathBuf;
 
 use crate::{FileKind, Finding, Outcome, Rule, Severity};
 use serde_json::{Value, json};
 
 use super::check::{Checked, Run};
-use crate::cli::findings::{as_json, counted, grouped, shown};
+use crate::cli::findings::{as_json, counted, cure, grouped, shown};
 use crate::cli::program::{BOLD, RED, YELLOW};
 
-/// A CI runner takes `##[` anywhere in a line, and `::` at its start, for a command.
-fn inert(text: &str) -> String {
-    let text = text.replace("##[", r"#\#[");
-    if text.trim_start().starts_with("::") { format!("./{text}") } else { text }
-}
+const UNCHECKED: &str = "is a pickle of another library's, and loading it may run code";
 
 fn summary(run: &Run) -> String {
     let (errors, warnings) = run.totals();
@@ -26,7 +23,7 @@ fn summary(run: &Run) -> String {
 pub fn text(run: &Run) -> String {
     let mut text = String::new();
     for file in run.files.iter().filter(|file| !file.findings.is_empty()) {
-        let _ = writeln!(text, "{BOLD}{}{BOLD:#}", inert(&shown(&file.path)));
+        let _ = writeln!(text, "{BOLD}{}{BOLD:#}", shown(file.path.as_path()));
         let mut groups = grouped(file.findings.iter());
         groups.sort_by_key(|(finding, _)| (!run.is_error(finding), finding.rule));
         for (position, (finding, keys)) in groups.iter().enumerate() {
@@ -36,16 +33,19 @@ pub fn text(run: &Run) -> String {
                 "  {style}{}[{}]{style:#} {}",
                 run.level(finding),
                 finding.rule,
-                inert(&format!("{keys}: {}", finding.message))
+                format_args!("{keys}: {}", finding.message)
             );
-            text.extend(advice(file, finding).map(|advice| format!("    {}\n", inert(&advice))));
+            text.extend(advice(file, finding).map(|advice| format!("    {advice}\n")));
             if groups.get(position + 1).is_none_or(|(next, _)| next.rule != finding.rule) {
                 let _ = writeln!(text, "    why: {}", finding.rule.why());
             }
         }
         let mended = file.findings.iter().filter(|finding| finding.outcome != Outcome::Kept).find_map(|finding| file.command_for(finding));
-        text.extend(mended.map(|command| format!("  to mend: {}\n", inert(&command))));
+        text.extend(mended.map(|command| format!("  to mend: {command}\n")));
         text.push('\n');
+    }
+    for path in &run.unchecked {
+        let _ = writeln!(text, "unchecked: {} {UNCHECKED}", shown(path));
     }
     text + &summary(run) + "\n"
 }
@@ -54,14 +54,16 @@ pub fn text(run: &Run) -> String {
 fn advice(file: &Checked, finding: &Finding) -> Option<String> {
     match (finding.outcome, file.command_for(finding)) {
         (Outcome::Kept, Some(command)) => Some(format!("to mend: {command}")),
-        (Outcome::Kept | Outcome::Refused, None) if finding.rule != Rule::Unreadable => Some(format!("to mend: {}", finding.rule.cure())),
+        (Outcome::Kept | Outcome::Refused, None) if finding.rule != Rule::Unreadable => {
+            Some(format!("to mend: {}", cure(file.kind, finding)))
+        }
         _ => None,
     }
 }
 
 /// Where, what, why and the cure, for a place that shows each finding alone.
 pub fn full_message(file: &Checked, finding: &Finding) -> String {
-    let cure = file.command_for(finding).map_or_else(|| finding.rule.cure().to_owned(), |command| format!("To mend: {command}"));
+    let cure = file.command_for(finding).map_or_else(|| cure(file.kind, finding).to_owned(), |command| format!("To mend: {command}"));
     format!("{}: {}. {} {cure}", finding.key, finding.message, finding.rule.why())
 }
 
@@ -77,6 +79,8 @@ pub fn json(run: &Run) -> Value {
         let kind = file.kind.map(|kind| match kind {
             FileKind::Statistics => "statistics",
             FileKind::ReplayBuffer => "replay-buffer",
+            FileKind::Pickle => "pickle",
+            FileKind::Other => "settings",
             _ => "checkpoint",
         });
         json!({ "path": file.path.to_string_lossy(), "kind": kind, "findings": file.findings.iter().map(finding).collect::<Vec<_>>() })
@@ -85,12 +89,13 @@ pub fn json(run: &Run) -> Value {
     json!({
         "version": 1,
         "files": run.files.iter().map(file).collect::<Vec<_>>(),
+        "unchecked": run.unchecked.iter().map(|path| path.to_string_lossy()).collect::<Vec<_>>(),
         "summary": { "checked": run.files.len(), "errors": errors, "warnings": warnings, "ignored": run.ignored, "left_alone": run.left_alone },
     })
 }
 
 pub fn github(run: &Run) -> String {
-    let data = |text: &str| inert(text).replace('%', "%25").replace('\r', "%0D").replace('\n', "%0A");
+    let data = |text: &str| text.replace("##[", r"#\#[").replace('%', "%25").replace('\r', "%0D").replace('\n', "%0A");
     let property = |text: &str| data(text).replace(':', "%3A").replace(',', "%2C");
     let line = |(file, finding): (&Checked, &Finding)| {
         let path = shown(file.path.strip_prefix(".").unwrap_or(&file.path));
@@ -102,11 +107,19 @@ pub fn github(run: &Run) -> String {
             data(&full_message(file, finding))
         )
     };
-    run.findings().map(line).collect::<String>() + &summary(run) + "\n"
+    let notice = |path: &PathBuf| {
+        let path = shown(path.strip_prefix(".").unwrap_or(path));
+        format!("::notice file={},title=ckpt-lint unchecked::This {UNCHECKED}.\n", property(&path))
+    };
+    run.findings().map(line).chain(run.unchecked.iter().map(notice)).collect::<String>() + &summary(run) + "\n"
 }
 
 pub fn default_level(rule: Rule) -> &'static str {
-    if rule.severity() == Severity::Error { "error" } else { "warning" }
+    match rule.severity() {
+        Severity::Error => "error",
+        Severity::Warning => "warning",
+        Severity::Note => "note",
+    }
 }
 
 pub fn explanation(rule: Rule) -> String {
@@ -116,6 +129,6 @@ pub fn explanation(rule: Rule) -> String {
 /// `docs/rules.md`.
 pub fn all_rules() -> String {
     let header = "# Rules\n\nThis page is the output of `ckpt-lint --explain all`. With `--sb3`, a warning becomes an error where the file \
-                  fails to load in that release or a later one.\n";
+                  fails to load in that release or a later one, and is left out where it concerns only older ones.\n";
     header.to_owned() + &Rule::ALL.iter().map(|&rule| format!("\n## {}", explanation(rule))).collect::<String>()
 }

@@ -1,15 +1,17 @@
 //! `ckpt-migrate`: arguments in, words out.
 
-mod pairing;
+mod mirror;
 mod render;
-mod replace;
 mod tree;
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
 
-use crate::cli::program;
+use crate::api::place::Existing;
+use crate::api::resolve;
+use crate::cli::{files, program, signals};
+use crate::text::{shell_path, shell_word};
 use crate::{FileKind, Format, ReadOptions, Release, WriteOptions, migrate};
 use anyhow::{Context, bail};
 use clap::Parser;
@@ -73,6 +75,43 @@ impl Arguments {
         Ok(self.max_size.into_iter().fold(options, ReadOptions::max_size))
     }
 
+    /// The flags of a folder's run that a command for one of its files must repeat. An edit of a key that it lacks would fail there.
+    fn flags_for_file(&self, absent_keys: &[String]) -> String {
+        let is_present = |key: &str| !absent_keys.iter().any(|absent| absent == key);
+        let mut flags: Vec<(&str, String)> = Vec::new();
+        if self.format != Format::Both {
+            flags.push(("format", if self.format == Format::Portable { "portable" } else { "sb3" }.to_owned()));
+        }
+        flags.extend(self.sb3.map(|release| ("sb3", release.to_string())));
+        flags.extend(self.max_size.map(|bytes| ("max-size", bytes.to_string())));
+        flags.extend(self.allow.iter().map(|class| ("allow", class.clone())));
+        flags.extend(self.drop.iter().filter(|key| is_present(key)).map(|key| ("drop", key.clone())));
+        let edits = self.set.iter().filter(|pair| pair.split_once('=').is_some_and(|(key, _)| is_present(key.trim())));
+        flags.extend(edits.map(|pair| ("set", pair.clone())));
+
+        let mut text = String::new();
+        for (flag, value) in flags {
+            let separator = if value.starts_with('-') { '=' } else { ' ' };
+            text += &format!(" --{flag}{separator}{}", shell_word(&value));
+        }
+        for (flag, is_given) in [(" --force", self.force), (" --dry-run", self.dry_run), (" --json", self.json)] {
+            if is_given {
+                text += flag;
+            }
+        }
+        text
+    }
+
+    fn command_for_file(&self, migrated: &Migrated) -> String {
+        let target = match &migrated.target {
+            Some(target) if *target != migrated.old => format!(" {}", shell_path(target)),
+            _ if self.in_place => " --in-place".to_owned(),
+            _ => String::new(),
+        };
+        let statistics = migrated.statistics.as_ref().map(|path| format!(" --vecnormalize {}", shell_path(path))).unwrap_or_default();
+        format!("ckpt-migrate {}{target}{statistics}{}", shell_path(&migrated.old), self.flags_for_file(&migrated.absent_keys))
+    }
+
     fn write_options(&self) -> WriteOptions {
         self.sb3
             .into_iter()
@@ -82,40 +121,48 @@ impl Arguments {
 
 /// Runs the program on the arguments of the process.
 pub fn main() -> ExitCode {
-    program::exit(run(&Arguments::parse()))
+    program::main(run)
 }
 
 fn run(arguments: &Arguments) -> anyhow::Result<u8> {
-    let (old, read) = (&arguments.old, arguments.read_options()?);
+    signals::clean_up_on_signal()?;
+    let old = &arguments.old;
+    let read = arguments.read_options()?;
     if old.is_dir() && FileKind::of(old)? != FileKind::Checkpoint {
         if arguments.vecnormalize.is_some() {
             bail!("--vecnormalize is for one checkpoint; in a folder, name the statistics NAME.vecnormalize.pkl beside NAME.zip");
         }
         return tree::run(arguments, &read.skip_absent_keys(true));
     }
+    if let Some(new) = &arguments.new {
+        files::check_suffix(old, new)?;
+    }
     let progress = progress_bar(old);
     let counter = progress.clone();
     let write = arguments.write_options().on_progress(move |bytes| counter.inc(bytes));
-    let migrated = match &arguments.new {
+    let mut migrated = match &arguments.new {
         Some(new) => Migrated::new(old, migrate(old, new, &read, &write)),
         None if old.is_dir() && arguments.in_place => {
             bail!("{}: an unpacked checkpoint cannot be replaced in place; name the zip to write", old.display())
         }
-        None if arguments.in_place => replace::in_place(&with_zip(old), &read, &write, arguments.dry_run),
+        None if arguments.in_place => in_place(&resolve(old), &read, write),
         None => Migrated::new(old, migrate(old, "NEW.zip", &read, &write.overwrite(true))),
     };
     progress.finish_and_clear();
+    if old.is_dir() {
+        migrated.note_others_inside();
+    }
     render::single(&migrated, arguments)
 }
 
-/// SB3 lets a path leave out its `.zip`.
-fn with_zip(path: &Path) -> PathBuf {
-    Some(replace::with_suffix(path, ".zip")).filter(|zipped| !path.exists() && zipped.is_file()).unwrap_or_else(|| path.to_owned())
+fn in_place(old: &Path, read: &ReadOptions, mut write: WriteOptions) -> Migrated {
+    write.placement.existing = Existing::BackUp;
+    Migrated::new(old, migrate(old, old, read, &write.statistics_twin(false)))
 }
 
 /// Only a large file takes long enough to need one.
 fn progress_bar(old: &Path) -> ProgressBar {
-    if !old.is_dir() && with_zip(old).metadata().map_or(0, |metadata| metadata.len()) < 64 << 20 {
+    if !old.is_dir() && resolve(old).metadata().map_or(0, |metadata| metadata.len()) < 64 << 20 {
         return ProgressBar::hidden();
     }
     let style = ProgressStyle::with_template("{spinner} {elapsed}, {bytes} written").unwrap_or_else(|_| ProgressStyle::default_spinner());

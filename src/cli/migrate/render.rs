@@ -3,19 +3,26 @@
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
 
-use crate::{ErrorKind, Finding, Outcome, Report, Rule, printable, shell_word};
+use crate::{ErrorKind, FileKind, Finding, Outcome, Report, Rule, printable};
 use serde_json::{Value, json};
 
 use super::Arguments;
 use super::tree::Entry;
-use crate::cli::findings::{self, REJECTED, argument, counted, grouped, remedies, shown};
+use crate::cli::command::Command;
+use crate::cli::findings::{self, REJECTED, counted, cure, grouped, shown};
 use crate::cli::program::{self, BOLD, DONE, FAILED, RED, YELLOW, complain, say};
+use crate::cli::walk;
+use crate::text::listed;
 
 /// The result for one file. It holds no tensors, so a whole folder's results fit in memory.
 #[derive(Default)]
 pub struct Migrated {
-    old: PathBuf,
-    findings: Vec<Finding>,
+    pub old: PathBuf,
+    /// Where a folder's run would put it.
+    pub target: Option<PathBuf>,
+    kind: Option<FileKind>,
+    pub findings: Vec<Finding>,
+    pub absent_keys: Vec<String>,
     /// As in `PPO, 1000 steps`.
     summary: Option<String>,
     /// The exit code and the reason.
@@ -32,17 +39,44 @@ impl Migrated {
         let failure =
             report.check().err().map(|error| (if error.kind() == ErrorKind::Refused { REJECTED } else { FAILED }, error.to_string()));
         let summary = report.checkpoint.map(|checkpoint| format!("{}, {} steps", checkpoint.algorithm, checkpoint.progress.num_timesteps));
-        Self { old: old.to_owned(), findings: report.findings, summary, failure, written: report.written, ..Self::default() }
+        Self {
+            old: old.to_owned(),
+            kind: report.kind,
+            findings: report.findings,
+            absent_keys: report.absent_keys,
+            summary,
+            failure,
+            written: report.written,
+            backup: report.backup,
+            was_done: report.was_done,
+            ..Self::default()
+        }
     }
 
     pub fn failed(old: &Path, why: String) -> Self {
         Self { old: old.to_owned(), failure: Some((FAILED, printable(&why))), ..Self::default() }
     }
 
-    pub fn fail_on(&mut self, result: anyhow::Result<()>) {
-        if let Err(error) = result {
-            self.failure = Some((FAILED, printable(&format!("{error:#}"))));
-            self.written.clear();
+    /// For a pickle that SB3 may load, and that would run code. It is not copied.
+    pub fn held_back(old: &Path, findings: Vec<Finding>) -> Self {
+        let (code, why) = match findings.iter().find(|finding| finding.rule == Rule::Unreadable) {
+            Some(unreadable) => (FAILED, unreadable.message.as_str()),
+            None => (REJECTED, "loading it would run code"),
+        };
+        let failure = Some((code, format!("{}: {why}", shown(old))));
+        Self { old: old.to_owned(), kind: Some(FileKind::Pickle), findings, failure, ..Self::default() }
+    }
+
+    /// An unpacked checkpoint becomes one zip, whatever else its folder holds.
+    pub fn note_others_inside(&mut self) {
+        let is_ours = |path: &PathBuf| !matches!(FileKind::of(path), Ok(FileKind::Other | FileKind::Pickle | FileKind::Member));
+        let others: Vec<_> = walk::walk(&self.old, false).into_iter().flatten().filter(is_ours).map(|path| shown(&path)).collect();
+        if !others.is_empty() {
+            let message = format!(
+                "is an unpacked checkpoint, and only that was migrated. It also holds {}; migrate each of those, or the folder above",
+                listed(&others)
+            );
+            self.findings.push(Finding::kept(Rule::SideFile, &self.old.to_string_lossy(), message));
         }
     }
 
@@ -73,26 +107,18 @@ impl Migrated {
     }
 
     /// For standard error. `command` is what the remedies are to be added to.
-    fn complaint(&self, command: &str) -> Option<String> {
+    fn complaint(&self, command: &Command) -> Option<String> {
         let (code, why) = self.failure.as_ref()?;
         let mut text =
             if *code == REJECTED { format!("{RED}refused:{RED:#} {}\n", shown(&self.old)) } else { format!("{RED}error:{RED:#} {why}\n") };
         for (finding, keys) in grouped(self.refusals()) {
             let _ = writeln!(text, "  {BOLD}{keys}{BOLD:#} {} [{}]", finding.message, finding.rule);
             if finding.remedy.is_empty() {
-                let _ = writeln!(
-                    text,
-                    "    {}",
-                    if finding.key.ends_with(".pth") {
-                        "The weights cannot be read without it; get the file from a source that you trust."
-                    } else {
-                        finding.rule.cure()
-                    }
-                );
+                let _ = writeln!(text, "    {}", cure(self.kind, finding));
             }
         }
         if *code == REJECTED && self.refusals().all(|finding| !finding.remedy.is_empty()) {
-            let _ = writeln!(text, "To go on, check the values and run:\n  {command}{}", remedies(self.refusals()));
+            let _ = writeln!(text, "To go on, check the values and run:\n  {}", command.settling(self.refusals()));
         }
         Some(text)
     }
@@ -132,18 +158,12 @@ impl Migrated {
     }
 }
 
-/// The user's own command, so that the remedies add to the flags that it has.
-fn own_command() -> String {
-    let words = std::env::args_os().skip(1).map(|word| format!(" {}", shell_word(&word.to_string_lossy())));
-    format!("ckpt-migrate{}", words.collect::<String>())
-}
-
 fn report<'a>(files: impl Iterator<Item = &'a Migrated>, arguments: &Arguments) -> Value {
     json!({ "version": 1, "dry_run": arguments.dry_run, "files": files.map(Migrated::as_json).collect::<Vec<_>>() })
 }
 
 pub fn single(migrated: &Migrated, arguments: &Arguments) -> anyhow::Result<u8> {
-    migrated.complaint(&own_command()).iter().for_each(|text| complain(text));
+    migrated.complaint(&Command::own("ckpt-migrate")).iter().for_each(|text| complain(text));
     if arguments.json {
         say(&program::json_text(&report([migrated].into_iter(), arguments)))?;
     } else if migrated.failure.is_none() {
@@ -158,10 +178,7 @@ pub fn tree(entries: &[Entry], arguments: &Arguments) -> anyhow::Result<u8> {
         entries.iter().filter_map(|entry| if let Entry::Other { path, is_pickle } = entry { Some((path, *is_pickle)) } else { None });
     let pickles: Vec<_> = others.clone().filter(|(_, is_pickle)| *is_pickle).map(|(path, _)| path).collect();
     for migrated in files.clone() {
-        let target =
-            arguments.new.as_ref().zip(migrated.old.strip_prefix(&arguments.old).ok()).map(|(new, relative)| argument(&new.join(relative)));
-        let statistics = migrated.statistics.as_ref().map(|path| format!(" --vecnormalize {}", argument(path))).unwrap_or_default();
-        let command = format!("ckpt-migrate {} {}{statistics}", argument(&migrated.old), target.as_deref().unwrap_or("--in-place"));
+        let command = Command { front: arguments.command_for_file(migrated), back: String::new() };
         migrated.complaint(&command).iter().for_each(|text| complain(text));
     }
     let count = |code, was_done| files.clone().filter(|migrated| migrated.code() == code && migrated.was_done == was_done).count();
@@ -186,6 +203,14 @@ pub fn tree(entries: &[Entry], arguments: &Arguments) -> anyhow::Result<u8> {
             "copied"
         };
         text.extend(pickles.iter().map(|path| format!("{YELLOW}warning{YELLOW:#} {} is a pickle, {fate} unread\n", shown(path))));
+        for entry in entries {
+            if let Entry::LinkOut(path) = entry {
+                text += &format!(
+                    "{YELLOW}warning{YELLOW:#} {} is a link that leads out of the folder; what is there was not migrated\n",
+                    shown(path)
+                );
+            }
+        }
         let verb = if arguments.dry_run { "to migrate" } else { "migrated" };
         let _ = writeln!(
             text,

@@ -1,17 +1,20 @@
-//! Mirrors a folder: checkpoints are migrated, and the rest is copied.
+//! A whole folder: checkpoints are migrated, and the rest is copied.
 
-use std::collections::HashSet;
-use std::fs;
 use std::path::{Path, PathBuf};
 
-use crate::{FileKind, ReadOptions, WriteOptions, migrate};
-use anyhow::{Context, bail};
+use anyhow::bail;
 use indicatif::ProgressBar;
 use rayon::prelude::*;
 
+use super::Arguments;
+use super::mirror::Mirror;
 use super::render::{self, Migrated};
-use super::{Arguments, pairing, replace};
+use crate::api::place::Existing;
+use crate::api::screen::{Screening, screen};
+use crate::api::{beside, side_files};
+use crate::archive::output::with_suffix;
 use crate::cli::walk;
+use crate::{FileKind, Finding, ReadOptions, Rule, WriteOptions, migrate};
 
 /// What became of one path.
 pub enum Entry {
@@ -21,63 +24,83 @@ pub enum Entry {
         path: PathBuf,
         is_pickle: bool,
     },
+    /// A link to a folder elsewhere.
+    LinkOut(PathBuf),
     /// A folder, or a member of an unpacked checkpoint.
     Nothing,
 }
 
-struct Mirror<'a> {
+fn failed(path: &Path, error: &anyhow::Error) -> Entry {
+    Entry::Migrated(Box::new(Migrated::failed(path, format!("{error:#}"))))
+}
+
+/// A path with its kind, or why that is not known.
+type Found = (PathBuf, Result<FileKind, String>);
+
+struct Tree<'a> {
     arguments: &'a Arguments,
     read: &'a ReadOptions,
     write: WriteOptions,
-    statistics: HashSet<&'a Path>,
+    /// `None` if the files stay where they are.
+    mirror: Option<Mirror<'a>>,
 }
 
 pub fn run(arguments: &Arguments, read: &ReadOptions) -> anyhow::Result<u8> {
     let old = &arguments.old;
-    arguments.new.iter().try_for_each(|new| check_apart(old, new))?;
-    let sort = |path: Result<PathBuf, walk::Unlisted>| match path {
+    let mut mirror = arguments.new.as_ref().map(|new| Mirror::new(old, new, arguments.force)).transpose()?;
+    let paths: Vec<Found> = walk::walk(old, false).into_par_iter().map(with_kind).collect();
+    let is_work = |(_, kind): &Found| !matches!(kind, Ok(FileKind::Other | FileKind::Pickle | FileKind::Member));
+    if !paths.iter().any(is_work) {
+        bail!("{}: found no checkpoint, statistics or replay buffer in this folder", old.display());
+    }
+    if let Some(mirror) = &mut mirror {
+        paths.iter().filter(|(path, _)| path.is_symlink()).for_each(|(link, _)| mirror.protect_link(link));
+    }
+    let tree = Tree { arguments, read, write: arguments.write_options().statistics_twin(false), mirror };
+
+    let mut entries = Vec::new();
+    let new_folders = tree.make_folders(&paths, &mut entries)?;
+    let progress = ProgressBar::new(paths.len() as u64);
+    entries.par_extend(paths.par_iter().with_max_len(1).map(|(path, kind)| tree.entry(path, kind)).inspect(|_| progress.inc(1)));
+    progress.finish_and_clear();
+    for folder in new_folders.into_iter().rev() {
+        if let Some(Err(error)) = tree.mirror.as_ref().map(|mirror| mirror.finish_folder(folder)) {
+            entries.push(failed(folder, &error));
+        }
+    }
+    render::tree(&entries, arguments)
+}
+
+fn with_kind(path: Result<PathBuf, walk::Unlisted>) -> Found {
+    match path {
         Ok(path) => {
             let kind = FileKind::of(&path).map_err(|error| error.to_string());
             (path, kind)
         }
         Err((path, why)) => (path.clone(), Err(format!("{}: {why}", path.display()))),
-    };
-    let paths: Vec<_> = walk::walk(old, false).into_par_iter().map(sort).collect();
-    let is_work = |kind: &Result<_, _>| !matches!(kind, Ok(FileKind::Other | FileKind::Pickle | FileKind::Member));
-    if !paths.iter().any(|(_, kind)| is_work(kind)) {
-        bail!("{}: found no checkpoint, statistics or replay buffer in this folder", old.display());
     }
-    let statistics = paths.iter().filter(|(_, kind)| kind == &Ok(FileKind::Statistics)).map(|(path, _)| path.as_path()).collect();
-    let mirror = Mirror { arguments, read, write: arguments.write_options().statistics_twin(false), statistics };
-    let progress = ProgressBar::new(paths.len() as u64);
-    let entries: Vec<_> =
-        paths.par_iter().with_max_len(1).map(|(path, kind)| mirror.entry(path, kind)).inspect(|_| progress.inc(1)).collect();
-    progress.finish_and_clear();
-    render::tree(&entries, arguments)
 }
 
-/// Otherwise a run would read what it writes, or write over its input.
-fn check_apart(old: &Path, new: &Path) -> anyhow::Result<()> {
-    let (old, absolute) = (old.canonicalize()?, std::path::absolute(new)?);
-    if absolute.ancestors().any(|part| part.ends_with("..") && !part.exists()) {
-        bail!("{}: the path leads through a folder that does not exist", new.display());
-    }
-    let existing = absolute.ancestors().find_map(|ancestor| ancestor.canonicalize().ok()).unwrap_or_default();
-    if existing.starts_with(&old) || new.exists() && old.starts_with(&existing) {
-        bail!("{}: the two folders overlap; name one that lies apart, or use --in-place", new.display());
-    }
-    if new.exists() && !new.is_dir() {
-        bail!("{}: this is a file, and a folder can only be migrated into a folder", new.display());
-    }
-    Ok(())
-}
-
-impl Mirror<'_> {
-    fn target(&self, path: &Path) -> PathBuf {
-        match (&self.arguments.new, path.strip_prefix(&self.arguments.old)) {
-            (Some(new), Ok(relative)) => new.join(relative),
-            _ => path.to_owned(),
+impl<'a> Tree<'a> {
+    /// Returns those whose mirrors are new. An unpacked checkpoint gets one only if it holds other files too.
+    fn make_folders(&self, paths: &'a [Found], failures: &mut Vec<Entry>) -> anyhow::Result<Vec<&'a Path>> {
+        let mut made = Vec::new();
+        let Some(mirror) = self.mirror.as_ref().filter(|_| !self.arguments.dry_run) else { return Ok(made) };
+        if mirror.make_folder(&self.arguments.old)? {
+            made.push(self.arguments.old.as_path());
         }
+        for (position, (path, kind)) in paths.iter().enumerate().filter(|(_, (path, _))| path.is_dir() && !path.is_symlink()) {
+            let mut inside = paths[position + 1..].iter().take_while(|(other, _)| other.starts_with(path));
+            if *kind == Ok(FileKind::Checkpoint) && inside.all(|(_, kind)| *kind == Ok(FileKind::Member)) {
+                continue;
+            }
+            match mirror.make_folder(path) {
+                Ok(true) => made.push(path),
+                Ok(false) => {}
+                Err(error) => failures.push(failed(path, &error)),
+            }
+        }
+        Ok(made)
     }
 
     fn entry(&self, path: &Path, kind: &Result<FileKind, String>) -> Entry {
@@ -85,60 +108,87 @@ impl Mirror<'_> {
             self.arguments.in_place && path.extension().is_some_and(|suffix| suffix == "bak") && path.with_extension("").exists();
         match kind {
             Ok(FileKind::Member) => Entry::Nothing,
-            Ok(FileKind::Checkpoint | FileKind::Statistics | FileKind::ReplayBuffer) if !is_backup => {
-                Entry::Migrated(Box::new(self.migrate(path)))
-            }
-            Ok(kind) => match self.copy(path).with_context(|| self.target(path).display().to_string()) {
-                Ok(()) if path.is_dir() => Entry::Nothing,
-                Ok(()) => Entry::Other { path: path.to_owned(), is_pickle: *kind == FileKind::Pickle },
-                Err(error) => Entry::Migrated(Box::new(Migrated::failed(path, format!("{error:#}")))),
+            Ok(_) if is_backup => Entry::Other { path: path.to_owned(), is_pickle: false },
+            Ok(kind @ (FileKind::Other | FileKind::Pickle)) => self.copy(path, *kind).unwrap_or_else(|error| failed(path, &error)),
+            Ok(kind) => match self.migrate(path, *kind) {
+                Ok(migrated) => Entry::Migrated(Box::new(migrated)),
+                Err(error) => failed(path, &error),
             },
             Err(why) => Entry::Migrated(Box::new(Migrated::failed(path, why.clone()))),
         }
     }
 
-    fn migrate(&self, old: &Path) -> Migrated {
-        let mut found = pairing::candidates(old).into_iter().filter(|place| self.statistics.contains(place.as_path()));
-        let paired = found.next().filter(|_| found.next().is_none());
-        let read = paired.iter().fold(self.read.clone(), ReadOptions::vecnormalize);
-        // An unpacked checkpoint becomes a zip beside its folder.
-        let suffix = if replace::with_suffix(old, ".zip").exists() { ".unpacked.zip" } else { ".zip" };
-        let target = self.target(&if old.is_dir() {
-            replace::with_suffix(old, if self.arguments.in_place { ".unpacked.zip" } else { suffix })
-        } else {
-            old.to_owned()
-        });
-        let Arguments { force, dry_run, .. } = *self.arguments;
-        let mut migrated = if target == old {
-            replace::in_place(old, &read, &self.write, dry_run)
-        } else if target.is_file() && !force && !dry_run {
-            replace::again(old, &target, &read, &self.write)
-        } else {
-            Migrated::new(old, migrate(old, &target, &read, &self.write.clone().overwrite(force || dry_run)))
-        };
-        migrated.statistics = paired;
-        migrated
+    /// An unpacked checkpoint becomes a zip beside its folder.
+    fn target(&self, old: &Path) -> PathBuf {
+        let is_name_taken = self.arguments.in_place || with_suffix(old, ".zip").exists();
+        let name = if old.is_dir() { with_suffix(old, if is_name_taken { ".unpacked.zip" } else { ".zip" }) } else { old.to_owned() };
+        match &self.mirror {
+            Some(mirror) => mirror.target(&name),
+            None => name,
+        }
     }
 
-    fn copy(&self, path: &Path) -> anyhow::Result<()> {
-        let target = self.target(path);
-        if target == path || self.arguments.dry_run {
-            return Ok(());
+    fn migrate(&self, old: &Path, kind: FileKind) -> anyhow::Result<Migrated> {
+        let target = self.target(old);
+        let mut write = self.write.clone();
+        if let Some(mirror) = &self.mirror {
+            // A dry run leaves a link in the way that --force would remove.
+            if !(self.arguments.dry_run && self.arguments.force) {
+                mirror.check(&target)?;
+            }
+            // Those that the input has are migrated on their own.
+            let pairs = side_files(old).into_iter().zip(side_files(&target));
+            let is_stale =
+                |(own, mirrored): &(PathBuf, PathBuf)| kind == FileKind::Checkpoint && !own.exists() && mirror.check(mirrored).is_ok();
+            write.placement.side_files = pairs.filter(is_stale).map(|(_, mirrored)| mirrored).collect();
         }
-        fs::create_dir_all(target.parent().unwrap_or(&target))?;
-        #[cfg(unix)]
-        if let Ok(link) = fs::read_link(path) {
-            let is_done = fs::read_link(&target).is_ok_and(|existing| existing == link);
-            return if is_done { Ok(()) } else { Ok(std::os::unix::fs::symlink(link, &target)?) };
+        write.placement.existing = if target == old {
+            Existing::BackUp
+        } else if self.arguments.force {
+            Existing::Replace
+        } else {
+            Existing::Compare
+        };
+        let (statistics, unused) = if kind == FileKind::Checkpoint { self.statistics_of(old) } else { (None, None) };
+        let read = statistics.iter().fold(self.read.clone(), ReadOptions::vecnormalize);
+        let mut migrated = Migrated::new(old, migrate(old, &target, &read, &write));
+        migrated.findings.extend(unused);
+        migrated.statistics = statistics;
+        migrated.target = Some(target);
+        Ok(migrated)
+    }
+
+    /// The one file whose name ties it to the model, or why that is not used. Where there are two, reading names both.
+    fn statistics_of(&self, model: &Path) -> (Option<PathBuf>, Option<Finding>) {
+        let Ok([statistics]) = <[PathBuf; 1]>::try_from(beside::own_statistics(model)) else { return (None, None) };
+        let checkpoint = self.read.examine(model).checkpoint;
+        if checkpoint.is_some_and(|checkpoint| checkpoint.statistics.is_none() && checkpoint.shows_statistics() == Some(false)) {
+            let message = "is not put into the archive, since the model shows that it was trained without VecNormalize";
+            return (None, Some(Finding::kept(Rule::SideFile, &statistics.to_string_lossy(), message)));
         }
-        if path.is_dir() {
-            return if FileKind::of(path)? == FileKind::Other { Ok(fs::create_dir_all(&target)?) } else { Ok(()) };
+        (Some(statistics), None)
+    }
+
+    fn copy(&self, path: &Path, kind: FileKind) -> anyhow::Result<Entry> {
+        if path.is_dir() && !path.is_symlink() {
+            return Ok(Entry::Nothing);
         }
-        match (path.is_file(), target.is_file()) {
-            (false, _) => bail!("only files, folders and links can be copied"),
-            (_, true) if replace::is_same_content(path, &target)? => Ok(()),
-            (_, true) if !self.arguments.force => bail!("the file exists and differs; pass --force to replace it"),
-            _ => Ok(replace::copy(path, &target)?),
+        // RL Zoo's settings are text that the user must edit, so they are copied and left to lint.
+        if let Screening::Judged(findings) = screen(path, kind, self.read)
+            && path.extension().is_none_or(|suffix| suffix != "yml")
+            && findings.iter().any(Finding::is_refusal)
+        {
+            return Ok(Entry::Migrated(Box::new(Migrated::held_back(path, findings))));
         }
+        if let Some(mirror) = self.mirror.as_ref().filter(|_| !self.arguments.dry_run) {
+            mirror.copy(path)?;
+        }
+        Ok(if !path.is_dir() {
+            Entry::Other { path: path.to_owned(), is_pickle: kind == FileKind::Pickle }
+        } else if self.mirror.as_ref().is_some_and(|mirror| mirror.leads_out(path)) {
+            Entry::LinkOut(path.to_owned())
+        } else {
+            Entry::Nothing
+        })
     }
 }

@@ -1,0 +1,126 @@
+//! One file in, one file out.
+
+use std::path::Path;
+
+use same_file::Handle;
+
+use super::load::{self, Source};
+use super::place::Existing;
+use super::write::Checks;
+use super::{beside, side_files};
+use crate::sb3::Standalone;
+use crate::{Checkpoint, Error, ErrorKind, Finding, Format, Outcome, ReadOptions, Report, Result, Rule, Severity, Value, WriteOptions};
+
+/// Reads `old` and writes it to `new`: a checkpoint, `VecNormalize` statistics or a replay buffer.
+///
+/// No input is ever replaced, under any name. The output gets the input's permissions. If it replaces another archive, that
+/// one's `NAME.vecnormalize.pkl` and `NAME.replay_buffer.pkl` are replaced too, or get `.bak` added to their names.
+/// [`Report::check`] tells whether it worked.
+///
+/// ```
+/// use ckpt_migrate::{ReadOptions, WriteOptions, migrate};
+///
+/// # let folder = tempfile::tempdir()?;
+/// # let new = folder.path().join("new.zip");
+/// let report = migrate("fixtures/legacy/ppo-cartpole.zip", &new, &ReadOptions::new(), &WriteOptions::new());
+/// report.check()?;
+/// assert_eq!(report.written, [new]);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub fn migrate(old: impl AsRef<Path>, new: impl AsRef<Path>, read: &ReadOptions, write: &WriteOptions) -> Report {
+    let old = old.as_ref();
+    let new = new.as_ref();
+    let mut write = write.clone().made_from(old, read);
+    if let Err(error) = write.placement.check(new) {
+        let mut report = Report::of(None);
+        report.failure = Some(error);
+        return report;
+    }
+    let original = if write.placement.existing == Existing::BackUp && old.is_file() { Handle::from_path(old).ok() } else { None };
+    let (mut report, standalone) = load::load(Source::Path(old), read);
+    if write.format != Format::Portable || standalone.is_some() {
+        refuse_newer_features(&mut report.findings, &write);
+    }
+    if report.check().is_err() {
+        return report;
+    }
+    let is_near_limits = weight(report.checkpoint.as_ref(), standalone.as_ref()) > SURELY_WITHIN_LIMITS;
+    let verify = |output: &Path| if is_near_limits { check_limits(output, read) } else { Ok(()) };
+    let checks = Checks { verify: &verify, original: original.as_ref() };
+    let placed = match (&report.checkpoint, standalone) {
+        (Some(checkpoint), _) => {
+            if !write.omits_twin {
+                write.placement.side_files = side_files(new);
+                report.findings.extend(beside::buffers_left_behind(&load::resolve(old), new, checkpoint));
+            }
+            write.save_sound(checkpoint, new, &checks, &mut report.findings)
+        }
+        (None, Some(standalone)) => write.save_standalone(&standalone, new, &checks),
+        (None, None) => Err(Error::invalid("nothing is left to write").within(old.display())),
+    };
+    match placed {
+        Ok(placed) => {
+            report.findings.extend(placed.findings);
+            report.written = placed.written;
+            report.backup = placed.backup;
+            report.was_done = placed.was_done;
+        }
+        Err(error) if error.kind() == ErrorKind::Refused => {}
+        Err(error) => report.failure = Some(error),
+    }
+    report
+}
+
+impl WriteOptions {
+    /// Protects all that reading `old` opens, and takes its permissions.
+    pub(crate) fn made_from(mut self, old: &Path, read: &ReadOptions) -> Self {
+        let inputs = load::inputs(&load::resolve(old));
+        self.placement.source = inputs.first().cloned();
+        self.placement.protected.extend(inputs);
+        self.placement.protected.extend(read.statistics.clone());
+        self
+    }
+}
+
+/// This comes before the view is made, so that one refusal names every flag.
+fn refuse_newer_features(findings: &mut [Finding], write: &WriteOptions) {
+    for finding in findings.iter_mut().filter(|finding| finding.rule == Rule::NewerFeature && finding.outcome == Outcome::Kept) {
+        if finding.severity(write.oldest) == Severity::Error {
+            finding.outcome = Outcome::Refused;
+        }
+    }
+}
+
+/// An output takes at most a few times the values and the text of its checkpoint, and the limits are ten times this.
+const SURELY_WITHIN_LIMITS: u64 = 200_000;
+
+/// The number of values, where each 64 bytes that become text count as one.
+fn weight(checkpoint: Option<&Checkpoint>, standalone: Option<&Standalone>) -> u64 {
+    let mut total = 0;
+    let mut add = |value: &Value, _| {
+        let text_len = match value {
+            Value::Str(text) => text.len() as u64,
+            Value::Bytes(bytes) => bytes.len() as u64,
+            Value::Array(array) | Value::Tensor(array) if checkpoint.is_some() => array.byte_len(),
+            _ => 0,
+        };
+        total += 1 + text_len / 64;
+    };
+    for (_, value) in checkpoint.into_iter().flat_map(Checkpoint::values) {
+        value.walk(&mut add);
+    }
+    if let Some(Standalone::Buffer(buffer)) = standalone {
+        buffer.walk(&mut add);
+    }
+    total
+}
+
+/// Whatever is written must open with the flags that read its input.
+fn check_limits(output: &Path, read: &ReadOptions) -> Result<()> {
+    let report = read.unchanging().max_size(read.max_size).examine(output);
+    let is_over = report.failure.is_some_and(|failure| failure.kind() == ErrorKind::Limit);
+    match report.findings.iter().find(|finding| is_over && finding.rule == Rule::Unreadable) {
+        Some(finding) => Err(Error::new(ErrorKind::Limit, format!("it is not written, since it would not open: {}", finding.message))),
+        None => Ok(()),
+    }
+}

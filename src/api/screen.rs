@@ -1,0 +1,87 @@
+//! The gate for files that are not migrated, yet that SB3 or RL Zoo may load.
+
+use std::fs::{self, File};
+use std::path::Path;
+
+use crate::archive::output::folder_of;
+use crate::blob::Blob;
+use crate::limits::Budget;
+use crate::reading::Reading;
+use crate::sb3::{foreign, zoo};
+use crate::{FileKind, Finding, ReadOptions, Result, Rule};
+
+/// Parts of the names under which SB3's manual, its callbacks, RL Zoo and we save what is later unpickled.
+const LOADED_NAMES: [&str; 6] = ["vecnorm", "replaybuffer", "obsrms", "retrms", "envstats", "normstats"];
+/// People load these too, but give the names to other things as well, so the suffix must tell.
+const LIKELY_NAMES: [&str; 3] = ["normaliz", "buffer", "policy"];
+
+pub(crate) enum Screening {
+    /// Loading it builds plain data, or nothing of SB3's loads it.
+    Harmless,
+    /// Another library's pickle. It names things that we do not know, and nothing plainly hostile.
+    Unchecked,
+    /// It is one for SB3 or RL Zoo, and these are its findings.
+    Judged(Vec<Finding>),
+}
+
+/// `kind` is [`FileKind::Pickle`] or [`FileKind::Other`].
+pub(crate) fn screen(path: &Path, kind: FileKind, options: &ReadOptions) -> Screening {
+    if !path.is_file() {
+        return Screening::Harmless;
+    }
+    let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+    let letters: String = name.chars().filter(char::is_ascii_alphabetic).collect();
+    let has_any = |parts: &[&str]| parts.iter().any(|part| letters.contains(part));
+    // A pickle of protocol 0 is text, and SB3 opens a name without a suffix as it is.
+    let is_pickle = kind == FileKind::Pickle || !name.contains('.') && has_any(&LOADED_NAMES);
+    let is_loaded = is_pickle && (has_any(&LOADED_NAMES) || has_any(&LIKELY_NAMES));
+    let screening = if is_pickle {
+        pickle(path, is_loaded, options)
+    } else if is_zoo_config(path, &name) {
+        zoo_config(path, options)
+    } else {
+        return Screening::Harmless;
+    };
+    match screening {
+        Ok(screening) => screening,
+        Err(_) if is_pickle && !is_loaded => Screening::Unchecked,
+        Err(error) => Screening::Judged(vec![Finding::refused(Rule::Unreadable, "file", error.to_string())]),
+    }
+}
+
+fn pickle(path: &Path, is_loaded: bool, options: &ReadOptions) -> Result<Screening> {
+    let blob = Blob::on_disk(File::open(path)?)?;
+    // Another library's data set can be huge, and gets only a first look.
+    let budget = if is_loaded { Budget::new(blob.len(), options.max_size)? } else { Budget::small() };
+    let mut screened = foreign::screen(&blob, &Reading::new(options, &budget))?;
+    if screened.is_policy && screened.findings.is_empty() {
+        let message = "is a policy.save() file. It names only known classes, but holds no algorithm and cannot be migrated";
+        screened.findings.push(Finding::kept(Rule::PolicyFile, "file", message));
+    } else if screened.is_policy {
+        screened.findings = screened.findings.into_iter().map(|finding| finding.with_caveat("this is a policy.save() file")).collect();
+    }
+    Ok(if screened.findings.is_empty() {
+        Screening::Harmless
+    } else if is_loaded || screened.is_of_sb3 || screened.is_hostile {
+        Screening::Judged(screened.findings)
+    } else {
+        Screening::Unchecked
+    })
+}
+
+/// RL Zoo keeps both in a folder beside a run's models, and beside the model on the Hugging Face Hub.
+fn is_zoo_config(path: &Path, name: &str) -> bool {
+    let has_model = |folder: &Path| {
+        let mut entries = fs::read_dir(folder).into_iter().flatten().flatten();
+        entries.any(|entry| entry.path().extension().is_some_and(|suffix| suffix == "zip"))
+    };
+    let folder = folder_of(path);
+    matches!(name, "config.yml" | "args.yml") && (has_model(folder) || has_model(&folder.join("..")))
+}
+
+fn zoo_config(path: &Path, options: &ReadOptions) -> Result<Screening> {
+    let blob = Blob::on_disk(File::open(path)?)?;
+    Budget::small().text.charge(blob.len())?;
+    let findings = zoo::check(&String::from_utf8_lossy(&blob.bytes()?), options);
+    Ok(if findings.is_empty() { Screening::Harmless } else { Screening::Judged(findings) })
+}

@@ -1,0 +1,51 @@
+//! What `ckpt-resume` needs of the one way to write a file.
+
+use std::path::{Path, PathBuf};
+
+use crate::api::side_files;
+use crate::archive::output::{self, FolderLock};
+use crate::{Checkpoint, Finding, ReadOptions, Result, WriteOptions};
+
+/// Options that protect all that reading `input` opens, and take its permissions.
+pub fn made_from(input: &Path, read: &ReadOptions) -> WriteOptions {
+    WriteOptions::new().made_from(input, read)
+}
+
+/// Saves an archive, and moves aside the side files of any that it replaces.
+pub fn save(options: &WriteOptions, checkpoint: &Checkpoint, path: &Path) -> Result<Vec<Finding>> {
+    let mut options = options.clone();
+    options.placement.side_files = side_files(path);
+    options.save(checkpoint, path)
+}
+
+/// Adds `.bak` to the names of an archive and of its side files, and returns the archive's.
+pub fn set_aside(archive: &Path) -> Result<PathBuf> {
+    let lock = FolderLock::around(archive);
+    for path in side_files(archive).iter().filter(|path| path.is_file()) {
+        output::set_aside(path, &lock)?;
+    }
+    output::set_aside(archive, &lock)
+}
+
+/// `NAME` and `suffix`, for `NAME.zip` or `NAME`.
+pub fn named_after(archive: &Path, suffix: &str) -> PathBuf {
+    output::named_after(archive, suffix)
+}
+
+/// The folder that a file is in, which is `.` for a bare name.
+pub fn folder_of(path: &Path) -> &Path {
+    output::folder_of(path)
+}
+
+/// Other formats, whose tools would be handed an SB3 zip.
+const OTHER_FORMATS: [&str; 12] = ["onnx", "safetensors", "h5", "keras", "tflite", "pb", "npz", "json", "h", "c", "tar", "gz"];
+
+/// Fails if the output's name promises a conversion.
+pub fn check_suffix(input: &Path, output: &Path) -> anyhow::Result<()> {
+    let suffix = |path: &Path| path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
+    let promised = suffix(output);
+    if promised != suffix(input) && OTHER_FORMATS.contains(&promised.as_str()) {
+        anyhow::bail!("{}: this program writes SB3's own files and converts nothing to .{promised}; name a .zip", output.display());
+    }
+    Ok(())
+}

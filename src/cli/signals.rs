@@ -1,0 +1,53 @@
+//! What the programs do about Ctrl-C, SIGTERM and SIGHUP.
+
+use std::io;
+
+use signal_hook::consts::{SIGINT, SIGTERM};
+
+/// The signals that ask a program to end. SIGHUP is none under `nohup`.
+pub fn ending() -> Vec<i32> {
+    let mut signals = vec![SIGINT, SIGTERM];
+    #[cfg(unix)]
+    if !is_ignored(libc::SIGHUP) {
+        signals.push(libc::SIGHUP);
+    }
+    signals
+}
+
+#[cfg(unix)]
+#[expect(unsafe_code, reason = "no safe call tells whether a signal is ignored, and a handler would undo `nohup`")]
+fn is_ignored(signal: i32) -> bool {
+    // SAFETY: all zeros are a valid `sigaction`, and without a new action the call only fills it in.
+    unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(signal, std::ptr::null(), &raw mut action) == 0 && action.sa_sigaction == libc::SIG_IGN
+    }
+}
+
+/// From now on such a signal removes the temporary files, and then ends the process as it would have.
+#[cfg(unix)]
+pub(super) fn clean_up_on_signal() -> io::Result<()> {
+    let mut signals = signal_hook::iterator::Signals::new(ending().into_iter().filter(|&signal| !is_ignored(signal)))?;
+    std::thread::Builder::new().stack_size(64 << 10).spawn(move || {
+        if let Some(signal) = signals.forever().next() {
+            crate::archive::output::abandon_outputs(|| drop(signal_hook::low_level::emulate_default_handler(signal)));
+        }
+    })?;
+    Ok(())
+}
+
+#[cfg(not(unix))]
+pub(super) fn clean_up_on_signal() -> io::Result<()> {
+    use std::sync::Arc;
+    use std::sync::atomic::{AtomicBool, Ordering};
+
+    let is_interrupted = Arc::new(AtomicBool::new(false));
+    signal_hook::flag::register(SIGINT, is_interrupted.clone())?;
+    std::thread::Builder::new().spawn(move || {
+        while !is_interrupted.load(Ordering::Relaxed) {
+            std::thread::sleep(std::time::Duration::from_millis(50));
+        }
+        crate::archive::output::abandon_outputs(|| std::process::exit(128 + SIGINT));
+    })?;
+    Ok(())
+}
