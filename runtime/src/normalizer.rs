@@ -10,6 +10,8 @@ pub(crate) struct Normalizer {
     pub statistics: Statistics,
     /// For each of the statistics' moments, its part of a flat observation.
     ranges: Vec<Range<usize>>,
+    /// And the bound on each of its elements.
+    bounds: Vec<Vec<f64>>,
     /// If frames are stacked after normalising, the length of one. Only the newest is then normalised.
     frame: Option<usize>,
     /// The discounted return of each environment.
@@ -25,11 +27,12 @@ impl Normalizer {
             }
             _ => (statistics.ranges_in(space)?, None),
         };
-        Ok(Self { statistics, ranges, frame, returns: Vec::new() })
+        let bounds = statistics.observations.iter().map(|moments| statistics.bounds_of(moments)).collect::<Result<_, _>>()?;
+        Ok(Self { statistics, ranges, bounds, frame, returns: Vec::new() })
     }
 
     /// Counts one observation of `len` numbers from each environment.
-    pub fn learn_observations(&mut self, observations: &[f32], len: usize) {
+    pub fn learn_observations<T: Copy + Into<f64>>(&mut self, observations: &[T], len: usize) {
         for (moments, range) in self.statistics.observations.iter_mut().zip(&self.ranges).filter(|(_, range)| !range.is_empty()) {
             update(moments, observations.len() / len, |env, index| observations[env * len + range.start + index].into());
         }
@@ -46,12 +49,13 @@ impl Normalizer {
         self.returns.clear();
     }
 
-    /// `previous` is the normalised observation before it, unless an episode starts.
-    pub fn observation(&self, observation: &mut [f32], previous: Option<&[f32]>) {
-        let Statistics { epsilon, clip_obs, .. } = self.statistics;
-        for (moments, range) in self.statistics.observations.iter().zip(&self.ranges) {
-            for ((value, mean), var) in observation[range.clone()].iter_mut().zip(&moments.mean).zip(&moments.var) {
-                *value = ((f64::from(*value) - mean) / (var + epsilon).sqrt()).max(-clip_obs).min(clip_obs) as f32;
+    /// `exact` is the same observation in float64, or empty. `previous` is the normalised one before it, unless an episode starts.
+    pub fn observation(&self, observation: &mut [f32], exact: &[f64], previous: Option<&[f32]>) {
+        for ((moments, range), bounds) in self.statistics.observations.iter().zip(&self.ranges).zip(&self.bounds) {
+            for (element, place) in range.clone().enumerate() {
+                let raw = exact.get(place).copied().unwrap_or(observation[place].into());
+                let normalized = (raw - moments.mean[element]) / (moments.var[element] + self.statistics.epsilon).sqrt();
+                observation[place] = normalized.max(-bounds[element]).min(bounds[element]) as f32;
             }
         }
         if let Some(frame) = self.frame {

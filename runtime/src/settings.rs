@@ -44,6 +44,7 @@ fn unsupported(checkpoint: &Checkpoint) -> Result<Option<String>> {
         kwarg("sde_net_arch").map(|_| "`sde_net_arch`".to_owned()),
         dropout.then(|| "an LSTM with dropout".to_owned()),
         buffer,
+        checkpoint.statistics.as_ref().and_then(|statistics| Some(format!("with the statistics of {}", statistics.class.as_ref()?))),
         extra.map(|name| format!("a subclass of {} that also trains `{name}`", checkpoint.algorithm)),
         optimizer::Method::of(&class).is_none().then(|| format!("with the optimizer {class}")),
         checkpoint

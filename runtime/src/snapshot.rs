@@ -15,8 +15,9 @@ pub(crate) struct Snapshot {
     learning_rate: f64,
     statistics: Option<Statistics>,
     episodes: Episodes,
-    observations: Vec<f32>,
-    raw: Option<Vec<f32>>,
+    /// Before any normalising.
+    originals: Vec<f64>,
+    normalized: Option<Vec<f32>>,
     starts: Vec<bool>,
     memory: Memory,
 }
@@ -30,8 +31,8 @@ impl Snapshot {
             learning_rate,
             statistics: world.normalizer.as_ref().map(|normalizer| normalizer.statistics.clone()),
             episodes: world.episodes.clone(),
-            observations: world.observations.clone(),
-            raw: world.normalizer.is_some().then(|| world.raw.clone()),
+            originals: world.originals(),
+            normalized: world.normalizer.is_some().then(|| world.observations.clone()),
             starts: world.starts.clone(),
             memory: memory.copy(),
         };
@@ -53,12 +54,19 @@ impl Snapshot {
         let (attributes, space, envs) = (&mut checkpoint.attributes, &checkpoint.observation_space, self.starts.len());
         self.episodes.store(attributes);
         attributes.insert("n_envs", envs.into());
-        attributes.insert("_last_obs", batch(space, &self.observations, envs)?);
+        let originals = batch(space, &self.originals, envs, |_| false)?;
+        match (&self.normalized, &self.statistics) {
+            (Some(normalized), Some(statistics)) => {
+                let normalized: Vec<_> = normalized.iter().copied().map(f64::from).collect();
+                let is_normalized =
+                    |key: Option<&str>| statistics.norm_obs && statistics.observations.iter().any(|moments| moments.key.as_deref() == key);
+                attributes.insert("_last_obs", batch(space, &normalized, envs, is_normalized)?);
+                attributes.insert("_last_original_obs", originals);
+            }
+            _ => drop(attributes.insert("_last_obs", originals)),
+        }
         let starts = self.starts.iter().map(|&start| start.into()).collect();
         attributes.insert("_last_episode_starts", Value::Array(Tensor::from_bytes(DType::Bool, &[envs], starts)?));
-        if let Some(raw) = &self.raw {
-            attributes.insert("_last_original_obs", batch(space, raw, envs)?);
-        }
         Ok(())
     }
 
@@ -78,18 +86,22 @@ impl Snapshot {
 }
 
 /// Flat observations as the array, or the dict of arrays, that a `VecEnv` gives.
-fn batch(space: &Space, observations: &[f32], envs: usize) -> Result<Value> {
+fn batch(space: &Space, observations: &[f64], envs: usize, is_normalized: impl Fn(Option<&str>) -> bool) -> Result<Value> {
     let (mut arrays, mut start) = (Vec::new(), 0);
     for (key, part) in space.parts() {
         let shape = [&[envs], part.shape().unwrap_or_default()].concat();
         let len = shape[1..].iter().product();
         let values: Vec<_> = observations.chunks(observations.len() / envs).flat_map(|row| &row[start..][..len]).copied().collect();
         start += len;
-        let array = Value::Array(match part {
-            _ if part.is_image() => Tensor::from_bytes(DType::U8, &shape, values.iter().map(|&value| value as u8).collect())?,
-            Space::Box { .. } => Tensor::from_f32(&shape, &values)?,
-            _ => Tensor::from_bytes(DType::I64, &shape, values.iter().flat_map(|&value| (value as i64).to_le_bytes()).collect())?,
-        });
+        let dtype = match part {
+            _ if is_normalized(key) => DType::F32,
+            Space::Box { low: like, .. } | Space::MultiDiscrete { counts: like, .. } => like.dtype(),
+            Space::Discrete { dtype, .. } => *dtype,
+            _ => DType::I8,
+        };
+        // A VecEnv of the user's may give numbers that its space cannot hold.
+        let array = Tensor::from_f64_as(dtype, &shape, &values).or_else(|_| Tensor::from_f64_as(DType::F64, &shape, &values))?;
+        let array = Value::Array(array);
         let Some(key) = key else { return Ok(array) };
         arrays.push((key, array));
     }

@@ -12,7 +12,9 @@ use crate::{EnvError, Error, Result};
 pub(crate) struct World {
     pub observations: Vec<f32>,
     /// The same before normalising.
-    pub raw: Vec<f32>,
+    raw: Vec<f32>,
+    /// And again in float64, if the environment's need that.
+    exact: Vec<f64>,
     /// The last observation of each episode that a time limit has just ended.
     pub terminal: Vec<f32>,
     pub rewards: Vec<f32>,
@@ -38,7 +40,9 @@ impl World {
     ) -> Self {
         envs.watch(&stop);
         let (count, len) = (envs.count(), layout.len());
+        let batch = Batch::new(count, len, envs.is_wide());
         Self {
+            exact: batch.exact.clone(),
             observations: vec![0.0; count * len],
             raw: vec![0.0; count * len],
             terminal: vec![0.0; count * len],
@@ -48,7 +52,7 @@ impl World {
             episodes,
             is_training: true,
             envs,
-            batch: Batch::new(count, len),
+            batch,
             layout,
             stop,
         }
@@ -73,7 +77,7 @@ impl World {
 
     pub fn reset(&mut self, seed: u64, is_training: bool) -> Result<()> {
         self.is_training = is_training;
-        self.batch = Batch::new(self.count(), self.layout.len());
+        self.batch = Batch::new(self.count(), self.layout.len(), self.envs.is_wide());
         let result = self.envs.reset(seed, &mut self.batch);
         self.starts.fill(true);
         self.normalizer.iter_mut().for_each(Normalizer::forget_returns);
@@ -111,18 +115,35 @@ impl World {
         }
         self.layout.arrange(&self.batch.observations, &mut self.raw);
         cut_off().for_each(|row| self.layout.arrange(&self.batch.terminal[row.clone()], &mut self.terminal[row]));
+        self.layout.arrange(&self.batch.exact, &mut self.exact);
         let Some(normalizer) = &mut self.normalizer else {
             self.observations.copy_from_slice(&self.raw);
             return Ok(());
         };
+        let is_wide = !self.exact.is_empty();
         if self.is_training && normalizer.statistics.training {
-            normalizer.learn_observations(&self.raw, len);
+            if is_wide {
+                normalizer.learn_observations(&self.exact, len);
+            } else {
+                normalizer.learn_observations(&self.raw, len);
+            }
         }
         let previous = std::mem::replace(&mut self.observations, self.raw.clone());
-        cut_off().for_each(|row| normalizer.observation(&mut self.terminal[row.clone()], Some(&previous[row])));
-        for ((observation, previous), start) in self.observations.chunks_mut(len).zip(previous.chunks(len)).zip(&self.starts) {
-            normalizer.observation(observation, (!start).then_some(previous));
+        let mut exact_terminal = vec![0.0; if is_wide { len } else { 0 }];
+        for row in cut_off() {
+            self.layout.arrange(self.batch.exact_terminal.get(row.clone()).unwrap_or_default(), &mut exact_terminal);
+            normalizer.observation(&mut self.terminal[row.clone()], &exact_terminal, Some(&previous[row]));
+        }
+        for (env, &is_start) in self.starts.iter().enumerate() {
+            let row = env * len..(env + 1) * len;
+            let before = if is_start { None } else { Some(&previous[row.clone()]) };
+            normalizer.observation(&mut self.observations[row.clone()], self.exact.get(row).unwrap_or_default(), before);
         }
         Ok(())
+    }
+
+    /// The observations before normalising, as exactly as the environment gave them.
+    pub fn originals(&self) -> Vec<f64> {
+        if self.exact.is_empty() { self.raw.iter().copied().map(f64::from).collect() } else { self.exact.clone() }
     }
 }

@@ -7,7 +7,8 @@ The first answer is a line of JSON with the count and the spaces.
     "s", float32 actions  for each: 5 float64 (reward, end, episode reward, episode length or 0, success or -1),
                           the observation, and the last one of the episode if a time limit ended it
 
-An observation is its parts in the space's order: bytes for a Box of uint8, float32 for any other.
+An observation is its parts in the space's order: bytes for a Box of uint8, float64 for a Box whose numbers
+float32 cannot hold, and float32 for any other.
 """
 
 from __future__ import annotations
@@ -20,6 +21,8 @@ import os
 import signal
 import struct
 import sys
+import threading
+import time
 import traceback
 from typing import Any, BinaryIO
 
@@ -33,8 +36,17 @@ class Plain:
         self.envs, self.num_envs = envs, len(envs)
         self.observation_space, self.action_space = envs[0].observation_space, envs[0].action_space
 
+    def stored(self, observation: Any) -> Any:
+        """As SB3's DummyVecEnv keeps it: in the dtype of its space. It leaves an episode's last observation as it is."""
+        import numpy as np
+
+        space = self.observation_space
+        if hasattr(space, "spaces"):
+            return {key: np.asarray(observation[key], part.dtype) for key, part in space.spaces.items()}
+        return np.asarray(observation, space.dtype)
+
     def begin(self, seed: int) -> list[Any]:
-        return [env.reset(seed=seed + index)[0] for index, env in enumerate(self.envs)]
+        return [self.stored(env.reset(seed=seed + index)[0]) for index, env in enumerate(self.envs)]
 
     def advance(self, actions: Any) -> list[tuple[Any, float, int, dict[str, Any], Any]]:
         """For each environment: the observation, the reward, the end, the info and the episode's last observation."""
@@ -45,7 +57,7 @@ class Plain:
             if end:
                 # An environment may reuse its array.
                 last, observation = copy.deepcopy(observation), env.reset()[0]
-            results.append((observation, reward, end, info, last))
+            results.append((self.stored(observation), reward, end, info, last))
         return results
 
     def is_monitored(self) -> bool:
@@ -112,21 +124,36 @@ def make(kind: str, name: str, count: int, is_raw: bool) -> Plain | Vectorized:
     raise TypeError(f"{name} returned {type(made).__name__}, which is neither a gymnasium.Env nor an SB3 VecEnv")
 
 
+def describe_array(array: Any, dtype: Any) -> dict[str, Any]:
+    return {"dtype": dtype.name, "shape": array.shape, "bytes": list(array.astype(dtype.newbyteorder("<")).tobytes())}
+
+
 def describe(space: Any) -> dict[str, Any]:
     from gymnasium import spaces
 
     if isinstance(space, spaces.Box):
-        low, high = (list(bound.astype(space.dtype.newbyteorder("<")).tobytes()) for bound in (space.low, space.high))
-        return {"Box": {"dtype": space.dtype.name, "shape": space.shape, "low": low, "high": high}}
+        return {"Box": {"low": describe_array(space.low, space.dtype), "high": describe_array(space.high, space.dtype)}}
     if isinstance(space, spaces.Discrete):
-        return {"Discrete": int(space.n)}
+        return {"Discrete": {"n": int(space.n), "start": int(space.start), "dtype": space.dtype.name}}
     if isinstance(space, spaces.MultiDiscrete) and space.nvec.ndim == 1:
-        return {"MultiDiscrete": space.nvec.tolist()}
+        has_start = hasattr(space, "start") and space.start.any()
+        start = describe_array(space.start, space.dtype) if has_start else None
+        return {"MultiDiscrete": {"counts": describe_array(space.nvec, space.dtype), "start": start}}
     if isinstance(space, spaces.MultiBinary):
-        return {"MultiBinary": [int(size) for size in space.shape]}
+        return {"MultiBinary": {"shape": [int(size) for size in space.shape], "is_count": isinstance(space.n, int)}}
     if isinstance(space, spaces.Dict):
         return {"Dict": [(key, describe(part)) for key, part in space.spaces.items()]}
     raise TypeError(f"PPO cannot use the space {space}")
+
+
+def wire_type(space: Any) -> str:
+    import numpy as np
+
+    if not hasattr(space, "low"):
+        return "<f4"
+    if space.dtype == np.uint8:
+        return "u1"
+    return "<f4" if np.can_cast(space.dtype, np.float32) else "<f8"
 
 
 def serve(envs: Plain | Vectorized, requests: BinaryIO, answers: BinaryIO) -> None:
@@ -148,11 +175,13 @@ def serve(envs: Plain | Vectorized, requests: BinaryIO, answers: BinaryIO) -> No
     hello = {"count": envs.num_envs, "observation_space": describe(envs.observation_space), "action_space": describe(envs.action_space)}
     answer(json.dumps(hello).encode(), b"\n")
     entries = getattr(envs.observation_space, "spaces", {None: envs.observation_space}).items()
-    parts = [(key, "u1" if hasattr(part, "low") and part.dtype == np.uint8 else "<f4", int(np.prod(part.shape))) for key, part in entries]
+    parts = [(key, wire_type(part), int(np.prod(part.shape))) for key, part in entries]
     action_shape = (envs.num_envs, *envs.action_space.shape)
     action_bytes = 4 * int(np.prod(action_shape))
     # These are the types that SB3's policies give.
     action_dtype = np.int64 if describe(envs.action_space).keys() & {"Discrete", "MultiDiscrete"} else np.float32
+    # SB3 clips to the bounds in their own type, which makes the actions float64 if that is wider.
+    has_wide_bounds = wire_type(envs.action_space) == "<f8"
     # A Monitor knows the real episodes behind wrappers that clip rewards or end one at each lost life.
     is_monitored = envs.is_monitored()
 
@@ -162,6 +191,8 @@ def serve(envs: Plain | Vectorized, requests: BinaryIO, answers: BinaryIO) -> No
             answer(*map(pack, envs.begin(struct.unpack("<Q", requests.read(8))[0])))
             continue
         actions = np.frombuffer(requests.read(action_bytes), "<f4").reshape(action_shape).astype(action_dtype)
+        if has_wide_bounds:
+            actions = np.clip(actions, envs.action_space.low, envs.action_space.high)
         pieces = []
         for total, (observation, reward, end, info, last) in zip(totals, envs.advance(actions)):
             reward = reward if isinstance(reward, float) else np.asarray(reward).item()
@@ -179,7 +210,16 @@ def serve(envs: Plain | Vectorized, requests: BinaryIO, answers: BinaryIO) -> No
         answer(*pieces)
 
 
+def leave_with(parent: int) -> None:
+    """A trainer that is killed cannot end us, and an environment that hangs would never see the closed pipe."""
+    while os.getppid() == parent:
+        time.sleep(0.5)
+    time.sleep(2)
+    os._exit(1)
+
+
 def main() -> None:
+    threading.Thread(target=leave_with, args=(os.getppid(),), daemon=True).start()
     # Ctrl-C is for the trainer, which saves and then closes our pipe.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     # An environment may print or read, so the pipes move to descriptors of their own.

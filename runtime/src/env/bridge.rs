@@ -25,12 +25,13 @@ pub struct Python {
     is_factory: bool,
     name: String,
     is_raw: bool,
+    stop: Option<Arc<AtomicBool>>,
 }
 
 impl Python {
     /// `gymnasium.make(id)`, where `module:Id` imports a module first.
     pub fn make(program: impl Into<OsString>, id: &str) -> Self {
-        Self { program: program.into(), is_factory: false, name: id.to_owned(), is_raw: false }
+        Self { program: program.into(), is_factory: false, name: id.to_owned(), is_raw: false, stop: None }
     }
 
     /// Calls `module:function` for each Gymnasium `Env`, or once for an SB3 `VecEnv`. It gets `n_envs` if it takes that.
@@ -43,6 +44,12 @@ impl Python {
     pub fn raw(self, is_raw: bool) -> Self {
         Self { is_raw, ..self }
     }
+
+    /// Ends Python once `stop` is set, even while it is still making the environments. Pass [`Options::stop`](crate::Options::stop).
+    #[must_use]
+    pub fn stop(self, stop: Arc<AtomicBool>) -> Self {
+        Self { stop: Some(stop), ..self }
+    }
 }
 
 #[derive(Deserialize)]
@@ -54,23 +61,76 @@ struct Hello {
 
 #[derive(Deserialize)]
 enum Described {
-    Box { dtype: String, shape: Vec<usize>, low: Vec<u8>, high: Vec<u8> },
-    Discrete(usize),
-    MultiDiscrete(Vec<usize>),
-    MultiBinary(Vec<usize>),
+    Box { low: Array, high: Array },
+    Discrete { n: usize, start: i64, dtype: String },
+    MultiDiscrete { counts: Array, start: Option<Array> },
+    MultiBinary { shape: Vec<usize>, is_count: bool },
     Dict(Vec<(String, Described)>),
+}
+
+#[derive(Deserialize)]
+struct Array {
+    dtype: String,
+    shape: Vec<usize>,
+    bytes: Vec<u8>,
+}
+
+fn dtype_named(name: &str) -> Result<DType, EnvError> {
+    Ok(DType::named(name).ok_or(format!("a space of {name} is not supported"))?)
+}
+
+impl Array {
+    fn tensor(self) -> Result<Tensor, EnvError> {
+        Ok(Tensor::from_bytes(dtype_named(&self.dtype)?, &self.shape, self.bytes)?)
+    }
+}
+
+/// How the numbers of one part of an observation travel.
+#[derive(Clone, Copy, PartialEq)]
+enum Wire {
+    Bytes,
+    Single,
+    Double,
+}
+
+impl Wire {
+    fn of(part: &Space) -> Self {
+        let Space::Box { low, .. } = part else { return Self::Single };
+        match low.dtype() {
+            DType::U8 => Self::Bytes,
+            DType::F64 | DType::I32 | DType::U32 | DType::I64 | DType::U64 => Self::Double,
+            _ => Self::Single,
+        }
+    }
 }
 
 impl Described {
     fn space(self) -> Result<Space, EnvError> {
         Ok(match self {
-            Self::Box { dtype, shape, low, high } => {
-                let dtype = DType::named(&dtype).ok_or(format!("a Box of {dtype} is not supported"))?;
-                Space::bounded(Tensor::from_bytes(dtype, &shape, low)?, Tensor::from_bytes(dtype, &shape, high)?)?
+            Self::Box { low, high } => Space::bounded(low.tensor()?, high.tensor()?)?,
+            Self::Discrete { n, start: first, dtype: name } => {
+                let mut space = Space::discrete(n);
+                if let Space::Discrete { start, dtype, .. } = &mut space {
+                    *start = first;
+                    *dtype = dtype_named(&name)?;
+                }
+                space
             }
-            Self::Discrete(n) => Space::discrete(n),
-            Self::MultiDiscrete(counts) => Space::multi_discrete(&counts)?,
-            Self::MultiBinary(shape) => Space::multi_binary(&shape),
+            Self::MultiDiscrete { counts: sizes, start: firsts } => {
+                let mut space = Space::multi_discrete(&[1])?;
+                if let Space::MultiDiscrete { counts, start, .. } = &mut space {
+                    *counts = sizes.tensor()?;
+                    *start = firsts.map(Array::tensor).transpose()?;
+                }
+                space
+            }
+            Self::MultiBinary { shape, is_count: is_plain } => {
+                let mut space = Space::multi_binary(&shape);
+                if let Space::MultiBinary { is_count, .. } = &mut space {
+                    *is_count = is_plain;
+                }
+                space
+            }
             Self::Dict(entries) => {
                 Space::Dict(entries.into_iter().map(|(key, part)| Ok((key, part.space()?))).collect::<Result<_, EnvError>>()?)
             }
@@ -91,8 +151,8 @@ pub(super) struct Bridge {
     count: usize,
     observation_space: Space,
     action_space: Space,
-    /// The length of each part of an observation, and whether it travels as bytes.
-    parts: Vec<(usize, bool)>,
+    /// The length of each part of an observation, and how it travels.
+    parts: Vec<(usize, Wire)>,
 }
 
 impl Bridge {
@@ -106,27 +166,43 @@ impl Bridge {
         let mut child = command.spawn().map_err(|error| format!("{} does not start: {error}", python.program.display()))?;
         let answers = BufReader::with_capacity(1 << 16, child.stdout.take().ok_or("the child has no output")?);
         let mut channel = Channel { requests: child.stdin.take(), child: Arc::new(Mutex::new(child)), answers, buffer: Vec::new() };
+        if let Some(stop) = &python.stop {
+            channel.watch(stop);
+        }
 
         // A start-up hook may print before our script takes the pipe.
         while !channel.line()?.ends_with(GREETING) {}
         channel.status()?;
         let hello: Hello = serde_json::from_slice(channel.line()?)?;
         let (observation_space, action_space) = (hello.observation_space.space()?, hello.action_space.space()?);
-        let part =
-            |(_, part): (_, &Space)| (part.flat_len().unwrap_or(0), matches!(part, Space::Box { low, .. } if low.dtype() == DType::U8));
-        let parts = observation_space.parts().into_iter().map(part).collect();
+        let parts = observation_space.parts().into_iter().map(|(_, part)| (part.flat_len().unwrap_or(0), Wire::of(part))).collect();
         Ok(Self { channel, count: hello.count, observation_space, action_space, parts })
     }
 
-    fn read_observation(&mut self, env: usize, batch: &mut [f32]) -> Result<(), EnvError> {
-        let len = batch.len() / self.count;
-        let mut values = batch[env * len..].iter_mut();
-        for &(len, is_bytes) in &self.parts {
-            let bytes = self.channel.bytes(if is_bytes { len } else { 4 * len })?;
-            if is_bytes {
-                bytes.iter().zip(&mut values).for_each(|(&byte, value)| *value = byte.into());
-            } else {
-                bytes.as_chunks().0.iter().zip(&mut values).for_each(|(&bytes, value)| *value = f32::from_le_bytes(bytes));
+    /// `exact` is empty unless a part needs more than float32.
+    fn read_observation(&mut self, env: usize, batch: &mut [f32], exact: &mut [f64]) -> Result<(), EnvError> {
+        let mut start = env * (batch.len() / self.count);
+        for &(len, wire) in &self.parts {
+            let range = start..start + len;
+            start += len;
+            let values = &mut batch[range.clone()];
+            match wire {
+                Wire::Bytes => self.channel.bytes(len)?.iter().zip(&mut *values).for_each(|(&byte, value)| *value = byte.into()),
+                Wire::Single => {
+                    let numbers = self.channel.bytes(4 * len)?.as_chunks().0;
+                    numbers.iter().zip(&mut *values).for_each(|(&bytes, value)| *value = f32::from_le_bytes(bytes));
+                }
+                Wire::Double => {
+                    let numbers = self.channel.bytes(8 * len)?.as_chunks().0;
+                    for ((&bytes, value), exact) in numbers.iter().zip(values).zip(&mut exact[range]) {
+                        *exact = f64::from_le_bytes(bytes);
+                        *value = *exact as f32;
+                    }
+                    continue;
+                }
+            }
+            if let Some(exact) = exact.get_mut(range) {
+                exact.iter_mut().zip(values).for_each(|(exact, value)| *exact = f64::from(*value));
             }
         }
         Ok(())
@@ -146,9 +222,13 @@ impl VecEnv for Bridge {
         &self.action_space
     }
 
+    fn is_wide(&self) -> bool {
+        self.parts.iter().any(|(_, wire)| *wire == Wire::Double)
+    }
+
     fn reset(&mut self, seed: u64, batch: &mut Batch) -> Result<(), EnvError> {
         self.channel.ask(b'r', seed.to_le_bytes())?;
-        (0..self.count).try_for_each(|env| self.read_observation(env, &mut batch.observations))
+        (0..self.count).try_for_each(|env| self.read_observation(env, &mut batch.observations, &mut batch.exact))
     }
 
     fn step(&mut self, actions: &[f32], batch: &mut Batch) -> Result<(), EnvError> {
@@ -166,16 +246,23 @@ impl VecEnv for Bridge {
                     is_success: (success >= 0.0).then_some(success > 0.0),
                 });
             }
-            self.read_observation(env, &mut batch.observations)?;
+            self.read_observation(env, &mut batch.observations, &mut batch.exact)?;
             if batch.ends[env] == End::Truncated {
-                self.read_observation(env, &mut batch.terminal)?;
+                self.read_observation(env, &mut batch.terminal, &mut batch.exact_terminal)?;
             }
         }
         Ok(())
     }
 
     fn watch(&mut self, stop: &Arc<AtomicBool>) {
-        let (stop, child) = (stop.clone(), Arc::downgrade(&self.channel.child));
+        self.channel.watch(stop);
+    }
+}
+
+impl Channel {
+    fn watch(&self, stop: &Arc<AtomicBool>) {
+        let stop = stop.clone();
+        let child = Arc::downgrade(&self.child);
         thread::spawn(move || {
             while child.strong_count() > 0 && !stop.load(Ordering::Relaxed) {
                 thread::sleep(POLL);
@@ -183,9 +270,7 @@ impl VecEnv for Bridge {
             child.upgrade().inspect(|child| drop(end(child)));
         });
     }
-}
 
-impl Channel {
     fn ask(&mut self, kind: u8, payload: impl IntoIterator<Item = u8>) -> Result<(), EnvError> {
         self.buffer.clear();
         self.buffer.extend([kind].into_iter().chain(payload));

@@ -34,7 +34,7 @@ impl Layout {
     }
 
     /// Both hold whole observations.
-    pub fn arrange(&self, theirs: &[f32], ours: &mut [f32]) {
+    pub fn arrange<T: Copy>(&self, theirs: &[T], ours: &mut [T]) {
         if self.is_identity {
             return ours.copy_from_slice(theirs);
         }

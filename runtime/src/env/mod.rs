@@ -115,6 +115,10 @@ pub(crate) trait VecEnv {
     fn count(&self) -> usize;
     fn observation_space(&self) -> &Space;
     fn action_space(&self) -> &Space;
+    /// Whether its observations need more than float32, so that it also fills the batch's exact ones.
+    fn is_wide(&self) -> bool {
+        false
+    }
     /// Writes only the observations.
     fn reset(&mut self, seed: u64, batch: &mut Batch) -> Result<(), EnvError>;
     fn step(&mut self, actions: &[f32], batch: &mut Batch) -> Result<(), EnvError>;
@@ -135,15 +139,21 @@ pub(crate) struct Batch {
     pub observations: Vec<f32>,
     /// The last observation of a truncated episode. Other rows hold nothing of use.
     pub terminal: Vec<f32>,
+    /// Both again in float64, in which SB3 normalises them. They are empty unless the environment is wide.
+    pub exact: Vec<f64>,
+    pub exact_terminal: Vec<f64>,
     pub rewards: Vec<f32>,
     pub ends: Vec<End>,
     pub episodes: Vec<Episode>,
 }
 
 impl Batch {
-    pub fn new(count: usize, len: usize) -> Self {
+    pub fn new(count: usize, len: usize, is_wide: bool) -> Self {
         let observations = vec![0.0; count * len];
+        let exact = vec![0.0; if is_wide { count * len } else { 0 }];
         Self {
+            exact_terminal: exact.clone(),
+            exact,
             terminal: observations.clone(),
             observations,
             rewards: vec![0.0; count],

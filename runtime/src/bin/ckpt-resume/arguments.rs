@@ -5,6 +5,7 @@ use std::num::{NonZeroU64, NonZeroUsize};
 use std::path::PathBuf;
 
 use anyhow::{Context, bail};
+use ckpt_migrate::cli::program;
 use ckpt_migrate::{Checkpoint, ReadOptions, Value};
 use ckpt_resume::{Envs, Options, Python};
 use clap::{ArgGroup, Parser};
@@ -12,7 +13,7 @@ use clap::{ArgGroup, Parser};
 /// Resume PPO or RecurrentPPO from a Stable-Baselines3 checkpoint, legacy or migrated.
 #[derive(Parser)]
 #[command(version, args_override_self = true, group = ArgGroup::new("environment").required(true).multiple(true))]
-#[command(after_help = "Exit codes: 0 done, 1 refused, 2 could not do the job, 130 or 143 saved after Ctrl-C or SIGTERM.")]
+#[command(after_help = "Exit codes: 0 done, 1 refused, 2 could not do the job, 130, 143 or 129 stopped by Ctrl-C, SIGTERM or SIGHUP.")]
 pub struct Arguments {
     /// The checkpoint to start from
     #[arg(value_name = "IN")]
@@ -74,6 +75,9 @@ pub struct Arguments {
     /// End with one line of JSON on standard output
     #[arg(long)]
     pub json: bool,
+    /// The largest input to read, such as 64G [default: 16G]
+    #[arg(long, value_name = "SIZE", value_parser = program::parse_size)]
+    max_size: Option<u64>,
 }
 
 impl Arguments {
@@ -81,6 +85,7 @@ impl Arguments {
         let allowed = self.allow.iter().try_fold(ReadOptions::new(), |options, class| options.allow(class)).context("--allow")?;
         let options =
             self.vecnormalize.iter().fold(self.drop.iter().fold(allowed, |options, key| options.drop(key)), ReadOptions::vecnormalize);
+        let options = self.max_size.into_iter().fold(options, ReadOptions::max_size);
         self.set.iter().try_fold(options, |options, pair| {
             pair.split_once('=').map(|(key, value)| options.set(key, value)).with_context(|| format!("--set {pair}: expected KEY=VALUE"))
         })
@@ -89,10 +94,11 @@ impl Arguments {
     pub fn options(&self) -> Options {
         let mut options = Options::default();
         (options.seed, options.device, options.threads) = (self.seed, self.device.clone(), self.threads.map(NonZeroUsize::get));
+        options.allow_missing_statistics = self.no_vecnormalize;
         options
     }
 
-    pub fn envs(&self, checkpoint: &Checkpoint) -> anyhow::Result<Envs> {
+    pub fn envs(&self, checkpoint: &Checkpoint, options: &Options) -> anyhow::Result<Envs> {
         let count = self.n_envs.or_else(|| checkpoint.attributes.get("n_envs").and_then(Value::as_usize)).unwrap_or(1);
         let program = self.python.clone().unwrap_or_else(|| if cfg!(windows) { "python" } else { "python3" }.into());
         let id = self.env.as_deref().unwrap_or_default();
@@ -101,7 +107,7 @@ impl Arguments {
             None if self.python.is_none() && Envs::native_ids().any(|native| native == id) => return Ok(Envs::native(id, count)?),
             None => Python::make(&program, id),
         };
-        let envs = Envs::python(&python, count).with_context(|| {
+        let envs = Envs::python(&python.stop(options.stop.clone()), count).with_context(|| {
             let name = self.env_factory.as_deref().unwrap_or(id);
             let natives = Envs::native_ids().collect::<Vec<_>>().join(", ");
             let advice =

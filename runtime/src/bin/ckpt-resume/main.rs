@@ -5,40 +5,62 @@ mod saves;
 mod tensorboard;
 mod watch;
 
-use std::io::Write;
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use anyhow::{Context, bail};
-use ckpt_migrate::{Checkpoint, ErrorKind, Finding, Outcome, Progress, Rule, Value};
+use ckpt_migrate::cli::command::Command;
+use ckpt_migrate::cli::{program, signals};
+use ckpt_migrate::{Checkpoint, ErrorKind, Finding, Outcome, Progress, Rule, Severity, Value};
 use ckpt_resume::{Error, Options, Trainer};
-use clap::Parser;
 use serde_json::json;
-use signal_hook::consts::{SIGINT, SIGTERM};
 
 use arguments::Arguments;
 use saves::Saves;
 use watch::{Watch, tell};
 
 const REFUSED: u8 = 1;
-const FAILED: u8 = 2;
 /// A shell reports a signal as this plus its number.
 const SIGNALLED: u8 = 128;
 
 fn main() -> ExitCode {
-    let signal = Arc::new(AtomicUsize::new(0));
-    let Err(error) = run(&Arguments::parse(), &signal) else { return ExitCode::SUCCESS };
-    tell(&format!("error: {error:#}"));
-    ExitCode::from(match error.downcast_ref() {
-        Some(Error::Stopped) => SIGNALLED + signal.load(Ordering::Relaxed) as u8,
-        Some(Error::Unsupported(_)) => REFUSED,
-        Some(Error::Checkpoint(error)) if error.kind() == ErrorKind::Refused => REFUSED,
-        _ => FAILED,
+    program::main(|arguments: &Arguments| {
+        let options = arguments.options();
+        // From the start, so that no signal ends this process before it has ended Python.
+        let signal = catch_signals(&options)?;
+        let Err(error) = run(arguments, &options) else { return Ok(program::DONE) };
+        Ok(report(&error, signal.load(Ordering::Relaxed) as u8))
     })
 }
 
-fn run(arguments: &Arguments, signal: &Arc<AtomicUsize>) -> anyhow::Result<()> {
+/// Tells why the run failed, and returns the exit code.
+fn report(error: &anyhow::Error, signal: u8) -> u8 {
+    let cause = error.downcast_ref();
+    // The signal may have ended Python before the trainer saw it.
+    if signal != 0 && matches!(cause, Some(Error::Stopped | Error::Env(_))) {
+        tell(&format!("error: {}", Error::Stopped));
+        return SIGNALLED + signal;
+    }
+    tell(&format!("error: {error:#}"));
+    if let Some(Error::Checkpoint(error)) = cause {
+        let findings = error.findings();
+        // `--format` is a flag of ckpt-migrate alone.
+        if !findings.is_empty() && findings.iter().all(|finding| finding.remedy.first().is_some_and(|flag| flag != "--format")) {
+            program::complain(&format!(
+                "To go on, check the values and run:\n  {}\n",
+                Command::own("ckpt-resume").settling(findings.iter())
+            ));
+        }
+    }
+    match cause {
+        Some(Error::Unsupported(_)) => REFUSED,
+        Some(Error::Checkpoint(error)) if error.kind() == ErrorKind::Refused => REFUSED,
+        _ => program::FAILED,
+    }
+}
+
+fn run(arguments: &Arguments, options: &Options) -> anyhow::Result<()> {
     let checkpoint = read(arguments)?;
     let Progress { num_timesteps, total_timesteps, .. } = checkpoint.progress;
     if arguments.timesteps.is_none() && num_timesteps as f64 >= total_timesteps {
@@ -46,10 +68,11 @@ fn run(arguments: &Arguments, signal: &Arc<AtomicUsize>) -> anyhow::Result<()> {
         bail!("{}: the run is finished, at {num_timesteps} of {total_timesteps} steps; {advice}", arguments.input.display());
     }
     let mut saves = Saves::new(arguments, &checkpoint)?;
-    let (options, schedules, before) = (arguments.options(), checkpoint.schedules.clone(), checkpoint.progress.remaining);
-    let envs = arguments.envs(&checkpoint)?;
+    let schedules = checkpoint.schedules.clone();
+    let before = checkpoint.progress.remaining;
+    let envs = arguments.envs(&checkpoint, options)?;
     let count = envs.count();
-    let mut trainer = Trainer::new(checkpoint, envs, &options).with_context(|| arguments.input.display().to_string())?;
+    let mut trainer = Trainer::new(checkpoint, envs, options).with_context(|| arguments.input.display().to_string())?;
     trainer.warnings().iter().for_each(|warning| tell(&format!("warning: {warning}")));
 
     let mut summary = json!({});
@@ -60,19 +83,17 @@ fn run(arguments: &Arguments, signal: &Arc<AtomicUsize>) -> anyhow::Result<()> {
         tell(&format!("resuming at step {num_timesteps} of {total}, on {count} environment{}", if count == 1 { "" } else { "s" }));
         watch::tell_schedules(&schedules, before, 1.0 - num_timesteps as f64 / total)?;
         let mut watch = Watch::new(trainer.progress(), arguments.tensorboard.as_deref())?;
-        catch_signals(&options, signal)?;
         result = train(&mut trainer, &mut watch, saves);
         summary["steps_per_second"] = watch.finish().into();
         let why = result.as_ref().err().map_or_else(String::new, |error| format!("{error}, and "));
-        saves.last(&trainer).with_context(|| format!("{why}the result could not be saved"))?;
+        saves.last(&trainer).with_context(|| format!("{why}the result is not where it was asked for"))?;
     }
     summary["num_timesteps"] = trainer.progress().num_timesteps.into();
     if let (Some(episodes), Ok(())) = (arguments.eval_episodes, &result) {
         result = trainer.evaluate(episodes.get()).map(|rewards| watch::tell_rewards(&rewards, &mut summary));
     }
     if arguments.json {
-        // A reader that has gone is no fault.
-        let _ = writeln!(std::io::stdout(), "{summary}");
+        program::say(&format!("{summary}\n"))?;
     }
     Ok(result?)
 }
@@ -88,29 +109,52 @@ fn train(trainer: &mut Trainer, watch: &mut Watch, saves: &mut Saves) -> Result<
     Ok(())
 }
 
-fn catch_signals(options: &Options, caught: &Arc<AtomicUsize>) -> std::io::Result<()> {
-    [SIGINT, SIGTERM].into_iter().try_for_each(|signal| {
+/// Each sets the stop flag, and leaves its number in what is returned.
+fn catch_signals(options: &Options) -> std::io::Result<Arc<AtomicUsize>> {
+    let caught = Arc::new(AtomicUsize::new(0));
+    for signal in signals::ending() {
         signal_hook::flag::register_usize(signal, caught.clone(), signal as usize)?;
-        signal_hook::flag::register(signal, options.stop.clone()).map(drop)
-    })
+        signal_hook::flag::register(signal, options.stop.clone())?;
+    }
+    Ok(caught)
+}
+
+fn is_users_network(finding: &Finding) -> bool {
+    let is_of_policy = finding.key == "policy_class" || finding.key.starts_with("policy_kwargs.");
+    finding.is_refusal() && finding.rule == Rule::UserClass && is_of_policy
+}
+
+/// Whether a finding bears on how the run goes on, or on what its output lacks.
+fn is_worth_a_warning(finding: &Finding) -> bool {
+    match finding.rule {
+        Rule::ZeroLearningRate | Rule::StatisticsMismatch | Rule::OddSetting => true,
+        Rule::RandomGenerator => false,
+        rule => finding.outcome == Outcome::Loss && rule.severity() != Severity::Note,
+    }
 }
 
 fn read(arguments: &Arguments) -> anyhow::Result<Checkpoint> {
+    let input = arguments.input.display().to_string();
     let report = arguments.read_options()?.examine(&arguments.input);
-    let is_users_network =
-        |finding: &&Finding| finding.is_refusal() && finding.rule == Rule::UserClass && finding.key.starts_with("policy");
-    if let Some(finding) = report.findings.iter().find(is_users_network) {
-        let why = format!("{finding}; this runtime cannot run a class of yours, so migrate the file and resume it in SB3");
-        return Err(Error::Unsupported(why)).context(arguments.input.display().to_string());
+    if let Some(finding) = report.findings.iter().find(|finding| is_users_network(finding)) {
+        let why = format!(
+            "{}: {}; this runtime cannot run a class of yours, so migrate the file and resume it in SB3",
+            finding.key, finding.message
+        );
+        return Err(Error::Unsupported(why)).context(input);
     }
-    for finding in report.findings.iter().filter(|finding| finding.outcome == Outcome::Loss || finding.rule == Rule::ZeroLearningRate) {
+    for finding in report.findings.iter().filter(|finding| is_worth_a_warning(finding)) {
         tell(&format!("warning: {finding}"));
     }
+    let missing_statistics = report.findings.iter().find(|finding| finding.rule == Rule::MissingStatistics).cloned();
     let mut checkpoint = report.into_checkpoint().map_err(Error::from)?;
-    ckpt_resume::check(&checkpoint).with_context(|| arguments.input.display().to_string())?;
+    ckpt_resume::check(&checkpoint).context(input.clone())?;
     if arguments.no_vecnormalize {
         checkpoint.statistics = None;
         checkpoint.attributes.insert("_last_original_obs", Value::None);
+    } else if let Some(finding) = missing_statistics {
+        let advice = format!("give them with {}, or train without them with --no-vecnormalize", finding.remedy_line());
+        return Err(Error::Unsupported(format!("{} {}; {advice}", finding.key, finding.message))).context(input);
     }
     Ok(checkpoint)
 }

@@ -1,10 +1,10 @@
 //! What people see of a run: messages, a progress bar and charts.
 
-use std::io::Write;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
+use ckpt_migrate::cli::program;
 use ckpt_migrate::{Map, Progress, Schedule, printable};
 use ckpt_resume::Update;
 use indicatif::{ProgressBar, ProgressStyle};
@@ -15,8 +15,7 @@ use crate::tensorboard::Events;
 const LOG_PERIOD: Duration = Duration::from_secs(30);
 
 pub fn tell(line: &str) {
-    // There is nowhere left to report a failure to.
-    let _ = writeln!(std::io::stderr(), "{}", printable(line));
+    program::complain(&format!("{}\n", printable(line)));
 }
 
 /// More steps move the schedules, so this shows each as it was saved and as it goes on.
