@@ -57,6 +57,7 @@ def migrate(
     format: Literal["both", "portable", "sb3"] = "both",
     sb3: str | None = None,
     force: bool = False,
+    max_size: int | str | None = None,
 ) -> list[Finding]:
     """Migrates a file or a folder, as ckpt-migrate does, and returns what it found.
 
@@ -67,16 +68,19 @@ def migrate(
     flags += [f"--vecnormalize={os.fspath(vecnormalize)}"] if vecnormalize else []
     flags += [f"--sb3={sb3}"] if sb3 else []
     flags += ["--force"] if force else []
+    flags += size_flags(max_size)
     code, report, complaint = run("ckpt-migrate", ["--json", *flags], [old, new])
     if code:
         raise (RefusedError if code == 1 else Error)(complaint, findings(report))
     return findings(report)
 
 
-def lint(*paths: StrPath, allow: Allowed = (), ignore: Iterable[str] = (), sb3: str | None = None) -> list[Finding]:
+def lint(
+    *paths: StrPath, allow: Allowed = (), ignore: Iterable[str] = (), sb3: str | None = None, max_size: int | str | None = None
+) -> list[Finding]:
     """Checks files and folders, as ckpt-lint does without a settings file. Raises Error if any could not be checked."""
     flags = ["--format=json", "--no-config", *allow_flags(allow), *(f"--ignore={rule}" for rule in listed(ignore))]
-    code, report, complaint = run("ckpt-lint", flags + ([f"--sb3={sb3}"] if sb3 else []), paths)
+    code, report, complaint = run("ckpt-lint", flags + size_flags(max_size) + ([f"--sb3={sb3}"] if sb3 else []), paths)
     found = findings(report)
     if code not in (0, 1):
         unreadable = [f"{finding.path}: {finding.message}" for finding in found if finding.rule == "unreadable"]
@@ -113,6 +117,10 @@ def findings(report: dict[str, Any]) -> list[Finding]:
     ]
 
 
+def size_flags(max_size: int | str | None) -> list[str]:
+    return [] if max_size is None else [f"--max-size={max_size}"]
+
+
 def allow_flags(allow: Allowed) -> list[str]:
     if isinstance(allow, Mapping):
         return [f"--allow={old}={dotted(new)}" for old, new in allow.items()]
@@ -120,7 +128,10 @@ def allow_flags(allow: Allowed) -> list[str]:
 
 
 def dotted(entry: type | str) -> str:
-    return entry if isinstance(entry, str) else f"{entry.__module__}.{entry.__qualname__}"
+    """A nested class needs a colon, to show where its module ends."""
+    if isinstance(entry, str):
+        return entry
+    return f"{entry.__module__}{':' if '.' in entry.__qualname__ else '.'}{entry.__qualname__}"
 
 
 def listed(entries: Iterable[Any]) -> list[Any]:
