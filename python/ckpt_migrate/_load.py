@@ -44,7 +44,9 @@ def load(
         release = ".".join(stable_baselines3.__version__.split(".")[:2])
         try:
             allow = allow if isinstance(allow, Mapping) else with_old_names(path, listed(allow), max_size)
-            found = migrate(path, copy, allow=allow, set=set, drop=drop, vecnormalize=vecnormalize, format="sb3", sb3=release, max_size=max_size)
+            found = migrate(
+                path, copy, allow=allow, set=set, drop=drop, vecnormalize=vecnormalize, format="sb3", sb3=release, max_size=max_size
+            )
         except RefusedError as refusal:
             raise reworded(path, refusal) from None
         _, summary, _ = run("ckpt-inspect", ["--json", *size_flags(max_size)], [copy])
@@ -90,7 +92,9 @@ def check_classes(path: StrPath, classes: list[dict[str, Any]]) -> None:
             functools.reduce(getattr, qualified.split("."), importlib.import_module(module))
         except (ImportError, AttributeError) as error:
             advice = f"define it there first, or pass allow={{{name!r}: YourClass}}"
-            raise Error(f"{os.fspath(path)}: {needed['key']} needs the class {name}, which cannot be imported ({error}); {advice}") from error
+            raise Error(
+                f"{os.fspath(path)}: {needed['key']} needs the class {name}, which cannot be imported ({error}); {advice}"
+            ) from error
 
 
 def read_data(path: StrPath, archive: str) -> dict[str, Any]:
@@ -146,8 +150,8 @@ def take_statistics(wrapper: Any, saved: Any) -> None:
     if type(wrapper) is not type(saved):
         warnings.warn(f"the statistics are those of a {type(saved).__name__}, and go into a {type(wrapper).__name__}", stacklevel=4)
     for name in ("obs_rms", "ret_rms", "norm_obs", "norm_obs_keys", "obs_spaces", "clip_obs", "clip_reward", "gamma", "epsilon"):
-        if hasattr(saved, name):
-            setattr(wrapper, name, getattr(saved, name))
+        if name in vars(saved):
+            setattr(wrapper, name, vars(saved)[name])
     # People turn off norm_reward to see the real rewards, which changes nothing that the agent sees.
     if wrapper.training:
         wrapper.norm_reward = saved.norm_reward

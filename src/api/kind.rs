@@ -72,7 +72,7 @@ fn kind(path: &Path) -> Result<FileKind> {
     }
     // `load("model")` opens a file of just that name before it tries `model.zip`.
     if (suffix.is_empty() || archive::output::with_suffix(path, ".zip").exists()) && archive::hides_checkpoint(&blob) {
-        return Err(Error::damaged("this is a checkpoint with other bytes in front of it, which SB3 would load all the same"));
+        return Err(archive::behind_prefix());
     }
     match (sb3::standalone_kind(&blob)?, suffix.as_str()) {
         (Some(kind), _) => Ok(FileKind::of_record(kind)),

@@ -121,9 +121,7 @@ fn archive(members: &Members, path: Option<&Path>, reading: &mut Reading, report
     found.extend(sb3::newer_features(&checkpoint));
     found.extend(machine_paths(&checkpoint));
     for finding in found {
-        // A value that a run has had may be odd. One that is typed now is more likely a slip.
-        let is_typed = finding.rule == Rule::OddSetting && reading.is_edited(&finding.exact_key);
-        reading.report(if is_typed { Finding::unfit(finding.rule, &finding.exact_key, &finding.message) } else { finding });
+        reading.report(edit::in_view_of_edits(finding, &reading.options.edits));
     }
     report.checkpoint = Some(checkpoint);
     Ok(None)

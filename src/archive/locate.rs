@@ -58,6 +58,10 @@ pub(crate) fn hides_checkpoint(blob: &Blob) -> bool {
     zip::names_behind_prefix(blob).iter().any(|name| name == "data" || name.ends_with(".pth"))
 }
 
+pub(crate) fn behind_prefix() -> Error {
+    Error::damaged("this is a checkpoint with other bytes in front of it, which SB3 would load all the same")
+}
+
 /// Whether a zip is what `torch.save` writes.
 pub(crate) fn is_torch_file(blob: &Blob) -> Result<bool> {
     let names = zip::names(blob)?;

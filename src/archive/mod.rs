@@ -11,7 +11,7 @@ mod zip;
 
 pub(crate) use access::Access;
 pub(crate) use folder::{Folder, is_member_name};
-pub(crate) use locate::{hides_checkpoint, holds_checkpoint, is_torch_file, members};
+pub(crate) use locate::{behind_prefix, hides_checkpoint, holds_checkpoint, is_torch_file, members};
 pub(crate) use sink::Sink;
 pub(crate) use sniff::{is_legacy_torch, is_mac_companion, is_pickle, is_stand_in, is_tar, is_zip, what_else};
 pub(crate) use zip::{Checksums, Packer, unzip};

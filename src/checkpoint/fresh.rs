@@ -67,7 +67,7 @@ impl Checkpoint {
             let original = new.original_of(name).and_then(|original| new.tensors.get(&original).cloned());
             new.tensors.extend(original.map(|tensor| (name, tensor)));
         }
-        new.reset_optimizer("policy.optimizer")?;
+        new.reset_optimizer("policy.optimizer", true)?;
         new.name_parameters();
         new.validate().map(|()| new)
     }

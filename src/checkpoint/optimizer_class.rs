@@ -108,7 +108,7 @@ impl OptimizerClass {
     }
 
     /// The first argument that an update would look for in vain.
-    pub fn missing_setting(&self, settings: &Map<Value>) -> Option<&'static str> {
+    fn missing_setting(&self, settings: &Map<Value>) -> Option<&'static str> {
         let needed = self.arguments.iter().filter(|argument| !matches!(argument.default, Default::Off));
         needed.map(|argument| argument.key).find(|key| !settings.contains(key))
     }

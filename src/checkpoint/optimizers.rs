@@ -77,16 +77,16 @@ impl Checkpoint {
         class.zip(self.optimizers.get(key)).is_none_or(|(class, optimizer)| class.misfit(optimizer).is_none())
     }
 
-    /// Forgets an optimizer's state. Its settings stay if they are those of its class.
-    pub(crate) fn reset_optimizer(&mut self, key: &str) -> Result<()> {
+    /// Forgets an optimizer's state. Its settings stay unless they are those of another class.
+    pub(crate) fn reset_optimizer(&mut self, key: &str, has_new_class: bool) -> Result<()> {
         let Some(wanted) = self.parameters_of(key) else { return Ok(()) };
         let class = OptimizerClass::of(&self.class_of_optimizer(key));
         let mut groups = self.optimizers.get(key).map(|optimizer| optimizer.groups.clone()).unwrap_or_default();
         let saved_count: usize = groups.iter().map(|group| group.parameters.len()).sum();
         let has_own_layout = self.policy_class.is_users() || class.is_none();
         if groups.is_empty() || !has_own_layout {
-            let fits = |settings: &Map<Value>| class.is_some_and(|class| class.missing_setting(settings).is_none());
-            let saved = groups.into_iter().next().map(|group| group.settings).filter(fits);
+            let keeps_settings = !has_new_class && self.is_state_of_its_class(key);
+            let saved = groups.into_iter().next().map(|group| group.settings).filter(|_| keeps_settings);
             // A user's layer may have buffers, which files do not mark.
             let count = if saved_count == 0 || self.knows_parameters() { wanted.len() } else { saved_count };
             let settings = saved.unwrap_or_else(|| self.fresh_settings(key, class));

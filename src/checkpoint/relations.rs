@@ -8,6 +8,7 @@ use crate::{Finding, Rule};
 /// What `load` puts on the model itself. An attribute of such a name would take its place.
 const MACHINERY: &[&str] = &[
     "env",
+    "ent_coef_optimizer",
     "logger",
     "_logger",
     "_vec_normalize_env",
@@ -95,11 +96,15 @@ impl Checkpoint {
 
     fn check_machinery(&self, found: &mut Vec<Finding>) {
         for &key in MACHINERY {
-            let is_optional = matches!(key, "env" | "_logger" | "_vec_normalize_env");
+            let is_optional = matches!(key, "env" | "_logger" | "_vec_normalize_env" | "ent_coef_optimizer");
             let is_shadowed = if is_optional { self.given(key).is_some() } else { self.attributes.contains(key) };
             if is_shadowed || self.schedules.contains(key) {
                 found.push(bad(key, format!("would take the place of SB3's own `{key}`")).with("--drop", key));
             }
+        }
+        let is_off_policy = self.algorithm.has_setting("replay_buffer_class");
+        if is_off_policy && self.given("replay_buffer").is_some_and(|buffer| buffer.get("buffer_size").is_none()) {
+            found.push(bad("replay_buffer", "is no replay buffer, and SB3 would use it as one").with("--drop", "replay_buffer"));
         }
         // SB3 calls the classes in `policy_kwargs` with arguments from the file, and an algorithm would import its `env`.
         for (key, value) in self.values().filter(|(key, _)| key.contains("_kwargs") || key.ends_with("_buffer_class")) {

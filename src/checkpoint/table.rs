@@ -315,10 +315,7 @@ impl Setting {
     fn judge(&self, key: &str, value: &Value) -> Option<Finding> {
         if !self.domain.contains(value) {
             let finding = outside_domain(key, value, self.domain);
-            if self.is_needed {
-                return Some(finding);
-            }
-            return Some(finding.with_caveat("--drop gives it SB3's default").with("--drop", key));
+            return Some(if self.is_needed { finding } else { finding.with("--drop", key) });
         }
         let number = value.as_scalar()?;
         let (side, bound) = if number < *self.usual.start() {

@@ -5,7 +5,7 @@ mod literal;
 mod remedy;
 
 pub(crate) use literal::whole as parse_literal;
-pub(crate) use remedy::suggest;
+pub(crate) use remedy::{in_view_of_edits, suggest};
 
 use crate::checkpoint::{ENTROPY, SCHEDULE_KEYS};
 use crate::error::Within;
@@ -86,7 +86,7 @@ pub(crate) fn apply(
         if key == ENTROPY && !checkpoint.learns_entropy() {
             checkpoint.optimizers.remove(key);
         } else {
-            checkpoint.reset_optimizer(key)?;
+            checkpoint.reset_optimizer(key, reading.is_edited("policy_kwargs.optimizer_class") && key != ENTROPY)?;
         }
         checkpoint.name_parameters();
         let effect = (before.as_ref() != checkpoint.optimizers.get(key)).into();
@@ -148,6 +148,13 @@ fn edit_within(parent: &mut Value, path: &str, edit: &Edit, may_add: bool, readi
             let position = entries.iter().rposition(|(key, _)| key.as_str() == Some(path));
             let position = position.or_else(|| entries.iter().rposition(|(key, _)| key.as_str().is_some_and(|key| is_within(path, key))));
             let Some(position) = position else {
+                // SB3 saves a dict of arguments only if it was given one.
+                if let Some((name, _)) =
+                    path.split_once('.').filter(|(name, _)| may_add && name.ends_with("_kwargs") && edit.value.is_some())
+                {
+                    entries.push((name.into(), Value::None));
+                    return edit_within(parent, path, edit, may_add, reading);
+                }
                 let Some(text) = edit.value.as_ref().filter(|_| may_add && !path.contains('.')) else { return Ok(Effect::Absent) };
                 entries.push((path.into(), literal::parse(&edit.key, text, None, reading.budget)?));
                 return Ok(Effect::Changed);

@@ -1,5 +1,6 @@
 //! The flag that settles a refused value, chosen so that the archive still loads.
 
+use super::Edit;
 use crate::checkpoint::SCHEDULE_KEYS;
 use crate::reading::is_within;
 use crate::{Checkpoint, Finding, Rule};
@@ -38,6 +39,22 @@ pub(crate) fn suggest(findings: &mut [Finding], checkpoint: Option<&Checkpoint>)
             None if is_standalone && matches!(key, "statistics" | "buffer" | "pickle") => continue,
             None => unsettled.with("--drop", key.strip_suffix(".pth").unwrap_or(key)),
         };
+    }
+}
+
+/// A finding about a setting reads differently if the value was typed just now.
+pub(crate) fn in_view_of_edits(finding: Finding, edits: &[Edit]) -> Finding {
+    let overlaps = |edit: &&Edit| is_within(&finding.exact_key, &edit.key) || is_within(&edit.key, &finding.exact_key);
+    let is_edited = edits.iter().any(|edit| overlaps(&edit));
+    let is_set = edits.iter().filter(overlaps).any(|edit| edit.value.is_some());
+    let drops_itself = finding.remedy == ["--drop", finding.exact_key.as_str()];
+    match finding.rule {
+        // A value that a run has had may be odd. One that is typed is more likely a slip.
+        Rule::OddSetting if is_edited => Finding::unfit(finding.rule, &finding.exact_key, &finding.message),
+        // `--set` comes after `--drop`, so a command with both would change nothing.
+        Rule::BadSetting if drops_itself && is_set => Finding::unfit(finding.rule, &finding.exact_key, &finding.message),
+        Rule::BadSetting if drops_itself => finding.with_caveat("--drop leaves it to SB3's default"),
+        _ => finding,
     }
 }
 

@@ -94,6 +94,9 @@ fn owner_of_dummy_schedule(graph: &Graph, id: Id) -> Option<Id> {
 /// Why a file that is none of the three cannot be read. Any dangerous name in it is reported too.
 pub(crate) fn what_else(blob: &Blob, reading: &mut Reading) -> Result<Error> {
     let head = blob.head(512)?;
+    if !archive::is_zip(&head) && archive::hides_checkpoint(blob) {
+        return Ok(archive::behind_prefix());
+    }
     if !archive::is_pickle(&head) && !archive::is_zip(&head) {
         return Ok(archive::what_else(&head));
     }
