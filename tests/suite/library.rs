@@ -92,3 +92,13 @@ fn a_policy_names_the_class_that_it_cannot_run() {
     let error = Policy::new(&agent).unwrap_err();
     assert!(error.kind() == ErrorKind::Unsupported && error.to_string().contains("__main__.Extractor"), "{error}");
 }
+
+#[test]
+fn a_step_that_fails_leaves_the_memory_as_it_was() {
+    let policy = ckpt_migrate::Policy::new(&open("recurrent-cuda.zip")).unwrap();
+    let mut memory = policy.memory();
+    for mask in [&[true][..], &[false, false]] {
+        assert!(policy.step(&[0.1; 4], &mut memory, Some(mask)).is_err());
+        assert_eq!(memory, policy.memory());
+    }
+}

@@ -12,7 +12,7 @@ fn project() -> Folder {
 fn text_says_where_why_and_what_to_run() {
     let expected = "\
 zero.zip
-  warning[zero-learning-rate] learning_rate: is always 0, so training would change nothing
+  warning[zero-learning-rate] learning_rate: is always 0, so training would change nothing; the suggested 0.0003 is the optimizer's last rate, as a constant
     to mend: ckpt-migrate zero.zip NEW.zip --set learning_rate=0.0003
     why: The usual `custom_objects` recipe leaves this behind, and training then changes nothing.
 
@@ -62,8 +62,9 @@ fn flags_move_the_gate() {
     let folder = project();
     folder.run("ckpt-lint new", 0);
     folder.run("ckpt-lint new --deny-warnings", 1);
-    folder.run("ckpt-lint new --sb3 2.6", 1).says("error[newer-feature]").says("warning[numpy-private]");
-    folder.run("ckpt-lint new --sb3 2.7", 0);
+    folder.run("ckpt-lint new --sb3 2.6", 1).says("error[newer-feature]");
+    folder.run("ckpt-lint new --sb3 2.4", 1).says("error[numpy-private]");
+    folder.run("ckpt-lint new --sb3 2.7 --deny-warnings", 0);
     folder.run("ckpt-lint old --ignore bytecode", 0).says("3 ignored");
     folder.run("ckpt-lint old --ignore bytecod", 2).says("there is no rule");
     folder.run("ckpt-lint --explain gym-space", 0).says("shimmy");

@@ -1,9 +1,12 @@
 //! The programs and the public API, as users meet them. `tests/python` proves the results in real SB3.
 
+mod advice;
+mod beside;
 mod edits;
 mod faults;
 mod fixtures;
 mod folders;
+mod gate;
 mod inspect;
 mod library;
 mod limits;
@@ -14,3 +17,4 @@ mod rules;
 mod schedules;
 mod support;
 mod untrusted;
+mod writing;

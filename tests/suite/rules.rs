@@ -58,13 +58,31 @@ fn pair(rule: Rule) -> [Report; 2] {
         Rule::ViewTable => ["ppo-dict-gsde.zip", "ppo-cartpole.zip"]
             .map(|name| migrate(legacy(name), Folder::new().path("new.zip"), &ReadOptions::new(), &WriteOptions::new().dry_run(true))),
         Rule::ObservationBounds => [examine(fixture("ppo-cartpole.zip")), examine(fixture("ppo-default.zip"))],
+        Rule::BadSetting => versus_clean(clean().set("batch_size", json!(0))),
+        Rule::OddSetting => versus_clean(clean().set("gamma", json!(1.5))),
+        Rule::EnvImport => [examine(clean().set("env", json!("plugin:Task-v0"))), examine(clean().set("env", json!(null)))],
+        Rule::StatisticsMismatch => {
+            let given = ReadOptions::new().vecnormalize(legacy("a2c-normalized.vecnormalize.pkl"));
+            [given.clone().set("num_timesteps", "1000"), given].map(|options| options.examine(legacy("a2c-normalized.zip")))
+        }
+        Rule::TypeChanged => extra("ccollections\nOrderedDict\n(tR."),
+        Rule::UncheckedClass => ["ppo-extractor.zip", "ppo-cartpole.zip"].map(|name| {
+            let read = ReadOptions::new().allow("__main__.Extractor").unwrap();
+            migrate(legacy(name), Folder::new().path("new.zip"), &read, &WriteOptions::new().dry_run(true))
+        }),
+        Rule::FollowsEdit => ["n_delta", "n_top"].map(|key| ReadOptions::new().set(key, "1").examine(legacy("ars-linear.zip"))),
+        Rule::SideFile => ["new.vecnormalize.pkl", "other.pkl"].map(|name| {
+            let folder = Folder::new().with(name, fixture("a2c-normalized.vecnormalize.pkl"));
+            migrate(legacy("ppo-cartpole.zip"), folder.path("new.zip"), &ReadOptions::new(), &WriteOptions::new())
+        }),
         other => panic!("{other} has no test"),
     }
 }
 
 #[test]
 fn each_rule_fires_and_stays_quiet() {
-    for &rule in Rule::ALL {
+    // Only the program reports these two, so `gate.rs` and `tests/python/test_gate.py` have them.
+    for &rule in Rule::ALL.iter().filter(|rule| !matches!(rule, Rule::ZooConfig | Rule::PolicyFile)) {
         let [fires, quiet] = pair(rule);
         assert!(has(&fires, rule), "{rule} does not fire: {:?}", fires.findings);
         assert!(!has(&quiet, rule) && quiet.check().is_ok(), "{rule} is not quiet: {:?}", quiet.findings);
@@ -74,7 +92,7 @@ fn each_rule_fires_and_stays_quiet() {
 #[test]
 fn the_clean_file_has_no_finding_and_a_default_save_no_error() {
     assert_eq!(examine(Zip::clean()).findings, []);
-    assert!(examine(fixture("ppo-default.zip")).findings.iter().all(|finding| finding.severity(None) == Severity::Warning));
+    assert!(examine(fixture("ppo-default.zip")).findings.iter().all(|finding| finding.severity(None) < Severity::Error));
 }
 
 #[test]
