@@ -74,3 +74,49 @@ class Faulty(gymnasium.Wrapper):
 
 def faulty():
     return Faulty(gymnasium.make("CartPole-v1"))
+
+
+def slow():
+    print(os.getpid(), flush=True)
+    time.sleep(600)
+
+
+SPACES = {
+    "discrete-start": spaces.Discrete(5, start=1),
+    "discrete-int32": spaces.Discrete(5, dtype=np.int32),
+    "multi-discrete-start": spaces.MultiDiscrete([3, 3], start=[0, 1], dtype=np.int32),
+    "multi-binary-list": spaces.MultiBinary([4]),
+    "mixed": spaces.Dict([("z", spaces.MultiBinary([2])), ("a", spaces.Box(-9, 9, (2,), np.int32))]),
+    "box-int32": spaces.Box(-9, 9, (2,), np.int32),
+    "box-bool": spaces.Box(0, 1, (2,), bool),
+    "box-float64": spaces.Box(0, 2e9, (2,), np.float64),
+}
+
+
+class Sloppy(gymnasium.Env):
+    """Gives float64, whatever its space says, and pays for the action as it arrives."""
+
+    action_space = spaces.Box(-0.1, 0.1, (1,), np.float64)
+
+    def __init__(self, name):
+        self.observation_space = SPACES[name]
+
+    def observe(self, space):
+        if isinstance(space, spaces.Dict):
+            return {key: self.observe(part) for key, part in space.items()}
+        if space.dtype == np.float64:
+            return 1e9 + np.sin(self.steps + np.arange(2))
+        return np.full(space.shape, 1.0 + 0.3 * (self.steps % 3))
+
+    def reset(self, seed=None, options=None):
+        self.steps = 0
+        return self.observe(self.observation_space), {}
+
+    def step(self, action):
+        assert action.dtype == np.float64
+        self.steps += 1
+        return self.observe(self.observation_space), 1e3 * action.item(), self.steps == 6, False, {}
+
+
+def sloppy():
+    return Sloppy(os.environ["SPACE"])

@@ -2,15 +2,17 @@
 
 import re
 
+import agents
 import ckpt_migrate
 import gymnasium
 import numpy as np
 import pytest
 import sb3_contrib
 import stable_baselines3 as sb3
+from own_classes import Outer
 from stable_baselines3.common.env_util import make_vec_env
-from stable_baselines3.common.vec_env import VecNormalize
-from support import LEGACY, ROOT, Archive, Toy, truth_of
+from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
+from support import LEGACY, ROOT, Archive, Toy, run, truth_of
 from test_view import Extractor, assert_trains, assert_true
 
 
@@ -82,3 +84,53 @@ def test_the_readmes_example_runs(monkeypatch):
     (example,) = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
     exec(example, names := {})
     assert names["model"].num_timesteps == 64
+
+
+def test_load_raises_if_an_allowed_class_is_not_there():
+    with pytest.raises(ckpt_migrate.Error, match=r"__main__\.Extractor, which cannot be imported"):
+        ckpt_migrate.load(LEGACY / "ppo-extractor.zip", allow=["__main__.Extractor"])
+
+
+def test_a_nested_class_can_be_allowed(tmp_path):
+    old = agents.saved(agents.trained("ppo", policy_kwargs={"features_extractor_class": Outer.Inner}), tmp_path)
+    assert type(ckpt_migrate.load(old, allow=[Outer.Inner]).policy.features_extractor) is Outer.Inner
+    assert ckpt_migrate.migrate(old, tmp_path / "new.zip", allow=[Outer.Inner])
+
+
+def normalized(**settings):
+    return VecNormalize(DummyVecEnv([lambda: agents.environment("sac")]), **settings)
+
+
+def test_a_wrapper_takes_the_settings_of_the_statistics(tmp_path):
+    model = agents.trained("sac", env=normalized(clip_obs=0.5, epsilon=0.1, gamma=0.5))
+    model.env.save(tmp_path / "statistics.pkl")
+    wrapper = ckpt_migrate.load(agents.saved(model, tmp_path), normalized(norm_obs=False), vecnormalize=tmp_path / "statistics.pkl").env
+    observation = np.array([[9.0, 0.1, -9.0]])
+    assert wrapper.normalize_obs(observation).tolist() == model.env.normalize_obs(observation).tolist()
+    assert wrapper.gamma == 0.5
+
+
+def test_load_names_the_statistics_beside_an_off_policy_agent(tmp_path):
+    model = agents.trained("sac", env=normalized())
+    model.env.save(tmp_path / "vec_normalize.pkl")
+    with pytest.warns(UserWarning, match=r"vecnormalize='.*vec_normalize\.pkl'"):
+        ckpt_migrate.load(agents.saved(model, tmp_path), agents.environment("sac"))
+
+
+def test_load_warns_of_statistics_that_have_seen_other_steps(tmp_path):
+    normalized().save(tmp_path / "fresh.pkl")
+    with pytest.warns(UserWarning, match="have seen 0 steps and the model 16"):
+        ckpt_migrate.load(agents.saved(agents.trained("sac"), tmp_path), agents.environment("sac"), vecnormalize=tmp_path / "fresh.pkl")
+
+
+def test_the_command_in_a_refusal_gets_past_it(tmp_path):
+    with pytest.raises(ckpt_migrate.RefusedError) as refusal:
+        ckpt_migrate.migrate(LEGACY / "ppo-extractor.zip", tmp_path / "new.zip", set={"gamma": 0.5})
+    run("bash", "-c", str(refusal.value).splitlines()[-1])
+    assert Archive(tmp_path / "new.zip").data["gamma"] == 0.5
+
+
+def test_each_call_can_raise_the_limits():
+    for call in (ckpt_migrate.load, ckpt_migrate.lint):
+        with pytest.raises(ckpt_migrate.Error, match="`size` limit"):
+            call(LEGACY / "ppo-default.zip", max_size="1K")

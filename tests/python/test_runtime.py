@@ -5,6 +5,8 @@ import os
 import signal
 import subprocess
 import sys
+import time
+from pathlib import Path
 from unittest import mock
 
 import ckpt_migrate
@@ -15,8 +17,9 @@ from sb3_contrib import RecurrentPPO
 from stable_baselines3 import PPO
 from stable_baselines3.common.distributions import Distribution
 from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.sb2_compat.rmsprop_tf_like import RMSpropTFLike
-from stable_baselines3.common.vec_env import unwrap_vec_normalize
+from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize, unwrap_vec_normalize
 from support import LEGACY, PROGRAMS, ROOT, Archive, run
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
@@ -179,6 +182,7 @@ def test_old_shared_layers_stay_shared(tmp_path):
         ("ppo-default", ["--env=Pendulum-v1"], 2, "(4,), float32), and the environment has Box([-1.0,-1.0,-8.0]"),
         ("ppo-default", ["--env=Absent-v0", "--python", sys.executable], 2, "Absent"),
         ("ppo-default", ["--python=absent-python"], 2, "absent-python"),
+        ("ppo-default", ["--max-size=1K"], 2, "`size` limit"),
         ("ppo-default", ["--device=cuda:99"], 2, "CUDA"),
     ],
 )
@@ -205,7 +209,7 @@ def test_a_dying_environment_leaves_the_last_finished_update(fault, words, tmp_p
     assert (inspect(tmp_path / "new.zip")["num_timesteps"], inspect(tmp_path / "new.zip")["total_timesteps"]) == (128, 1064)
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_a_signal_saves_even_if_the_environment_hangs(number, tmp_path):
     with subprocess.Popen(["ckpt-resume", *faulty(tmp_path)], stderr=subprocess.PIPE, env={**os.environ, "FAULT": "hang"}) as process:
         assert b"hanging\n" in process.stderr
@@ -231,3 +235,96 @@ def test_the_native_environments_are_compared_with_todays_gymnasium():
     printed = run(sys.executable, ROOT / "fixtures/generate/classic_control.py").stdout
     for fresh, kept in zip(printed.splitlines(), (ROOT / "fixtures/classic-control.jsonl").read_text().splitlines(), strict=True):
         assert json.loads(fresh)["observation"] == pytest.approx(json.loads(kept)["observation"], abs=1e-6)
+
+
+@pytest.mark.parametrize("name", environments.SPACES)
+def test_each_space_is_seen_and_saved_as_in_sb3(name, tmp_path):
+    env, flags = DummyVecEnv([lambda: environments.Sloppy(name)]), ["--env-factory=environments:sloppy", "--python", sys.executable]
+    if name == "box-float64":
+        env = VecNormalize(env, norm_reward=False)
+        env.obs_rms.mean += 1e9
+    model = PPO("MultiInputPolicy" if name == "mixed" else "MlpPolicy", env, n_steps=12, batch_size=12, seed=0).learn(12)
+    model.save(tmp_path / "old.zip")
+    if name == "box-float64":
+        env.training = False
+        env.save(tmp_path / "old.pkl")
+        flags += ["--vecnormalize", tmp_path / "old.pkl"]
+    options = {"env": {**os.environ, "SPACE": name}}
+    ours = json.loads(resume(tmp_path / "old.zip", *flags, "--timesteps=0", "--eval-episodes=1", **options).stdout)["mean_reward"]
+    assert ours == pytest.approx(evaluate_policy(model, env, 1)[0], rel=1e-4)
+    assert "becomes" not in resume(tmp_path / "old.zip", tmp_path / "new.zip", *flags, "--timesteps=12", **options).stderr
+    assert PPO.load(tmp_path / "new.zip", env).observation_space.dtype == env.observation_space.dtype
+    if name != "mixed":
+        assert PPO.load(tmp_path / "new.zip")._last_obs.dtype == model._last_obs.dtype
+
+
+def is_running(pid):
+    status = Path(f"/proc/{pid}/status")
+    return status.exists() and "zombie" not in status.read_text()
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGKILL])
+def test_a_signal_ends_a_python_that_is_still_making_the_environment(number, tmp_path):
+    command = ["ckpt-resume", CARTPOLE[0], tmp_path / "new.zip", "--env-factory=environments:slow", "--python", sys.executable]
+    with subprocess.Popen([*command, "--timesteps=32"], stderr=subprocess.PIPE) as process:
+        python = next(int(line) for line in process.stderr if line.strip().isdigit())
+        process.send_signal(number)
+        assert process.wait(60) == (-number if number == signal.SIGKILL else 128 + number)
+    deadline = time.monotonic() + 60
+    while is_running(python) and time.monotonic() < deadline:
+        time.sleep(0.1)
+    assert not is_running(python)
+    assert not list(tmp_path.iterdir())
+
+
+def start_until_it_hangs(folder, *flags):
+    command = ["ckpt-resume", *faulty(folder), *flags]
+    process = subprocess.Popen(command, stderr=subprocess.PIPE, text=True, cwd=folder.parent, env={**os.environ, "FAULT": "hang"})
+    assert "hanging\n" in process.stderr
+    return process
+
+
+def test_a_run_never_replaces_the_result_of_another(tmp_path):
+    with start_until_it_hangs(tmp_path) as process:
+        resume(*CARTPOLE, tmp_path / "new.zip", "--timesteps=32")
+        process.terminate()
+        assert f"saved as {tmp_path / 'new.1.zip'}" in process.stderr.read()
+    assert process.returncode == 2
+    assert [inspect(tmp_path / name)["num_timesteps"] for name in ("new.zip", "new.1.zip")] == [96, 128]
+
+
+def test_a_last_save_that_fails_goes_to_the_working_folder(tmp_path):
+    folder = tmp_path / "volume"
+    with start_until_it_hangs(folder) as process:
+        folder.rmdir()
+        folder.write_text("no folder any more")
+        process.terminate()
+        assert "saved as new.1.zip" in process.stderr.read()
+    assert inspect(tmp_path / "new.1.zip")["num_timesteps"] == 128
+
+
+def test_a_run_that_goes_on_keeps_a_better_best(tmp_path):
+    flags = ["--env=CartPole-v1", "--timesteps=64", "--save-every=32", "--force"]
+    run("ckpt-migrate", CARTPOLE[0], tmp_path / "new_best.zip", "--set=ep_info_buffer=[{'r': 500.0, 'l': 500}]")
+    best = (tmp_path / "new_best.zip").read_bytes()
+    resume(CARTPOLE[0], tmp_path / "new.zip", *flags)
+    assert (tmp_path / "new_best.zip").read_bytes() == best
+    assert "another agent's" in resume(LEGACY / "ppo-shared.zip", tmp_path / "new.zip", *flags).stderr
+    assert (tmp_path / "new_best.zip.bak").read_bytes() == best != (tmp_path / "new_best.zip").read_bytes()
+
+
+def test_statistics_beside_the_input_are_named_and_stale_ones_go(tmp_path):
+    old, flags = LEGACY / "ppo-dict-gsde.zip", ["--env=CartPole-v1", "--timesteps=32"]
+    assert f"--vecnormalize {old.with_suffix('.vecnormalize.pkl')}" in resume(old, tmp_path / "new.zip", *flags, code=1).stderr
+    run("ckpt-migrate", old, tmp_path / "new.zip", "--vecnormalize", old.with_suffix(".vecnormalize.pkl"))
+    resume(CARTPOLE[0], tmp_path / "new.zip", *flags, "--force")
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["new.vecnormalize.pkl.bak", "new.zip"]
+
+
+def test_a_refusal_ends_with_a_command_and_a_failed_report_is_an_error(tmp_path):
+    archive = Archive(CARTPOLE[0])
+    archive.pickle("policy_helper", environments.Sloppy)
+    flags = ["--env=CartPole-v1", "--timesteps=0", "--eval-episodes=1"]
+    command = resume(archive.save(tmp_path / "old.zip"), *flags, code=1).stderr.splitlines()[-1]
+    run("bash", "-c", command)
+    assert "standard output" in run("bash", "-c", f"{command} > /dev/full", code=2).stderr
