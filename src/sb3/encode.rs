@@ -1,49 +1,11 @@
 //! Pickles a [`Value`] with nothing but the constructors of public names, which every SB3 2 and both numpys have.
 
+use super::encode_schedule::Form;
 use crate::checkpoint::domain::GOAL_STRATEGIES;
 use crate::names::{Known, RecordKind};
 use crate::pickle::Writer;
-use crate::schedule::{Record, Sampled, SamplingBudget};
-use crate::{ClassName, DType, Map, Release, Result, Schedule, Space, Tensor, Value};
-
-/// How a schedule is spelled without code.
-pub(super) enum Form {
-    /// `partial(operator.mul, rate)`
-    Product(f64),
-    /// SB3's `ConstantSchedule`
-    Constant(f64),
-    /// SB3's `LinearSchedule`: its start, end and end fraction.
-    Ramp([f64; 3]),
-    /// `partial(numpy.interp, xp=..., fp=...)`
-    Table(Sampled),
-}
-
-impl Form {
-    pub fn of(schedule: &Schedule, release: Release, budget: &SamplingBudget) -> Result<Self> {
-        let has_classes = release >= Release::v2(7);
-        let sampled = match schedule.0 {
-            Record::Linear { start, end: 0.0 } => return Ok(Self::Product(start)),
-            Record::Constant(value) if has_classes => return Ok(Self::Constant(value)),
-            _ => schedule.sampled(budget)?,
-        };
-        let (knots, values) = (sampled.table.knots(), sampled.table.values());
-        let is_whole = has_classes && sampled.is_exact && sampled.has_tail && sampled.holds_from.is_none() && knots.last() == Some(&1.0);
-        let flat = values.iter().take_while(|&&value| value == values[0]).count();
-        // The fraction is 1 minus a knot, which costs digits that rounding gives back.
-        let rounded = |fraction: f64| format!("{fraction:.12e}").parse().unwrap_or(fraction);
-        let ramp = [values[values.len() - 1], values[0], rounded(1.0 - knots[flat - 1])];
-        let fits = |ramp: Schedule| {
-            knots.iter().zip(values).all(|(&knot, value)| {
-                ramp.at(knot).is_ok_and(|at| (at - value).abs() <= 1e-12 * (values[0].abs() + values[values.len() - 1].abs()))
-            })
-        };
-        Ok(if is_whole && flat > 1 && Schedule::ramp(ramp[0], ramp[1], ramp[2]).is_ok_and(fits) {
-            Self::Ramp(ramp)
-        } else {
-            Self::Table(sampled)
-        })
-    }
-}
+use crate::schedule::SamplingBudget;
+use crate::{ClassName, DType, Map, Release, Result, Space, Tensor, Value};
 
 pub(super) fn pickle(out: &mut dyn std::io::Write, value: &Value, release: Release) -> Result<()> {
     Writer::pickle(out, 4, |writer| Encoder { release, budget: SamplingBudget::new() }.value(writer, value))
@@ -92,7 +54,7 @@ impl Encoder {
             Value::Tensor(tensor) => writer.call("torch", "from_numpy", |writer| array(writer, tensor)),
             Value::DType(dtype) => writer.call("numpy", "dtype", |writer| writer.str(dtype.name())),
             Value::Space(space) => self.space(writer, space),
-            Value::Schedule(schedule) => self.schedule(writer, schedule),
+            Value::Schedule(schedule) => Form::of(schedule, self.release, &self.budget)?.write(writer),
             Value::Class(class) => writer.name(class.module(), class.name()),
             Value::Object(class, _) if class.known() == Some(Known::Device) => writer.call("torch", "device", |writer| writer.str("cpu")),
             Value::Object(class, fields) => self.object(writer, class, fields),
@@ -130,33 +92,6 @@ impl Encoder {
         };
         writer.blank_instance(class.module(), class.name())?;
         writer.build(|writer| writer.dict(|writer| fields.iter().try_for_each(|(name, value)| field(writer, name, value))))
-    }
-
-    fn schedule(&self, writer: &mut Writer, schedule: &Schedule) -> Result<()> {
-        let mut sb3 = |class: &str, fields: &[(&str, f64)]| {
-            self.object(
-                writer,
-                &ClassName::literal("stable_baselines3.common.utils", class),
-                &fields.iter().map(|&(name, value)| (name, value.into())).collect(),
-            )
-        };
-        match Form::of(schedule, self.release, &self.budget)? {
-            Form::Constant(value) => sb3("ConstantSchedule", &[("val", value)]),
-            Form::Ramp([start, end, fraction]) => sb3("LinearSchedule", &[("start", start), ("end", end), ("end_fraction", fraction)]),
-            Form::Product(rate) => {
-                writer.call("functools", "partial", |writer| writer.name("operator", "mul").and_then(|()| writer.float(rate)))
-            }
-            Form::Table(Sampled { table, .. }) => {
-                let numbers = |numbers: &[f64]| Tensor::from_f64(&[numbers.len()], numbers).map(Value::Array);
-                let rest = [
-                    Value::Tuple(Vec::new()),
-                    Value::dict([("xp", numbers(table.knots())?), ("fp", numbers(table.values())?)]),
-                    Value::None,
-                ];
-                writer.call("functools", "partial", |writer| writer.name("numpy", "interp"))?;
-                writer.build(|writer| writer.tuple(|writer| writer.name("numpy", "interp").and_then(|()| self.all(writer, &rest))))
-            }
-        }
     }
 
     fn space(&self, writer: &mut Writer, space: &Space) -> Result<()> {

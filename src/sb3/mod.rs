@@ -6,6 +6,7 @@ mod callable;
 mod compare;
 mod decode;
 mod encode;
+mod encode_schedule;
 mod features;
 pub(crate) mod foreign;
 mod identify;

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::encode::Form;
+use super::encode_schedule::Form;
 use super::{Parts, newer_features, untie};
 use crate::checkpoint::{SCHEDULE_KEYS, sb3_schedule_key};
 use crate::names::Family;
