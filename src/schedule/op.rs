@@ -98,7 +98,7 @@ functions! {
     Sin "sin" (x) libm::sin(x), Cos "cos" (x) libm::cos(x), Tan "tan" (x) libm::tan(x),
     Asin "asin" (x) libm::asin(x), Acos "acos" (x) libm::acos(x), Atan "atan" (x) libm::atan(x),
     Sinh "sinh" (x) libm::sinh(x), Cosh "cosh" (x) libm::cosh(x), Tanh "tanh" (x) libm::tanh(x),
-    Asinh "asinh" (x) libm::asinh(x), Acosh "acosh" (x) libm::acosh(x), Atanh "atanh" (x) libm::atanh(x),
+    Asinh "asinh" (x) libm::asinh(x), Acosh "acosh" (x) acosh(x), Atanh "atanh" (x) libm::atanh(x),
     Exp "exp" (x) libm::exp(x), Expm1 "expm1" (x) libm::expm1(x), Exp2 "exp2" (x) libm::exp2(x),
     Log "log" (x) libm::log(x), Log1p "log1p" (x) libm::log1p(x),
     Log2 "log2" (x) libm::log2(x), Log10 "log10" (x) libm::log10(x),
@@ -252,4 +252,9 @@ fn math(function: Function, args: &[Number]) -> Computed {
 /// A position from an index that may count from the end.
 pub(crate) fn python_index(index: i128, len: usize) -> Option<usize> {
     usize::try_from(if index < 0 { index + len as i128 } else { index }).ok().filter(|&position| position < len)
+}
+
+/// libm's gives a number for some large negative arguments.
+fn acosh(x: f64) -> f64 {
+    if x < 1.0 { f64::NAN } else { libm::acosh(x) }
 }
