@@ -132,6 +132,8 @@ pub(crate) enum Code {
     ClassMethod,
     Property,
     Partial,
+    /// torch's `ComposeTransform`, which calls its parts in turn.
+    Composition,
     Slice,
     /// `logging.getLogger`, which is how a logger is pickled.
     Logger,
@@ -307,6 +309,7 @@ fn torch(module: &str, name: &str) -> Option<Known> {
         ("storage", "_load_from_bytes") => Known::LoadFromBytes,
         ("storage" | "", "UntypedStorage") => Known::Storage(DType::U8),
         ("", "from_numpy") => Known::FromNumpy,
+        ("distributions.transforms", "ComposeTransform") => Known::Code(Code::Composition),
         ("", "device") => Known::Device,
         ("", "Size") => Known::TorchSize,
         ("" | "cuda", _) if name.ends_with("Storage") => Known::Storage(DType::of_storage(name)?),

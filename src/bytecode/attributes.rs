@@ -5,16 +5,25 @@ use std::rc::Rc;
 use super::library;
 use super::machine::Machine;
 use super::stop::{Flow, refuse};
-use super::value::{Object, Value, field};
+use super::value::{Class, Object, Value, field};
+use super::versions::NumpyChange;
 use crate::names::Code;
 
 /// With any of these, an instance's attributes are not what the pickle shows.
 const HOOKS: [&str; 5] = ["__setstate__", "__getattribute__", "__getattr__", "__new__", "__get__"];
+/// With any of these, a named tuple is not just its items.
+const TUPLE_HOOKS: [&str; 6] = ["__init__", "__len__", "__iter__", "__reversed__", "__contains__", "__bool__"];
 const MOST_ANCESTORS: usize = 32;
 
 impl Machine<'_, '_> {
     /// A name of a module that is not in the file.
     pub fn library(&mut self, module: &str, name: &str) -> Flow<Value> {
+        if !library::always_has(module, name) {
+            self.require_no_try()?;
+        }
+        if (module, name) == ("numpy", "bool") && !self.numpy_has(NumpyChange::OwnScalarRules) {
+            return Ok(Value::Native("bool"));
+        }
         match library::lookup(module, name) {
             Some(value) => Ok(value),
             None if (module, name) == ("numpy", "math") => self.make(Object::Module("math".into())),
@@ -34,6 +43,7 @@ impl Machine<'_, '_> {
     pub fn find_attribute(&mut self, owner: Value, name: &Rc<str>) -> Flow<Option<Value>> {
         match (self.object(owner).as_deref(), &**name) {
             (Some(Object::Module(module)), _) => self.library(module, name).map(Some),
+            (None, "__new__") if owner == Value::Native("tuple") => Ok(Some(Value::Native("tuple.__new__"))),
             (_, special) if special.starts_with("__") && special.ends_with("__") && !matches!(special, "__call__" | "__init__") => {
                 refuse(format!("reads `{name}`, which cannot be followed"))
             }
@@ -48,6 +58,7 @@ impl Machine<'_, '_> {
                     matches!(inherited.and_then(|found| self.object(found)).as_deref(), Some(Object::Descriptor(Code::Property, _)));
                 match (field(fields, name).filter(|_| !is_property), inherited) {
                     (None, Some(found)) => self.bound(found, Some(owner), *class).map(Some),
+                    (None, None) if items.is_some() => self.builtin_method(owner, name),
                     (own, _) => Ok(own),
                 }
             }
@@ -57,26 +68,41 @@ impl Machine<'_, '_> {
                 };
                 let later: Vec<_> = self.ancestors(actual, false)?.into_iter().skip_while(|&ancestor| ancestor != class).skip(1).collect();
                 match self.inherited(&later, name)? {
-                    None if &**name == "__init__" => Ok(Some(Value::Native("print"))),
+                    None if &**name == "__init__" => self.make(Object::Partial(Value::Native("object.__init__"), [this].into())).map(Some),
                     found => found.map(|found| self.bound(found, Some(this), actual)).transpose(),
                 }
             }
-            (Some(Object::Class(_)), _) | (None, "__call__" | "__init__") => {
-                let ancestors = self.ancestors(owner, true)?;
-                self.inherited(&ancestors, name)?.map(|found| self.bound(found, None, owner)).transpose()
-            }
+            (Some(Object::Class(_)), _) | (None, "__call__" | "__init__") => self.class_attribute(owner, name),
             (Some(Object::Member(_, _, value)), "value") => Ok(Some(*value)),
             (Some(Object::Member(_, name, _)), "name") => self.string(name).map(Some),
-            (Some(Object::Array(items)), "size") if items.iter().all(|item| item.is_number()) => Ok(Some(Value::int(items.len()))),
-            (Some(Object::Array(items)), "shape") if items.iter().all(|item| item.is_number()) => {
-                self.tuple(vec![Value::int(items.len())]).map(Some)
-            }
-            (Some(Object::Str(_) | Object::Items(..) | Object::Array(_)), _) => self.make(Object::Method(owner, Rc::clone(name))).map(Some),
-            (None, "item" | "clip" | "round" | "astype" | "is_integer") if owner.is_number() => {
-                self.make(Object::Method(owner, Rc::clone(name))).map(Some)
-            }
-            _ => self.cannot(&format!("reads `{name}` of"), owner),
+            (Some(Object::Array(array)), "size") => Ok(Some(Value::int(array.items.len()))),
+            (Some(Object::Array(array)), "ndim") => Ok(Some(Value::int(array.shape.len()))),
+            (Some(Object::Array(array)), "shape") => self.tuple(array.shape.iter().copied().map(Value::int).collect()).map(Some),
+            _ => match self.builtin_method(owner, name)? {
+                Some(method) => Ok(Some(method)),
+                None => self.cannot(&format!("reads `{name}` of"), owner),
+            },
         }
+    }
+
+    pub fn class_attribute(&mut self, class: Value, name: &str) -> Flow<Option<Value>> {
+        let ancestors = self.ancestors(class, true)?;
+        self.inherited(&ancestors, name)?.map(|found| self.bound(found, None, class)).transpose()
+    }
+
+    /// Whether `class` is a named tuple, or a subclass that leaves its items as they are.
+    pub fn is_named_tuple(&mut self, class: Value) -> Flow<bool> {
+        let ancestors = self.ancestors(class, true)?;
+        if !ancestors.iter().any(|&ancestor| matches!(self.object(ancestor).as_deref(), Some(Object::Class(class)) if makes_tuples(class)))
+        {
+            return Ok(false);
+        }
+        for hook in TUPLE_HOOKS {
+            if self.inherited(&ancestors, hook)?.is_some() {
+                return refuse(format!("uses a named tuple whose `{hook}` cannot be followed"));
+            }
+        }
+        Ok(true)
     }
 
     pub fn set_attribute(&mut self, owner: Value, name: &Rc<str>, value: Value) -> Flow<()> {
@@ -106,14 +132,14 @@ impl Machine<'_, '_> {
         let (mut found, mut pending) = (Vec::new(), vec![class]);
         while let Some(next) = pending.pop() {
             match self.object(next).as_deref() {
-                None if matches!(next, Value::Native("object" | "ABC" | "finfo")) => continue,
+                None if matches!(next, Value::Native("object" | "abc.ABC" | "np.finfo")) => continue,
                 // Without a diamond, depth first is Python's order.
                 _ if found.contains(&next) || found.len() > MOST_ANCESTORS => {
                     return refuse("uses a class that inherits from one base twice");
                 }
                 Some(Object::Class(class)) => {
                     self.charge(class.fields.len() + class.bases.len())?;
-                    let is_tuple = new_is_known && class.bases == [Value::Native("tuple")] && field(&class.fields, "_fields").is_some();
+                    let is_tuple = new_is_known && makes_tuples(class);
                     if let Some(hook) = HOOKS.iter().find(|&&hook| field(&class.fields, hook).is_some() && !(is_tuple && hook == "__new__"))
                     {
                         return refuse(format!("uses the class `{}`, whose `{hook}` cannot be followed", class.name));
@@ -132,8 +158,8 @@ impl Machine<'_, '_> {
         for &ancestor in ancestors {
             match (ancestor, self.object(ancestor).as_deref()) {
                 (_, Some(Object::Class(class))) if field(&class.fields, name).is_some() => return Ok(field(&class.fields, name)),
-                (Value::Native(_), _) if matches!(name, "__call__" | "__init__") => {
-                    return self.make(Object::Method(ancestor, name.into())).map(Some);
+                (Value::Native(class), _) if matches!(name, "__call__" | "__init__") => {
+                    return self.make(Object::ReadyMadeMethod(class, name.into())).map(Some);
                 }
                 _ => {}
             }
@@ -144,6 +170,14 @@ impl Machine<'_, '_> {
     fn named_item(&mut self, ancestors: &[Value], items: Option<&[Value]>, name: &str) -> Flow<Option<Value>> {
         let Some(items) = items else { return Ok(None) };
         let Some(names) = self.inherited(ancestors, "_fields")? else { return refuse("uses an object that was made with arguments") };
+        // A subclass can put something else in a field's place.
+        for &ancestor in ancestors {
+            match self.object(ancestor).as_deref() {
+                Some(Object::Class(class)) if makes_tuples(class) => break,
+                Some(Object::Class(class)) if field(&class.fields, name).is_some() => return Ok(None),
+                _ => {}
+            }
+        }
         let position = self.collect(names)?.into_iter().position(|field| self.text(field).as_deref() == Some(name));
         Ok(position.and_then(|position| items.get(position).copied()))
     }
@@ -151,13 +185,16 @@ impl Machine<'_, '_> {
     /// What Python's descriptors make of something found on a class.
     fn bound(&mut self, found: Value, instance: Option<Value>, class: Value) -> Flow<Value> {
         match (self.object(found).as_deref(), instance) {
-            (Some(Object::Function(_) | Object::Method(Value::Native(_), _)), Some(this)) => {
-                self.make(Object::Partial(found, [this].into()))
-            }
+            (Some(Object::Function(_) | Object::ReadyMadeMethod(..)), Some(this)) => self.make(Object::Partial(found, [this].into())),
             (Some(&Object::Descriptor(Code::ClassMethod, function)), _) => self.make(Object::Partial(function, [class].into())),
             (Some(&Object::Descriptor(Code::StaticMethod, function)), _) => Ok(function),
             (Some(&Object::Descriptor(_, getter)), Some(this)) => self.call(getter, [this].into()),
             _ => Ok(found),
         }
     }
+}
+
+/// Whether `namedtuple` made this very class. cloudpickle saves the base as it was written, which may be `typing.NamedTuple`.
+fn makes_tuples(class: &Class) -> bool {
+    matches!(class.bases[..], [Value::Native("tuple" | "typing.NamedTuple")]) && field(&class.fields, "_fields").is_some()
 }

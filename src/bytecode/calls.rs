@@ -5,6 +5,7 @@ use std::rc::Rc;
 use super::instruction::Collection;
 use super::machine::Machine;
 use super::run::Exit;
+use super::signature::wrong_arguments;
 use super::stop::{Flow, refuse};
 use super::value::{Arguments, Fields, Frame, Function, Iter, Object, Value, field};
 use crate::limits::BYTECODE_CALLS;
@@ -22,7 +23,6 @@ impl Machine<'_, '_> {
 
     pub fn call(&mut self, callable: Value, mut arguments: Arguments) -> Flow<Value> {
         self.nested(|machine| match (callable, machine.object(callable).as_deref()) {
-            (Value::Op(op), _) => machine.call_op(op, arguments),
             (Value::Native(name), _) => machine.call_native(name, arguments),
             (_, Some(Object::Function(function))) => machine.call_function(function, arguments),
             (_, Some(Object::Partial(inner, fixed))) => {
@@ -32,8 +32,20 @@ impl Machine<'_, '_> {
                 arguments.keywords.extend(kept);
                 machine.call(*inner, arguments)
             }
-            (_, Some(Object::Table(table))) if let &[x] = arguments.only_positional("np.interp")? => machine.interp(x, table.clone()),
-            (_, Some(Object::Method(owner, name))) => machine.call_method(*owner, name, arguments),
+            (_, Some(Object::Table(table))) => {
+                let x = only_argument(&arguments, "np.interp")?;
+                machine.interp(x, table.clone())
+            }
+            (_, Some(Object::Composition(functions))) => {
+                let x = only_argument(&arguments, "ComposeTransform")?;
+                functions.iter().try_fold(x, |x, &function| machine.call(function, [x].into()))
+            }
+            (_, Some(&Object::ItemGetter(key))) => machine.item(only_argument(&arguments, "operator.itemgetter")?, key),
+            (_, Some(Object::Attribute(owner, name))) => {
+                let attribute = machine.attribute(*owner, name)?;
+                machine.call(attribute, arguments)
+            }
+            (_, Some(Object::ReadyMadeMethod(class, name))) => machine.call_ready_made_method(class, name, arguments),
             (_, Some(Object::Instance(..))) => {
                 let method = machine.special_method(callable, "__call__")?;
                 method
@@ -45,7 +57,12 @@ impl Machine<'_, '_> {
         })
     }
 
-    pub fn instantiate(&mut self, class: Value, arguments: Arguments) -> Flow<Value> {
+    fn instantiate(&mut self, class: Value, mut arguments: Arguments) -> Flow<Value> {
+        if self.is_named_tuple(class)? {
+            let new = self.class_attribute(class, "__new__")?.unwrap_or(Value::None);
+            arguments.positional.insert(0, class);
+            return self.call(new, arguments);
+        }
         let instance = self.make(Object::Instance(class, Vec::new(), None))?;
         match self.special_method(instance, "__init__")? {
             Some(initialise) => self.call(initialise, arguments).map(|_| instance),
@@ -79,9 +96,12 @@ impl Machine<'_, '_> {
         if closure.len() != code.free || code.is_async() || self.bind(&mut frame, function, arguments)?.is_none() {
             return refuse(format!("calls `{}` with arguments that it does not take", code.name));
         }
+        if let Some(slot) = code.slots.iter().position(|name| &**name == "progress_remaining") {
+            self.note_progress_parameter(frame.slots[slot]);
+        }
         frame.slots[code.slots.len() - code.free..].copy_from_slice(&closure);
         if code.is_generator() {
-            return self.make(Object::Iterator(Iter::Generator(Some(Box::new(frame)))));
+            return self.make(Object::Iterator(Iter::Generator(Box::new(frame))));
         }
         match self.run(&mut frame)? {
             Exit::Returned(value) => Ok(value),
@@ -130,5 +150,12 @@ impl Machine<'_, '_> {
             }
         }
         Ok((!slots[..named].contains(&Value::Null)).then_some(()))
+    }
+}
+
+fn only_argument(arguments: &Arguments, function: &str) -> Flow<Value> {
+    match arguments.positional[..] {
+        [only] if arguments.keywords.is_empty() => Ok(only),
+        _ => wrong_arguments(function),
     }
 }

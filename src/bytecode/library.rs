@@ -2,69 +2,32 @@
 
 use std::f64::consts;
 
+use super::signature;
 use super::value::Value;
 use crate::schedule::{Function, Op};
 
-/// For each module, the functions and classes that `call_native` knows.
-#[rustfmt::skip]
-const NATIVES: &[(&str, &[&str])] = &[
-    ("builtins", &[
-        "min", "max", "sum", "len", "range", "enumerate", "zip", "reversed", "sorted", "list", "tuple", "dict", "set", "frozenset",
-        "any", "all", "next", "iter", "map", "filter", "divmod", "isinstance", "callable", "getattr", "hasattr", "print", "slice",
-        "super", "object", "float", "int", "bool", "str", "repr", "format", "type", "vars",
-    ]),
-    ("math", &[
-        "math.log", "math.radians", "math.degrees", "math.isclose", "math.isnan", "math.isinf", "math.isfinite", "math.prod",
-        "math.fsum", "math.factorial", "math.comb", "math.ldexp", "math.modf",
-    ]),
-    ("numpy", &[
-        "np.interp", "np.where", "np.select", "np.array", "np.asarray", "np.linspace", "np.logspace", "np.arange",
-        "np.searchsorted", "np.digitize", "np.sum", "np.count_nonzero", "np.prod", "np.mean", "np.min", "np.amin", "np.max",
-        "np.amax", "np.any", "np.all", "np.argmax", "np.argmin", "np.cumsum", "np.dot", "np.polyval", "np.clip", "np.round",
-        "np.round_", "np.around", "np.square", "np.float32", "np.radians", "np.deg2rad", "np.isclose", "np.isnan", "np.isfinite",
-        "np.logical_and", "np.logical_or", "np.logical_not", "np.ndarray", "np.floating",
-        "np.piecewise", "np.geomspace", "np.heaviside", "np.fmin", "np.fmax", "np.float_power", "np.isscalar", "np.finfo",
-        "np.flip", "np.sort", "np.diff", "np.nonzero", "np.flatnonzero", "np.average",
-    ]),
-    ("bisect", &["bisect", "bisect_left", "bisect_right"]),
-    ("functools", &["partial", "reduce"]),
-    ("itertools", &["count", "accumulate", "chain", "pairwise", "takewhile"]),
-    ("numbers", &["Number", "Real"]),
-    ("sys.float_info", &[]),
-    ("operator", &["itemgetter"]),
-    ("warnings", &["warn"]),
-    ("logging", &["getLogger", "debug", "info", "warning", "error"]),
-    ("abc", &["ABC"]),
-    ("stable_baselines3.common.utils", &[
-        "FloatSchedule", "ConstantSchedule", "LinearSchedule", "get_linear_fn", "get_schedule_fn", "constant_fn",
-    ]),
-    ("rl_zoo3.utils", &["SimpleLinearSchedule", "linear_schedule"]),
+/// The classes that a schedule can only test for or inherit from. What it can call is in the table of signatures.
+const CLASSES: [&str; 10] = [
+    "object", "abc.ABC", "numbers.Number", "numbers.Real", "np.ndarray", "np.generic", "np.floating", "np.integer", "np.bool_",
+    "typing.NamedTuple",
 ];
 
-const EXCEPTIONS: &[&str] = &[
-    "Exception", "ValueError", "TypeError", "AssertionError", "RuntimeError", "NotImplementedError", "KeyError", "IndexError",
-    "ZeroDivisionError", "ArithmeticError", "OverflowError", "AttributeError", "UserWarning",
-];
-
-/// The names that `operator` and numpy have for Python's operators.
-const OPERATORS: &[(&str, &str, Op)] = &[
-    ("add", "add", Op::Add),
-    ("sub", "subtract", Op::Sub),
-    ("mul", "multiply", Op::Mul),
-    ("truediv", "divide", Op::Div),
-    ("truediv", "true_divide", Op::Div),
-    ("floordiv", "floor_divide", Op::FloorDiv),
-    ("mod", "mod", Op::Mod),
-    ("mod", "remainder", Op::Mod),
-    ("neg", "negative", Op::Neg),
-    ("abs", "abs", Op::Abs),
-    ("abs", "absolute", Op::Abs),
-    ("lt", "less", Op::Lt),
-    ("le", "less_equal", Op::Le),
-    ("gt", "greater", Op::Gt),
-    ("ge", "greater_equal", Op::Ge),
-    ("eq", "equal", Op::Eq),
-    ("ne", "not_equal", Op::Ne),
+/// The modules that every Python with SB3 has, and what the table of signatures puts before their names.
+const MODULES: [(&str, &str); 14] = [
+    ("builtins", ""),
+    ("abc", "abc."),
+    ("bisect", "bisect."),
+    ("functools", "functools."),
+    ("itertools", "itertools."),
+    ("logging", "logging."),
+    ("math", "math."),
+    ("numbers", "numbers."),
+    ("numpy", "np."),
+    ("operator", "operator."),
+    ("sys.float_info", "sys.float_info."),
+    ("typing", "typing."),
+    ("warnings", "warnings."),
+    ("stable_baselines3.common.utils", "sb3."),
 ];
 
 pub(super) fn lookup(module: &str, name: &str) -> Option<Value> {
@@ -73,54 +36,78 @@ pub(super) fn lookup(module: &str, name: &str) -> Option<Value> {
         "numpy.core._multiarray_umath" | "numpy._core._multiarray_umath" => "numpy",
         other => other,
     };
-    let natives = NATIVES.iter().find(|(known, _)| *known == module)?.1;
-    if let Some(native) = natives.iter().find(|native| native.rsplit('.').next() == Some(name)) {
-        return Some(Value::Native(native));
+    let prefix = if module == "rl_zoo3.utils" { "rl_zoo3." } else { MODULES.iter().find(|(known, _)| *known == module)?.1 };
+    // A dotted name would reach the table's methods.
+    if name.contains('.') {
+        return None;
     }
-    Some(match (module, name) {
-        ("builtins", "None") => Value::None,
-        ("builtins", "True" | "False") => Value::bool(name == "True"),
-        ("builtins" | "operator", "pow") => Value::Op(Op::Pow),
-        ("builtins", "abs") => Value::Op(Op::Abs),
-        ("builtins", "round") => Value::Op(Op::Round),
-        ("builtins", _) if EXCEPTIONS.contains(&name) => Value::Native("exception"),
-        ("math" | "numpy", "pi") => Value::float(consts::PI),
-        ("math" | "numpy", "e") => Value::float(consts::E),
-        ("math" | "numpy", "inf") => Value::float(f64::INFINITY),
-        ("math" | "numpy", "nan") => Value::float(f64::NAN),
-        ("sys.float_info", "epsilon") => Value::float(f64::EPSILON),
-        ("sys.float_info", "min") => Value::float(f64::MIN_POSITIVE),
-        ("sys.float_info", "max") => Value::float(f64::MAX),
-        ("math", "tau") => Value::float(consts::TAU),
-        ("math", _) => Value::Op(Op::Math(Function::named(name)?)),
-        ("operator", _) => Value::Op(OPERATORS.iter().find(|(known, ..)| *known == name)?.2),
-        ("numpy", "minimum") => Value::Op(Op::NpMin),
-        ("numpy", "maximum") => Value::Op(Op::NpMax),
-        ("numpy", "power" | "pow") => Value::Op(Op::NpPow),
-        ("numpy", "float64" | "double" | "float_") => Value::Op(Op::ToNp64),
-        ("numpy", "int64" | "int_") => Value::Op(Op::ToNpInt),
-        ("numpy", "float") => Value::Native("float"),
-        ("numpy", "int") => Value::Native("int"),
-        ("numpy", _) => match OPERATORS.iter().find(|(_, known, _)| *known == name) {
-            Some((_, native, _)) => Value::Native(native),
-            None => Value::Op(Op::Numpy(Function::named(name)?)),
-        },
-        _ => return None,
+    let full_name = format!("{prefix}{name}");
+    Some(match full_name.as_str() {
+        "None" => Value::None,
+        "True" | "False" => Value::bool(name == "True"),
+        "math.pi" | "np.pi" => Value::float(consts::PI),
+        "math.e" | "np.e" => Value::float(consts::E),
+        "math.inf" | "np.inf" => Value::float(f64::INFINITY),
+        "math.nan" | "np.nan" => Value::float(f64::NAN),
+        "math.tau" => Value::float(consts::TAU),
+        "sys.float_info.epsilon" => Value::float(f64::EPSILON),
+        "sys.float_info.min" => Value::float(f64::MIN_POSITIVE),
+        "sys.float_info.max" => Value::float(f64::MAX),
+        "np.float" => Value::Native("float"),
+        "np.bool" => Value::Native("np.bool_"),
+        "np.int" => Value::Native("int"),
+        other => Value::Native(signature::listed(other).or_else(|| CLASSES.into_iter().find(|&class| class == other))?),
     })
 }
 
-/// The operator behind one of numpy's names for it, such as `multiply`.
-pub(super) fn numpy_operator(native: &str) -> Option<Op> {
-    OPERATORS.iter().find(|(_, known, _)| *known == native).map(|(.., op)| *op)
+/// Whether importing `module` cannot fail.
+pub(super) fn is_always_there(module: &str) -> bool {
+    module == "sys" || MODULES.iter().any(|(known, _)| *known == module)
+}
+
+/// Whether every version of `module` has `name`.
+pub(super) fn always_has(module: &str, name: &str) -> bool {
+    match lookup(module, name) {
+        Some(_) if module == "numpy" && matches!(name, "float" | "int" | "bool") => false,
+        Some(Value::Native(function)) => !signature::depends_on_version(function),
+        Some(_) => true,
+        None => (module, name) == ("sys", "float_info"),
+    }
+}
+
+/// The operation of a formula that the function `name` is, where it is one.
+pub(super) fn operation(name: &str) -> Option<Op> {
+    Some(match name {
+        "operator.add" | "np.add" => Op::Add,
+        "operator.sub" | "np.subtract" => Op::Sub,
+        "operator.mul" | "np.multiply" => Op::Mul,
+        "operator.truediv" | "np.divide" | "np.true_divide" => Op::Div,
+        "operator.floordiv" | "np.floor_divide" => Op::FloorDiv,
+        "operator.mod" | "np.mod" | "np.remainder" => Op::Mod,
+        "operator.neg" | "np.negative" => Op::Neg,
+        "operator.abs" | "abs" | "np.abs" | "np.absolute" => Op::Abs,
+        "operator.lt" | "np.less" => Op::Lt,
+        "operator.le" | "np.less_equal" => Op::Le,
+        "operator.gt" | "np.greater" => Op::Gt,
+        "operator.ge" | "np.greater_equal" => Op::Ge,
+        "operator.eq" | "np.equal" => Op::Eq,
+        "operator.ne" | "np.not_equal" => Op::Ne,
+        "operator.pow" | "pow" => Op::Pow,
+        "np.power" | "np.pow" => Op::NpPow,
+        "np.minimum" => Op::NpMin,
+        "np.maximum" => Op::NpMax,
+        "bool" => Op::ToBool,
+        _ => Op::Numpy(Function::named(name.strip_prefix("np.")?)?),
+    })
 }
 
 /// The attributes of a ready-made schedule class, in the order of its constructor's arguments.
 pub(super) fn schedule_fields(class: &str) -> Option<&'static [&'static str]> {
     Some(match class {
-        "FloatSchedule" => &["value_schedule"],
-        "ConstantSchedule" => &["val"],
-        "LinearSchedule" => &["start", "end", "end_fraction"],
-        "SimpleLinearSchedule" => &["initial_value"],
+        "sb3.FloatSchedule" => &["value_schedule"],
+        "sb3.ConstantSchedule" => &["val"],
+        "sb3.LinearSchedule" => &["start", "end", "end_fraction"],
+        "rl_zoo3.SimpleLinearSchedule" => &["initial_value"],
         _ => return None,
     })
 }

@@ -1,4 +1,4 @@
-//! The executor's state, and its operations on numbers.
+//! The executor's state.
 //!
 //! Everything is concrete except numbers that depend on progress, which become terms of a formula.
 //! Nothing here can reach outside this process: the library is a table of pure functions of our own.
@@ -12,19 +12,26 @@ use super::paths::Paths;
 use super::saved::Saved;
 use super::span::Span;
 use super::stop::{Flow, Stop, refuse};
+use super::types::{Type, Types};
 use super::value::{Object, Program, Value};
+use super::versions::{NumpyChange, Versions};
 use super::{Choices, decode};
 use crate::limits::{BYTECODE_ITEMS, Meter};
 use crate::pickle::Id;
-use crate::schedule::{Builder, Fault, Number, Op, Term};
+use crate::schedule::{Builder, Op, Term};
 
 pub(super) struct Machine<'a, 'b> {
     pub saved: &'b mut Saved<'a>,
     pub programs: &'b mut HashMap<Id, Rc<Program>>,
     pub choices: &'b mut Choices,
     pub paths: Paths,
-    /// Whether numpy 1 wrote the file, where that is known.
-    pub is_numpy_1: Option<bool>,
+    pub versions: Versions,
+    /// The types that each term can have, as far as they have been asked for.
+    pub term_types: Vec<Types>,
+    /// The types that the paths so far can return.
+    pub result_types: Types,
+    /// Whether the function's argument has reached a parameter that is known to be progress remaining.
+    pub takes_progress: bool,
     fresh: Vec<Rc<Object>>,
     items: Meter,
     pub depth: usize,
@@ -37,14 +44,23 @@ pub(super) struct Machine<'a, 'b> {
 }
 
 impl<'a, 'b> Machine<'a, 'b> {
-    pub fn new(saved: &'b mut Saved<'a>, programs: &'b mut HashMap<Id, Rc<Program>>, choices: &'b mut Choices, paths: Paths) -> Self {
+    pub fn new(
+        saved: &'b mut Saved<'a>,
+        programs: &'b mut HashMap<Id, Rc<Program>>,
+        choices: &'b mut Choices,
+        paths: Paths,
+        versions: Versions,
+    ) -> Self {
         let items = Meter::new(BYTECODE_ITEMS);
         Self {
             saved,
             programs,
             choices,
             paths,
-            is_numpy_1: None,
+            versions,
+            term_types: Vec::new(),
+            result_types: Types::default(),
+            takes_progress: false,
             fresh: Vec::new(),
             items,
             depth: 0,
@@ -58,11 +74,15 @@ impl<'a, 'b> Machine<'a, 'b> {
     pub fn explore(&mut self, function: Value) -> Flow<Term> {
         loop {
             (self.fresh, self.items, self.in_try, self.stopped_at) = (Vec::new(), Meter::new(BYTECODE_ITEMS), false, None);
-            let result = match self.call(function, [Value::Symbol(Builder::PROGRESS)].into()) {
+            let returned = self.call(function, [Value::Symbol(Builder::PROGRESS)].into());
+            let result = match returned.map(|value| self.unboxed(value)) {
                 // SB3 would fail on `None` as it does on an exception.
                 Ok(Value::None) | Err(Stop::Raises) => None,
                 Err(Stop::NoValue(condition)) => Some(condition),
-                Ok(value) if value.is_number() => Some(self.term(value)?),
+                Ok(value) if value.is_number() => {
+                    self.result_types = self.possible_types(value)?.union(self.result_types);
+                    Some(self.term(value)?)
+                }
                 Ok(other) => return self.cannot("returns", other),
                 Err(stop) => return Err(stop),
             };
@@ -70,6 +90,16 @@ impl<'a, 'b> Machine<'a, 'b> {
                 return Ok(formula);
             }
         }
+    }
+
+    /// `argument` goes to a parameter that is known to be progress remaining.
+    pub fn note_progress_parameter(&mut self, argument: Value) {
+        self.takes_progress |= argument == Value::Symbol(Builder::PROGRESS);
+    }
+
+    /// For a step that may raise for a reason that we do not model.
+    pub fn require_no_try(&self) -> Flow<()> {
+        if self.in_try { refuse(CATCHES) } else { Ok(()) }
     }
 
     pub fn charge(&self, amount: usize) -> Flow<()> {
@@ -84,7 +114,8 @@ impl<'a, 'b> Machine<'a, 'b> {
 
     pub fn make(&mut self, object: Object) -> Flow<Value> {
         self.reserve(match &object {
-            Object::Items(_, items) | Object::Array(items) => 4 + items.len(),
+            Object::Items(_, items) => 4 + items.len(),
+            Object::Array(array) => 4 + array.items.len(),
             Object::Str(text) => 4 + text.len() / 8,
             _ => 4,
         })?;
@@ -131,7 +162,7 @@ impl<'a, 'b> Machine<'a, 'b> {
             (_, Some(Object::Opaque)) => "a formatted string",
             (_, Some(Object::Str(_))) => "a string",
             (_, Some(Object::Items(Collection::Set, _))) => "a set, whose order is not defined",
-            (_, Some(Object::Items(..) | Object::Range(_))) => "a collection",
+            (_, Some(Object::Items(..) | Object::Range(_) | Object::View(..))) => "a collection",
             (_, Some(Object::Array(_))) => "an array",
             (Value::Number(_) | Value::Symbol(_), _) => "a number",
             (Value::None, _) => "None",
@@ -148,35 +179,8 @@ impl<'a, 'b> Machine<'a, 'b> {
         }
     }
 
-    /// `op` on plain numbers.
-    pub fn compute(&mut self, op: Op, args: &[Value]) -> Flow<Value> {
-        let mut numbers = [Number::Int(0); 3];
-        let copy = |(slot, arg): (&mut Number, &Value)| {
-            if let Value::Number(number) = arg {
-                *slot = *number;
-                true
-            } else {
-                false
-            }
-        };
-        if args.len() <= 3 && op.takes(args.len()) && numbers.iter_mut().zip(args).all(copy) {
-            // Rounding to digits goes through text.
-            self.charge(if op == Op::Round { 32 } else { 0 })?;
-            return match op.apply(&numbers[..args.len()]) {
-                Ok(number) => Ok(Value::Number(number)),
-                Err(Fault::Raises) => Err(Stop::Raises),
-                Err(Fault::Complex | Fault::NpComplex) => self.symbolic(op, args),
-                Err(Fault::Unknown) => refuse("computes with integers too large to follow"),
-            };
-        }
-        self.symbolic(op, args)
-    }
-
-    fn symbolic(&mut self, op: Op, args: &[Value]) -> Flow<Value> {
-        self.charge(4 + args.len())?;
-        let terms: Vec<_> = args.iter().map(|&arg| self.term(arg)).collect::<Flow<_>>()?;
-        let term = self.paths.builder.apply(op, &terms)?;
-        self.symbol(term)
+    pub fn value_of(&self, term: Term) -> Value {
+        self.paths.builder.as_constant(term).map_or(Value::Symbol(term), Value::Number)
     }
 
     pub fn symbol(&mut self, term: Term) -> Flow<Value> {
@@ -192,16 +196,11 @@ impl<'a, 'b> Machine<'a, 'b> {
 
     /// A whole number. One that depends on progress takes a path for each value.
     pub fn integer(&mut self, value: Value) -> Flow<i128> {
-        let Value::Symbol(_) = value else {
-            return if let Value::Number(number) = value {
-                number.integer().ok_or(Stop::Raises)
-            } else {
-                self.cannot("counts with", value)
-            };
-        };
-        // A pick from one item raises for a float, as Python does, and is otherwise always its item.
-        let zero = self.compute(Op::Mul, &[value, Value::int(0)])?;
-        self.compute(Op::Pick, &[zero, Value::int(0)])?;
+        let value = self.unboxed(value);
+        self.require_index(value)?;
+        if let Value::Number(number) = value {
+            return number.integer().ok_or(Stop::Raises);
+        }
         let sign = if self.test(Op::Lt, value, Value::int(0))? { -1 } else { 1 };
         let mut candidate = if sign < 0 { -1 } else { 0 };
         while !self.test(if sign < 0 { Op::Ge } else { Op::Le }, value, Value::int(candidate))? {
@@ -210,16 +209,18 @@ impl<'a, 'b> Machine<'a, 'b> {
         Ok(candidate)
     }
 
-    /// A number of the same type as `value`, if that is the same for every progress.
-    pub fn sample(&mut self, value: Value) -> Flow<Number> {
-        let Value::Symbol(term) = value else {
-            return if let Value::Number(number) = value { Ok(number) } else { self.cannot("computes with", value) };
-        };
-        let everywhere = vec![(-crate::schedule::DOMAIN, crate::schedule::DOMAIN)];
-        match super::span::Spans::new(&self.paths.builder, &everywhere).of(term, &self.paths.work)? {
-            Span::Between(low, high) if std::mem::discriminant(&low) == std::mem::discriminant(&high) => Ok(low),
-            _ => refuse("tests the type of a number that depends on progress"),
+    /// Raises for a float, as Python does.
+    pub fn require_index(&mut self, value: Value) -> Flow<()> {
+        if !value.is_number() {
+            return self.cannot("counts with", value);
         }
+        if self.are_all(&[value], Type::is_index)? {
+            return Ok(());
+        }
+        if self.type_of(value)? == Type::NpBool && !self.numpy_has(NumpyChange::StrictScalars) {
+            return Ok(());
+        }
+        Err(Stop::Raises)
     }
 
     /// The code object at `id`, with the reading of it that this attempt uses.
@@ -242,4 +243,4 @@ impl<'a, 'b> Machine<'a, 'b> {
     }
 }
 
-pub(super) const CATCHES: &str = "catches an exception that depends on progress or on its settings";
+pub(super) const CATCHES: &str = "has a `try` around something that can raise";

@@ -1,97 +1,126 @@
-//! Methods of Python's own types, and of the schedule classes of SB3 and RL Zoo.
+//! Methods of Python's and numpy's own types.
 
-use std::rc::Rc;
-
-use super::builtins::wrong_arguments;
 use super::instruction::Collection::{Dict, List, Set, Tuple};
-use super::library;
 use super::machine::Machine;
+use super::signature::{self, wrong_arguments};
 use super::stop::{Flow, Stop};
-use super::value::{Arguments, Object, Value};
-use crate::schedule::{Number, Op};
+use super::types::Type;
+use super::value::{Arguments, Fields, Object, Value, ViewOf};
+use crate::schedule::Op;
 
 impl Machine<'_, '_> {
-    pub fn call_method(&mut self, owner: Value, name: &Rc<str>, mut arguments: Arguments) -> Flow<Value> {
-        if let Value::Native(class) = owner {
-            return self.schedule_method(class, name, arguments);
-        }
-        // The object is let go before a method changes it, or each `append` would copy it.
-        let kind = match self.object(owner).as_deref() {
-            Some(Object::Items(kind, _)) => *kind,
-            Some(Object::Str(_)) if &**name == "format" => return self.format(&arguments.positional),
-            Some(Object::Str(text)) => return self.string_method(text, name, arguments.only_positional(name)?),
-            None | Some(Object::Array(_)) => return self.numpy_method(owner, name, arguments),
-            // A bound method that the pickle names with `getattr`.
-            _ => return self.attribute(owner, name).and_then(|method| self.call(method, arguments)),
+    /// `owner.name`, if the table has it for the type of `owner`.
+    pub fn builtin_method(&mut self, owner: Value, name: &str) -> Flow<Option<Value>> {
+        let classes: &[&str] = match self.object(owner).as_deref() {
+            Some(Object::Str(_)) => &["str"],
+            Some(Object::Items(List, _)) => &["list"],
+            Some(Object::Items(Tuple, _) | Object::Instance(_, _, Some(_))) => &["tuple"],
+            Some(Object::Items(Set, _)) => &["set"],
+            Some(Object::Items(Dict, _)) => &["dict"],
+            Some(Object::Array(_)) => &["np.ndarray"],
+            None if owner.is_number() => match self.type_of(owner)? {
+                Type::Bool | Type::Int => &[],
+                Type::Float => &["float"],
+                Type::Np64 => &["np.generic", "float"],
+                _ => &["np.generic"],
+            },
+            _ => &[],
         };
-        if (kind, &**name) == (List, "sort") {
-            arguments.positional.insert(0, owner);
-            let sorted = self.sorted(arguments)?;
-            return self.items_mut(owner).map(|items| *items = sorted).map(|()| Value::None);
-        }
-        let done = |()| Value::None;
-        match (kind, &**name, arguments.only_positional(name)?) {
-            (List, "append", args @ [_]) | (Set, "add", args @ [_]) => self.add_all(owner, args).map(done),
-            (List, "extend", &[more]) | (Dict | Set, "update", &[more]) => self.extend(owner, more).map(done),
-            (List, "insert", &[at, item]) => {
-                let (len, at) = (self.len(owner)? as i128, self.integer(at)?);
+        let Some(method) = classes.iter().find_map(|class| signature::listed(&format!("{class}.{name}"))) else { return Ok(None) };
+        self.make(Object::Partial(Value::Native(method), [owner].into())).map(Some)
+    }
+
+    pub fn call_method(&mut self, name: &str, args: &[Value], keywords: &Fields) -> Flow<Value> {
+        match (name, args) {
+            ("list.append" | "set.add", &[owner, item]) => self.add_all(owner, &[item])?,
+            ("list.extend" | "set.update" | "dict.update", &[owner, more]) => self.extend(owner, more)?,
+            ("list.insert", &[list, index, item]) => {
+                let len = self.len(list)? as i128;
+                let index = self.integer(index)?;
+                let position = if index < 0 { index + len } else { index };
                 self.reserve(1 + len as usize / 8)?;
-                self.items_mut(owner).map(|items| items.insert(if at < 0 { at + len } else { at }.clamp(0, len) as usize, item)).map(done)
+                self.items_mut(list)?.insert(position.clamp(0, len) as usize, item);
             }
-            (Dict, "setdefault", &[key, default]) => {
-                if !self.contains(owner, key)? {
-                    self.set_item(owner, key, default)?;
+            ("list.reverse", &[list]) => {
+                let len = self.len(list)?;
+                self.charge(len)?;
+                self.items_mut(list)?.reverse();
+            }
+            ("list.sort", &[list, key, reverse]) => {
+                let items = self.collect(list)?;
+                let is_reversed = self.truth(reverse)?;
+                *self.items_mut(list)? = self.sorted(items, key, is_reversed)?;
+            }
+            ("object.__init__", _) => {}
+            ("str.format", _) => {
+                let values = keywords.iter().map(|(_, value)| *value);
+                return self.format(&args.iter().copied().chain(values).collect::<Vec<_>>());
+            }
+            _ if name.starts_with("str.") => return self.call_string_method(name, args),
+            _ => return self.call_method_with_result(name, args),
+        }
+        Ok(Value::None)
+    }
+
+    fn call_method_with_result(&mut self, name: &str, args: &[Value]) -> Flow<Value> {
+        match (name, args) {
+            ("list.copy", &[list]) => self.new_collection(List, list),
+            ("set.copy", &[set]) => self.new_collection(Set, set),
+            ("dict.copy", &[dict]) => self.new_collection(Dict, dict),
+            ("list.pop", &[list, index]) => {
+                let len = self.len(list)?;
+                let position = self.position_among(len, index)?;
+                self.charge((len - position) / 8)?;
+                Ok(self.items_mut(list)?.remove(position))
+            }
+            ("list.index" | "tuple.index", &[owner, item]) => {
+                let items = self.collect(owner)?;
+                self.position(&items, 1, item)?.map(Value::int).ok_or(Stop::Raises)
+            }
+            ("list.count" | "tuple.count", &[owner, item]) => {
+                let mut count = 0;
+                for other in self.collect(owner)? {
+                    count += usize::from(self.is_same_item(other, item)?);
                 }
-                self.item(owner, key)
+                Ok(Value::int(count))
             }
-            (List, "reverse", []) => {
-                self.len(owner).and_then(|len| self.charge(len)).and_then(|()| self.items_mut(owner)).map(|items| items.reverse()).map(done)
+            ("dict.get" | "dict.pop", &[dict, key, default]) if !self.contains(dict, key)? => default.if_given().ok_or(Stop::Raises),
+            ("dict.setdefault", &[dict, key, default]) if !self.contains(dict, key)? => self.set_item(dict, key, default).map(|()| default),
+            ("dict.get" | "dict.setdefault", &[dict, key, _]) => self.item(dict, key),
+            ("dict.pop", &[dict, key, _]) => {
+                let entries = self.items_mut(dict)?.clone();
+                self.charge(entries.len() / 4)?;
+                let position = self.position(&entries, 2, key)?.ok_or(Stop::Raises)?;
+                self.items_mut(dict)?.drain(position..position + 2);
+                Ok(entries[position + 1])
             }
-            (List, "pop", at @ ([] | [_])) => {
-                let position = self.index(owner, at.first().copied().unwrap_or(Value::int(-1)))?;
-                self.len(owner).and_then(|len| self.charge((len - position) / 8))?;
-                Ok(self.items_mut(owner)?.remove(position))
+            ("dict.keys", &[dict]) => self.make(Object::View(dict, ViewOf::Keys)),
+            ("dict.values", &[dict]) => self.make(Object::View(dict, ViewOf::Values)),
+            ("dict.items", &[dict]) => self.make(Object::View(dict, ViewOf::Items)),
+            ("tuple.__new__", &[class, items]) if self.is_named_tuple(class)? => {
+                let items = self.collect(items)?;
+                self.reserve(items.len())?;
+                self.make(Object::Instance(class, Vec::new(), Some(items)))
             }
-            (List | Dict | Set, "copy", []) => {
-                self.make(Object::Items(kind, Vec::new())).and_then(|copy| self.extend(copy, owner).map(|()| copy))
-            }
-            (List | Tuple, "index", &[item]) => {
-                self.collect(owner).and_then(|items| self.position(&items, 1, item))?.map(Value::int).ok_or(Stop::Raises)
-            }
-            (List | Tuple, "count", &[item]) => self
-                .collect(owner)?
-                .into_iter()
-                .try_fold(0, |count, other| Ok(count + usize::from(self.equals(other, item)?)))
-                .map(Value::int),
-            (Dict, "get", &[key, ref default @ ..]) => {
-                if self.contains(owner, key)? {
-                    self.item(owner, key)
-                } else {
-                    Ok(default.first().copied().unwrap_or(Value::None))
-                }
-            }
-            (Dict, "keys" | "values" | "items", []) => {
-                let entries = self.entries(owner)?;
-                let view = |(key, value)| {
-                    if &**name == "items" { self.tuple(vec![key, value]) } else { Ok(if &**name == "keys" { key } else { value }) }
-                };
-                let items = entries.into_iter().map(view).collect::<Flow<_>>()?;
-                self.tuple(items)
+            ("float.is_integer", &[x]) => {
+                let fraction = self.compute(Op::Mod, &[x, Value::int(1)])?;
+                self.compute(Op::Not, &[fraction])
             }
             _ => wrong_arguments(name),
         }
     }
 
-    fn string_method(&mut self, text: &str, name: &str, args: &[Value]) -> Flow<Value> {
-        self.reserve(text.len())?;
-        let texts: Option<Vec<_>> = args.iter().map(|&arg| self.text(arg)).collect();
-        match (name, texts.as_deref()) {
-            ("startswith", Some([part])) => Ok(Value::bool(text.starts_with(&**part))),
-            ("endswith", Some([part])) => Ok(Value::bool(text.ends_with(&**part))),
-            ("lower", Some([])) if text.is_ascii() => self.string(&text.to_lowercase()),
-            ("upper", Some([])) if text.is_ascii() => self.string(&text.to_uppercase()),
-            ("strip", Some([])) => self.string(text.trim()),
-            ("split", Some([separator])) if !separator.is_empty() => {
+    fn call_string_method(&mut self, name: &str, args: &[Value]) -> Flow<Value> {
+        let texts: Vec<_> = args.iter().filter_map(|&arg| self.text(arg)).collect();
+        self.reserve(texts.iter().map(|text| text.len()).sum())?;
+        match (name, &texts[..]) {
+            ("str.startswith", [text, part]) => Ok(Value::bool(text.starts_with(&**part))),
+            ("str.endswith", [text, part]) => Ok(Value::bool(text.ends_with(&**part))),
+            ("str.lower", [text]) if text.is_ascii() => self.string(&text.to_lowercase()),
+            ("str.upper", [text]) if text.is_ascii() => self.string(&text.to_uppercase()),
+            // Python counts four separators as space too.
+            ("str.strip", [text]) => self.string(text.trim_matches(|next: char| next.is_whitespace() || ('\x1c'..='\x1f').contains(&next))),
+            ("str.split", [text, separator]) if !separator.is_empty() => {
                 let parts = text.split(&**separator).map(|part| self.string(part)).collect::<Flow<_>>()?;
                 self.list(parts)
             }
@@ -99,73 +128,35 @@ impl Machine<'_, '_> {
         }
     }
 
-    fn numpy_method(&mut self, owner: Value, name: &str, mut arguments: Arguments) -> Flow<Value> {
-        let plain = |machine: &mut Self, item: Value| match item {
-            Value::Number(number) if number.integer().is_some() => Ok(Value::Number(number.as_cast().1)),
-            Value::Symbol(_) if matches!(machine.sample(item), Ok(Number::NpInt(_) | Number::NpBool(_))) => {
-                machine.compute(Op::ToInt, &[item])
-            }
-            _ => machine.compute(Op::ToFloat, &[item]),
+    pub fn call_numpy_method(&mut self, name: &str, args: &[Value]) -> Flow<Value> {
+        match (name, args) {
+            ("np.ndarray.item" | "np.generic.item", &[owner]) => match self.to_array(owner)?.items[..] {
+                [only] => self.without_numpy(only),
+                _ => Err(Stop::Raises),
+            },
+            ("np.ndarray.tolist", &[array]) => self.without_numpy(array),
+            ("np.ndarray.astype", &[array, dtype]) => self.cast(array, dtype),
+            ("np.generic.astype", &[number, dtype]) => self.scalar_or_array(number, dtype),
+            // The others are numpy's functions of the same name.
+            _ => match name.rsplit('.').next().and_then(|method| signature::listed(&format!("np.{method}"))) {
+                Some(function) => self.call_native(function, Arguments { positional: args.to_vec(), keywords: Vec::new() }),
+                None => wrong_arguments(name),
+            },
+        }
+    }
+
+    /// Python's numbers and lists for numpy's scalars and arrays.
+    fn without_numpy(&mut self, value: Value) -> Flow<Value> {
+        let value = self.unboxed(value);
+        if !value.is_number() {
+            let items = self.collect(value)?.into_iter().map(|item| self.without_numpy(item)).collect::<Flow<_>>()?;
+            return self.list(items);
+        }
+        let plain = match self.type_of(value)? {
+            Type::Bool | Type::NpBool => Type::Bool,
+            Type::Int | Type::NpInt => Type::Int,
+            _ => Type::Float,
         };
-        match (name, arguments.positional.as_slice(), library::lookup("numpy", name)) {
-            ("item", [], _) => plain(self, owner),
-            ("tolist", [], _) => {
-                self.collect(owner)?.into_iter().map(|item| plain(self, item)).collect::<Flow<_>>().and_then(|items| self.list(items))
-            }
-            ("astype", &[dtype], _) => self.cast(owner, dtype),
-            ("is_integer", [], _) => self.compute(Op::Mod, &[owner, Value::int(1)]).and_then(|rest| self.compute(Op::Not, &[rest])),
-            (
-                "clip" | "round" | "sum" | "prod" | "mean" | "min" | "max" | "any" | "all" | "argmin" | "argmax" | "cumsum" | "dot"
-                | "searchsorted",
-                _,
-                Some(function),
-            ) => {
-                arguments.positional.insert(0, owner);
-                self.call(function, arguments)
-            }
-            _ => wrong_arguments(name),
-        }
-    }
-
-    /// The `__init__` and `__call__` of a ready-made schedule, with the instance as the first argument.
-    fn schedule_method(&mut self, class: &str, name: &str, mut arguments: Arguments) -> Flow<Value> {
-        let Some(fields) = library::schedule_fields(class) else { return wrong_arguments(name) };
-        arguments.arrange(&[&["self"][..], if name == "__init__" { fields } else { &["progress_remaining"] }].concat());
-        match (name, arguments.only_positional(class)?) {
-            ("__init__", &[this, ref values @ ..]) if values.len() == fields.len() => {
-                for (&field, &value) in fields.iter().zip(values) {
-                    let value = match class {
-                        "FloatSchedule" if value.is_number() => self.instantiate(Value::Native("ConstantSchedule"), [value].into())?,
-                        "SimpleLinearSchedule" => self.call_native("float", [value].into())?,
-                        _ => value,
-                    };
-                    self.set_attribute(this, &field.into(), value)?;
-                }
-                Ok(Value::None)
-            }
-            ("__call__", &[this, progress]) => {
-                let values = fields.iter().map(|&field| self.attribute(this, &field.into())).collect::<Flow<Vec<_>>>()?;
-                match (class, &values[..]) {
-                    ("FloatSchedule", &[inner]) => {
-                        self.call(inner, [progress].into()).and_then(|value| self.call_native("float", [value].into()))
-                    }
-                    ("SimpleLinearSchedule", &[initial]) => self.compute(Op::Mul, &[progress, initial]),
-                    ("LinearSchedule", &[start, end, fraction]) => self.ramp(progress, start, end, fraction),
-                    _ => Ok(values[0]),
-                }
-            }
-            _ => wrong_arguments(class),
-        }
-    }
-
-    /// The same operations in the same order as SB3's class and its older closure, so that both give one record.
-    fn ramp(&mut self, progress: Value, start: Value, end: Value, fraction: Value) -> Flow<Value> {
-        let elapsed = self.compute(Op::Sub, &[Value::int(1), progress])?;
-        if self.test(Op::Gt, elapsed, fraction)? {
-            return Ok(end);
-        }
-        let change = self.compute(Op::Sub, &[end, start])?;
-        let so_far = self.compute(Op::Mul, &[elapsed, change]).and_then(|scaled| self.compute(Op::Div, &[scaled, fraction]))?;
-        self.compute(Op::Add, &[start, so_far])
+        self.converted(value, plain)
     }
 }

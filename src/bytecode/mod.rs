@@ -2,6 +2,7 @@
 //!
 //! `decode` reads the bytecode, `machine` and its helpers run it, and `paths` joins the runs into a formula.
 
+mod arithmetic;
 mod arrays;
 mod attributes;
 mod builtins;
@@ -10,26 +11,41 @@ mod code;
 mod collections;
 mod decode;
 mod instruction;
+mod introspection;
+mod iterators;
+mod kinds;
 mod library;
 mod machine;
+mod math;
 mod methods;
+mod numpy;
+mod numpy_lookups;
+mod numpy_reductions;
 mod opcodes;
 mod operators;
 mod ordering;
 mod paths;
+mod ready_made;
 mod run;
 mod saved;
+mod signature;
 mod span;
 mod stop;
 mod translate;
+mod types;
 mod value;
+mod versions;
 
 use std::collections::HashMap;
+use std::rc::Rc;
 
 use machine::Machine;
 use paths::Paths;
 use saved::Saved;
-use stop::Stop;
+use stop::{Flow, Stop};
+use types::{Type, Types};
+use value::{Program, Value};
+use versions::Versions;
 
 use crate::Schedule;
 use crate::limits::{Budget, Meter, SCHEDULE_STEPS};
@@ -40,9 +56,6 @@ use crate::schedule::{Builder, DOMAIN, Op};
 /// Room for the deepest recursion that the limits allow, whatever thread the caller is on.
 const STACK_SIZE: usize = if cfg!(debug_assertions) { 64 << 20 } else { 16 << 20 };
 const MOST_READINGS: usize = 64;
-/// Choices that belong to no code object. The first two nodes of a graph are `None` and `False`.
-const NUMPY_VERSION: Id = Id(0);
-const SUM_VERSION: Id = Id(1);
 
 /// Whether a schedule may call this name.
 pub(crate) fn is_pure(module: &str, name: &str) -> bool {
@@ -89,10 +102,43 @@ pub(crate) struct Source<'a> {
     /// The result of [`attachment`] for every node that has one.
     pub states: &'a HashMap<Id, Id>,
     pub is_numpy_1: Option<bool>,
+    /// The minor version, if it is numpy 2.
+    pub numpy_2_minor: Option<u32>,
+}
+
+/// What a callable was proved to compute.
+#[derive(Clone, PartialEq)]
+pub(crate) struct Recovered {
+    pub schedule: Schedule,
+    /// Whether its argument goes to a ready-made schedule, or to a parameter with SB3's name for progress remaining.
+    pub takes_progress: bool,
+    pub returns: Returns,
+}
+
+/// The type of a callable's result, at every progress.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Returns {
+    Float,
+    NumpyFloat,
+    /// Integers or booleans.
+    Whole,
+    /// Any other type, or several.
+    Other,
+}
+
+impl From<Types> for Returns {
+    fn from(types: Types) -> Self {
+        match types.only() {
+            Some(Type::Float) => Self::Float,
+            Some(Type::Np64) => Self::NumpyFloat,
+            _ if types.all(Type::is_whole) => Self::Whole,
+            _ => Self::Other,
+        }
+    }
 }
 
 /// What the callable at `root` computes from progress, or a sentence that says why that cannot be proved.
-pub(crate) fn recover(source: &Source, root: Id, budget: &Budget) -> Result<Schedule, String> {
+pub(crate) fn recover(source: &Source, root: Id, budget: &Budget) -> Result<Recovered, String> {
     std::thread::scope(|scope| {
         let thread = std::thread::Builder::new().stack_size(STACK_SIZE).spawn_scoped(scope, || agreed(source, root, budget));
         let thread = thread.map_err(|error| format!("it could not be examined: {error}"))?;
@@ -101,42 +147,83 @@ pub(crate) fn recover(source: &Source, root: Id, budget: &Budget) -> Result<Sche
 }
 
 /// Where the bytes fit several versions, every reading must give the same record.
-fn agreed(source: &Source, root: Id, budget: &Budget) -> Result<Schedule, String> {
-    let (mut saved, mut programs, mut choices) = (Saved::new(source.graph, source.states, budget), HashMap::new(), Choices::default());
-    let mut attempt = |choices: &mut Choices, domain: f64| {
-        let function = saved.value(root);
-        let mut machine = Machine::new(&mut saved, &mut programs, choices, Paths::new(domain, Meter::new(SCHEDULE_STEPS)));
-        machine.is_numpy_1 = source.is_numpy_1;
-        let result = budget.bytecode.charge(1).map_err(Stop::from).and_then(|()| machine.explore(function));
-        let result = budget.bytecode.charge(SCHEDULE_STEPS.most - machine.paths.work.left()).map_err(Stop::from).and(result);
-        let result =
-            result.and_then(|term| Ok(if domain < DOMAIN { only_within(&mut machine.paths.builder, term, domain)? } else { term }));
-        let subject = machine.stopped_at.take().map_or_else(|| "it".to_owned(), |place| format!("the function {place}"));
-        match result {
-            Ok(term) => Ok(Schedule::from_term(&machine.paths.builder, term)),
-            Err(Stop::OverBudget(why)) => Err((format!("{subject} {why}"), machine.paths.has_branched())),
-            Err(Stop::Refused(why)) => Err((format!("{subject} {why}"), false)),
-            Err(Stop::Raises | Stop::NoValue(_)) => Err((format!("{subject} raises an exception"), false)),
-        }
+fn agreed(source: &Source, root: Id, budget: &Budget) -> Result<Recovered, String> {
+    let graph = source.graph;
+    let has_int32 = graph.iter().any(|(id, _)| matches!(graph.str(id), Some("i4" | "int32")));
+    let mut attempts = Attempts {
+        saved: Saved::new(graph, source.states, budget),
+        programs: HashMap::new(),
+        choices: Choices::default(),
+        versions: Versions { is_numpy_1: source.is_numpy_1, numpy_2_minor: source.numpy_2_minor, has_int32 },
     };
-    let mut first = None;
+    let mut first: Option<Recovered> = None;
     for _ in 0..MOST_READINGS {
-        // A loop that runs longer the lower progress is has no end of paths, except over the range that matters.
-        let schedule = attempt(&mut choices, DOMAIN)
-            .or_else(|(why, may_narrow)| if may_narrow { attempt(&mut choices, 1.0).map_err(|(why, _)| why) } else { Err(why) })?;
-        if *first.get_or_insert_with(|| schedule.clone()) != schedule {
+        let recovered = match attempts.run(root, DOMAIN) {
+            // A loop that runs longer the lower progress is has no end of paths, except over the range that matters.
+            Err(failure) if failure.may_narrow => attempts.run(root, 1.0),
+            other => other,
+        };
+        let recovered = recovered.map_err(|failure| failure.why)?;
+        let agreed = first.get_or_insert_with(|| recovered.clone());
+        if agreed.schedule != recovered.schedule {
             break;
         }
-        if !choices.advance() {
-            return match schedule.unmodelled_at(&budget.bytecode).map_err(|error| format!("it is {error}"))? {
+        if agreed.returns != recovered.returns {
+            agreed.returns = Returns::Other;
+        }
+        if !attempts.choices.advance() {
+            return match agreed.schedule.unmodelled_at(&budget.bytecode).map_err(|error| format!("it is {error}"))? {
                 Some(progress) => {
                     Err(format!("at progress {progress} it computes with complex or very large numbers, which cannot be followed"))
                 }
-                None => Ok(schedule),
+                None => Ok(agreed.clone()),
             };
         }
     }
     Err("the file does not show which version of Python or numpy wrote it, and they would compute different things".to_owned())
+}
+
+/// What the attempts at one callable share.
+struct Attempts<'a> {
+    saved: Saved<'a>,
+    programs: HashMap<Id, Rc<Program>>,
+    choices: Choices,
+    versions: Versions,
+}
+
+struct Failure {
+    why: String,
+    /// Whether the cause may lie outside the range of progress that matters.
+    may_narrow: bool,
+}
+
+impl Attempts<'_> {
+    /// For progress within `domain` of zero.
+    fn run(&mut self, root: Id, domain: f64) -> Result<Recovered, Failure> {
+        let function = self.saved.value(root);
+        let paths = Paths::new(domain, Meter::new(SCHEDULE_STEPS));
+        let mut machine = Machine::new(&mut self.saved, &mut self.programs, &mut self.choices, paths, self.versions);
+        let (why, may_narrow) = match formula_of(&mut machine, function, domain) {
+            Ok(term) => {
+                let schedule = Schedule::from_term(&machine.paths.builder, term);
+                return Ok(Recovered { schedule, takes_progress: machine.takes_progress, returns: machine.result_types.into() });
+            }
+            Err(Stop::OverBudget(why) | Stop::Unmodelled(why)) => (why, machine.paths.has_branched()),
+            Err(Stop::Refused(why)) => (why, false),
+            Err(Stop::Raises | Stop::NoValue(_)) => ("raises an exception".to_owned(), false),
+        };
+        let subject = machine.stopped_at.map_or_else(|| "it".to_owned(), |place| format!("the function {place}"));
+        Err(Failure { why: format!("{subject} {why}"), may_narrow })
+    }
+}
+
+/// The file's budget pays for the work, whether or not it succeeds.
+fn formula_of(machine: &mut Machine, function: Value, domain: f64) -> Flow<usize> {
+    let budget = &machine.saved.budget.bytecode;
+    budget.charge(1)?;
+    let explored = machine.explore(function);
+    budget.charge(SCHEDULE_STEPS.most - machine.paths.work.left())?;
+    if domain < DOMAIN { Ok(only_within(&mut machine.paths.builder, explored?, domain)?) } else { explored }
 }
 
 fn only_within(builder: &mut Builder, term: usize, bound: f64) -> crate::Result<usize> {

@@ -1,10 +1,12 @@
 //! Truth, comparison and arithmetic on anything, not only on numbers.
 
 use super::instruction::Collection::{Dict, List, Set, Tuple};
+use super::kinds::Kind;
 use super::machine::Machine;
-use super::stop::{Flow, refuse};
+use super::stop::{Flow, Stop, refuse};
+use super::types::Type;
 use super::value::{Object, Value};
-use crate::schedule::{Number, Op};
+use crate::schedule::Op;
 
 impl Machine<'_, '_> {
     pub fn truth(&mut self, value: Value) -> Flow<bool> {
@@ -12,9 +14,12 @@ impl Machine<'_, '_> {
             (Value::None, _) => false,
             (Value::Number(number), _) => number.is_true(),
             (Value::Symbol(term), _) => self.paths.decide(term)?,
-            (Value::Op(_) | Value::Native(_), _) => true,
+            (Value::Native(_), _) => true,
+            (_, Some(Object::Array(array))) if array.items.len() == 1 => self.truth(array.items[0])?,
             (_, Some(Object::Function(_) | Object::Partial(..) | Object::Table(_) | Object::Class(_) | Object::Iterator(_))) => true,
-            (_, Some(Object::Str(_) | Object::Items(..) | Object::Range(_) | Object::Instance(_, _, Some(_)))) => self.len(value)? > 0,
+            (_, Some(Object::Str(_) | Object::Items(..) | Object::Range(_) | Object::View(..) | Object::Instance(_, _, Some(_)))) => {
+                self.len(value)? > 0
+            }
             (_, Some(Object::Instance(..))) if self.lacks(value, &["__bool__", "__len__"])? => true,
             _ => return self.cannot("tests the truth of", value),
         })
@@ -33,7 +38,8 @@ impl Machine<'_, '_> {
     pub fn unary(&mut self, op: Op, value: Value) -> Flow<Value> {
         match op {
             Op::Not | Op::ToBool if !value.is_number() => Ok(Value::bool(self.truth(value)? == (op == Op::ToBool))),
-            _ => self.broadcast(op, &[value], false),
+            _ if self.is_of_kind(value, Kind::Ndarray)? => self.broadcast(op, &[value]),
+            _ => self.compute(op, &[value]),
         }
     }
 
@@ -41,8 +47,9 @@ impl Machine<'_, '_> {
         if left.is_number() && right.is_number() {
             return self.compute(op, &[left, right]);
         }
+        self.require_no_hidden_array(left, right)?;
         self.nested(|machine| match (op, machine.object(left).as_deref(), machine.object(right).as_deref()) {
-            (_, Some(Object::Array(_)), _) | (_, _, Some(Object::Array(_))) => machine.broadcast(op, &[left, right], true),
+            (_, Some(Object::Array(_)), _) | (_, _, Some(Object::Array(_))) => machine.with_array(op, left, right),
             (Op::Eq | Op::Ne, ..) => Ok(Value::bool(machine.equals(left, right)? == (op == Op::Eq))),
             (Op::Mod, Some(Object::Str(_)), _) | (Op::Add, Some(Object::Opaque), _) | (Op::Add, _, Some(Object::Opaque)) => {
                 machine.format(&[right])
@@ -51,7 +58,10 @@ impl Machine<'_, '_> {
                 machine.reserve((a.len() + b.len()) / 8)?;
                 machine.string(&format!("{a}{b}"))
             }
-            (Op::Mul, Some(Object::Str(_)), None) | (Op::Mul, None, Some(Object::Str(_))) => machine.format(&[]),
+            (Op::Mul, Some(Object::Str(_)), None) | (Op::Mul, None, Some(Object::Str(_))) => {
+                machine.require_index(if left.is_number() { left } else { right })?;
+                machine.format(&[])
+            }
             (_, Some(Object::Str(a)), Some(Object::Str(b))) if op.is_comparison() => {
                 machine.charge(a.len() / 16)?;
                 machine.compute(op, &[Value::int(a.cmp(b) as i8), Value::int(0)])
@@ -71,10 +81,30 @@ impl Machine<'_, '_> {
         })
     }
 
+    /// A numpy scalar takes a sequence beside it for an array, for some operators and versions.
+    fn require_no_hidden_array(&mut self, left: Value, right: Value) -> Flow<()> {
+        for (number, other) in [(left, right), (right, left)] {
+            let is_collection = matches!(self.object(other).as_deref(), Some(Object::Items(..) | Object::Range(_) | Object::Instance(..)));
+            if is_collection && number.is_number() && self.are_all(&[number], Type::is_numpy)? {
+                return self.cannot("combines a numpy scalar with", other);
+            }
+        }
+        Ok(())
+    }
+
+    fn with_array(&mut self, op: Op, left: Value, right: Value) -> Flow<Value> {
+        for operand in [left, right] {
+            if !self.is_of_kind(operand, Kind::Numeric)? {
+                return self.cannot("combines an array with", operand);
+            }
+        }
+        self.broadcast(op, &[left, right])
+    }
+
     fn compare_in_order(&mut self, op: Op, left: &[Value], right: &[Value]) -> Flow<Value> {
         for (&a, &b) in left.iter().zip(right) {
-            if !self.equals(a, b)? {
-                return self.binary(op, a, b);
+            if !self.is_same_item(a, b)? {
+                return if op == Op::Eq { Ok(Value::bool(false)) } else { self.binary(op, a, b) };
             }
         }
         self.compute(op, &[Value::int(left.len()), Value::int(right.len())])
@@ -82,16 +112,16 @@ impl Machine<'_, '_> {
 
     /// `+=` changes a list or an array where it is, so every other reference sees it.
     pub fn in_place(&mut self, op: Op, left: Value, right: Value) -> Flow<Value> {
-        let is_list = match self.object(left).as_deref() {
-            Some(Object::Items(List, _)) => true,
-            Some(Object::Array(_)) => false,
+        match self.object(left).as_deref() {
+            Some(Object::Items(List, _)) if op == Op::Add && !self.is_of_kind(right, Kind::Ndarray)? => {
+                return self.extend(left, right).map(|()| left);
+            }
+            Some(Object::Items(List, _)) if op == Op::Mul && right.is_number() => {}
+            Some(Object::Items(List, _)) => return self.cannot("computes with", left),
+            Some(Object::Array(array)) if array.shape.is_empty() => return self.update_boxed(op, left, array.dtype, right),
+            // A slice or a row would share the change.
+            Some(Object::Array(_)) => return refuse(IN_PLACE),
             _ => return self.binary(op, left, right),
-        };
-        if is_list && op == Op::Add {
-            return self.extend(left, right).map(|()| left);
-        }
-        if !is_list {
-            return refuse("changes an array in place, which cannot be followed");
         }
         let result = self.binary(op, left, right)?;
         let Some(object) = self.object(result) else { return self.cannot("computes with", left) };
@@ -99,11 +129,34 @@ impl Machine<'_, '_> {
         Ok(left)
     }
 
+    fn update_boxed(&mut self, op: Op, array: Value, dtype: Type, operand: Value) -> Flow<Value> {
+        let result = self.binary(op, array, operand)?;
+        if !result.is_number() || self.type_of(result)? != dtype {
+            return refuse(IN_PLACE);
+        }
+        let updated = self.to_array(result)?;
+        *self.object_mut(array, "an array")? = Object::Array(updated);
+        Ok(array)
+    }
+
+    /// Equality as a collection tests it: an object is the same item as itself, even a NaN.
+    pub fn is_same_item(&mut self, left: Value, right: Value) -> Flow<bool> {
+        if self.equals(left, right)? {
+            return Ok(true);
+        }
+        if left == right {
+            return Err(Stop::Unmodelled("looks for NaN in a collection, which cannot be followed".to_owned()));
+        }
+        Ok(false)
+    }
+
     pub fn equals(&mut self, left: Value, right: Value) -> Flow<bool> {
         if left.is_number() && right.is_number() {
             self.charge(1)?;
             return self.test(Op::Eq, left, right);
         }
+        self.require_no_hidden_array(left, right)?;
+        self.require_distinct_names(left, right)?;
         self.nested(|machine| {
             Ok(match (machine.object(left).as_deref(), machine.object(right).as_deref()) {
                 (Some(Object::Str(a)), Some(Object::Str(b))) => machine.charge(a.len() / 16).map(|()| a == b)?,
@@ -122,16 +175,26 @@ impl Machine<'_, '_> {
         })
     }
 
+    /// The library has several names for some things, such as `np.double` and `np.float64`.
+    fn require_distinct_names(&mut self, left: Value, right: Value) -> Flow<()> {
+        const TYPES: [&str; 7] = ["bool", "int", "float", "np.bool_", "np.int64", "np.float64", "np.float32"];
+        match (left, right) {
+            (Value::Native(a), Value::Native(b)) if a != b && !(TYPES.contains(&a) && TYPES.contains(&b)) => self.cannot("compares", left),
+            _ => Ok(()),
+        }
+    }
+
     /// `is`, wherever the answer does not depend on how CPython happens to share objects.
     pub fn is_identical(&mut self, left: Value, right: Value) -> Flow<bool> {
+        self.require_distinct_names(left, right)?;
         for (value, other) in [(left, right), (right, left)] {
             match (value, self.object(value).as_deref()) {
                 (_, Some(Object::Module(_))) => return self.cannot("compares", value),
                 (_, Some(Object::Foreign(_))) if other != Value::None || matches!(value, Value::Fresh(_)) => {
                     return self.cannot("compares", value);
                 }
-                (Value::Number(Number::Bool(_)), _) if other.is_number() => {
-                    return Ok(matches!(self.sample(other)?, Number::Bool(_)) && self.equals(value, other)?);
+                _ if value.is_number() && other.is_number() && self.possible_types(value)? == Type::Bool.into() => {
+                    return Ok(self.is_exactly(other, Type::Bool)? && self.equals(value, other)?);
                 }
                 _ => {}
             }
@@ -145,29 +208,7 @@ impl Machine<'_, '_> {
             _ => Ok(left == right),
         }
     }
-
-    /// `op` on numbers, or on each element where an argument is an array. numpy's functions take lists for arrays too.
-    pub fn broadcast(&mut self, op: Op, args: &[Value], takes_lists: bool) -> Flow<Value> {
-        let mut columns = Vec::new();
-        for &arg in args {
-            columns.push(match self.object(arg).as_deref() {
-                Some(Object::Array(_)) => Some(self.array_items(arg)?),
-                Some(Object::Items(List | Tuple, _) | Object::Range(_)) if takes_lists => Some(self.array_items(arg)?),
-                _ => None,
-            });
-        }
-        let Some(len) = columns.iter().flatten().map(Vec::len).next() else { return self.compute(op, args) };
-        // numpy 1 promotes a float32 array by the values of the other operand, and a scalar by its type.
-        let is_odd = |items: &Vec<Value>| items.len() != len || items.iter().any(|item| matches!(item, Value::Number(Number::Np32V1(_))));
-        if columns.iter().flatten().any(is_odd) {
-            return refuse("combines arrays in a way that cannot be followed");
-        }
-        let row =
-            |at: usize| args.iter().zip(&columns).map(|(&arg, column)| column.as_ref().map_or(arg, |items| items[at])).collect::<Vec<_>>();
-        self.charge(len)?;
-        let results = (0..len).map(|at| self.compute(op, &row(at))).collect::<Flow<_>>()?;
-        self.make(Object::Array(results))
-    }
 }
 
+const IN_PLACE: &str = "changes an array in place, which cannot be followed";
 const IDENTITY: &str = "compares values with `is`, whose answer depends on the interpreter";

@@ -1,29 +1,49 @@
 //! `min`, `max`, `sorted` and `bisect`.
 
-use super::builtins::wrong_arguments;
+use super::kinds::Kind;
 use super::machine::Machine;
+use super::signature::wrong_arguments;
 use super::stop::{Flow, Stop};
-use super::value::{Arguments, Value};
+use super::value::Value;
 use crate::schedule::Op;
 
 impl Machine<'_, '_> {
-    fn key_of(&mut self, key: Option<Value>, item: Value) -> Flow<Value> {
-        key.filter(|&key| key != Value::None).map_or(Ok(item), |key| self.call(key, [item].into()))
+    fn key_of(&mut self, key: Value, item: Value) -> Flow<Value> {
+        if is_no_key(key) { Ok(item) } else { self.call(key, [item].into()) }
     }
 
-    /// With a key, ties go by position, so a set will not do.
-    fn candidates(&mut self, iterable: Value, key: Option<Value>) -> Flow<Vec<Value>> {
-        if key.is_some() { self.collect(iterable) } else { self.members(iterable) }
+    /// A set will do only where its order cannot show: without a key, whose ties go by position, and without NaN.
+    pub fn candidates(&mut self, iterable: Value, key: Value) -> Flow<Vec<Value>> {
+        if !is_no_key(key) || !self.is_of_kind(iterable, Kind::Set)? {
+            return self.collect(iterable);
+        }
+        let members = self.members(iterable)?;
+        members.iter().try_for_each(|&member| self.require_order(member))?;
+        Ok(members)
     }
 
-    pub fn extreme(&mut self, name: &str, mut arguments: Arguments) -> Flow<Value> {
-        let (key, default) = (arguments.take("key"), arguments.take("default"));
-        let items = match arguments.only_positional(name)? {
-            &[iterable] => self.candidates(iterable, key)?,
-            several => several.to_vec(),
+    /// NaN is neither above nor below anything, so where it ends up depends on the algorithm.
+    fn require_order(&mut self, value: Value) -> Flow<()> {
+        let value = self.unboxed(value);
+        if value.is_number() && self.is_nan(value)? {
+            return Err(Stop::Unmodelled("sorts NaN, which cannot be followed".to_owned()));
+        }
+        if self.is_of_kind(value, Kind::Sequence)? {
+            for item in self.collect(value)? {
+                self.nested(|machine| machine.require_order(item))?;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn extreme(&mut self, name: &str, args: &[Value]) -> Flow<Value> {
+        let (items, key, default) = match *args {
+            [iterable, key, default] => (self.candidates(iterable, key)?, key, default),
+            [first, second, others, key] => ([vec![first, second], self.collect(others)?].concat(), key, Value::Null),
+            _ => return wrong_arguments(name),
         };
-        let Some((&first, rest)) = items.split_first() else { return default.ok_or(Stop::Raises) };
-        if key.is_none() && items.iter().all(|item| item.is_number()) {
+        let Some((&first, rest)) = items.split_first() else { return default.if_given().ok_or(Stop::Raises) };
+        if is_no_key(key) && items.iter().all(|item| item.is_number()) {
             return self.fold(if name == "min" { Op::Min } else { Op::Max }, first, rest);
         }
         let keys = items.iter().map(|&item| self.key_of(key, item)).collect::<Flow<Vec<_>>>()?;
@@ -37,13 +57,13 @@ impl Machine<'_, '_> {
     }
 
     /// A stable insertion sort, as any stable sort gives Python's result.
-    pub fn sorted(&mut self, mut arguments: Arguments) -> Flow<Vec<Value>> {
-        let (key, reverse) = (arguments.take("key"), arguments.take("reverse").unwrap_or(Value::None));
-        let &[iterable] = arguments.only_positional("sorted")? else { return wrong_arguments("sorted") };
-        let before = if self.truth(reverse)? { Op::Gt } else { Op::Lt };
-        let (mut keys, mut items) = (Vec::new(), Vec::new());
-        for item in self.candidates(iterable, key)? {
+    pub fn sorted(&mut self, unsorted: Vec<Value>, key: Value, is_reversed: bool) -> Flow<Vec<Value>> {
+        let before = if is_reversed { Op::Gt } else { Op::Lt };
+        let mut keys = Vec::new();
+        let mut items = Vec::new();
+        for item in unsorted {
             let own = self.key_of(key, item)?;
+            self.require_order(own)?;
             let at = self.search(0..keys.len(), |machine, at| machine.test(before, own, keys[at]))?;
             self.charge((keys.len() - at) / 8)?;
             keys.insert(at, own);
@@ -52,14 +72,14 @@ impl Machine<'_, '_> {
         Ok(items)
     }
 
-    pub fn bisect(&mut self, name: &str, mut arguments: Arguments) -> Flow<Value> {
-        let key = arguments.take("key");
-        let &[items, x] = arguments.only_positional(name)? else { return wrong_arguments(name) };
+    pub fn bisect(&mut self, name: &str, args: &[Value]) -> Flow<Value> {
+        let &[items, x, ref key @ ..] = args else { return wrong_arguments(name) };
         let items = self.collect(items)?;
-        self.insertion_point(&items, x, name != "bisect_left", key).map(Value::int)
+        let key = key.first().copied().unwrap_or(Value::None);
+        self.insertion_point(&items, x, name != "bisect.bisect_left", key).map(Value::int)
     }
 
-    pub fn insertion_point(&mut self, items: &[Value], x: Value, after_equals: bool, key: Option<Value>) -> Flow<usize> {
+    pub fn insertion_point(&mut self, items: &[Value], x: Value, after_equals: bool, key: Value) -> Flow<usize> {
         self.search(0..items.len(), |machine, at| {
             let item = machine.key_of(key, items[at])?;
             if after_equals { machine.test(Op::Lt, x, item) } else { machine.test(Op::Lt, item, x).map(|is_less| !is_less) }
@@ -75,4 +95,8 @@ impl Machine<'_, '_> {
         }
         Ok(range.start)
     }
+}
+
+fn is_no_key(key: Value) -> bool {
+    matches!(key, Value::None | Value::Null)
 }

@@ -130,6 +130,9 @@ impl Machine<'_, '_> {
             }
             Import(name) => {
                 let (name, names, level) = (Rc::clone(&code.names[name]), frame.pop(), frame.pop());
+                if level != Value::int(0) || !library::is_always_there(&name) {
+                    self.require_no_try()?;
+                }
                 let module = if names == Value::None { name.split('.').next().unwrap_or_default() } else { &name };
                 self.make(Object::Module(if level == Value::int(0) { module.into() } else { format!(".{module}").into() }))
             }
@@ -147,6 +150,7 @@ impl Machine<'_, '_> {
             Format(count) => self.format(&frame.pop_many(count)),
             Build(..) | Join(..) | BuildKeyed(_) => self.build(frame, instruction),
             MakeFunction | SetFunctionPart(_) => self.make_function(frame, instruction),
+            Library(name, count) if name.starts_with("match ") => self.match_pattern(name, &frame.pop_many(count)),
             Library(name, count) => self.call_native(name, Arguments { positional: frame.pop_many(count), keywords: Vec::new() }),
             _ => self.call_from(frame, instruction),
         }
@@ -298,11 +302,20 @@ impl Machine<'_, '_> {
         Ok(items)
     }
 
-    /// Formatting plain data has no effect, and a user's `__str__` might.
+    /// Formatting plain data has no effect, and a user's `__str__` might. A format that does not fit its value raises.
     pub fn format(&mut self, parts: &[Value]) -> Flow<Value> {
+        self.require_no_try()?;
         for &part in parts {
-            if let Some(Object::Instance(Value::Saved(_), _, None)) = self.object(part).as_deref() {
-                return self.cannot("formats", part);
+            let object = self.object(part);
+            let shown = match object.as_deref() {
+                Some(Object::Items(_, items)) => &items[..],
+                _ => &[part],
+            };
+            self.charge(shown.len() / 4)?;
+            for &value in shown {
+                if let Some(Object::Instance(Value::Saved(_), _, None)) = self.object(value).as_deref() {
+                    return self.cannot("formats", value);
+                }
             }
         }
         self.make(Object::Opaque)

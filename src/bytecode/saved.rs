@@ -5,7 +5,8 @@ use std::rc::Rc;
 
 use super::instruction::Collection;
 use super::library;
-use super::value::{Arguments, Class, Fields, Function, Object, Value};
+use super::types::Type;
+use super::value::{Arguments, Array, Class, Fields, Function, Object, Value};
 use crate::limits::Budget;
 use crate::names::{Code, Known, RecordKind};
 use crate::numpy::{self, Numpy};
@@ -19,13 +20,13 @@ pub(super) struct Saved<'a> {
     /// What cloudpickle attaches to each function and class by side effect.
     pub states: &'a HashMap<Id, Id>,
     objects: HashMap<Id, Rc<Object>>,
-    /// Ids past the graph's own are for the rows of arrays.
-    rows: u32,
+    /// Ids past the graph's own are for the members of enums.
+    members: u32,
 }
 
 impl<'a> Saved<'a> {
     pub fn new(graph: &'a Graph, states: &'a HashMap<Id, Id>, budget: &'a Budget) -> Self {
-        Self { graph, budget, states, objects: HashMap::new(), rows: 0 }
+        Self { graph, budget, states, objects: HashMap::new(), members: 0 }
     }
 
     pub fn value(&self, id: Id) -> Value {
@@ -130,24 +131,18 @@ impl<'a> Saved<'a> {
         })
     }
 
-    fn array(&mut self, array: &Tensor, is_v1: bool) -> Option<Object> {
+    fn array(&self, array: &Tensor, is_v1: bool) -> Option<Object> {
         self.budget.bytecode.charge(16 * array.len() as u64).ok()?;
-        let (dtype, bytes) = (array.dtype(), array.to_bytes().ok()?);
-        let number = |bytes| typed(&crate::Value::decode(dtype, bytes)?, dtype, is_v1).map(Value::Number);
-        let numbers: Vec<_> = bytes.chunks(dtype.size()).map(number).collect::<Option<_>>()?;
-        match *array.shape() {
-            [_] => Some(Object::Array(numbers)),
-            [_, width @ (1..)] => {
-                let row = |row: &[Value]| {
-                    self.rows += 1;
-                    let id = Id(self.graph.len() as u32 + self.rows);
-                    self.objects.insert(id, Rc::new(Object::Array(row.to_vec())));
-                    Value::Saved(id)
-                };
-                Some(Object::Array(numbers.chunks(width).map(row).collect()))
-            }
-            _ => None,
+        if !matches!(*array.shape(), [] | [_] | [_, (1..)]) {
+            return None;
         }
+        let dtype = array.dtype();
+        let zero = typed(&crate::Value::decode(dtype, &vec![0; dtype.size()])?, dtype, is_v1)?;
+        let mut items = Vec::new();
+        for bytes in array.to_bytes().ok()?.chunks(dtype.size()) {
+            items.push(Value::Number(typed(&crate::Value::decode(dtype, bytes)?, dtype, is_v1)?));
+        }
+        Some(Object::Array(Array { dtype: Type::of(zero), shape: array.shape().to_vec(), items }))
     }
 
     fn code_part(&mut self, id: Id, code: Code, call: &Call) -> Option<Object> {
@@ -171,6 +166,9 @@ impl<'a> Saved<'a> {
                 ),
                 _ => return None,
             },
+            (Code::Composition, []) if call.is_new && call.has_only_state() => {
+                Object::Composition(self.values(graph.sequence(graph.field(call.state?, "parts")?)?)?)
+            }
             _ if !call.is_bare() => return None,
             (Code::MakeFunction, &[code, globals, _, defaults, _]) => self.function(id, code, globals, self.value(defaults))?,
             (Code::MakeSkeletonFunction, &[code, _, globals]) => self.function(id, code, globals, Value::None)?,
@@ -185,8 +183,8 @@ impl<'a> Saved<'a> {
             }
             (Code::MakeEnum, &[_, name, _, members, ..]) => {
                 let member = |(name, value): (Rc<str>, Value)| {
-                    self.rows += 1;
-                    let slot = Id(graph.len() as u32 + self.rows);
+                    self.members += 1;
+                    let slot = Id(graph.len() as u32 + self.members);
                     self.objects.insert(slot, Rc::new(Object::Member(id, Rc::clone(&name), value)));
                     (name, Value::Saved(slot))
                 };
@@ -196,7 +194,7 @@ impl<'a> Saved<'a> {
             (Code::GetAttr, &[owner, name]) if matches!(graph.known_call(owner), Some((Known::Code(Code::MakeEnum), _))) => {
                 self.member(owner, |key, _| graph.str(key) == graph.str(name))?
             }
-            (Code::GetAttr, &[owner, name]) => Object::Method(self.value(owner), graph.str(name)?.into()),
+            (Code::GetAttr, &[owner, name]) => Object::Attribute(self.value(owner), graph.str(name)?.into()),
             (Code::Logger, _) => Object::Module("logging".into()),
             (Code::Import, &[name]) => Object::Module(graph.str(name)?.into()),
             (Code::EmbeddedModule, &[_, variables]) => {
@@ -223,6 +221,9 @@ impl<'a> Saved<'a> {
     fn of_builtin_type(&self, id: Id, name: &str, call: &Call) -> Option<Object> {
         Some(match (name, call.args.as_slice()) {
             ("CodeType", _) => Object::Code(id),
+            // As cloudpickle 1.2 to 1.4 make cells on Python 3.8 and later.
+            ("CellType", []) => Object::Cell(Value::Null),
+            ("CellType", &[content]) => Object::Cell(self.value(content)),
             ("LambdaType" | "FunctionType", &[code, globals, _, defaults, _]) => self.function(id, code, globals, self.value(defaults))?,
             ("MethodType", &[function, this]) => Object::Partial(self.value(function), [self.value(this)].into()),
             ("MappingProxyType", &[dict]) => self.dict(self.graph.dict(dict)?)?,

@@ -136,6 +136,9 @@ fn of_node(node: &Node, (low, high): (f64, f64), operand: impl Fn(Term) -> Span)
             let total = |end: usize| Op::Sum.apply(&args.iter().map(|&arg| Some(bounds(arg)?[end])).collect::<Option<Vec<_>>>()?).ok();
             hull([0, 1].map(total)).map(widened)
         }
+        Node::Apply(op @ (Op::Eq | Op::Ne), args) if args[0] == args[1] => {
+            bounds(args[0]).filter(|ends| ends[0].real().is_finite()).and_then(|[x, _]| hull([op.apply(&[x, x]).ok()]))
+        }
         Node::Apply(op, args) => match args[..] {
             [x] => bounds(x).and_then(|x| unary(*op, x)),
             [x, y] => bounds(x).zip(bounds(y)).and_then(|(x, y)| binary(*op, x, y)),
@@ -208,6 +211,13 @@ fn binary(op: Op, x: [Number; 2], y: [Number; 2]) -> Option<Span> {
     let ([from, to], fixed) = (x.map(Number::real), Some(y[0].real()).filter(|_| y[0] == y[1]));
     let avoids_zero = y[0].real() > 0.0 || y[1].real() < 0.0;
     match op {
+        // Bounds do not keep the sign of a zero, or show a float between two equal integers.
+        Op::Math(Function::Copysign | Function::Atan2) | Op::Numpy(Function::Copysign | Function::Atan2)
+            if x.iter().chain(&y).any(|end| !end.is_true()) =>
+        {
+            None
+        }
+        Op::Pow | Op::NpPow if x[0].integer().and(y[0].integer()).is_some() && op.apply(&[x[0], y[0]]).is_err() => None,
         _ if x[0] == x[1] && fixed.is_some() => op.apply(&[x[0], y[0]]).map_or(Some(Span::Fails), |_| corners()),
         Op::Add | Op::Sub | Op::Mul | Op::Min | Op::Max | Op::NpMin | Op::NpMax | Op::Lt | Op::Le | Op::Gt | Op::Ge => corners(),
         Op::ShiftLeft | Op::ShiftRight => corners(),

@@ -1,25 +1,25 @@
 //! The values of the executor. Objects live in flat tables and refer to each other by index, so nothing is dropped recursively.
 
+use std::collections::VecDeque;
 use std::rc::Rc;
 use std::sync::Arc;
 
 use super::code::Code;
 use super::decode::Reading;
 use super::instruction::Collection;
+use super::types::Type;
 use crate::pickle::Id;
-use crate::schedule::{Number, Op, Table, Term};
+use crate::schedule::{Number, Table, Term};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Value {
-    /// An unbound variable, or the placeholder beside a callable.
+    /// An unbound variable, an argument that is left out, or the placeholder beside a callable.
     Null,
     None,
     Number(Number),
     /// A number that depends on progress.
     Symbol(Term),
-    /// A function of numbers, such as `math.cos`.
-    Op(Op),
-    /// Any other function or class of the library, by its short name.
+    /// A function or class of the library, by its name in the table of signatures.
     Native(&'static str),
     /// An object from the pickle. It never changes.
     Saved(Id),
@@ -40,6 +40,15 @@ impl Value {
         Self::Number(Number::Float(value))
     }
 
+    pub fn as_constant(self) -> Option<Number> {
+        if let Self::Number(number) = self { Some(number) } else { None }
+    }
+
+    /// `None` for an argument that is left out.
+    pub fn if_given(self) -> Option<Self> {
+        if self == Self::Null { None } else { Some(self) }
+    }
+
     pub fn is_number(self) -> bool {
         matches!(self, Self::Number(_) | Self::Symbol(_))
     }
@@ -57,6 +66,18 @@ pub(super) struct Arguments {
     pub keywords: Fields,
 }
 
+impl Arguments {
+    /// Takes a keyword argument out.
+    pub fn take(&mut self, name: &str) -> Option<Value> {
+        let position = self.keywords.iter().position(|(key, _)| **key == *name)?;
+        Some(self.keywords.remove(position).1)
+    }
+
+    pub fn values(&self) -> impl Iterator<Item = Value> {
+        self.positional.iter().copied().chain(self.keywords.iter().map(|(_, value)| *value))
+    }
+}
+
 impl<const N: usize> From<[Value; N]> for Arguments {
     fn from(positional: [Value; N]) -> Self {
         Self { positional: positional.into(), keywords: Vec::new() }
@@ -70,8 +91,9 @@ pub(super) enum Object {
     Opaque,
     /// A dict's items are its keys and values in turn.
     Items(Collection, Vec<Value>),
-    /// A numpy array. Its items are numbers, or rows.
-    Array(Vec<Value>),
+    /// The keys, values or items of a dict, which follow its changes.
+    View(Value, ViewOf),
+    Array(Array),
     Range([i128; 3]),
     Slice([Value; 3]),
     Cell(Value),
@@ -80,8 +102,14 @@ pub(super) enum Object {
     Partial(Value, Arguments),
     /// `partial(numpy.interp, xp=..., fp=...)`, as the SB3 view writes it. It may be far too long to take number by number.
     Table(Arc<Table>),
-    /// A method of a builtin type, bound to its object.
-    Method(Value, Rc<str>),
+    /// Functions that are applied in turn, as the SB3 view writes a table that gives Python's float.
+    Composition(Vec<Value>),
+    /// `operator.itemgetter(key)`
+    ItemGetter(Value),
+    /// An attribute that the pickle names with `getattr`, such as a bound method.
+    Attribute(Value, Rc<str>),
+    /// A ready-made schedule class, and its `__init__` or `__call__`.
+    ReadyMadeMethod(&'static str, Rc<str>),
     Class(Class),
     /// The third part holds the items of a named tuple.
     Instance(Value, Fields, Option<Vec<Value>>),
@@ -95,6 +123,21 @@ pub(super) enum Object {
     Iterator(Iter),
     /// Something outside the file and the library, by its name. Any use of it is refused.
     Foreign(Rc<str>),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum ViewOf {
+    Keys,
+    Values,
+    Items,
+}
+
+/// A numpy array of up to two axes. Its items are numbers of type `dtype`, row by row, and as many as `shape` says.
+#[derive(Clone)]
+pub(super) struct Array {
+    pub dtype: Type,
+    pub shape: Vec<usize>,
+    pub items: Vec<Value>,
 }
 
 #[derive(Clone)]
@@ -117,16 +160,28 @@ pub(super) struct Class {
 
 #[derive(Clone)]
 pub(super) enum Iter {
-    /// A sequence, and the next position in it.
-    Over(Value, usize),
+    /// `len` is the collection's length at the start.
+    Over {
+        collection: Value,
+        position: usize,
+        len: usize,
+    },
+    /// A sequence, and how many of its items are left.
+    Reversed(Value, usize),
     Count(Value, Value),
     Zip(Vec<Value>),
     Map(Value, Vec<Value>),
     Filter(Value, Value),
-    /// A test, and an iterator until that has failed.
-    While(Value, Option<Value>),
-    /// Empty while it runs, and once it has ended.
-    Generator(Option<Box<Frame>>),
+    /// A test, and an iterator.
+    While(Value, Value),
+    /// An iterator, and the total so far.
+    Accumulate(Value, Option<Value>),
+    /// An iterator, and its last item.
+    Pairwise(Value, Option<Value>),
+    Chain(VecDeque<Value>),
+    Generator(Box<Frame>),
+    Running,
+    Ended,
 }
 
 pub(super) struct Program {

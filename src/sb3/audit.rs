@@ -314,8 +314,8 @@ fn handed_loaders(graph: &Graph) -> HashSet<Id> {
 }
 
 fn needs_bytecode(known: Known) -> bool {
-    use Code::{ConstantSchedule, FloatSchedule, LinearSchedule, Partial, Pure, Ufunc, ZooSchedule};
-    matches!(known, Known::Code(code) if !matches!(code, Partial | Pure | Ufunc | FloatSchedule | ConstantSchedule | LinearSchedule | ZooSchedule))
+    use Code::{Composition, ConstantSchedule, FloatSchedule, LinearSchedule, Partial, Pure, Ufunc, ZooSchedule};
+    matches!(known, Known::Code(code) if !matches!(code, Partial | Composition | Pure | Ufunc | FloatSchedule | ConstantSchedule | LinearSchedule | ZooSchedule))
 }
 
 /// For a stream that broke off, in which nothing else can be judged.

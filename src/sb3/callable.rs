@@ -2,16 +2,20 @@
 
 use super::audit::Contents;
 use super::decode::Decoder;
-use crate::bytecode::{self, Source};
+use crate::bytecode::{self, Recovered, Returns, Source};
 use crate::checkpoint::SCHEDULE_KEYS;
 use crate::names::{Code, Known};
-use crate::pickle::Id;
+use crate::pickle::{Id, Node};
 use crate::reading::is_within;
-use crate::text::{home_folder, shortened};
+use crate::schedule::Record;
+use crate::text::{home_folder, shell_word, shortened};
 use crate::{ClassName, Finding, Outcome, Result, Rule, Schedule, Value};
 
-/// A function of one number need not be a function of progress, so under a user's key it takes one of these words.
+/// Under a user's key, only a function with one of these words is worth examining.
 const SCHEDULE_WORDS: [&str; 10] = ["schedul", "rate", "lr", "coef", "clip", "eps", "decay", "anneal", "std", "temperature"];
+
+/// A longer formula would be cut off in a message.
+const LONGEST_ADVICE: usize = 500;
 
 impl Decoder<'_, '_> {
     fn is_schedule_key(&self) -> bool {
@@ -24,10 +28,10 @@ impl Decoder<'_, '_> {
         let is_suggestive = last.split('_').any(|word| SCHEDULE_WORDS.iter().any(|start| word.starts_with(start)));
         let is_ready_made = match self.graph.known_call(id) {
             Some((Known::Code(Code::Partial), call)) => call.args.first().is_some_and(|&function| self.graph.known(function).is_some()),
-            other => matches!(
-                other,
-                Some((Known::Code(Code::FloatSchedule | Code::ConstantSchedule | Code::LinearSchedule | Code::ZooSchedule), _))
-            ),
+            Some((Known::Code(code), _)) => {
+                matches!(code, Code::FloatSchedule | Code::ConstantSchedule | Code::LinearSchedule | Code::ZooSchedule | Code::Composition)
+            }
+            _ => false,
         };
         let is_of_network = is_within(&self.path, "policy_kwargs") || self.path.ends_with(".pth");
         self.is_schedule_key() || !is_of_network && (is_suggestive || is_ready_made)
@@ -61,22 +65,78 @@ impl Decoder<'_, '_> {
                     .map(|class| format!("it is an instance of {class}")),
             );
         }
-        match self.recover(id, &contents) {
-            Ok(schedule) => {
-                self.report_contents(&contents, Outcome::Mended, &format!("; it computes {}", shortened(&schedule.to_string(), 200)));
-                Ok(Some(schedule.into()))
+        let recovered = match self.recover(id, &contents) {
+            Ok(recovered) => recovered,
+            Err(why) => return self.refuse_contents(&contents, Some(why)),
+        };
+        let mut fate = format!("; it computes {}", shortened(&recovered.schedule.to_string(), 200));
+        let mut outcome = Outcome::Mended;
+        // SB3 calls its own keys with progress, and takes the result as a float.
+        if !self.is_schedule_key() && !self.is_written_as_it_is(id, &recovered.schedule) {
+            if let Some(why) = self.why_not_a_schedule(&recovered) {
+                return self.refuse_contents(&contents, Some(why));
             }
-            Err(why) => self.refuse_contents(&contents, Some(why)),
+            if let Some(change) = change_of_type(&recovered) {
+                fate = format!("{fate}, and {change}");
+                outcome = Outcome::Loss;
+                if contents.code.is_empty() {
+                    self.reading.report(Finding::new(Rule::PlatformObject, outcome, &self.path, change));
+                }
+            }
+        }
+        self.report_contents(&contents, outcome, &fate);
+        Ok(Some(recovered.schedule.into()))
+    }
+
+    /// Whether the callable is one of the SB3 view's own forms, which compute the same again for any argument.
+    fn is_written_as_it_is(&self, id: Id, schedule: &Schedule) -> bool {
+        let graph = self.graph;
+        match graph.known_call(id) {
+            Some((Known::Code(Code::Composition), call)) => {
+                let parts = call.state.and_then(|state| graph.sequence(graph.field(state, "parts")?));
+                matches!(parts, Some(&[table, cast]) if self.is_interp(table) && self.partial_of(cast) == Some(("builtins", "float")))
+            }
+            Some((Known::Code(Code::Partial), call)) if matches!(self.partial_of(id), Some(("operator" | "_operator", "mul"))) => {
+                let in_state = call.state.and_then(|state| graph.sequence(*graph.sequence(state)?.get(1)?));
+                let factors = in_state.unwrap_or(&call.args[1..]);
+                matches!(factors, &[factor] if matches!(graph[factor], Node::Float(_))) && schedule.as_constant().is_none()
+            }
+            _ => self.is_interp(id) && matches!(schedule.0, Record::Table(_) | Record::Constant(_)),
         }
     }
 
-    fn recover(&self, id: Id, contents: &Contents) -> Result<Schedule, String> {
+    fn is_interp(&self, id: Id) -> bool {
+        self.partial_of(id) == Some(("numpy", "interp"))
+    }
+
+    /// The module and name of the function, if the node is a `partial` of a named one.
+    fn partial_of(&self, id: Id) -> Option<(&str, &str)> {
+        let (Known::Code(Code::Partial), call) = self.graph.known_call(id)? else { return None };
+        self.graph.name(*call.args.first()?)
+    }
+
+    /// The SB3 view keeps a function only from progress 1 down, and only as floats.
+    fn why_not_a_schedule(&self, recovered: &Recovered) -> Option<String> {
+        let why = if !recovered.takes_progress {
+            "nothing shows that its argument is progress remaining. If it is"
+        } else if recovered.returns == Returns::Whole {
+            "it returns whole numbers, where a schedule returns floats. If floats will do"
+        } else {
+            return None;
+        };
+        let formula = recovered.schedule.to_string();
+        let formula = if formula.len() > LONGEST_ADVICE { "FORMULA" } else { &formula };
+        Some(format!("{why}, keep it with --set {}", shell_word(&format!("{}=lambda p: {formula}", self.path))))
+    }
+
+    fn recover(&self, id: Id, contents: &Contents) -> Result<Recovered, String> {
         let newest = bytecode::newest_python();
         if let Some(minor) = self.origin.python_minor.filter(|&minor| minor > newest.into() && !contents.code.is_empty()) {
             return Err(format!("system_info.txt names Python 3.{minor}, and this release reads bytecode up to 3.{newest}"));
         }
         let is_numpy_1 = self.audit.is_numpy_1.or(self.origin.is_numpy_1);
-        bytecode::recover(&Source { graph: self.graph, states: &self.audit.states, is_numpy_1 }, id, self.reading.budget)
+        let source = Source { graph: self.graph, states: &self.audit.states, is_numpy_1, numpy_2_minor: self.origin.numpy_2_minor };
+        bytecode::recover(&source, id, self.reading.budget)
     }
 
     fn embedded_class(&self, id: Id) -> Option<ClassName> {
@@ -150,5 +210,15 @@ impl Decoder<'_, '_> {
         }
         self.reading.refuse(&self.path, Finding::refused(Rule::UnsupportedValue, &self.path, message));
         Ok(None)
+    }
+}
+
+/// How the result of a user's own schedule differs in the SB3 view, if it does.
+fn change_of_type(recovered: &Recovered) -> Option<&'static str> {
+    match (&recovered.schedule.0, recovered.returns) {
+        (Record::Table(_), Returns::NumpyFloat) => None,
+        (Record::Table(_), _) => Some("now returns numpy's float64"),
+        (_, Returns::Float) => None,
+        _ => Some("now always returns Python's float"),
     }
 }

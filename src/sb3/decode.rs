@@ -31,6 +31,7 @@ pub(super) struct Origin {
     pub is_numpy_1: Option<bool>,
     /// Whether the pickle is a file of its own.
     pub is_standalone: bool,
+    pub numpy_2_minor: Option<u32>,
 }
 
 pub(super) struct Decoder<'a, 'r> {

@@ -30,6 +30,7 @@ pub(crate) fn read(members: &Members, reading: &mut Reading) -> Result<Parts> {
         python_minor: version("Python").and_then(|version| if let [3, minor, ..] = version[..] { Some(minor) } else { None }),
         is_numpy_1: version("Numpy").and_then(|version| Some(*version.first()? < 2)),
         is_standalone: false,
+        numpy_2_minor: version("Numpy").and_then(|version| if let [2, minor, ..] = version[..] { Some(minor) } else { None }),
     };
     // One broken value must not hide what the others hold.
     let mut first_error = None;
