@@ -1,6 +1,6 @@
 //! Pickles a [`Value`] with nothing but the constructors of public names, which every SB3 2 and both numpys have.
 
-use super::encode_schedule::Form;
+use super::encode_schedule::{Caller, Form};
 use crate::checkpoint::domain::GOAL_STRATEGIES;
 use crate::names::{Known, RecordKind};
 use crate::pickle::Writer;
@@ -54,7 +54,7 @@ impl Encoder {
             Value::Tensor(tensor) => writer.call("torch", "from_numpy", |writer| array(writer, tensor)),
             Value::DType(dtype) => writer.call("numpy", "dtype", |writer| writer.str(dtype.name())),
             Value::Space(space) => self.space(writer, space),
-            Value::Schedule(schedule) => Form::of(schedule, self.release, &self.budget)?.write(writer),
+            Value::Schedule(schedule) => Form::of(schedule, Caller::User, self.release, &self.budget)?.write(writer),
             Value::Class(class) => writer.name(class.module(), class.name()),
             Value::Object(class, _) if class.known() == Some(Known::Device) => writer.call("torch", "device", |writer| writer.str("cpu")),
             Value::Object(class, fields) => self.object(writer, class, fields),

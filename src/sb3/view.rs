@@ -2,11 +2,11 @@
 
 use std::collections::HashMap;
 
-use super::encode_schedule::Form;
+use super::encode_schedule::{Caller, Form};
 use super::{Parts, newer_features, untie};
 use crate::checkpoint::{SCHEDULE_KEYS, sb3_schedule_key};
 use crate::names::Family;
-use crate::schedule::{Sampled, SamplingBudget};
+use crate::schedule::SamplingBudget;
 use crate::{Checkpoint, ErrorKind, Finding, Map, Optimizer, Outcome, Release, Result, Rule, Schedule, Severity, Tensor, Value};
 use crate::{ClassName, ParameterGroup};
 
@@ -200,17 +200,23 @@ fn unchecked_classes(checkpoint: &Checkpoint) -> Vec<Finding> {
 
 /// Says how the view holds a schedule that it cannot simply spell.
 fn schedule_note(key: &str, schedule: &Schedule, release: Release, budget: &SamplingBudget) -> Result<Option<Finding>> {
-    let Sampled { table, is_exact, holds_from, has_tail } = match Form::of(schedule, release, budget) {
-        Ok(Form::Table(sampled)) if schedule.as_constant().is_none() => sampled,
+    let sampled = match Form::of(schedule, Caller::of(key), release, budget) {
+        Ok(Form::Table(sampled, _)) if schedule.as_constant().is_none() => sampled,
+        Ok(Form::Class { is_whole: false, .. }) => {
+            let message = "is one of SB3's own classes in the SB3 view, which is exact from progress 1 to 0 and differs below 0";
+            return Ok(Some(Finding::new(Rule::ViewTable, Outcome::Loss, key, message)));
+        }
         Ok(_) => return Ok(None),
         Err(error) if error.kind() == ErrorKind::Io => return Err(error),
         Err(error) => return Ok(Some(only_portable(Rule::ViewTable, key, format!("cannot be made a table for the SB3 view: {error}")))),
     };
-    let mut message = format!("is a table of {} knots in the SB3 view, ", table.knots().len());
+    let is_exact = sampled.is_exact();
+    let holds_from = sampled.holds_from;
+    let mut message = format!("is a table of {} knots in the SB3 view, ", sampled.table.knots().len());
     message += if is_exact { "which is exact" } else { "sampled to within 1e-5 of its largest value" };
     if let Some(progress) = holds_from {
         message += &format!("; from progress {progress:.3} on it has no real value, and the table holds the last one");
-    } else if !has_tail {
+    } else if !sampled.has_tail {
         message += "; below progress -1 the table is flat";
     }
     Ok(Some(Finding::new(Rule::ViewTable, if is_exact && holds_from.is_none() { Outcome::Mended } else { Outcome::Loss }, key, message)))

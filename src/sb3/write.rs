@@ -6,10 +6,13 @@ use std::io::{Seek, Write};
 use base64::Engine;
 use serde_json::{Value as Json, json};
 
+use super::encode_schedule::{Caller, Form};
 use super::read::{SERIALIZED, SYSTEM_INFO, VERSION};
 use super::{View, encode};
 use crate::archive::Packer;
 use crate::error::Within;
+use crate::pickle::Writer;
+use crate::schedule::SamplingBudget;
 use crate::text::printable;
 use crate::{Error, Result, Value, torch};
 
@@ -36,6 +39,10 @@ impl View {
         let mut pickled = Vec::new();
         match (key, value) {
             ("_last_lstm_states", Value::Tuple(pairs)) => encode::lstm_states(&mut pickled, pairs, self.release)?,
+            (_, Value::Schedule(schedule)) => {
+                let form = Form::of(schedule, Caller::of(key), self.release, &SamplingBudget::new())?;
+                Writer::pickle(&mut pickled, 4, |writer| form.write(writer))?;
+            }
             _ => encode::pickle(&mut pickled, value, self.release)?,
         }
         Ok(json!({ SERIALIZED: base64::engine::general_purpose::STANDARD.encode(pickled) }))

@@ -35,11 +35,17 @@ impl SamplingBudget {
 
 pub(crate) struct Sampled {
     pub table: Table,
-    /// Only straight pieces and steps, so nothing was approximated.
-    pub is_exact: bool,
+    /// The highest progress at which it is more than straight pieces and steps.
+    pub approximate_from: Option<f64>,
     /// The highest progress at which the schedule has no value, so that the table holds the last one.
     pub holds_from: Option<f64>,
     pub has_tail: bool,
+}
+
+impl Sampled {
+    pub fn is_exact(&self) -> bool {
+        self.approximate_from.is_none()
+    }
 }
 
 pub(super) fn sample(schedule: &Schedule, budget: &SamplingBudget) -> Result<Sampled> {
@@ -52,7 +58,7 @@ pub(super) fn sample(schedule: &Schedule, budget: &SamplingBudget) -> Result<Sam
             Table::new(knots, values)?
         }
     };
-    Ok(Sampled { table, is_exact: true, holds_from: None, has_tail: true })
+    Ok(Sampled { table, approximate_from: None, holds_from: None, has_tail: true })
 }
 
 struct Sampler<'a> {
@@ -62,12 +68,12 @@ struct Sampler<'a> {
     /// From progress 1 downwards.
     knots: Vec<(f64, f64)>,
     holds_from: Option<f64>,
-    is_exact: bool,
+    approximate_from: Option<f64>,
 }
 
 impl<'a> Sampler<'a> {
     fn new(formula: &'a Formula, budget: &'a SamplingBudget) -> Self {
-        Self { tracer: Tracer::new(formula), budget, scale: 0.0, knots: Vec::new(), holds_from: None, is_exact: true }
+        Self { tracer: Tracer::new(formula), budget, scale: 0.0, knots: Vec::new(), holds_from: None, approximate_from: None }
     }
 
     fn run(mut self) -> Result<Sampled> {
@@ -77,7 +83,9 @@ impl<'a> Sampler<'a> {
         self.push(&grid[0])?;
         for cell in grid.windows(2) {
             let dense = self.negligible_staircases(&cell[0], &cell[1])?;
-            self.is_exact &= dense.is_empty();
+            if !dense.is_empty() {
+                self.approximate_from.get_or_insert(cell[0].progress);
+            }
             self.cover(&cell[0], &cell[1], &dense)?;
         }
         let has_tail = self.follow_tail(&grid[grid.len() - 1]);
@@ -85,7 +93,7 @@ impl<'a> Sampler<'a> {
             return Err(Error::invalid("it has no real value anywhere"));
         }
         let (knots, values) = without_collinear(&self.knots).into_iter().rev().unzip();
-        Ok(Sampled { table: Table::new(knots, values)?, is_exact: self.is_exact, holds_from: self.holds_from, has_tail })
+        Ok(Sampled { table: Table::new(knots, values)?, approximate_from: self.approximate_from, holds_from: self.holds_from, has_tail })
     }
 
     fn at(&mut self, progress: f64) -> Result<Point> {
@@ -138,7 +146,9 @@ impl<'a> Sampler<'a> {
         let is_curve = is_staircase || high.degree.max(low.degree) == Degree::Curved;
         let (mut top, mut pending) = (high.clone(), vec![low.clone()]);
         while let Some(bottom) = pending.pop_if(|bottom| bottom.progress < top.progress) {
-            self.is_exact &= !is_curve;
+            if is_curve {
+                self.approximate_from.get_or_insert(top.progress);
+            }
             if is_curve && let Some(middle) = self.misfit(&top, &bottom)? {
                 pending.extend([bottom, middle]);
             } else {
