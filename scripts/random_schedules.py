@@ -117,7 +117,3 @@ class Writer:
             lambda: f"C = types.SimpleNamespace(a={a}, d={{'b': {b}}})\ndef schedule(p):\n{self.body(in_namespace, 4)}",
         )
         return PRELUDE + helper + schedule
-
-
-def forms(first_seed: int, count: int) -> str:
-    return "".join(f"# case {seed}\n{Writer(seed).module()}\n" for seed in range(first_seed, first_seed + count))

@@ -12,4 +12,4 @@ cargo test --locked
 scripts/cargo-torch.sh build --locked --release --workspace --bins --examples
 scripts/cargo-torch.sh test --locked --release --workspace --exclude ckpt-migrate
 "$newest/bin/python" -m pytest --quiet
-"$oldest/bin/python" -m pytest --quiet tests/python/test_{view,round_trip,edits}.py
+"$oldest/bin/python" -m pytest --quiet tests/python/test_{view,round_trip,edits,schedules}.py

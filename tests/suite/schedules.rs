@@ -68,6 +68,17 @@ fn a_refusal_names_the_function_and_ends_with_a_command_that_works() {
 }
 
 #[test]
+fn a_users_own_function_is_a_schedule_only_if_it_takes_progress() {
+    let file = |wanted: &str| {
+        let (_, pickle) = pickled_schedules(12).into_iter().find(|(row, _)| row["name"] == wanted).unwrap();
+        Zip::clean().pickle("noise_schedule", pickle)
+    };
+    let named = Checkpoint::from_bytes(file("linear")).unwrap();
+    assert_eq!(named.schedules.get("noise_schedule"), Some(&Schedule::linear(3e-4, 0.0)));
+    assert_fails(file("warmup-cosine"), ErrorKind::Refused, "nothing shows that its argument is progress");
+}
+
+#[test]
 fn formulas_use_pythons_arithmetic() {
     let at = |formula: &str, progress| formula.parse::<Schedule>().unwrap().at(progress).ok();
     assert_eq!(at("(p * 10) // 3", -0.1), Some(-1.0));
