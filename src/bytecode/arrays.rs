@@ -21,7 +21,7 @@ impl Machine<'_, '_> {
 
     /// An array without axes.
     pub fn boxed(&mut self, number: Value) -> Flow<Value> {
-        let array = self.to_array(number)?;
+        let array = self.array_of(number)?;
         self.make(Object::Array(array))
     }
 
@@ -51,7 +51,7 @@ impl Machine<'_, '_> {
     }
 
     /// `np.asarray(value)`
-    pub fn to_array(&mut self, value: Value) -> Flow<Array> {
+    pub fn array_of(&mut self, value: Value) -> Flow<Array> {
         if let Some(Object::Array(array)) = self.object(value).as_deref() {
             self.charge(array.items.len() / 4)?;
             return Ok(array.clone());
@@ -120,7 +120,7 @@ impl Machine<'_, '_> {
 
     /// `np.array(value, dtype)`
     pub fn cast(&mut self, value: Value, dtype: Value) -> Flow<Value> {
-        let mut array = self.to_array(value)?;
+        let mut array = self.array_of(value)?;
         if let Some(wanted) = self.dtype_named(dtype) {
             // From the numbers as they were given: a float beside them would have rounded the integers.
             let mut numbers = Vec::new();
@@ -167,7 +167,7 @@ impl Machine<'_, '_> {
     /// A Python number stays one, since numpy promotes it less than its own.
     fn operand(&mut self, value: Value) -> Flow<Array> {
         if !value.is_number() {
-            return self.to_array(value);
+            return self.array_of(value);
         }
         Ok(Array { dtype: self.type_of(value)?, shape: Vec::new(), items: vec![value] })
     }

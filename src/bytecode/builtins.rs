@@ -39,7 +39,7 @@ impl Machine<'_, '_> {
         match (name, args) {
             ("round", &[x, Value::None]) => self.compute(Op::Round, &[x]),
             ("round", _) => self.compute(Op::Round, args),
-            ("float" | "int", &[x]) => self.to_number(name, x),
+            ("float" | "int", &[x]) => self.number_of(name, x),
             ("divmod", _) => {
                 let pair = vec![self.compute(Op::FloorDiv, args)?, self.compute(Op::Mod, args)?];
                 self.tuple(pair)
@@ -88,7 +88,7 @@ impl Machine<'_, '_> {
     }
 
     /// `float(x)` or `int(x)`
-    pub fn to_number(&mut self, name: &str, x: Value) -> Flow<Value> {
+    pub fn number_of(&mut self, name: &str, x: Value) -> Flow<Value> {
         if x == Value::None {
             return Err(Stop::Raises);
         }

@@ -259,7 +259,7 @@ impl Machine<'_, '_> {
             }
             (Some(Object::Array(_)), _) if item.is_number() => {
                 let matches = self.broadcast(Op::Eq, &[container, item])?;
-                let matches = self.to_array(matches)?;
+                let matches = self.array_of(matches)?;
                 Ok(!self.true_positions(&matches.items)?.is_empty())
             }
             _ => self.cannot("searches", container),

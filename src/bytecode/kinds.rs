@@ -155,7 +155,7 @@ impl Machine<'_, '_> {
     }
 
     fn is_row_of_kind(&mut self, row: Value, kind: Kind) -> Flow<bool> {
-        let array = self.to_array(row)?;
+        let array = self.array_of(row)?;
         let order = match kind {
             Kind::Flags => return Ok(array.dtype == Type::NpBool),
             Kind::Constants => return Ok(array.items.iter().all(|item| matches!(item, Value::Number(_)))),

@@ -130,7 +130,7 @@ impl Machine<'_, '_> {
 
     pub fn call_numpy_method(&mut self, name: &str, args: &[Value]) -> Flow<Value> {
         match (name, args) {
-            ("np.ndarray.item" | "np.generic.item", &[owner]) => match self.to_array(owner)?.items[..] {
+            ("np.ndarray.item" | "np.generic.item", &[owner]) => match self.array_of(owner)?.items[..] {
                 [only] => self.without_numpy(only),
                 _ => Err(Stop::Raises),
             },

@@ -230,7 +230,7 @@ impl Machine<'_, '_> {
     }
 
     fn rearranged(&mut self, name: &str, row: Value) -> Flow<Value> {
-        let array = self.to_array(row)?;
+        let array = self.array_of(row)?;
         match name {
             "np.flip" => self.row(array.dtype, array.items.into_iter().rev().collect()),
             "np.sort" => {

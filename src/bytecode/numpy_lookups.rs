@@ -28,7 +28,7 @@ impl Machine<'_, '_> {
             ("np.select", &[tests, choices, default]) => self.select(tests, choices, default),
             ("np.piecewise", &[x, tests, pieces]) => self.piecewise(x, tests, pieces),
             ("np.searchsorted", &[items, x, side]) => {
-                let items = self.to_array(items)?.items;
+                let items = self.array_of(items)?.items;
                 let after_equals = self.text(side).as_deref() == Some("right");
                 self.for_each_element(&[x], |machine, numbers| machine.sorted_position(&items, numbers[0], after_equals).map(numpy_integer))
             }
@@ -38,7 +38,7 @@ impl Machine<'_, '_> {
     }
 
     fn constants(&mut self, row: Value) -> Flow<Vec<f64>> {
-        let numbers: Option<Vec<_>> = self.to_array(row)?.items.into_iter().map(Value::as_constant).collect();
+        let numbers: Option<Vec<_>> = self.array_of(row)?.items.into_iter().map(Value::as_constant).collect();
         let Some(numbers) = numbers else { return wrong_arguments("np.interp") };
         Ok(numbers.into_iter().map(Number::real).collect())
     }
@@ -78,7 +78,7 @@ impl Machine<'_, '_> {
 
     /// The first test that holds wins.
     fn select(&mut self, tests: Value, choices: Value, default: Value) -> Flow<Value> {
-        let tests = self.to_array(tests)?.items;
+        let tests = self.array_of(tests)?.items;
         let mut choices: Vec<Value> = self.collect(choices)?.into_iter().map(|choice| self.unboxed(choice)).collect();
         if tests.len() != choices.len() || tests.is_empty() {
             return wrong_arguments("np.select");
@@ -100,7 +100,7 @@ impl Machine<'_, '_> {
         if self.type_of(x)?.is_whole() {
             return wrong_arguments("np.piecewise");
         }
-        let tests = self.to_array(tests)?.items;
+        let tests = self.array_of(tests)?.items;
         let pieces = self.collect(pieces)?;
         if !(tests.len()..=tests.len() + 1).contains(&pieces.len()) {
             return Err(Stop::Raises);
@@ -117,7 +117,7 @@ impl Machine<'_, '_> {
                 let argument = self.row(Type::Np64, vec![x])?;
                 value = self.call(value, [argument].into())?;
             }
-            let array = self.to_array(value)?;
+            let array = self.array_of(value)?;
             if array.items.len() != 1 || array.shape.len() > 1 {
                 return wrong_arguments("np.piecewise");
             }
@@ -144,7 +144,7 @@ impl Machine<'_, '_> {
     fn digitize(&mut self, x: Value, bins: Value, right: Value) -> Flow<Value> {
         let is_rising = self.is_of_kind(bins, Kind::Rising)?;
         let after_equals = !self.truth(right)?;
-        let mut edges = self.to_array(bins)?.items;
+        let mut edges = self.array_of(bins)?.items;
         if !is_rising {
             edges.reverse();
         }

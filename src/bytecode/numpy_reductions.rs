@@ -16,7 +16,7 @@ const BLOCK: usize = 128;
 impl Machine<'_, '_> {
     pub fn reduce(&mut self, name: &str, args: &[Value]) -> Flow<Value> {
         let Some((&first, others)) = args.split_first() else { return wrong_arguments(name) };
-        let array = self.to_array(first)?;
+        let array = self.array_of(first)?;
         let items = &array.items;
         match (name, others) {
             ("np.sum", _) => self.total(&array),
@@ -83,7 +83,7 @@ impl Machine<'_, '_> {
     }
 
     fn weighted_mean(&mut self, array: Array, weights: Value) -> Flow<Value> {
-        let weights = self.to_array(weights)?;
+        let weights = self.array_of(weights)?;
         let weights = self.doubles(weights)?;
         let products = self.products(&array, &weights, "np.average")?;
         let totals = [self.pairwise_sum(&products)?, self.total(&weights)?];
@@ -103,7 +103,7 @@ impl Machine<'_, '_> {
     }
 
     fn dot(&mut self, left: &Array, right: Value) -> Flow<Value> {
-        let right = self.to_array(right)?;
+        let right = self.array_of(right)?;
         let products = self.products(left, &right, "np.dot")?;
         let Some((&first, rest)) = products.split_first() else { return wrong_arguments("np.dot") };
         self.fold(Op::Add, first, rest)

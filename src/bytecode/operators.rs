@@ -134,7 +134,7 @@ impl Machine<'_, '_> {
         if !result.is_number() || self.type_of(result)? != dtype {
             return refuse(IN_PLACE);
         }
-        let updated = self.to_array(result)?;
+        let updated = self.array_of(result)?;
         *self.object_mut(array, "an array")? = Object::Array(updated);
         Ok(array)
     }

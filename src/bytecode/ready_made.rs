@@ -51,10 +51,10 @@ impl Machine<'_, '_> {
                     if !matches!(self.type_of(value)?, Type::Bool | Type::Int | Type::Float | Type::Np64) {
                         return wrong_arguments(class);
                     }
-                    let constant = self.to_number("float", value)?;
+                    let constant = self.number_of("float", value)?;
                     self.make_ready_made("sb3.ConstantSchedule", &[constant])?
                 }
-                "rl_zoo3.SimpleLinearSchedule" => self.to_number("float", value)?,
+                "rl_zoo3.SimpleLinearSchedule" => self.number_of("float", value)?,
                 _ => value,
             };
             self.set_attribute(instance, &field.into(), value)?;
