@@ -53,7 +53,10 @@ class SimpleLinearSchedule:
         self.initial_value = float(initial_value)
     def __call__(self, progress_remaining):
         return progress_remaining * self.initial_value
-rl_zoo3 = sys.modules["rl_zoo3"] = sys.modules["rl_zoo3.utils"] = types.ModuleType("rl_zoo3.utils")
+SimpleLinearSchedule.__module__ = "rl_zoo3.utils"
+for name in "rl_zoo3", "rl_zoo3.utils":
+    sys.modules[name] = rl_zoo3 = types.ModuleType(name)
+    rl_zoo3.__file__, rl_zoo3.__path__ = "utils.py", []
 rl_zoo3.SimpleLinearSchedule = rl_zoo3.linear_schedule = SimpleLinearSchedule
 """,
 }
@@ -204,7 +207,9 @@ class Writer:
             "integer": lambda: self.pick(*INTEGERS),
             "boxed": lambda: self.pick("BOXED", f"np.asarray({self.scalar()})", f"np.where(p > 0.5, {self.scalar()}, 2)"),
             "row": lambda: self.pick(self.row(self.items(element)), self.row(self.items(element)), self.value("vector")),
-            "vector": lambda: self.pick(*[f"np.array([{self.items(element)}])"] * 8, "VECTOR", "VECTOR[VECTOR > 9 * p]", "SINGLES", "NARROW"),
+            "vector": lambda: self.pick(
+                *[f"np.array([{self.items(element)}])"] * 8, "VECTOR", "VECTOR[VECTOR > 9 * p]", "SINGLES", "NARROW"
+            ),
             "grid array": lambda: self.pick("GRID", "COUNTS", "(GRID * p)", f"np.array({self.value('nested list')})"),
             "nested list": lambda: f"[[{self.items(element)}], [{self.items(element)}]]",
             "constants": lambda: self.row("".join(self.pick("0.5, ", "-2, ", "0.1, ", "4.0, ") for _ in range(self.length))),
