@@ -9,6 +9,7 @@ import random
 import re
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Callable
 
 TABLE = Path(__file__).resolve().parent.parent / "src/bytecode/signatures.txt"
 
@@ -202,7 +203,7 @@ class Writer:
         if kind in mixtures:
             return self.value(self.pick(*mixtures[kind]))
         element = self.pick("scalar", "scalar", "scalar", "integer", "flag")
-        writers = {
+        writers: dict[str, Callable[[], str]] = {
             "scalar": self.scalar,
             "integer": lambda: self.pick(*INTEGERS),
             "boxed": lambda: self.pick("BOXED", f"np.asarray({self.scalar()})", f"np.where(p > 0.5, {self.scalar()}, 2)"),
