@@ -99,6 +99,7 @@ CHOICES = {
     "dtype": ["float", "int", "np.float64", "np.float32", "np.int64"],
     "side": ["'left'", "'right'"],
     "text": ["'lin_3e-4'", "' 2.5 '", "'_'", "'1_0'", "'1__0'", "'Lin'", "'inf'", "'7'", "''"],
+    "formatted": ["f'at {p}'"],
     "name": ["'rate'", "'steps'", "'missing'"],
     "function": [f"({function})" for function in [*FUNCTIONS, "abs"]],
     "class": ["int", "float", "bool", "(list, tuple)", "np.floating", "np.integer", "np.ndarray", "Base", "Pair"],

@@ -38,6 +38,8 @@ pub(super) enum Kind {
     /// A list or tuple of numbers and functions.
     Pieces,
     Text,
+    /// A formatted string or an exception.
+    Formatted,
     /// The name of an attribute.
     Name,
     List,
@@ -82,6 +84,7 @@ impl Kind {
             "side" => Self::Side,
             "pieces" => Self::Pieces,
             "text" => Self::Text,
+            "formatted" => Self::Formatted,
             "name" => Self::Name,
             "list" => Self::List,
             "tuple" => Self::Tuple,
@@ -143,6 +146,7 @@ impl Machine<'_, '_> {
             | (Kind::Tuple | Kind::Sequence | Kind::Pieces | Kind::Class, Some(Object::Items(Collection::Tuple, _)))
             | (Kind::Set, Some(Object::Items(Collection::Set, _)))
             | (Kind::Dict, Some(Object::Items(Collection::Dict, _)))
+            | (Kind::Formatted, Some(Object::Opaque))
             | (Kind::View, Some(Object::View(..)))
             | (Kind::Sequence, Some(Object::Range(_)))
             | (Kind::Iterable | Kind::Pairs, Some(Object::Items(..) | Object::View(..) | Object::Range(_) | Object::Iterator(_)))
