@@ -121,7 +121,7 @@ rules! {
         "The file loads only where `rl_zoo3` is installed."
         "Migrate the file.";
     PlatformObject "platform-object" Warning
-        "A value is a `pathlib` path, a GPU's torch device, or a numpy scalar in a `.pth` member."
+        "A value is a `pathlib` path, a GPU's torch device, a numpy scalar in a `.pth` member, or a schedule that gives numpy's numbers."
         "It loads only on some systems, or not under torch's `weights_only`."
         "Migrate the file, which makes it a string, the CPU or a plain number.";
     UnsupportedValue "unsupported-value" Warning
@@ -153,7 +153,7 @@ rules! {
         "Without them the agent sees other inputs than it learned on, and plays badly."
         "Migrate with `--vecnormalize FILE`.";
     ViewTable "view-table" Warning
-        "A schedule is a table in the SB3 view. Only migration reports this."
+        "A schedule is a table in the SB3 view, or one of SB3's classes that differs below progress 0. Only migration reports this."
         "Without code, SB3 can be given nothing else. The portable half keeps the exact formula."
         "Nothing, unless the table was refused: then pass `--format portable`, or a simpler schedule to `--set`.";
     ObservationBounds "observation-bounds" Warning

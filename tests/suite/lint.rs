@@ -97,7 +97,7 @@ fn a_folder_that_is_checked_cannot_bring_its_own_settings() {
 #[test]
 fn a_mistake_in_the_settings_is_an_error() {
     for (name, text, words) in [
-        ("ckpt-lint.toml", "\ndeny_warnings = true", "line 2: unknown field `deny_warnings`"),
+        ("ckpt-lint.toml", "\ndeny_warnings = true", "line 2, `deny_warnings = true`: unknown field `deny_warnings`"),
         ("ckpt-lint.toml", "ignore = [\"gym\"]", "there is no rule `gym`"),
         ("ckpt-lint.toml", "sb3 = 2.10", "put it in quotes"),
         ("ckpt-lint.toml", "exclude = [\"[\"]", "exclude"),

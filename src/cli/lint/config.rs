@@ -10,6 +10,7 @@ use serde::Deserialize;
 
 use super::Arguments;
 use crate::cli::program;
+use crate::text::shortened;
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
@@ -51,15 +52,21 @@ pub struct Settings {
     ignored_under: Vec<(GlobMatcher, Vec<Rule>)>,
 }
 
+/// Shows the line as it is, so that a character which an editor hides is seen.
+fn with_line(text: &str, error: &toml::de::Error) -> anyhow::Error {
+    let start = error.span().map_or(0, |span| span.start);
+    let line_number = 1 + text.bytes().take(start).filter(|&byte| byte == b'\n').count();
+    let line = text.lines().nth(line_number - 1).unwrap_or_default();
+    let shown = shortened(line, 80).replace(|character: char| character.is_whitespace() && !character.is_ascii(), "<not a plain space>");
+    let hint = if error.message().ends_with("expected a string") { "; put it in quotes" } else { "" };
+    anyhow!("line {line_number}, `{shown}`: {}{hint}", error.message().trim())
+}
+
 /// `None` for a pyproject.toml without our table.
 fn parse(path: &Path) -> anyhow::Result<Option<File>> {
     let text = std::fs::read_to_string(path)?;
     let text = text.trim_start_matches('\u{feff}');
-    let located = |error: toml::de::Error| {
-        let line = error.span().map_or(1, |span| 1 + text.bytes().take(span.start).filter(|&byte| byte == b'\n').count());
-        let hint = if error.message().ends_with("expected a string") { "; put it in quotes" } else { "" };
-        anyhow!("line {line}: {}{hint}", error.message().trim())
-    };
+    let located = |error| with_line(text, &error);
     if path.file_name().is_none_or(|name| name != "pyproject.toml") {
         return toml::from_str(text).map(Some).map_err(located);
     }
