@@ -9,6 +9,7 @@ use super::signature::wrong_arguments;
 use super::stop::{Flow, refuse};
 use super::value::{Arguments, Fields, Frame, Function, Iter, Object, Value, field};
 use crate::limits::BYTECODE_CALLS;
+use crate::schedule::Builder;
 
 impl Machine<'_, '_> {
     /// Runs `body` one level deeper. Every recursion of the executor goes through here.
@@ -99,6 +100,9 @@ impl Machine<'_, '_> {
         if let Some(slot) = code.slots.iter().position(|name| &**name == "progress_remaining") {
             self.note_progress_parameter(frame.slots[slot]);
         }
+        if self.depth <= 1 {
+            self.is_named_like_progress |= code.slots.iter().zip(&frame.slots).any(|(name, &value)| is_progress_by_name(name, value));
+        }
         frame.slots[code.slots.len() - code.free..].copy_from_slice(&closure);
         if code.is_generator() {
             return self.make(Object::Iterator(Iter::Generator(Box::new(frame))));
@@ -158,4 +162,8 @@ fn only_argument(arguments: &Arguments, function: &str) -> Flow<Value> {
         [only] if arguments.keywords.is_empty() => Ok(only),
         _ => wrong_arguments(function),
     }
+}
+
+fn is_progress_by_name(parameter: &str, argument: Value) -> bool {
+    argument == Value::Symbol(Builder::PROGRESS) && (parameter == "p" || parameter.contains("progress"))
 }

@@ -32,6 +32,8 @@ pub(super) struct Machine<'a, 'b> {
     pub result_types: Types,
     /// Whether the function's argument has reached a parameter that is known to be progress remaining.
     pub takes_progress: bool,
+    /// Whether the function itself calls it `p` or `progress`.
+    pub is_named_like_progress: bool,
     fresh: Vec<Rc<Object>>,
     items: Meter,
     pub depth: usize,
@@ -61,6 +63,7 @@ impl<'a, 'b> Machine<'a, 'b> {
             term_types: Vec::new(),
             result_types: Types::default(),
             takes_progress: false,
+            is_named_like_progress: false,
             fresh: Vec::new(),
             items,
             depth: 0,

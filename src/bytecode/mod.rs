@@ -112,6 +112,8 @@ pub(crate) struct Recovered {
     pub schedule: Schedule,
     /// Whether its argument goes to a ready-made schedule, or to a parameter with SB3's name for progress remaining.
     pub takes_progress: bool,
+    /// Whether its own parameter is called `p` or `progress`, which is weaker evidence.
+    pub is_named_like_progress: bool,
     pub returns: Returns,
 }
 
@@ -206,7 +208,12 @@ impl Attempts<'_> {
         let (why, may_narrow) = match formula_of(&mut machine, function, domain) {
             Ok(term) => {
                 let schedule = Schedule::from_term(&machine.paths.builder, term);
-                return Ok(Recovered { schedule, takes_progress: machine.takes_progress, returns: machine.result_types.into() });
+                return Ok(Recovered {
+                    schedule,
+                    takes_progress: machine.takes_progress,
+                    is_named_like_progress: machine.is_named_like_progress,
+                    returns: machine.result_types.into(),
+                });
             }
             Err(Stop::OverBudget(why) | Stop::Unmodelled(why)) => (why, machine.paths.has_branched()),
             Err(Stop::Refused(why)) => (why, false),

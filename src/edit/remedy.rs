@@ -48,11 +48,13 @@ pub(crate) fn in_view_of_edits(finding: Finding, edits: &[Edit]) -> Finding {
     let is_edited = edits.iter().any(|edit| overlaps(&edit));
     let is_set = edits.iter().filter(overlaps).any(|edit| edit.value.is_some());
     let drops_itself = finding.remedy == ["--drop", finding.exact_key.as_str()];
+    let undoes_edit =
+        matches!(&finding.remedy[..], [flag, pair] if flag == "--set" && pair.starts_with(&format!("{}=", finding.exact_key)));
     match finding.rule {
         // A value that a run has had may be odd. One that is typed is more likely a slip.
         Rule::OddSetting if is_edited => Finding::unfit(finding.rule, &finding.exact_key, &finding.message),
         // `--set` comes after `--drop`, so a command with both would change nothing.
-        Rule::BadSetting if drops_itself && is_set => Finding::unfit(finding.rule, &finding.exact_key, &finding.message),
+        Rule::BadSetting if (drops_itself || undoes_edit) && is_set => Finding::unfit(finding.rule, &finding.exact_key, &finding.message),
         Rule::BadSetting if drops_itself => finding.with_caveat("--drop leaves it to SB3's default"),
         _ => finding,
     }

@@ -76,6 +76,10 @@ impl Decoder<'_, '_> {
             if let Some(why) = self.why_not_a_schedule(&recovered) {
                 return self.refuse_contents(&contents, Some(why));
             }
+            if !recovered.takes_progress {
+                fate += ", and is taken for a function of progress by its names: above 1 it may now give other values";
+                outcome = Outcome::Loss;
+            }
             if let Some(change) = change_of_type(&recovered) {
                 fate = format!("{fate}, and {change}");
                 outcome = Outcome::Loss;
@@ -117,7 +121,8 @@ impl Decoder<'_, '_> {
 
     /// The SB3 view keeps a function only from progress 1 down, and only as floats.
     fn why_not_a_schedule(&self, recovered: &Recovered) -> Option<String> {
-        let why = if !recovered.takes_progress {
+        let is_named_schedule = recovered.is_named_like_progress && self.path.to_lowercase().contains("schedul");
+        let why = if !recovered.takes_progress && !is_named_schedule {
             "nothing shows that its argument is progress remaining. If it is"
         } else if recovered.returns == Returns::Whole {
             "it returns whole numbers, where a schedule returns floats. If floats will do"

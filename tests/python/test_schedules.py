@@ -105,6 +105,13 @@ def test_a_users_schedules_keep_their_types_and_values(release: str, tmp_path: P
             assert (type(ours), ours) == (type(function(argument)), function(argument))
 
 
+def test_a_function_that_is_named_as_a_schedule_is_kept_with_a_line(tmp_path: Path) -> None:
+    old = saved_with(tmp_path, noise_schedule=lambda p: 0.001 * min(max(p, 0.0), 1.0))
+    lines = run("ckpt-migrate", old, tmp_path / "new.zip").stdout.splitlines()
+    assert [line.split()[0] for line in lines if "above 1 it may now give other values" in line] == ["changed"]
+    assert sb3.PPO.load(tmp_path / "new.zip", device="cpu").noise_schedule(0.75) == pytest.approx(0.00075)
+
+
 def test_a_change_of_type_has_a_line(tmp_path: Path) -> None:
     old = saved_with(tmp_path, noise_schedule=lambda progress_remaining: max(0, progress_remaining - 0.5))
     lines = run("ckpt-migrate", old, "--dry-run").stdout.splitlines()
