@@ -15,6 +15,7 @@ mod packaging;
 mod properties;
 mod rules;
 mod schedules;
+mod snapshots;
 mod support;
 mod untrusted;
 mod writing;
