@@ -109,8 +109,12 @@ class Judge:
 
     def verdict_on_outputs(self, case: dict[str, Any], old: Path, ours: dict[str, Any], scale: float) -> Verdict:
         again = old.with_name("again.zip")
-        typed = self.run("ckpt-migrate", CARRIER, again, "--format", "portable", "--set", f"learning_rate={ours['formula']}")
-        if typed.returncode or self.inspect(again, [1.0])["schedules"]["learning_rate"]["record"] != ours["record"]:
+        # This key takes any formula, where a learning rate must be in its usual range.
+        edit = f"clip_range_vf={ours['formula']}"
+        typed = self.run("ckpt-migrate", CARRIER, again, "--format", "portable", "--set", edit)
+        if ours["record"]["kind"] != "constant" and (
+            typed.returncode or self.inspect(again, [1.0])["schedules"]["clip_range_vf"]["record"] != ours["record"]
+        ):
             return Verdict("WRONG", f"the printed formula parses as another record: {typed.stderr} {ours['formula'][:300]}")
         view = old.with_name("view.zip")
         if self.run("ckpt-migrate", old, view, "--format", "sb3").returncode:

@@ -28,6 +28,11 @@ pub(super) enum NumpyChange {
 pub(super) const SUM_VERSION: Id = Id(u32::MAX);
 
 impl Machine<'_, '_> {
+    /// Python 3.9 is the last that those releases run on.
+    pub fn may_be_numpy_before_1_20(&self) -> bool {
+        self.versions.is_numpy_1 != Some(false) && self.minors.0 <= 9
+    }
+
     pub fn numpy_has(&mut self, change: NumpyChange) -> bool {
         // The release of numpy 2 that made it, and the oldest Python that this runs on.
         let (release, oldest_python) = match change {

@@ -57,6 +57,12 @@ def test_every_row_of_the_table_agrees_with_this_interpreter() -> None:
     assert pending == []
 
 
+def test_an_empty_product_keeps_the_type_of_its_start() -> None:
+    source = "def schedule(p):\n    return float(isinstance(math.prod([], start=np.asarray(p)), np.ndarray))"
+    [case] = differential.pickled(sys.executable, [source])
+    assert differential.Judge(PROGRAMS).verdict(case, checks_view=False).kind != "WRONG"
+
+
 @pytest.mark.parametrize("release", RELEASES)
 def test_a_table_gives_pythons_float_and_its_next_save_is_plain(release: str, tmp_path: Path) -> None:
     new = migrate(saved_with(tmp_path, learning_rate=lambda p: max(1e-5, 3e-4 * p * p)), tmp_path, "--sb3", release)
