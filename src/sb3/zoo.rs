@@ -36,6 +36,10 @@ pub(crate) fn check(text: &str, options: &ReadOptions) -> Vec<Finding> {
     for (position, event) in events.iter().enumerate() {
         let value = &events[position + 1..];
         match event {
+            // PyYAML reads `!!str {=: text}` as that text.
+            Event::MappingStart(_, Some(tag)) if !tag.suffix.contains("python/") && !tag.suffix.ends_with("map") => {
+                found.push(refusal("tag", format!("is {} on a mapping, which can hide a string", shortened(&tag.suffix, 120))));
+            }
             Event::Scalar(.., Some(tag)) | Event::SequenceStart(_, Some(tag)) | Event::MappingStart(_, Some(tag)) => {
                 found.extend(check_tag(tag, options));
             }

@@ -145,6 +145,8 @@ fn rl_zoos_settings_are_checked_for_what_it_would_run() {
         "  - - \"\\x6eormalize\"\n    - print(1)\n",
         "  - - seed\n    - !!python/object/apply:os.getcwd []\n",
         "  - - seed\n    - !<tag:yaml.org,2002:python/object/apply:os.getcwd> []\n",
+        "  - - normalize\n    - !!str {=: print(1)}\n",
+        "  - - !!str {=: normalize}\n    - print(1)\n",
         "  - - env_wrapper\n    - mine.Wrapper\n",
         "  - - vec_env_wrapper\n    - - mine.Wrapper: {}\n",
     ] {
