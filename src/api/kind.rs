@@ -70,8 +70,9 @@ fn kind(path: &Path) -> Result<FileKind> {
             Err(_) => Ok(otherwise),
         };
     }
-    // `load("model")` opens a file of just that name before it tries `model.zip`.
-    if (suffix.is_empty() || archive::output::with_suffix(path, ".zip").exists()) && archive::hides_checkpoint(&blob) {
+    // `load` opens a file of any name, and `model` before `model.zip`. A tar archive may well end with a checkpoint.
+    let is_plain_tar = suffix == "tar" && archive::is_tar(&head) && !archive::output::with_suffix(path, ".zip").exists();
+    if !is_plain_tar && archive::hides_checkpoint(&blob) {
         return Err(archive::behind_prefix());
     }
     match (sb3::standalone_kind(&blob)?, suffix.as_str()) {
@@ -82,7 +83,7 @@ fn kind(path: &Path) -> Result<FileKind> {
         (None, "pkl") if archive::is_pickle(&head) && !archive::is_legacy_torch(&head) && !ends_as_pickle(&blob)? => {
             Err(Error::damaged("the pickle is cut off, as after an interrupted download or save; get it again"))
         }
-        _ => Ok(if archive::is_pickle(&head) { FileKind::Pickle } else { otherwise }),
+        _ => Ok(if archive::is_pickle(&head) || sb3::is_unmarked_pickle(&blob) { FileKind::Pickle } else { otherwise }),
     }
 }
 

@@ -32,7 +32,7 @@ pub(crate) fn screen(path: &Path, kind: FileKind, options: &ReadOptions) -> Scre
     let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
     let letters: String = name.chars().filter(char::is_ascii_alphabetic).collect();
     let has_any = |parts: &[&str]| parts.iter().any(|part| letters.contains(part));
-    // A pickle of protocol 0 is text, and SB3 opens a name without a suffix as it is.
+    // SB3 opens a name without a suffix as it is.
     let is_pickle = kind == FileKind::Pickle || !name.contains('.') && has_any(&LOADED_NAMES);
     let is_loaded = is_pickle && (has_any(&LOADED_NAMES) || has_any(&LIKELY_NAMES));
     let screening = if is_pickle {

@@ -10,7 +10,7 @@ use crate::blob::{Blob, IN_MEMORY, Reader};
 use crate::error::Within;
 use crate::limits::{Budget, ENTRIES};
 use crate::text::shortened;
-use crate::{Error, Result};
+use crate::{Error, ErrorKind, Result};
 
 type Archive = ZipArchive<io::BufReader<Reader>>;
 
@@ -44,6 +44,10 @@ fn check_directory(archive: &Archive, blob: &Blob) -> Result<()> {
 
 /// The names in a zip that has other bytes in front of it, which Python passes over.
 pub(super) fn names_behind_prefix(blob: &Blob) -> Vec<String> {
+    // Python looks only near the end, where the crate would search all of a large file.
+    if directory::as_python_finds_it(blob).is_err_and(|error| error.kind() != ErrorKind::Limit) {
+        return Vec::new();
+    }
     let Ok(archive) = ZipArchive::new(blob.reader()) else { return Vec::new() };
     archive.file_names().filter_map(|name| Some(name.ok()?.into_owned())).collect()
 }

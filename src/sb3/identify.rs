@@ -4,7 +4,7 @@ use crate::blob::Blob;
 use crate::limits::Budget;
 use crate::names::{self, Known, RecordKind};
 use crate::pickle::{self, Cursor, Graph, Node};
-use crate::{Result, archive};
+use crate::{ClassName, Result, archive};
 
 const STATISTICS_FIELDS: [&str; 4] = ["observation_space", "ret_rms", "norm_obs", "clip_reward"];
 /// These come before the arrays, so even the start of a long pickle has them.
@@ -24,6 +24,17 @@ pub(crate) fn standalone_kind(blob: &Blob) -> Result<Option<RecordKind>> {
         Ok(graph) => kind_of_result(&graph),
         Err(broken) => kind_of_start(&broken.partial),
     })
+}
+
+/// Protocols 0 and 1 have no mark, so only parsing tells whether unpickling a file would import something.
+pub(crate) fn is_unmarked_pickle(blob: &Blob) -> bool {
+    let (graph, is_whole) = match pickle::parse_next(&mut Cursor::new(blob), &Budget::small()) {
+        Ok(graph) => (graph, true),
+        Err(broken) => (broken.partial, false),
+    };
+    let imports = graph.iter().filter_map(|(id, _)| graph.name(id)).any(|(module, name)| ClassName::new(module, name).is_ok());
+    // Any text that starts with `c` and has two lines begins as a pickle.
+    imports && (is_whole || graph.iter().any(|(_, node)| matches!(node, Node::Call(_))))
 }
 
 fn first_name(head: &[u8]) -> Option<(String, String)> {

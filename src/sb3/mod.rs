@@ -21,7 +21,7 @@ mod write;
 pub(crate) use assemble::assemble;
 pub(crate) use compare::difference;
 pub(crate) use features::newer_features;
-pub(crate) use identify::standalone_kind;
+pub(crate) use identify::{is_unmarked_pickle, standalone_kind};
 pub(crate) use read::{is_member, read};
 pub(crate) use standalone::{Standalone, read_standalone, write_buffer, write_statistics};
 pub(crate) use upgrade::repair;

@@ -94,7 +94,17 @@ fn a_directory_that_python_reads_otherwise_is_refused() {
 #[test]
 fn a_checkpoint_behind_other_bytes_cannot_shadow_a_model() {
     let shadow = [&b"#!/bin/sh\n"[..], &Vec::from(Zip::clean().with("data", hostile_data()))].concat();
-    models().with("models/m", shadow).run("ckpt-lint models", 2).says("other bytes in front");
+    for name in ["models/m", "models/ppo_lr0.001"] {
+        models().with(name, shadow.clone()).run("ckpt-lint models", 2).says("other bytes in front");
+    }
+}
+
+#[test]
+fn a_pickle_without_a_mark_is_found_under_any_name() {
+    for name in ["vec_normalize.p", "vecnormalize_lr0.001", "replay_buffer.bin", "policy", "notes.txt"] {
+        models().with(&format!("models/{name}"), &PAYLOAD[2..]).run("ckpt-lint models", 1).says("os.getcwd");
+    }
+    models().with("models/replay_buffer.csv", "count\nfirst\nsecond\n").run("ckpt-lint models --deny-warnings", 0);
 }
 
 #[test]
