@@ -80,6 +80,10 @@ impl Decoder<'_, '_> {
                 fate += ", and is taken for a function of progress by its names: above 1 it may now give other values";
                 outcome = Outcome::Loss;
             }
+            if contents.code.is_empty() {
+                let message = "keeps its values from progress 1 down, but becomes another kind of object, with other attributes";
+                self.reading.report(Finding::changed(Rule::TypeChanged, &self.path, message));
+            }
             if let Some(change) = change_of_type(&recovered) {
                 fate = format!("{fate}, and {change}");
                 outcome = Outcome::Loss;

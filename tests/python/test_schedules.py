@@ -118,6 +118,13 @@ def test_a_function_that_is_named_as_a_schedule_is_kept_with_a_line(tmp_path: Pa
     assert sb3.PPO.load(tmp_path / "new.zip", device="cpu").noise_schedule(0.75) == pytest.approx(0.00075)
 
 
+if HAS_CLASSES:
+
+    def test_sb3s_class_under_a_users_key_has_a_line(tmp_path: Path) -> None:
+        old = saved_with(tmp_path, mine=sb3.common.utils.LinearSchedule(1.0, 0.0, 0.5))
+        assert "changed mine keeps its values from progress 1 down" in run("ckpt-migrate", old, "--dry-run").stdout
+
+
 def test_a_change_of_type_has_a_line(tmp_path: Path) -> None:
     old = saved_with(tmp_path, noise_schedule=lambda progress_remaining: max(0, progress_remaining - 0.5))
     lines = run("ckpt-migrate", old, "--dry-run").stdout.splitlines()
