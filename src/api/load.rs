@@ -123,6 +123,10 @@ fn archive(members: &Members, path: Option<&Path>, reading: &mut Reading, report
     for finding in found {
         reading.report(edit::in_view_of_edits(finding, &reading.options.edits));
     }
+    for finding in reading.findings.iter_mut().filter(|finding| finding.is_refusal()) {
+        let attribute = finding.exact_key.split('.').next().unwrap_or_default();
+        finding.hides_setting = attribute == "policy_kwargs" || checkpoint.algorithm.has_setting(attribute);
+    }
     report.checkpoint = Some(checkpoint);
     Ok(None)
 }

@@ -30,7 +30,9 @@ impl Machine<'_, '_> {
             (Op::Numpy(_) | Op::NpPow, _) if self.are_all(args, Type::is_bool)? => refuse(NARROW),
             (Op::FloorDiv | Op::Mod | Op::ShiftLeft | Op::ShiftRight, _) if self.are_all(args, Type::is_bool)? => refuse(NARROW),
             (Op::FloorDiv, &[_, divisor])
-                if self.may_be_numpy_before_1_20() && !self.are_all(args, Type::is_whole)? && self.test(Op::Eq, divisor, Value::int(0))? =>
+                if self.may_be_numpy_before_1_20()
+                    && !self.are_all(args, Type::is_whole)?
+                    && self.test(Op::Eq, divisor, Value::int(0))? =>
             {
                 Err(Stop::Unmodelled("floor-divides by zero, which gives NaN before numpy 1.20 and infinity since".to_owned()))
             }

@@ -120,6 +120,9 @@ impl OptimizerClass {
             if let Some(key) = self.missing_setting(&group.settings).or_else(missing_state) {
                 return Some(format!("it lacks the `{key}` of {}, so another optimizer or other arguments made it", self.name));
             }
+            if let Some(betas) = group.settings.get("betas").filter(|betas| !Domain::Decays.contains(betas)) {
+                return Some(format!("its `betas` are {betas}, and must be {}", Domain::Decays.describe()));
+            }
         }
         None
     }

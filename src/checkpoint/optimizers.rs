@@ -65,6 +65,10 @@ impl Checkpoint {
             match class.domain_of(name) {
                 None => found.push(no_argument(&key, class.name)),
                 Some(domain) if !domain.contains(value) => found.push(outside_domain(&key, value, domain).with("--drop", &key)),
+                Some(_) if matches!(name, "capturable" | "differentiable" | "fused") && value.as_bool() == Some(true) => {
+                    let message = "is True, with which training fails on a CPU, in some releases of torch or in all";
+                    found.push(Finding::kept(Rule::OddSetting, &key, message));
+                }
                 Some(_) => {}
             }
         }

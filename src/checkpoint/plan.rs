@@ -319,7 +319,11 @@ impl Planner<'_> {
         sizes.iter().try_fold(0, |position, &size| {
             let next = self.stacked_linear(partial, prefix, position, size, stack)?;
             match self.settings.activation()? {
-                class if class.is_users() || class.name() == "PReLU" => self.foreign(partial, &class.to_string()),
+                class if class.is_users() => self.foreign(partial, &class.to_string()),
+                class if class.name() == "PReLU" => {
+                    self.tensor(format!("{prefix}.{next}.weight"), &[1]);
+                    self.foreign(partial, &class.to_string());
+                }
                 class => partial.branch.layers.push(activation(class.name())),
             }
             Ok(next + 1)

@@ -41,10 +41,19 @@ const MACHINERY: &[&str] = &[
     "_get_torch_save_params",
     "_excluded_save_params",
     "_maybe_recommend_cpu",
+    "hessian_vector_product",
+    "_compute_actor_grad",
+    "evaluate_candidates",
+    "_do_one_update",
+    "_mimic_monitor_wrapper",
+    "_trigger_callback",
+    "_log_and_dump",
 ];
 
 /// Far above any rate or range in use.
 const HIGHEST_USUAL_RATE: f64 = 100.0;
+/// Shows a rate that grows without bound toward progress 0, where it has no value.
+const NEAR_THE_END: f64 = 1e-9;
 
 fn bad(key: &str, message: impl AsRef<str>) -> Finding {
     Finding::unfit(Rule::BadSetting, key, message)
@@ -123,7 +132,7 @@ impl Checkpoint {
         let keys = self.algorithm.schedules();
         for &key in keys {
             let Some(schedule) = self.schedules.get(key) else { continue };
-            let values = [1.0, 0.5, 0.0].map(|progress| schedule.at(progress).ok());
+            let values = [1.0, 0.5, NEAR_THE_END, 0.0].map(|progress| schedule.at(progress).ok());
             let is_for_torch = key == "learning_rate" && self.algorithm != Algorithm::Ars;
             match values[0] {
                 Some(first) if first < 0.0 && is_for_torch => {
@@ -299,6 +308,9 @@ impl Checkpoint {
             if !self.policy_flag("share_features_extractor", true) {
                 found.push(bad("policy_kwargs.shared_lstm", "is True, which needs share_features_extractor"));
             }
+        }
+        if self.algorithm == Algorithm::CrossQ && self.policy_flag("batch_norm", true) && self.count("batch_size") == Some(1) {
+            found.push(odd("batch_size", "is 1, and batch normalisation makes NaN of a single sample"));
         }
         let quantiles = self.policy_kwargs.get("n_quantiles").and_then(Value::as_usize).unwrap_or(25);
         if self.algorithm == Algorithm::Tqc && self.count("top_quantiles_to_drop_per_net").unwrap_or(2) >= quantiles {

@@ -103,7 +103,7 @@ const OFF_POLICY: Table = &[
 ];
 
 const Q_LEARNING: Table = &[
-    setting("target_update_interval", Threshold),
+    setting("target_update_interval", Threshold).usually(1.0..=f64::INFINITY),
     setting("exploration_initial_eps", Finite).usually(SHARE),
     setting("exploration_final_eps", Finite).usually(SHARE),
     setting("exploration_fraction", Finite).usually(0.0..=f64::INFINITY),
@@ -173,7 +173,7 @@ const QUANTILES: Table = &[setting("n_quantiles", Integer(1))];
 const RENORM: Table = &[
     setting("batch_norm", Flag),
     setting("batch_norm_momentum", Finite).usually(SHARE),
-    setting("batch_norm_eps", NotNegative),
+    setting("batch_norm_eps", NotNegative).usually(1e-30..=1.0),
     setting("renorm_warmup_steps", Threshold),
 ];
 

@@ -55,6 +55,8 @@ pub struct Finding {
     matters_before: Option<Release>,
     /// A refusal that only keeps the checkpoint from being written.
     pub(crate) leaves_readable: bool,
+    /// It keeps a setting from being checked, so it is an error under any rule.
+    pub(crate) hides_setting: bool,
 }
 
 impl Finding {
@@ -70,6 +72,7 @@ impl Finding {
             fails_before: None,
             matters_before: None,
             leaves_readable: false,
+            hides_setting: false,
         }
     }
 
@@ -144,6 +147,9 @@ impl Finding {
 
     /// The severity for a user whose oldest SB3 is `oldest`, if they named one.
     pub fn severity(&self, oldest: Option<Release>) -> Severity {
+        if self.hides_setting {
+            return Severity::Error;
+        }
         let Some(oldest) = oldest else { return self.rule.severity() };
         if self.fails_before.is_some_and(|first_working| oldest < first_working) {
             Severity::Error

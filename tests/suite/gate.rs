@@ -186,3 +186,25 @@ fn what_is_written_opens_under_the_same_limits() {
     folder.run("ckpt-migrate old.zip new.zip --format sb3", 2).says("would not open").says("--max-size");
     assert_eq!(folder.files(""), ["old.zip"]);
 }
+
+#[test]
+fn a_setting_that_could_not_be_checked_is_an_error() {
+    const RANGE: &str = "cbuiltins\nrange\n(I3\ntR.";
+    for file in [Zip::clean().pickle("gamma", RANGE), Zip::clean().set("learning_rate", json!(null))] {
+        Folder::new().with("m.zip", file).run("ckpt-lint m.zip", 1).says("error[unsupported-value]");
+    }
+    Folder::new().with("m.zip", Zip::clean().pickle("mine", RANGE)).run("ckpt-lint m.zip", 0).says("warning[unsupported-value]");
+}
+
+#[test]
+fn an_edit_after_which_sb3_would_not_train_is_refused() {
+    for (name, edit) in [
+        ("ppo-default.zip", "policy_kwargs.activation_fn=torch.nn.PReLU"),
+        ("ppo-default.zip", "policy_kwargs.optimizer_kwargs.differentiable=True"),
+        ("ppo-default.zip", "learning_rate=3e-4/p"),
+        ("qrdqn.zip", "target_update_interval=0"),
+        ("crossq.zip", "batch_size=1"),
+    ] {
+        Folder::new().with("old.zip", fixture(name)).run(&format!("ckpt-migrate old.zip new.zip --set {edit}"), 1);
+    }
+}

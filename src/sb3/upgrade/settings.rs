@@ -122,6 +122,9 @@ fn train_frequency(data: &mut Map<Value>, found: &mut Vec<Finding>) {
 fn buffer_arguments(data: &mut Map<Value>, saver: Saver, found: &mut Vec<Finding>) {
     let is_users = names_users_class(data, "replay_buffer_class");
     let saves_memory = data.get("optimize_memory_usage").and_then(Value::as_bool) == Some(true);
+    if data.get("replay_buffer_kwargs").is_some_and(Value::is_none) {
+        found.push(required("replay_buffer_kwargs", "is None, and becomes the dict that SB3 needs"));
+    }
     edit_dict(data, "replay_buffer_kwargs", |arguments| {
         for name in ["online_sampling", "max_episode_length"] {
             let key = format!("replay_buffer_kwargs.{name}");
