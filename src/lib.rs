@@ -25,40 +25,28 @@
 //! No function here prints, exits or panics on input. With `default-features = false` the command-line crates stay out.
 
 mod api;
-mod archive;
-mod blob;
-mod bytecode;
-mod checkpoint;
+mod base;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
 mod edit;
-mod error;
-mod json;
-mod limits;
+mod formats;
+mod graph;
 mod lint;
-mod names;
-mod numpy;
-mod pickle;
+mod model;
 mod policy;
-mod portable;
-mod reading;
-mod release;
-mod sb3;
-mod scanner;
+mod python;
 mod schedule;
-mod text;
-mod torch;
 
 pub use api::{FileKind, Format, ReadOptions, Report, WriteOptions, migrate};
-pub use checkpoint::{Algorithm, Checkpoint, ClassName, DType, LstmStates, Map, Moments, Optimizer, ParameterGroup, ParameterState};
-pub use checkpoint::{Progress, Space, Statistics, Tensor, Value, network};
-pub use error::{Error, ErrorKind, Result};
+pub use base::text::{printable, shell_word};
+pub use base::{Error, ErrorKind, Result};
+pub use graph::network;
 pub use lint::{Finding, Outcome, Rule, Severity};
+pub use model::{Algorithm, Checkpoint, ClassName, DType, LstmStates, Map, Moments, Optimizer, ParameterGroup, ParameterState};
+pub use model::{Progress, Release, Space, Statistics, Tensor, Value};
 pub use policy::{Action, Memory, Policy};
-pub use release::Release;
 pub use schedule::Schedule;
-pub use text::{printable, shell_word};
 
 /// The README's Rust examples are tests.
 #[cfg(doctest)]

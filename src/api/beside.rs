@@ -2,10 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
-use super::load;
-use crate::archive::output::named_after;
-use crate::text::{listed, shell_path};
-use crate::{Algorithm, Checkpoint, FileKind, Finding, Rule};
+use super::{FileKind, load};
+use crate::base::output::named_after;
+use crate::base::text::{listed, shell_path};
+use crate::lint::{Finding, Rule};
+use crate::model::{Algorithm, Checkpoint};
 
 pub(super) const STATISTICS_SUFFIX: &str = ".vecnormalize.pkl";
 const BUFFER_SUFFIX: &str = ".replay_buffer.pkl";

@@ -3,12 +3,12 @@
 use std::fs::{self, File};
 use std::path::Path;
 
-use crate::archive::{self, Folder};
-use crate::blob::Blob;
-use crate::error::Within;
-use crate::limits::{Budget, SIZE};
-use crate::names::RecordKind;
-use crate::{Error, ErrorKind, Result, sb3};
+use crate::base::blob::Blob;
+use crate::base::limits::{Budget, SIZE};
+use crate::base::{Error, ErrorKind, Result, Within};
+use crate::formats::archive::{self, Folder};
+use crate::formats::sb3;
+use crate::python::names::RecordKind;
 
 /// What a path holds, told from its content.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -71,7 +71,7 @@ fn kind(path: &Path) -> Result<FileKind> {
         };
     }
     // `load` opens a file of any name, and `model` before `model.zip`. A tar archive may well end with a checkpoint.
-    let is_plain_tar = suffix == "tar" && archive::is_tar(&head) && !archive::output::with_suffix(path, ".zip").exists();
+    let is_plain_tar = suffix == "tar" && archive::is_tar(&head) && !crate::base::output::with_suffix(path, ".zip").exists();
     if !is_plain_tar && archive::hides_checkpoint(&blob) {
         return Err(archive::behind_prefix());
     }

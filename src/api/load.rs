@@ -3,16 +3,18 @@
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
-use super::beside;
-use crate::archive::{self, Folder, Members};
-use crate::blob::Blob;
-use crate::error::Within;
-use crate::limits::Budget;
-use crate::names::RecordKind;
-use crate::reading::Reading;
-use crate::sb3::{self, Standalone};
-use crate::text::{home_folder, is_absolute, is_within, listed};
-use crate::{Checkpoint, Error, ErrorKind, FileKind, Finding, ReadOptions, Report, Result, Rule, Statistics, Value, edit, portable};
+use super::{FileKind, ReadOptions, Report, beside};
+use crate::base::blob::Blob;
+use crate::base::limits::Budget;
+use crate::base::text::{home_folder, is_absolute, is_within, listed};
+use crate::base::{Error, ErrorKind, Result, Within};
+use crate::edit;
+use crate::formats::archive::{self, Folder, Members};
+use crate::formats::portable;
+use crate::formats::sb3::{self, Standalone};
+use crate::lint::{Finding, Reading, Rule};
+use crate::model::{Checkpoint, Statistics, Value};
+use crate::python::names::RecordKind;
 
 pub(super) enum Source<'a> {
     Path(&'a Path),
@@ -21,7 +23,7 @@ pub(super) enum Source<'a> {
 
 /// SB3 lets a path leave out its `.zip`.
 pub(crate) fn resolve(path: &Path) -> PathBuf {
-    let zipped = archive::output::with_suffix(path, ".zip");
+    let zipped = crate::base::output::with_suffix(path, ".zip");
     if !path.exists() && zipped.is_file() { zipped } else { path.to_owned() }
 }
 

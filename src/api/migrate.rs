@@ -7,9 +7,11 @@ use same_file::Handle;
 use super::load::{self, Source};
 use super::place::Existing;
 use super::write::Checks;
-use super::{beside, side_files};
-use crate::sb3::Standalone;
-use crate::{Checkpoint, Error, ErrorKind, Finding, Format, Outcome, ReadOptions, Report, Result, Rule, Severity, Value, WriteOptions};
+use super::{Format, ReadOptions, Report, WriteOptions, beside, side_files};
+use crate::base::{Error, ErrorKind, Result};
+use crate::formats::sb3::Standalone;
+use crate::lint::{Finding, Outcome, Rule, Severity};
+use crate::model::{Checkpoint, Value};
 
 /// Reads `old` and writes it to `new`: a checkpoint, `VecNormalize` statistics or a replay buffer.
 ///

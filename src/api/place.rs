@@ -4,10 +4,10 @@ use std::path::{Path, PathBuf};
 
 use same_file::Handle;
 
-use crate::archive::Sink;
-use crate::archive::output::{self, FolderLock, Output};
-use crate::error::Within;
-use crate::{Error, ErrorKind, Finding, Result, Rule};
+use crate::base::output::{self, FolderLock, Output};
+use crate::base::sink::Sink;
+use crate::base::{Error, ErrorKind, Result, Within};
+use crate::lint::{Finding, Rule};
 
 /// What becomes of a file that has the output's name.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]

@@ -2,10 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
+use super::Report;
 use super::load::{self, Source};
+use crate::base::limits::SIZE;
+use crate::base::{Error, Result};
 use crate::edit::Edit;
-use crate::limits::SIZE;
-use crate::{Checkpoint, ClassName, Error, Report, Result};
+use crate::model::{Checkpoint, ClassName};
 
 /// What to allow, replace and leave out while reading.
 ///

@@ -2,7 +2,10 @@
 
 use std::path::PathBuf;
 
-use crate::{Checkpoint, Error, ErrorKind, FileKind, Finding, Result, Rule};
+use super::FileKind;
+use crate::base::{Error, ErrorKind, Result};
+use crate::lint::{Finding, Rule};
+use crate::model::Checkpoint;
 
 /// Everything that was found in one file, as data.
 ///

@@ -9,10 +9,12 @@ use same_file::Handle;
 
 use super::beside;
 use super::place::{Content, Existing, Job, Placed, Placement};
-use crate::archive::Packer;
-use crate::portable::Portable;
-use crate::sb3::{self, Standalone, View};
-use crate::{Checkpoint, Error, ErrorKind, Finding, Release, Result};
+use crate::base::zip::Packer;
+use crate::base::{Error, ErrorKind, Result};
+use crate::formats::portable::Portable;
+use crate::formats::sb3::{self, Standalone, View};
+use crate::lint::Finding;
+use crate::model::{Checkpoint, Release};
 
 /// Which halves an archive gets.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

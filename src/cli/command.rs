@@ -1,7 +1,7 @@
 //! Commands that a user can paste.
 
-use crate::Finding;
-use crate::text::shell_argument;
+use crate::base::text::shell_argument;
+use crate::lint::Finding;
 
 /// The flags that settle all of these, each once and with a space in front.
 pub(super) fn remedies<'a>(findings: impl Iterator<Item = &'a Finding>) -> String {

@@ -2,9 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::api::side_files;
-use crate::archive::output::{self, FolderLock};
-use crate::{Checkpoint, Finding, ReadOptions, Result, WriteOptions};
+use crate::api::{ReadOptions, WriteOptions, side_files};
+use crate::base::Result;
+use crate::base::output::{self, FolderLock};
+use crate::lint::Finding;
+use crate::model::Checkpoint;
 
 /// Options that protect all that reading `input` opens, and take its permissions.
 pub fn made_from(input: &Path, read: &ReadOptions) -> WriteOptions {

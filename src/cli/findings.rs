@@ -2,8 +2,11 @@
 
 use std::path::Path;
 
-use crate::{FileKind, Finding, Outcome, Rule, printable};
 use serde_json::{Value, json};
+
+use crate::api::FileKind;
+use crate::base::text::printable;
+use crate::lint::{Finding, Outcome, Rule};
 
 /// The exit code for a file that was understood and rejected.
 pub const REJECTED: u8 = 1;

@@ -26,7 +26,7 @@ pub fn main<Arguments: clap::Parser>(run: impl FnOnce(&Arguments) -> anyhow::Res
         Err(help) => say(&help.render().ansi().to_string()).map(|()| DONE),
     };
     ExitCode::from(result.unwrap_or_else(|error| {
-        complain(&format!("{RED}error:{RED:#} {}\n", crate::printable(&format!("{error:#}"))));
+        complain(&format!("{RED}error:{RED:#} {}\n", crate::base::text::printable(&format!("{error:#}"))));
         FAILED
     }))
 }

@@ -30,7 +30,7 @@ pub(super) fn clean_up_on_signal() -> io::Result<()> {
     let mut signals = signal_hook::iterator::Signals::new(ending().into_iter().filter(|&signal| !is_ignored(signal)))?;
     std::thread::Builder::new().stack_size(64 << 10).spawn(move || {
         if let Some(signal) = signals.forever().next() {
-            crate::archive::output::abandon_outputs(|| drop(signal_hook::low_level::emulate_default_handler(signal)));
+            crate::base::output::abandon_outputs(|| drop(signal_hook::low_level::emulate_default_handler(signal)));
         }
     })?;
     Ok(())
@@ -47,7 +47,7 @@ pub(super) fn clean_up_on_signal() -> io::Result<()> {
         while !is_interrupted.load(Ordering::Relaxed) {
             std::thread::sleep(std::time::Duration::from_millis(50));
         }
-        crate::archive::output::abandon_outputs(|| std::process::exit(128 + SIGINT));
+        crate::base::output::abandon_outputs(|| std::process::exit(128 + SIGINT));
     })?;
     Ok(())
 }

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::archive::output::{PARTIAL_PREFIX, PARTIAL_SUFFIX};
+use crate::base::output::{PARTIAL_PREFIX, PARTIAL_SUFFIX};
 
 /// A path that could not be listed, and why.
 pub type Unlisted = (PathBuf, String);

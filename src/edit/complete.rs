@@ -1,9 +1,10 @@
 //! What must follow an edit, because SB3 saves it too and would load the old value over the new.
 
 use super::Edit;
-use crate::checkpoint::domain::Entropy;
-use crate::text::is_within;
-use crate::{Algorithm, Checkpoint, Finding, Map, Rule, Tensor, Value};
+use crate::base::text::is_within;
+use crate::lint::{Finding, Rule};
+use crate::model::domain::Entropy;
+use crate::model::{Algorithm, Checkpoint, Map, Tensor, Value};
 
 pub(super) fn follow_edits(checkpoint: &mut Checkpoint, edits: &[Edit]) -> Vec<Finding> {
     let touches = |key: &str| edits.iter().any(|edit| is_within(key, &edit.key) || is_within(&edit.key, key));

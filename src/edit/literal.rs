@@ -1,11 +1,11 @@
 //! The values that `--set` takes: Python's literals, class names, spaces and formulas.
 
-use crate::checkpoint::SCHEDULE_KEYS;
-use crate::limits::{Budget, NESTING};
-use crate::names::{self, Known, SpaceKind};
-use crate::scanner::Scanner;
-use crate::schedule::Number;
-use crate::{ClassName, Error, Map, Result, Schedule, Space, Value};
+use crate::base::limits::{Budget, NESTING};
+use crate::base::scanner::Scanner;
+use crate::base::{Error, Result};
+use crate::model::{ClassName, Map, SCHEDULE_KEYS, Space, Value};
+use crate::python::names::{self, Known, SpaceKind};
+use crate::schedule::{Number, Schedule};
 
 /// What `text` means for `key`, whose value was `old`.
 pub(super) fn parse(key: &str, text: &str, old: Option<&Value>, budget: &Budget) -> Result<Value> {
@@ -94,7 +94,7 @@ fn literal(scanner: &mut Scanner, depth: usize, budget: &Budget) -> Result<Value
         "False" | "false" => false.into(),
         "inf" | "np.inf" => f64::INFINITY.into(),
         name if scanner.eat("(") => call(name, scanner, depth, budget)?,
-        name => match (crate::DType::named(name.trim_start_matches("np.")), name.parse::<ClassName>()) {
+        name => match (crate::model::DType::named(name.trim_start_matches("np.")), name.parse::<ClassName>()) {
             (Some(dtype), _) if depth > 0 => Value::DType(dtype),
             (_, Ok(class)) if depth > 0 || !class.is_users() => class.into(),
             _ => return Err(start.expected("a value, or a string in quotes")),

@@ -2,15 +2,16 @@
 
 mod complete;
 mod literal;
+mod new_ppo;
 mod remedy;
 
 pub(crate) use literal::whole as parse_literal;
 pub(crate) use remedy::{in_view_of_edits, suggest};
 
-use crate::checkpoint::{ENTROPY, SCHEDULE_KEYS};
-use crate::error::Within;
-use crate::reading::{Reading, is_within};
-use crate::{Checkpoint, Error, Finding, Map, Result, Value};
+use crate::base::text::is_within;
+use crate::base::{Error, Result, Within};
+use crate::lint::{Finding, Reading};
+use crate::model::{Checkpoint, ENTROPY, Map, SCHEDULE_KEYS, Value};
 
 /// What `--set` may add to a file of any algorithm. It may also add each setting in the table of the file's own.
 const ADDABLE: [&str; 16] = [

@@ -1,9 +1,9 @@
 //! The flag that settles a refused value, chosen so that the archive still loads.
 
 use super::Edit;
-use crate::checkpoint::SCHEDULE_KEYS;
-use crate::reading::is_within;
-use crate::{Checkpoint, Finding, Rule};
+use crate::base::text::is_within;
+use crate::lint::{Finding, Rule};
+use crate::model::{Checkpoint, SCHEDULE_KEYS};
 
 /// What a model cannot be built without, and what to show in place of a value that only the user knows.
 const NEEDED: [(&str, &str); 6] = [

@@ -4,8 +4,8 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 
 use super::Rule;
-use crate::Release;
-use crate::text::{printable, shell_path, shell_word, shortened};
+use crate::base::text::{printable, shell_path, shell_word, shortened};
+use crate::model::Release;
 
 /// How much a finding matters to a gate.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -4,7 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use super::Severity;
-use crate::{Error, Result};
+use crate::base::{Error, Result};
 
 macro_rules! rules {
     ($($variant:ident $id:literal $severity:ident $summary:literal $why:literal $cure:literal;)*) => {

@@ -4,8 +4,9 @@ use ndarray::linalg::{general_mat_mul, general_mat_vec_mul};
 use ndarray::{Array2, ArrayView1, ArrayView2, ArrayViewMut1, ArrayViewMut2};
 
 use super::activation::{self, Activation, sigmoid, tanh};
-use crate::network::Layer;
-use crate::{Error, Map, Result, Tensor};
+use crate::base::{Error, Result};
+use crate::graph::network::Layer;
+use crate::model::{Map, Tensor};
 
 /// `weight · x + bias`
 pub(super) struct Affine {

@@ -5,10 +5,10 @@ mod layer;
 
 use std::ops::Range;
 
-use layer::{Buffers, Step};
-
-use crate::network::Head;
-use crate::{Checkpoint, Error, Result, Space};
+use self::layer::{Buffers, Step};
+use crate::base::{Error, Result};
+use crate::graph::network::Head;
+use crate::model::{Checkpoint, Space};
 
 /// A checkpoint's actor, ready to act. It never changes, so threads can share one.
 ///

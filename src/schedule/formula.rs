@@ -5,8 +5,8 @@ use std::sync::Arc;
 use indexmap::IndexSet;
 
 use super::{Computed, Fault, Number, Op, Table};
-use crate::limits::{FORMULA_SIZE, Meter};
-use crate::{Error, Result};
+use crate::base::limits::{FORMULA_SIZE, Meter};
+use crate::base::{Error, Result};
 
 /// The position of a node.
 pub(crate) type Term = usize;

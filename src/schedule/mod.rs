@@ -11,15 +11,15 @@ mod trace;
 
 use std::sync::Arc;
 
-use formula::Evaluator;
+use self::formula::Evaluator;
+use crate::base::limits::Meter;
+use crate::base::{Error, Result};
+
 pub(crate) use formula::{Builder, Formula, Node, Term};
 pub(crate) use number::{Computed, Fault, Number};
 pub(crate) use op::{Function, MOST_TERMS, Op, python_index};
 pub(crate) use sample::{Sampled, SamplingBudget};
 pub(crate) use table::Table;
-
-use crate::limits::Meter;
-use crate::{Error, Result};
 
 /// Records are proved for progress within this distance of zero.
 pub(crate) const DOMAIN: f64 = 1e9;
@@ -130,7 +130,7 @@ impl Schedule {
 
     /// SB3's `LinearSchedule`: from `start` to `end` over the first `fraction` of training, then flat.
     pub(crate) fn ramp(start: f64, end: f64, fraction: f64) -> Result<Self> {
-        let [start, end, fraction] = [start, end, fraction].map(crate::text::python_float);
+        let [start, end, fraction] = [start, end, fraction].map(crate::base::text::python_float);
         format!("{end} if 1 - p > {fraction} else {start} + (1 - p) * ({end} - {start}) / {fraction}").parse()
     }
 

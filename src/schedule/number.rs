@@ -2,6 +2,8 @@
 
 use std::cmp::Ordering;
 
+use Number::{Bool, Float, Int, Np32, Np32V1, Np64, NpBool, NpInt};
+
 use super::Op;
 
 /// A scalar whose type decides how it divides, rounds and overflows.
@@ -32,8 +34,6 @@ pub(crate) enum Fault {
 }
 
 pub(crate) type Computed = Result<Number, Fault>;
-
-use Number::{Bool, Float, Int, Np32, Np32V1, Np64, NpBool, NpInt};
 
 impl PartialEq for Number {
     fn eq(&self, other: &Self) -> bool {

@@ -7,9 +7,9 @@ use std::sync::Arc;
 
 use super::print::{INFIX, binds};
 use super::{Builder, Function, Number, Op, Schedule, Table, Term};
-use crate::limits::{Limit, NESTING};
-use crate::scanner::Scanner;
-use crate::{Error, Result};
+use crate::base::limits::{Limit, NESTING};
+use crate::base::scanner::Scanner;
+use crate::base::{Error, Result};
 
 /// A printed level can take two of the parser's: the operand, and its brackets.
 const DEPTH: Limit = Limit { most: 3 * NESTING.most, ..NESTING };

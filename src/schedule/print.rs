@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::{Formula, Node, Number, Op, Record, Schedule, Table};
-use crate::text::python_float;
+use crate::base::text::python_float;
 
 /// How tightly an expression binds, as in Python.
 pub(super) mod binds {

@@ -5,8 +5,8 @@
 
 use super::trace::{Degree, Point, Tracer};
 use super::{Fault, Formula, Record, Schedule, Table, Term, midpoint};
-use crate::limits::{Meter, VIEW_KNOTS, VIEW_STEPS};
-use crate::{Error, Result};
+use crate::base::limits::{Meter, VIEW_KNOTS, VIEW_STEPS};
+use crate::base::{Error, Result};
 
 /// How far below zero a straight tail is followed.
 const TAIL_END: f64 = -1_048_576.0;

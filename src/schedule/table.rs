@@ -1,7 +1,7 @@
 //! Straight lines between knots, as `numpy.interp` draws them.
 
-use crate::limits::VIEW_KNOTS;
-use crate::{Error, Result};
+use crate::base::limits::VIEW_KNOTS;
+use crate::base::{Error, Result};
 
 /// Knots that never fall, with a finite value at each.
 #[derive(Clone, Debug, PartialEq)]

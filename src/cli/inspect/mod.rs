@@ -6,10 +6,11 @@ mod render;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use crate::api::{beside, resolve};
-use crate::cli::program;
-use crate::{ErrorKind, ReadOptions};
 use clap::Parser;
+
+use super::program;
+use crate::api::{ReadOptions, beside, resolve};
+use crate::base::ErrorKind;
 
 /// Show what a Stable-Baselines3 checkpoint holds, without running any of it.
 #[derive(Parser)]

@@ -1,6 +1,6 @@
 //! A schedule as a few rows of blocks, from the start of training to its planned end.
 
-use crate::Schedule;
+use crate::schedule::Schedule;
 
 const WIDTH: usize = 56;
 const HEIGHT: usize = 4;
@@ -31,5 +31,5 @@ pub fn plot(schedule: &Schedule, now: f64) -> Vec<String> {
 /// Three significant digits.
 fn short(value: f64) -> String {
     let rounded: f64 = format!("{value:.2e}").parse().unwrap_or(value);
-    crate::Value::Float(rounded).to_string()
+    crate::model::Value::Float(rounded).to_string()
 }

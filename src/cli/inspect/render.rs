@@ -2,12 +2,15 @@
 
 use std::path::PathBuf;
 
-use crate::network::{Branch, Head, Layer};
-use crate::{Checkpoint, Finding, Map, Schedule, Space, Value, printable};
 use serde_json::json;
 
 use super::plot::plot;
+use crate::base::text::printable;
 use crate::cli::program::{BOLD, RED, YELLOW};
+use crate::graph::network::{Branch, Head, Layer};
+use crate::lint::Finding;
+use crate::model::{Checkpoint, Map, Space, Value};
+use crate::schedule::Schedule;
 
 /// The files that lie beside the checkpoint and could be its own.
 pub struct Beside {

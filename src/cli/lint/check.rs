@@ -2,18 +2,20 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::{FileKind, Finding, Outcome, Release, Rule, Severity};
 use indexmap::IndexMap;
 use indicatif::ProgressBar;
 use rayon::prelude::*;
 
 use super::config::Settings;
+use crate::api::FileKind;
 use crate::api::screen::{Screening, screen};
+use crate::base::text::shell_path;
 use crate::cli::command::remedies;
 use crate::cli::findings::REJECTED;
 use crate::cli::program::{DONE, FAILED};
 use crate::cli::walk;
-use crate::text::shell_path;
+use crate::lint::{Finding, Outcome, Rule, Severity};
+use crate::model::Release;
 
 pub struct Checked {
     pub path: PathBuf,

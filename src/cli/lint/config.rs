@@ -3,14 +3,16 @@
 use std::collections::BTreeMap;
 use std::path::{Component, Path, PathBuf};
 
-use crate::{ReadOptions, Release, Rule};
 use anyhow::{Context, anyhow, bail};
 use globset::{GlobBuilder, GlobMatcher};
 use serde::Deserialize;
 
 use super::Arguments;
+use crate::api::ReadOptions;
+use crate::base::text::shortened;
 use crate::cli::program;
-use crate::text::shortened;
+use crate::lint::Rule;
+use crate::model::Release;
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
@@ -99,7 +101,7 @@ fn pattern(text: &str) -> anyhow::Result<GlobMatcher> {
     Ok(GlobBuilder::new(&anchored).literal_separator(true).build()?.compile_matcher())
 }
 
-fn ignorable(rules: impl Iterator<Item = crate::Result<Rule>>) -> anyhow::Result<Vec<Rule>> {
+fn ignorable(rules: impl Iterator<Item = crate::base::Result<Rule>>) -> anyhow::Result<Vec<Rule>> {
     let rules = rules.collect::<Result<Vec<_>, _>>()?;
     if rules.contains(&Rule::Unreadable) {
         bail!("`unreadable` cannot be ignored, since such a file was not checked; list the file under `exclude`");
@@ -129,7 +131,7 @@ impl Settings {
         settings.oldest = arguments.sb3.or(settings.oldest);
         settings.denies_warnings |= arguments.deny_warnings;
         settings.ignored.extend(ignorable(arguments.ignore.iter().copied().map(Ok))?);
-        let allowed = file.allow.iter().chain(&arguments.allow).map(|class| format!(" --allow {}", crate::shell_word(class)));
+        let allowed = file.allow.iter().chain(&arguments.allow).map(|class| format!(" --allow {}", crate::base::text::shell_word(class)));
         settings.flags = allowed.chain(settings.oldest.map(|release| format!(" --sb3 {release}"))).collect();
         if settings.read.max_size != ReadOptions::new().max_size {
             settings.flags += &format!(" --max-size {}", settings.read.max_size);

@@ -8,12 +8,13 @@ mod sarif;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use crate::cli::program;
-use crate::{Release, Rule};
 use anyhow::bail;
 use clap::{Parser, ValueEnum};
 
-use config::Settings;
+use self::config::Settings;
+use super::program;
+use crate::lint::Rule;
+use crate::model::Release;
 
 /// Check Stable-Baselines3 checkpoints for code, for what fails on other machines, and for what breaks a resume.
 #[derive(Parser)]

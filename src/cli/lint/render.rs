@@ -3,12 +3,13 @@
 use std::fmt::Write;
 use std::path::PathBuf;
 
-use crate::{FileKind, Finding, Outcome, Rule, Severity};
 use serde_json::{Value, json};
 
 use super::check::{Checked, Run};
+use crate::api::FileKind;
 use crate::cli::findings::{as_json, counted, cure, grouped, shown};
 use crate::cli::program::{BOLD, RED, YELLOW};
+use crate::lint::{Finding, Outcome, Rule, Severity};
 
 const UNCHECKED: &str = "is a pickle of another library's, and loading it may run code";
 

@@ -2,11 +2,11 @@
 
 use std::path::Path;
 
-use crate::{Finding, Rule};
 use serde_json::{Value, json};
 
 use super::check::{Checked, Run};
 use super::render::{default_level, full_message};
+use crate::lint::{Finding, Rule};
 
 pub fn log(run: &Run) -> Value {
     let rule = |rule: &Rule| {

@@ -5,8 +5,8 @@ use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, bail};
 
-use crate::archive::Access;
-use crate::archive::output::{self, FolderLock, Output};
+use crate::base::access::Access;
+use crate::base::output::{self, FolderLock, Output};
 
 pub struct Mirror<'a> {
     old: &'a Path,

@@ -8,16 +8,16 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
 
-use crate::api::place::Existing;
-use crate::api::resolve;
-use crate::cli::{files, program, signals};
-use crate::text::{shell_path, shell_word};
-use crate::{FileKind, Format, ReadOptions, Release, WriteOptions, migrate};
 use anyhow::{Context, bail};
 use clap::Parser;
 use indicatif::{ProgressBar, ProgressStyle};
 
-use render::Migrated;
+use self::render::Migrated;
+use super::{files, program, signals};
+use crate::api::place::Existing;
+use crate::api::{FileKind, Format, ReadOptions, WriteOptions, migrate, resolve};
+use crate::base::text::{shell_path, shell_word};
+use crate::model::Release;
 
 /// Migrate a Stable-Baselines3 checkpoint, or a folder of them, without running any of its code.
 #[derive(Parser)]

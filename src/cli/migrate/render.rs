@@ -3,16 +3,18 @@
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
 
-use crate::{ErrorKind, FileKind, Finding, Outcome, Report, Rule, printable};
 use serde_json::{Value, json};
 
 use super::Arguments;
 use super::tree::Entry;
+use crate::api::{FileKind, Report};
+use crate::base::ErrorKind;
+use crate::base::text::{listed, printable};
 use crate::cli::command::Command;
 use crate::cli::findings::{self, REJECTED, counted, cure, grouped, shown};
 use crate::cli::program::{self, BOLD, DONE, FAILED, RED, YELLOW, complain, say};
 use crate::cli::walk;
-use crate::text::listed;
+use crate::lint::{Finding, Outcome, Rule};
 
 /// The result for one file. It holds no tensors, so a whole folder's results fit in memory.
 #[derive(Default)]

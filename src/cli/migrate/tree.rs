@@ -11,10 +11,10 @@ use super::mirror::Mirror;
 use super::render::{self, Migrated};
 use crate::api::place::Existing;
 use crate::api::screen::{Screening, screen};
-use crate::api::{beside, side_files};
-use crate::archive::output::with_suffix;
+use crate::api::{FileKind, ReadOptions, WriteOptions, beside, migrate, side_files};
+use crate::base::output::with_suffix;
 use crate::cli::walk;
-use crate::{FileKind, Finding, ReadOptions, Rule, WriteOptions, migrate};
+use crate::lint::{Finding, Rule};
 
 /// What became of one path.
 pub enum Entry {

@@ -1,0 +1,15 @@
+//! Finds a checkpoint's members in a zip or a folder, by content. It knows which members mark one, not what they mean.
+
+mod folder;
+mod locate;
+mod sniff;
+
+pub(crate) use folder::{Folder, is_member_name};
+pub(crate) use locate::{behind_prefix, hides_checkpoint, holds_checkpoint, is_torch_file, members};
+pub(crate) use sniff::{is_legacy_torch, is_mac_companion, is_pickle, is_stand_in, is_tar, is_zip, what_else};
+
+use crate::base::blob::Blob;
+use crate::model::Map;
+
+/// The files of one checkpoint, by their plain names.
+pub(crate) type Members = Map<Blob>;

@@ -1,0 +1,5 @@
+//! The files that hold a checkpoint.
+
+pub(crate) mod archive;
+pub(crate) mod portable;
+pub(crate) mod sb3;

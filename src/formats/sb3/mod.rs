@@ -1,0 +1,41 @@
+//! SB3's own layout: `data`, `.pth` members and the pickles beside them. Read, upgraded and written.
+
+mod assemble;
+mod audit;
+mod callable;
+mod compare;
+mod decode;
+mod encode;
+mod encode_schedule;
+mod identify;
+mod needed_release;
+pub(crate) mod other_pickles;
+mod pathlib;
+mod read;
+mod standalone;
+mod untie;
+mod upgrade;
+mod view;
+mod write;
+
+pub(crate) use assemble::assemble;
+pub(crate) use compare::difference;
+pub(crate) use identify::{is_unmarked_pickle, standalone_kind};
+pub(crate) use needed_release::newer_features;
+pub(crate) use read::{is_member, read};
+pub(crate) use standalone::{Standalone, read_standalone, write_buffer, write_statistics};
+pub(crate) use upgrade::repair;
+pub(crate) use view::{View, several_groups};
+#[cfg(feature = "cli")]
+pub(crate) mod zoo_config;
+
+use crate::model::{Map, Value};
+
+/// What an SB3 archive holds, as plain values.
+#[derive(Default)]
+pub(crate) struct Parts {
+    pub data: Map<Value>,
+    /// Each `.pth` member, under its name without the suffix.
+    pub states: Map<Value>,
+    pub saved_by: Map<String>,
+}

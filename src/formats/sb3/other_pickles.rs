@@ -1,0 +1,127 @@
+//! Pickles and torch files that are neither a checkpoint, statistics nor a replay buffer. They are screened, never migrated.
+
+use super::audit::{Audit, Contents, unknown_names};
+use super::identify::is_of_tensorflow;
+use crate::base::blob::Blob;
+use crate::base::zip::Checksums;
+use crate::base::{Error, ErrorKind, Result};
+use crate::formats::archive;
+use crate::lint::{Finding, Reading, Rule};
+use crate::model::ClassName;
+use crate::python::names::{self, Code, Known, Place, Role};
+use crate::python::pickle::{self, Broken, Graph, Id};
+use crate::python::torch;
+
+const KEY: &str = "pickle";
+
+/// What a look at such a file shows.
+pub(crate) struct Screened {
+    /// What loading it would import or run. The last is [`Rule::Unreadable`] if it could not be read to its end.
+    pub findings: Vec<Finding>,
+    /// Whether SB3 or a subclass of one of its classes wrote it.
+    pub is_of_sb3: bool,
+    /// Whether `policy.save()` did.
+    pub is_policy: bool,
+    /// Whether it names something that no library pickles in earnest, such as `os.system`.
+    pub is_hostile: bool,
+    is_of_tensorflow: bool,
+}
+
+fn parse(blob: &Blob, reading: &Reading) -> Result<Result<Graph, Broken>> {
+    let head = blob.head(512)?;
+    if archive::is_tar(&head) {
+        return Err(Error::damaged("this is also a tar archive, which torch.load would read instead"));
+    }
+    if archive::is_zip(&head) || archive::is_legacy_torch(&head) {
+        return Ok(torch::read(blob, Checksums::Ignored, reading.budget)?.map(|(graph, _)| graph));
+    }
+    Ok(pickle::parse(blob, reading.budget))
+}
+
+pub(crate) fn screen(blob: &Blob, reading: &Reading) -> Result<Screened> {
+    let (graph, failure) = match parse(blob, reading)? {
+        Ok(graph) => (graph, None),
+        Err(Broken { partial, error }) => (partial, Some(error)),
+    };
+    let names: Vec<_> = graph.iter().filter_map(|(id, _)| graph.name(id)).collect();
+    let is_policy = ["state_dict", "data"].iter().all(|key| graph.field(graph.root, key).is_some())
+        && graph.field(graph.root, "data").is_some_and(|data| graph.field(data, "observation_space").is_some());
+    let contents = if failure.is_some() { unknown_names(&graph) } else { audit(&graph, reading)? };
+    let mut findings: Vec<_> = contents.causes().into_iter().map(|(rule, message)| Finding::refused(rule, KEY, message)).collect();
+    if !contents.code.is_empty() {
+        findings.push(Finding::refused(Rule::Bytecode, KEY, "holds bytecode"));
+    }
+    // `Policy.load` calls the classes in the file with arguments from it, and an algorithm would import its `env`.
+    if graph.iter().any(|(id, _)| graph.known(id) == Some(Known::Class(Role::Algorithm))) {
+        findings.push(Finding::refused(Rule::UnknownName, KEY, "names an algorithm, which loading could call"));
+    }
+    if let Some(error) = failure {
+        findings.push(Finding::refused(Rule::Unreadable, "file", error.to_string()));
+    }
+    Ok(Screened {
+        findings,
+        is_of_sb3: is_policy || names.iter().any(|(module, name)| is_of_sb3(module, name)),
+        is_policy,
+        is_hostile: names.iter().any(|(module, name)| names::is_hostile(module, name)),
+        is_of_tensorflow: names.iter().any(|(module, _)| is_of_tensorflow(module)),
+    })
+}
+
+fn is_of_sb3(module: &str, name: &str) -> bool {
+    let package = module.split('.').next().unwrap_or(module);
+    matches!(package, "stable_baselines3" | "sb3_contrib" | "rl_zoo3") || name.contains("VecNormalize") || name.contains("ReplayBuffer")
+}
+
+fn audit(graph: &Graph, reading: &Reading) -> Result<Contents> {
+    let mut audit = Audit::new(graph, Place::Data, reading.budget);
+    for (id, _) in graph.iter() {
+        let class = graph.name(id).and_then(|(module, name)| ClassName::new(module, name).ok());
+        if class.is_some_and(|class| reading.options.allowed_as(&class).is_some()) {
+            audit.accept(id);
+        } else if let Some(owner) = owner_of_dummy_schedule(graph, id) {
+            audit.accept(id);
+            audit.accept(owner);
+        }
+    }
+    audit.rest()
+}
+
+/// `policy.save()` puts a static method of SB3's in the place of the learning rate.
+fn owner_of_dummy_schedule(graph: &Graph, id: Id) -> Option<Id> {
+    let (Known::Code(Code::GetAttr), call) = graph.known_call(id)? else { return None };
+    let &[owner, attribute] = &call.args[..] else { return None };
+    let is_dummy = graph.name(owner)? == ("stable_baselines3.common.policies", "BasePolicy") && graph.str(attribute)? == "_dummy_schedule";
+    if is_dummy && call.is_bare() { Some(owner) } else { None }
+}
+
+/// Why a file that is none of the three cannot be read. Any dangerous name in it is reported too.
+pub(crate) fn what_else(blob: &Blob, reading: &mut Reading) -> Result<Error> {
+    let head = blob.head(512)?;
+    if !archive::is_zip(&head) && archive::hides_checkpoint(blob) {
+        return Ok(archive::behind_prefix());
+    }
+    if !archive::is_pickle(&head) && !archive::is_zip(&head) {
+        return Ok(archive::what_else(&head));
+    }
+    let screened = match screen(blob, reading) {
+        Err(error) if error.kind() == ErrorKind::Io => return Err(error),
+        Err(_) => return Ok(archive::what_else(&head)),
+        Ok(screened) => screened,
+    };
+    for finding in screened.findings.into_iter().filter(|finding| finding.rule == Rule::DangerousName) {
+        reading.report(finding);
+    }
+    let is_torch = archive::is_zip(&head) || archive::is_legacy_torch(&head);
+    Ok(if screened.is_policy {
+        Error::foreign(
+            "this is a policy.save() file, which holds a policy's weights, spaces and arguments and none of the algorithm; \
+             pass the .zip that model.save() wrote",
+        )
+    } else if screened.is_of_tensorflow {
+        Error::foreign("this is a pickle of the TensorFlow stable-baselines, not of SB3; its values must be copied over by hand")
+    } else if is_torch && screened.is_of_sb3 {
+        Error::foreign("this is a whole object that torch.save() pickled, such as a policy; pass the .zip that model.save() wrote")
+    } else {
+        archive::what_else(&head)
+    })
+}

@@ -1,0 +1,196 @@
+//! The pickles that SB3 saves beside a checkpoint: `VecNormalize` statistics and replay buffers.
+
+use std::io::Write;
+
+use super::decode::{Origin, decode};
+use super::encode;
+use crate::base::blob::Blob;
+use crate::base::{Error, Result};
+use crate::edit;
+use crate::formats::archive;
+use crate::lint::{Finding, Reading, Rule};
+use crate::model::{ClassName, Map, Moments, Release, Space, Statistics, Tensor, Value};
+use crate::python::names::{Place, RecordKind};
+use crate::python::{pickle, torch};
+
+/// The keys under which findings and edits name the two.
+pub(super) const STATISTICS: &str = "statistics";
+pub(super) const BUFFER: &str = "buffer";
+
+pub(crate) enum Standalone {
+    Statistics(Box<Statistics>),
+    Buffer(Value),
+}
+
+/// `None` if the object as a whole was refused. Edits apply if the pickle is `the_input`, and else only those of its key.
+pub(crate) fn read_standalone(blob: &Blob, kind: Option<RecordKind>, the_input: bool, reading: &mut Reading) -> Result<Option<Standalone>> {
+    let key = match kind {
+        Some(RecordKind::VecNormalize) => STATISTICS,
+        Some(_) => BUFFER,
+        None => return Err(super::other_pickles::what_else(blob, reading)?),
+    };
+    let parsed = pickle::parse(blob, reading.budget).map(|graph| (graph, torch::Storages::default()));
+    let origin = Origin { is_standalone: true, ..Origin::default() };
+    let Some(value) = decode(key, parsed, Place::Data, origin, reading)? else {
+        if the_input && !reading.findings.iter().any(Finding::is_refusal) {
+            return Err(Error::invalid(format!("`{key}` is all that the file holds, so nothing would be left to write")));
+        }
+        return Ok(None);
+    };
+    let Value::Object(class, fields) = edit::apply_to_object(key, value, the_input, reading)? else {
+        return Err(archive::what_else(&blob.head(512)?));
+    };
+    if key == BUFFER {
+        return buffer(class, *fields, reading).map(|buffer| Some(Standalone::Buffer(buffer)));
+    }
+    note_types(&fields, reading);
+    let subclass = if class.known().is_none() { Some(class) } else { None };
+    match statistics(subclass, *fields) {
+        Err(_) if !reading.refused.is_empty() => Ok(None),
+        other => other.map(|statistics| Some(Standalone::Statistics(Box::new(statistics)))),
+    }
+}
+
+/// The fields of [`Statistics`] have one type each.
+fn note_types(fields: &Map<Value>, reading: &mut Reading) {
+    let mut note = |key: &str, message| reading.report(Finding::changed(Rule::TypeChanged, &format!("{STATISTICS}.{key}"), message));
+    for (key, value) in fields.iter() {
+        match (key, value) {
+            ("clip_obs", Value::Array(bounds)) if bounds.len() > 1 => {}
+            ("clip_obs" | "clip_reward" | "gamma" | "epsilon", value) if !matches!(value, Value::Float(_)) => note(key, "becomes a float"),
+            ("norm_obs" | "norm_reward" | "training", value) if !matches!(value, Value::Bool(_)) => note(key, "becomes a bool"),
+            ("ret_rms", moments) if matches!(moments.get("mean"), Some(Value::Float(_))) => {
+                note(key, "keeps its mean and var, as arrays without axes in place of numpy scalars");
+            }
+            _ => {}
+        }
+    }
+}
+
+fn wrong(field: &str) -> Error {
+    Error::damaged(format!("VecNormalize's `{field}` is missing or wrong"))
+}
+
+fn statistics(class: Option<ClassName>, mut fields: Map<Value>) -> Result<Statistics> {
+    let mut space = |key| if let Some(Value::Space(space)) = fields.remove(key) { Ok(*space) } else { Err(wrong(key)) };
+    let (observation_space, action_space) = (space("observation_space")?, space("action_space")?);
+    let mut clip_obs_by_element = None;
+    if let Some(Value::Array(bounds)) = fields.get("clip_obs").filter(|bounds| bounds.as_scalar().is_none()).cloned() {
+        fields.insert("clip_obs", bounds.to_f64()?.into_iter().fold(0.0, f64::max).into());
+        clip_obs_by_element = Some(bounds);
+    }
+    let mut number = |key| fields.remove(key).and_then(|value| value.as_scalar()).ok_or_else(|| wrong(key));
+    let [norm_obs, norm_reward, training] = [number("norm_obs")?, number("norm_reward")?, number("training")?].map(|flag| flag != 0.0);
+    let [clip_obs, clip_reward, gamma, epsilon] = [number("clip_obs")?, number("clip_reward")?, number("gamma")?, number("epsilon")?];
+    let chosen = fields.remove("norm_obs_keys").filter(|keys| keys.as_items().is_some());
+    let is_chosen = |key: &Value| chosen.as_ref().and_then(Value::as_items).is_none_or(|keys| keys.contains(key));
+    let observations = match fields.remove("obs_rms") {
+        None | Some(Value::None) => Some(Vec::new()),
+        Some(Value::Dict(entries)) => {
+            entries.iter().filter(|(key, _)| is_chosen(key)).map(|(key, value)| moments(Some(key.as_str()?), value)).collect()
+        }
+        Some(single) => moments(None, &single).map(|moments| vec![moments]),
+    };
+    let returns = fields.remove("ret_rms").and_then(|value| moments(None, &value)).ok_or_else(|| wrong("ret_rms"))?;
+    // Both follow from the space.
+    fields.remove("obs_spaces");
+    fields.remove("obs_keys");
+    let observations = observations.ok_or_else(|| wrong("obs_rms"))?;
+    let statistics = Statistics {
+        observation_space,
+        action_space,
+        observations,
+        returns,
+        norm_obs,
+        norm_reward,
+        training,
+        clip_obs,
+        clip_obs_by_element,
+        clip_reward,
+        gamma,
+        epsilon,
+        attributes: fields,
+        class,
+    };
+    statistics.check().map(|()| statistics).map_err(|error| error.with_kind(crate::base::ErrorKind::Damaged))
+}
+
+fn moments(key: Option<&str>, value: &Value) -> Option<Moments> {
+    let numbers = |field| match value.get(field)? {
+        Value::Array(array) => Some((array.shape().to_vec(), array.to_f64().ok()?)),
+        number => Some((Vec::new(), vec![number.as_f64()?])),
+    };
+    let ((shape, mean), (_, var)) = (numbers("mean")?, numbers("var")?);
+    Some(Moments { key: key.map(str::to_owned), shape, mean, var, count: *numbers("count")?.1.first()? })
+}
+
+/// Adds what SB3 2 reads and older buffers lack.
+fn buffer(class: ClassName, mut fields: Map<Value>, reading: &mut Reading) -> Result<Value> {
+    if class.is_users() {
+        return Ok(Value::Object(class, Box::new(fields)));
+    }
+    if class.name() == "HerReplayBuffer" && !fields.contains("ep_start") {
+        return Err(Error::unsupported("this HER buffer is from before SB3 1.8, whose layout no later release reads; collect it again"));
+    }
+    if let (false, Some(Value::Array(dones))) = (fields.contains("timeouts"), fields.get("dones")) {
+        let zeros = Tensor::from_bytes(dones.dtype(), dones.shape(), vec![0; dones.byte_len() as usize])?;
+        fields.extend([("handle_timeout_termination", false.into()), ("timeouts", Value::Array(zeros))]);
+        reading.report(Finding::mended(Rule::Outdated, BUFFER, "lacks `timeouts`, which are added as in SB3's load_replay_buffer"));
+    }
+    Ok(Value::Object(class, Box::new(fields)))
+}
+
+pub(crate) fn write_buffer(out: &mut dyn Write, buffer: &Value) -> Result<()> {
+    // The class itself was judged when it was read.
+    if let Value::Object(_, fields) = buffer {
+        fields.iter().try_for_each(|(_, value)| crate::lint::check_value(value))?;
+    }
+    encode::pickle(out, buffer, Release::OLDEST)
+}
+
+pub(crate) fn write_statistics(out: &mut dyn Write, statistics: &Statistics) -> Result<()> {
+    let object = |module: &str, name, fields| {
+        Value::Object(ClassName::literal(&format!("stable_baselines3.common.{module}"), name), Box::new(fields))
+    };
+    let moments = |moments: &Moments| {
+        let array = |values| Tensor::from_f64(&moments.shape, values).map(Value::Array);
+        let fields = Map::from_iter([("mean", array(&moments.mean)?), ("var", array(&moments.var)?), ("count", moments.count.into())]);
+        Ok::<_, Error>(object("running_mean_std", "RunningMeanStd", fields))
+    };
+    statistics.check()?;
+    let mut fields = statistics.attributes.clone();
+    fields.iter().try_for_each(|(_, value)| crate::lint::check_value(value))?;
+    fields.extend([
+        ("observation_space", statistics.observation_space.clone().into()),
+        ("action_space", statistics.action_space.clone().into()),
+    ]);
+    fields.extend(
+        [("norm_obs", statistics.norm_obs), ("norm_reward", statistics.norm_reward), ("training", statistics.training)]
+            .map(|(key, flag)| (key, flag.into())),
+    );
+    let numbers = [
+        ("clip_obs", statistics.clip_obs),
+        ("clip_reward", statistics.clip_reward),
+        ("gamma", statistics.gamma),
+        ("epsilon", statistics.epsilon),
+    ];
+    fields.extend(numbers.map(|(key, number)| (key, number.into())));
+    if let Some(bounds) = &statistics.clip_obs_by_element {
+        fields.insert("clip_obs", Value::Array(bounds.clone()));
+    }
+    fields.insert("ret_rms", moments(&statistics.returns)?);
+    if let Space::Dict(spaces) = &statistics.observation_space {
+        let keys: Vec<Value> = statistics.observations.iter().map(|moments| moments.key.as_deref().unwrap_or_default().into()).collect();
+        let by_key = keys.iter().cloned().zip(statistics.observations.iter().map(moments).collect::<Result<Vec<_>>>()?).collect();
+        let spaces = Value::dict(spaces.iter().map(|(key, space)| (key, space.clone().into())));
+        fields.extend([("obs_rms", Value::Dict(by_key)), ("norm_obs_keys", Value::List(keys)), ("obs_spaces", spaces)]);
+    } else {
+        fields.extend(statistics.observations.first().map(moments).transpose()?.map(|moments| ("obs_rms", moments)));
+        fields.insert("norm_obs_keys", Value::None);
+    }
+    let whole = match &statistics.class {
+        Some(class) => Value::Object(class.clone(), Box::new(fields)),
+        None => object("vec_env.vec_normalize", "VecNormalize", fields),
+    };
+    encode::pickle(out, &whole, Release::OLDEST)
+}

@@ -1,0 +1,67 @@
+//! Writes the members of the SB3 view.
+
+use std::collections::HashMap;
+use std::io::{Seek, Write};
+
+use base64::Engine;
+use serde_json::{Value as Json, json};
+
+use super::encode_schedule::{Caller, Form};
+use super::read::{SERIALIZED, SYSTEM_INFO, VERSION};
+use super::{View, encode};
+use crate::base::text::printable;
+use crate::base::zip::Packer;
+use crate::base::{Error, Result, Within};
+use crate::model::Value;
+use crate::python::pickle::Writer;
+use crate::python::torch;
+use crate::schedule::SamplingBudget;
+
+impl View {
+    pub fn write(&self, zip: &mut Packer<impl Write + Seek>) -> Result<()> {
+        let entry = |(key, value): (&str, &Value)| Ok((key.to_owned(), self.entry(key, value).within(key)?));
+        let data: serde_json::Map<_, _> = self.parts.data.iter().map(entry).collect::<Result<_>>()?;
+        zip.add_bytes("data", &serde_json::to_vec_pretty(&data).map_err(Error::invalid)?)?;
+        let no_twins = HashMap::new();
+        for (name, state) in self.parts.states.iter() {
+            let (member, twins) = (format!("{name}.pth"), if name == "policy" { &self.twins } else { &no_twins });
+            zip.add(&member, torch::tensor_bytes(state), |out| torch::write(out, state, twins)).within(&member)?;
+        }
+        zip.add_bytes(VERSION, format!("{}.0", self.release).as_bytes())?;
+        let lines: Vec<_> =
+            self.parts.saved_by.iter().map(|(key, value)| format!("- {}: {}\n", printable(key), printable(value))).collect();
+        zip.add_bytes(SYSTEM_INFO, lines.concat().as_bytes())
+    }
+
+    fn entry(&self, key: &str, value: &Value) -> Result<Json> {
+        if let Some(plain) = as_json(value).filter(|_| value.get(SERIALIZED).is_none()) {
+            return Ok(plain);
+        }
+        let mut pickled = Vec::new();
+        match (key, value) {
+            ("_last_lstm_states", Value::Tuple(pairs)) => encode::lstm_states(&mut pickled, pairs, self.release)?,
+            (_, Value::Schedule(schedule)) => {
+                let form = Form::of(schedule, Caller::of(key), self.release, &SamplingBudget::new())?;
+                Writer::pickle(&mut pickled, 4, |writer| form.write(writer))?;
+            }
+            _ => encode::pickle(&mut pickled, value, self.release)?,
+        }
+        Ok(json!({ SERIALIZED: base64::engine::general_purpose::STANDARD.encode(pickled) }))
+    }
+}
+
+/// The value as JSON, if Python reads that back as the same.
+fn as_json(value: &Value) -> Option<Json> {
+    Some(match value {
+        Value::None => Json::Null,
+        Value::Bool(value) => (*value).into(),
+        Value::Int(value) => i64::try_from(*value).ok()?.into(),
+        Value::Float(value) => serde_json::Number::from_f64(*value)?.into(),
+        Value::Str(text) => text.as_str().into(),
+        Value::List(items) => Json::Array(items.iter().map(as_json).collect::<Option<_>>()?),
+        Value::Dict(entries) => {
+            Json::Object(entries.iter().map(|(key, value)| Some((key.as_str()?.to_owned(), as_json(value)?))).collect::<Option<_>>()?)
+        }
+        _ => return None,
+    })
+}

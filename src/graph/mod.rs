@@ -1,0 +1,5 @@
+//! A checkpoint's networks as operations.
+
+pub(crate) mod lower;
+pub mod network;
+pub(crate) mod policy_kwargs;

@@ -1,0 +1,320 @@
+//! What depends on what among the settings: each function mirrors an assertion of SB3's, or a line that would raise.
+
+use super::{Finding, Rule};
+use crate::model::domain::Entropy;
+use crate::model::{Algorithm, Checkpoint, Space, Value};
+use crate::python::names::{Family, Role};
+
+/// What `load` puts on the model itself. An attribute of such a name would take its place.
+const MACHINERY: &[&str] = &[
+    "env",
+    "ent_coef_optimizer",
+    "logger",
+    "_logger",
+    "_vec_normalize_env",
+    "learn",
+    "train",
+    "predict",
+    "save",
+    "collect_rollouts",
+    "get_env",
+    "set_env",
+    "get_parameters",
+    "set_parameters",
+    "set_random_seed",
+    "set_logger",
+    "dump_logs",
+    "_dump_logs",
+    "get_vec_normalize_env",
+    "_setup_model",
+    "_setup_learn",
+    "_setup_lr_schedule",
+    "_init_callback",
+    "_on_step",
+    "_create_aliases",
+    "_sample_action",
+    "_store_transition",
+    "_convert_train_freq",
+    "_update_learning_rate",
+    "_update_info_buffer",
+    "_update_current_progress_remaining",
+    "_get_torch_save_params",
+    "_excluded_save_params",
+    "_maybe_recommend_cpu",
+    "hessian_vector_product",
+    "_compute_actor_grad",
+    "evaluate_candidates",
+    "_do_one_update",
+    "_mimic_monitor_wrapper",
+    "_trigger_callback",
+    "_log_and_dump",
+];
+
+/// Far above any rate or range in use.
+const HIGHEST_USUAL_RATE: f64 = 100.0;
+/// Shows a rate that grows without bound toward progress 0, where it has no value.
+const NEAR_THE_END: f64 = 1e-9;
+
+fn bad(key: &str, message: impl AsRef<str>) -> Finding {
+    Finding::unfit(Rule::BadSetting, key, message)
+}
+
+fn odd(key: &str, message: impl AsRef<str>) -> Finding {
+    Finding::kept(Rule::OddSetting, key, message)
+}
+
+impl Checkpoint {
+    pub(crate) fn broken_relations(&self) -> Vec<Finding> {
+        let mut found = Vec::new();
+        self.check_machinery(&mut found);
+        self.check_rates(&mut found);
+        if self.is_network_refused() {
+            return found;
+        }
+        self.check_exploration(&mut found);
+        self.check_buffer(&mut found);
+        self.check_widths(&mut found);
+        match self.algorithm.family() {
+            family if family.is_on_policy() => self.check_rollouts(&mut found),
+            Family::Sac | Family::Tqc | Family::CrossQ => self.check_entropy(&mut found),
+            Family::Ars | Family::ArsLinear => self.check_population(&mut found),
+            _ => {}
+        }
+        if !self.policy_class.is_users() {
+            self.check_policy(&mut found);
+        }
+        found
+    }
+
+    /// The attribute at `key`, unless it is absent or `None`.
+    fn given(&self, key: &str) -> Option<&Value> {
+        self.attributes.get(key).filter(|value| !value.is_none())
+    }
+
+    fn count(&self, key: &str) -> Option<usize> {
+        self.given(key)?.as_usize()
+    }
+
+    fn is_on(&self, key: &str) -> bool {
+        self.given(key).and_then(Value::as_bool) == Some(true)
+    }
+
+    fn policy_flag(&self, key: &str, default: bool) -> bool {
+        self.policy_kwargs.get(key).map_or(default, |value| value.as_bool() == Some(true))
+    }
+
+    fn check_machinery(&self, found: &mut Vec<Finding>) {
+        for &key in MACHINERY {
+            let is_optional = matches!(key, "env" | "_logger" | "_vec_normalize_env" | "ent_coef_optimizer");
+            let is_shadowed = if is_optional { self.given(key).is_some() } else { self.attributes.contains(key) };
+            if is_shadowed || self.schedules.contains(key) {
+                found.push(bad(key, format!("would take the place of SB3's own `{key}`")).with("--drop", key));
+            }
+        }
+        let is_off_policy = self.algorithm.has_setting("replay_buffer_class");
+        if is_off_policy && self.given("replay_buffer").is_some_and(|buffer| buffer.get("buffer_size").is_none()) {
+            found.push(bad("replay_buffer", "is no replay buffer, and SB3 would use it as one").with("--drop", "replay_buffer"));
+        }
+        // SB3 calls the classes in `policy_kwargs` with arguments from the file, and an algorithm would import its `env`.
+        for (key, value) in self.values().filter(|(key, _)| key.contains("_kwargs") || key.ends_with("_buffer_class")) {
+            let mut has_algorithm = false;
+            value.walk(&mut |value, _| has_algorithm |= value.as_class().is_some_and(|class| class.role() == Some(Role::Algorithm)));
+            if has_algorithm {
+                found.push(bad(&key, "names an algorithm, which SB3 would call with arguments from the file").with("--drop", &key));
+            }
+        }
+        if self.given("ep_info_buffer").is_some() && self.given("ep_success_buffer").is_none() && !self.is_refused("ep_success_buffer") {
+            found.push(bad("ep_success_buffer", "is missing, and SB3 needs it beside ep_info_buffer").with("--drop", "ep_info_buffer"));
+        }
+    }
+
+    fn check_rates(&self, found: &mut Vec<Finding>) {
+        let keys = self.algorithm.schedules();
+        for &key in keys {
+            let Some(schedule) = self.schedules.get(key) else { continue };
+            let values = [1.0, 0.5, NEAR_THE_END, 0.0].map(|progress| schedule.at(progress).ok());
+            let is_for_torch = key == "learning_rate" && self.algorithm != Algorithm::Ars;
+            match values[0] {
+                Some(first) if first < 0.0 && is_for_torch => {
+                    found.push(bad(key, format!("starts at {}, and torch takes no rate below 0", Value::Float(first))));
+                }
+                Some(first) if first < 0.0 => found.push(odd(key, format!("starts at {}, which is below 0", Value::Float(first)))),
+                _ if values.iter().flatten().any(|value| value.abs() > HIGHEST_USUAL_RATE) => {
+                    found.push(odd(key, format!("goes beyond {HIGHEST_USUAL_RATE}, where training is unlikely to work")));
+                }
+                _ => {}
+            }
+        }
+        let value_range = self.schedules.get("clip_range_vf").and_then(crate::schedule::Schedule::as_constant);
+        if keys.contains(&"clip_range") && value_range.is_some_and(|range| range <= 0.0) {
+            found.push(bad("clip_range_vf", "must be above 0, or None for no clipping").with("--set", "clip_range_vf=None"));
+        }
+    }
+
+    fn check_exploration(&self, found: &mut Vec<Finding>) {
+        let can_use_sde = match self.algorithm.family() {
+            _ if self.policy_class.is_users() => true,
+            Family::ActorCritic | Family::Recurrent => matches!(self.action_space, Space::Box { .. }),
+            Family::Sac | Family::Tqc | Family::CrossQ => self.policy_flag("use_sde", false),
+            _ => false,
+        };
+        if self.is_on("use_sde") && !can_use_sde {
+            found.push(bad("use_sde", "is True, and this policy was not built for gSDE").with("--set", "use_sde=False"));
+        }
+        let Some(Value::Object(class, fields)) = self.given("action_noise") else { return };
+        if !class.name().ends_with("ActionNoise") || fields.contains("_base_noise") {
+            return;
+        }
+        let actions = self.action_space.flat_len();
+        let fits = |field: &str| match fields.get(field) {
+            Some(Value::Array(array)) => array.len() == 1 || Some(array.len()) == actions,
+            Some(Value::List(items) | Value::Tuple(items)) => items.len() == 1 || Some(items.len()) == actions,
+            other => other.is_some_and(|number| number.as_f64().is_some()),
+        };
+        if matches!(self.action_space, Space::Box { .. }) && !(fits("_mu") && fits("_sigma")) {
+            let message = format!("needs a mean and a sigma for each action of {}", self.action_space);
+            found.push(bad("action_noise", message).with("--set", "action_noise=None"));
+        }
+    }
+
+    /// The name of the buffer class that SB3 will use, unless that is the user's or there is none.
+    pub(crate) fn buffer_class(&self) -> Option<&str> {
+        let is_on_policy = self.algorithm.family().is_on_policy();
+        let key = if is_on_policy { "rollout_buffer_class" } else { "replay_buffer_class" };
+        let is_dict = matches!(self.observation_space, Space::Dict(_));
+        Some(match self.given(key) {
+            // RecurrentPPO takes no notice of the setting.
+            _ if matches!(self.algorithm, Algorithm::Ars | Algorithm::RecurrentPpo) || self.is_refused(key) => return None,
+            Some(Value::Class(class)) if !class.is_users() => class.name(),
+            Some(_) => return None,
+            None if self.algorithm == Algorithm::MaskablePpo && is_dict => "MaskableDictRolloutBuffer",
+            None if self.algorithm == Algorithm::MaskablePpo => "MaskableRolloutBuffer",
+            None if is_on_policy && is_dict => "DictRolloutBuffer",
+            None if is_on_policy => "RolloutBuffer",
+            None if is_dict => "DictReplayBuffer",
+            None if self.count("n_steps").is_some_and(|steps| steps > 1) => "NStepReplayBuffer",
+            None => "ReplayBuffer",
+        })
+    }
+
+    fn check_buffer(&self, found: &mut Vec<Finding>) {
+        let Some(class) = self.buffer_class() else { return };
+        let is_on_policy = self.algorithm.family().is_on_policy();
+        let key = if is_on_policy { "rollout_buffer_class" } else { "replay_buffer_class" };
+        let has_key = |wanted| self.observation_space.parts().iter().any(|(key, _)| *key == Some(wanted));
+        let fits_observations = match class {
+            "HerReplayBuffer" => has_key("achieved_goal") && has_key("desired_goal"),
+            _ => class.contains("Dict") == matches!(self.observation_space, Space::Dict(_)),
+        };
+        let fits_algorithm = class.starts_with("Maskable") == (self.algorithm == Algorithm::MaskablePpo) && !class.starts_with("Recurrent");
+        if !fits_observations || !fits_algorithm {
+            found.push(bad(key, format!("is {class}, which does not fit {} on these observations", self.algorithm)).with("--drop", key));
+        }
+        if is_on_policy {
+            return;
+        }
+        let handles_timeouts = self.given("replay_buffer_kwargs").and_then(|kwargs| kwargs.get("handle_timeout_termination"));
+        if self.is_on("optimize_memory_usage") && class != "ReplayBuffer" {
+            found.push(
+                bad("optimize_memory_usage", format!("is True, which {class} cannot do")).with("--set", "optimize_memory_usage=False"),
+            );
+        } else if self.is_on("optimize_memory_usage") && handles_timeouts.is_none_or(|flag| flag.as_bool() == Some(true)) {
+            let message = "is True, which SB3 takes only if time limits count as real ends";
+            found.push(bad("optimize_memory_usage", message).with("--set", "replay_buffer_kwargs.handle_timeout_termination=False"));
+        }
+        if self.count("n_steps").is_some_and(|steps| steps > 1) && class != "NStepReplayBuffer" {
+            if self.given(key).is_none() {
+                found.push(bad("n_steps", "is above 1, which SB3 cannot do on Dict observations").with("--set", "n_steps=1"));
+            } else {
+                found.push(odd("n_steps", format!("is above 1, and has no effect while {key} is {class}")));
+            }
+        }
+    }
+
+    /// Each family's constructor takes `net_arch` in forms of its own.
+    fn check_widths(&self, found: &mut Vec<Finding>) {
+        let Some(widths) = self.policy_kwargs.get("net_arch").filter(|_| !self.policy_class.is_users()) else { return };
+        let wanted = match (self.algorithm.family(), widths) {
+            (Family::Dqn | Family::QrDqn | Family::Ars, Value::Dict(_)) => "a list",
+            (Family::Sac | Family::Tqc | Family::CrossQ | Family::Td3, Value::Dict(_))
+                if widths.get("pi").is_none() || widths.get("qf").is_none() =>
+            {
+                "a list, or a dict with `pi` and `qf`"
+            }
+            _ => {
+                let mut has_float = false;
+                widths.walk(&mut |width, _| has_float |= matches!(width, Value::Float(_)));
+                if !has_float {
+                    return;
+                }
+                "widths without a decimal point"
+            }
+        };
+        found.push(bad("policy_kwargs.net_arch", format!("is {widths}, and {} needs {wanted}", self.algorithm)));
+    }
+
+    /// The deviation of a single advantage is NaN. Only PPO itself guards against that.
+    fn check_rollouts(&self, found: &mut Vec<Finding>) {
+        let Some(steps) = self.count("n_steps") else { return };
+        let rollout = steps.saturating_mul(self.count("n_envs").unwrap_or(1));
+        let batch = self.count("batch_size").filter(|&size| size > 0).unwrap_or(rollout);
+        let (key, is_single) = match self.algorithm {
+            Algorithm::Ppo => return,
+            Algorithm::MaskablePpo | Algorithm::RecurrentPpo if rollout > 1 => ("batch_size", batch == 1 || rollout % batch == 1),
+            Algorithm::Trpo if rollout > 1 => ("sub_sampling_factor", self.count("sub_sampling_factor") >= Some(rollout)),
+            _ => ("n_steps", rollout == 1),
+        };
+        if is_single && self.is_on("normalize_advantage") {
+            found.push(odd(key, "leaves a batch of one step, whose advantage normalises to NaN"));
+        }
+    }
+
+    /// What SAC and its kin make of `ent_coef`.
+    pub(crate) fn entropy(&self) -> Option<Entropy> {
+        if !matches!(self.algorithm.family(), Family::Sac | Family::Tqc | Family::CrossQ) || self.schedules.contains("ent_coef") {
+            return None;
+        }
+        self.attributes.get("ent_coef").map_or(Some(Entropy::Learned { first: 1.0 }), Entropy::of)
+    }
+
+    fn check_entropy(&self, found: &mut Vec<Finding>) {
+        let stray = match self.entropy() {
+            Some(Entropy::Learned { .. }) => "ent_coef_tensor",
+            Some(Entropy::Fixed(_)) => "log_ent_coef",
+            None => return,
+        };
+        if self.variables.contains(stray) {
+            found.push(bad(stray, "is in pytorch_variables.pth, and has no place with this `ent_coef`").with("--drop", stray));
+        }
+    }
+
+    fn check_population(&self, found: &mut Vec<Finding>) {
+        let Some(directions) = self.count("n_delta") else { return };
+        let pairs = directions.saturating_mul(2);
+        if self.count("pop_size") != Some(pairs) {
+            found.push(bad("pop_size", "must be twice n_delta").with("--set", format!("pop_size={pairs}")));
+        }
+        if self.count("n_top").is_none_or(|top| top > directions) {
+            found.push(bad("n_top", "must be at most n_delta").with("--set", format!("n_top={directions}")));
+        }
+    }
+
+    fn check_policy(&self, found: &mut Vec<Finding>) {
+        if self.algorithm == Algorithm::RecurrentPpo && self.policy_flag("shared_lstm", false) {
+            if self.policy_flag("enable_critic_lstm", true) {
+                let finding = bad("policy_kwargs.shared_lstm", "is True, so the critic cannot have an LSTM of its own");
+                found.push(finding.with("--set", "policy_kwargs.enable_critic_lstm=False"));
+            }
+            if !self.policy_flag("share_features_extractor", true) {
+                found.push(bad("policy_kwargs.shared_lstm", "is True, which needs share_features_extractor"));
+            }
+        }
+        if self.algorithm == Algorithm::CrossQ && self.policy_flag("batch_norm", true) && self.count("batch_size") == Some(1) {
+            found.push(odd("batch_size", "is 1, and batch normalisation makes NaN of a single sample"));
+        }
+        let quantiles = self.policy_kwargs.get("n_quantiles").and_then(Value::as_usize).unwrap_or(25);
+        if self.algorithm == Algorithm::Tqc && self.count("top_quantiles_to_drop_per_net").unwrap_or(2) >= quantiles {
+            found.push(bad("top_quantiles_to_drop_per_net", format!("leaves none of the {quantiles} quantiles")));
+        }
+    }
+}

@@ -1,0 +1,252 @@
+//! Gymnasium's observation and action spaces.
+
+use std::fmt;
+
+use super::tensor::element_count;
+use super::{DType, Map, Tensor, Value};
+use crate::base::limits::{Budget, NESTING};
+use crate::base::text::printable;
+use crate::base::{Error, Result};
+use crate::python::names::SpaceKind;
+
+/// The set that observations or actions come from. It prints as its Python constructor.
+///
+/// Wherever this crate takes an observation as `&[f32]`, it is flat: the elements in row-major order, a
+/// `Discrete` value as its index, and the entries of a `Dict` one after another in the space's order.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Space {
+    /// Numbers between two bounds, which also give the shape and the type.
+    #[non_exhaustive]
+    Box {
+        /// The lowest value of each element.
+        low: Tensor,
+        /// The highest value of each element.
+        high: Tensor,
+    },
+    /// One of `n` choices.
+    #[non_exhaustive]
+    Discrete {
+        /// How many choices there are.
+        n: usize,
+        /// The value of the first. SB3 ignores it.
+        start: i64,
+        /// The integer type of a choice.
+        dtype: DType,
+    },
+    /// Several choices at once.
+    #[non_exhaustive]
+    MultiDiscrete {
+        /// How many choices each element has.
+        counts: Tensor,
+        /// The value of each element's first choice, unless all are 0.
+        start: Option<Tensor>,
+    },
+    /// Switches.
+    #[non_exhaustive]
+    MultiBinary {
+        /// Their arrangement.
+        shape: Vec<usize>,
+        /// Whether Python gave a plain count, as in `MultiBinary(3)`; it is not equal to `MultiBinary([3])`.
+        is_count: bool,
+    },
+    /// Spaces by key, in order.
+    Dict(Map<Space>),
+    /// Spaces by position.
+    Tuple(Vec<Space>),
+    /// Any one of these spaces.
+    OneOf(Vec<Space>),
+    /// Strings.
+    #[non_exhaustive]
+    Text {
+        /// The shortest length.
+        min_length: usize,
+        /// The greatest length.
+        max_length: usize,
+        /// The characters.
+        charset: String,
+    },
+    /// Any number of items.
+    #[non_exhaustive]
+    Sequence {
+        /// The space of one item.
+        item: Box<Space>,
+        /// Whether a sample is one array rather than a tuple.
+        stack: bool,
+    },
+    /// Graphs.
+    #[non_exhaustive]
+    Graph {
+        /// The space of a node's features.
+        node: Box<Space>,
+        /// The space of an edge's features, if edges have any.
+        edge: Option<Box<Space>>,
+    },
+}
+
+impl Space {
+    /// A `Box` of any shape and type.
+    ///
+    /// # Errors
+    /// If the bounds differ in shape or type, or one of `low` is above its `high`.
+    pub fn bounded(low: Tensor, high: Tensor) -> Result<Self> {
+        Self::Box { low, high }.checked()
+    }
+
+    /// A float32 `Box` with one axis.
+    ///
+    /// # Errors
+    /// As [`bounded`](Self::bounded).
+    pub fn vector(low: &[f32], high: &[f32]) -> Result<Self> {
+        Self::bounded(Tensor::from_f32(&[low.len()], low)?, Tensor::from_f32(&[high.len()], high)?)
+    }
+
+    /// `Discrete(n)`.
+    pub fn discrete(n: usize) -> Self {
+        Self::Discrete { n, start: 0, dtype: DType::I64 }
+    }
+
+    /// `MultiDiscrete(counts)`.
+    ///
+    /// # Errors
+    /// If a count is 0.
+    pub fn multi_discrete(counts: &[usize]) -> Result<Self> {
+        let numbers: Vec<_> = counts.iter().map(|&count| count.into()).collect();
+        let counts = Tensor::from_numbers(DType::I64, &[counts.len()], &numbers, &Budget::small())?;
+        Self::MultiDiscrete { counts, start: None }.checked()
+    }
+
+    /// `MultiBinary(n)` for one axis, `MultiBinary(shape)` for more.
+    pub fn multi_binary(shape: &[usize]) -> Self {
+        Self::MultiBinary { shape: shape.to_vec(), is_count: shape.len() == 1 }
+    }
+
+    /// The shape of one element of the space, unless it is made of other spaces or has no fixed size.
+    pub fn shape(&self) -> Option<&[usize]> {
+        match self {
+            Self::Box { low: tensor, .. } | Self::MultiDiscrete { counts: tensor, .. } => Some(tensor.shape()),
+            Self::Discrete { .. } => Some(&[]),
+            Self::MultiBinary { shape, .. } => Some(shape),
+            _ => None,
+        }
+    }
+
+    /// The entries of a `Dict` with their keys, or any other space alone and without one.
+    pub fn parts(&self) -> Vec<(Option<&str>, &Self)> {
+        match self {
+            Self::Dict(entries) => entries.iter().map(|(key, space)| (Some(key), space)).collect(),
+            single => vec![(None, single)],
+        }
+    }
+
+    /// How many numbers a flat observation or action has, if that is fixed.
+    pub fn flat_len(&self) -> Option<usize> {
+        self.parts().iter().try_fold(0usize, |len, (_, part)| len.checked_add(element_count(part.shape()?).ok()?))
+    }
+
+    /// Whether SB3 takes this for an image: three axes of `uint8` from 0 to 255.
+    pub fn is_image(&self) -> bool {
+        let Self::Box { low, high } = self else { return false };
+        let is_all = |bound: &Tensor, value| bound.to_bytes().is_ok_and(|bytes| bytes.iter().all(|&byte| byte == value));
+        low.shape().len() == 3 && low.dtype() == DType::U8 && is_all(low, 0) && is_all(high, 255)
+    }
+
+    /// The number of choices of each element of a `Discrete` or a `MultiDiscrete`.
+    pub(crate) fn choices(&self) -> Option<Vec<usize>> {
+        match self {
+            Self::Discrete { n, .. } => Some(vec![*n]),
+            Self::MultiDiscrete { counts, .. } => Some(counts.to_f64().ok()?.into_iter().map(|count| count as usize).collect()),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn kind(&self) -> SpaceKind {
+        match self {
+            Self::Box { .. } => SpaceKind::Box,
+            Self::Discrete { .. } => SpaceKind::Discrete,
+            Self::MultiDiscrete { .. } => SpaceKind::MultiDiscrete,
+            Self::MultiBinary { .. } => SpaceKind::MultiBinary,
+            Self::Dict(_) => SpaceKind::Dict,
+            Self::Tuple(_) => SpaceKind::Tuple,
+            Self::OneOf(_) => SpaceKind::OneOf,
+            Self::Text { .. } => SpaceKind::Text,
+            Self::Sequence { .. } => SpaceKind::Sequence,
+            Self::Graph { .. } => SpaceKind::Graph,
+        }
+    }
+
+    pub(crate) fn checked(self) -> Result<Self> {
+        self.check(0).map(|()| self)
+    }
+
+    /// Proves what Gymnasium's constructors would assert.
+    pub(crate) fn check(&self, depth: usize) -> Result<()> {
+        NESTING.check(depth)?;
+        let alike = |a: &Tensor, b: &Tensor| a.shape() == b.shape() && a.dtype() == b.dtype();
+        let holds = match self {
+            Self::Box { low, high } => alike(low, high) && low.dtype().is_real_numpy() && in_order(low, high)?,
+            Self::Discrete { n, dtype, .. } => (1..=i64::MAX as u64).contains(&(*n as u64)) && dtype.is_integer(),
+            Self::MultiDiscrete { counts, start } => {
+                let counts_fit = counts.dtype().is_integer() && counts.to_f32()?.iter().all(|&count| count > 0.0);
+                counts_fit && start.iter().all(|start| alike(counts, start))
+            }
+            Self::MultiBinary { shape, is_count } => element_count(shape)? > 0 && (!is_count || shape.len() == 1),
+            Self::Text { min_length, max_length, .. } => min_length <= max_length,
+            Self::Dict(entries) => return entries.iter().try_for_each(|(_, space)| space.check(depth + 1)),
+            Self::Tuple(spaces) | Self::OneOf(spaces) => return spaces.iter().try_for_each(|space| space.check(depth + 1)),
+            Self::Sequence { item, .. } => return item.check(depth + 1),
+            Self::Graph { node, edge } => return edge.iter().chain([node]).try_for_each(|space| space.check(depth + 1)),
+        };
+        if holds { Ok(()) } else { Err(Error::invalid(format!("{self} is not a valid space"))) }
+    }
+}
+
+fn in_order(low: &Tensor, high: &Tensor) -> Result<bool> {
+    let (dtype, low, high) = (low.dtype(), low.to_bytes()?, high.to_bytes()?);
+    Ok(low.chunks(dtype.size()).zip(high.chunks(dtype.size())).all(|(low, high)| dtype.decode(low) <= dtype.decode(high)))
+}
+
+/// One number if all are the same, or else a flat list of at most `most`, each as short as its type allows.
+pub(crate) fn numbers_text(tensor: &Tensor, most: usize) -> String {
+    let text = |number: &Value| match number {
+        Value::Float(value) if tensor.dtype() == DType::F32 => format!("{:?}", *value as f32),
+        other => other.to_string(),
+    };
+    match tensor.distinct_numbers().unwrap_or_default().as_slice() {
+        [only] => text(only),
+        numbers => {
+            let shown: Vec<_> = numbers.iter().take(most).map(text).collect();
+            format!("[{}{}]", shown.join(","), if numbers.len() > most { ",..." } else { "" })
+        }
+    }
+}
+
+fn unusual_dtype(dtype: DType) -> String {
+    if dtype == DType::I64 { String::new() } else { format!(", dtype={dtype}") }
+}
+
+impl fmt::Display for Space {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        const SHOWN: usize = 8;
+        let tuple = |sizes: &[usize]| Value::Tuple(sizes.iter().map(|&size| size.into()).collect());
+        let args = match self {
+            Self::Box { low, high } => {
+                format!("{}, {}, {}, {}", numbers_text(low, SHOWN), numbers_text(high, SHOWN), tuple(low.shape()), low.dtype())
+            }
+            Self::Discrete { n, start: 0, dtype } => format!("{n}{}", unusual_dtype(*dtype)),
+            Self::Discrete { n, start, dtype } => format!("{n}, start={start}{}", unusual_dtype(*dtype)),
+            Self::MultiDiscrete { counts, start } => {
+                let start = start.as_ref().map(|start| format!(", start={}", numbers_text(start, SHOWN))).unwrap_or_default();
+                format!("{}{start}{}", Value::sizes(&self.choices().unwrap_or_default()), unusual_dtype(counts.dtype()))
+            }
+            Self::MultiBinary { shape, is_count: true } if shape.len() == 1 => shape[0].to_string(),
+            Self::MultiBinary { shape, .. } => tuple(shape).to_string(),
+            Self::Dict(entries) => entries.iter().map(|(key, space)| format!("{}={space}", printable(key))).collect::<Vec<_>>().join(", "),
+            Self::Tuple(spaces) | Self::OneOf(spaces) => spaces.iter().map(Self::to_string).collect::<Vec<_>>().join(", "),
+            Self::Text { min_length, max_length, .. } => format!("{max_length}, min_length={min_length}"),
+            Self::Sequence { item, .. } => item.to_string(),
+            Self::Graph { node, edge } => format!("{node}, {}", edge.as_ref().map_or_else(|| "None".to_owned(), ToString::to_string)),
+        };
+        write!(f, "{}({args})", self.kind().path().1)
+    }
+}

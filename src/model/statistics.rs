@@ -1,0 +1,151 @@
+//! The statistics of SB3's `VecNormalize`.
+
+use std::ops::Range;
+
+use super::{ClassName, Map, Space, Tensor, Value};
+use crate::base::{Error, Result};
+
+/// A running mean and variance for each element.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Moments {
+    /// The entry of a `Dict` observation that these describe.
+    pub key: Option<String>,
+    /// The shape that `mean` and `var` have in Python.
+    pub shape: Vec<usize>,
+    /// In row-major order.
+    pub mean: Vec<f64>,
+    /// In row-major order.
+    pub var: Vec<f64>,
+    /// How many samples were seen, plus SB3's initial 1e-4.
+    pub count: f64,
+}
+
+/// What `VecNormalize` has learned, and its settings. The fields have SB3's meaning.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Statistics {
+    /// The space that was normalised. It differs from the model's if frames were stacked afterwards.
+    pub observation_space: Space,
+    /// The environment's action space.
+    pub action_space: Space,
+    /// One entry for a `Box`, or one for each normalised key of a `Dict`.
+    pub observations: Vec<Moments>,
+    /// Of the discounted return.
+    pub returns: Moments,
+    /// Whether observations are normalised.
+    pub norm_obs: bool,
+    /// Whether rewards are normalised.
+    pub norm_reward: bool,
+    /// Whether the statistics are still updated.
+    pub training: bool,
+    /// The bound on a normalised observation. If each element has its own, this is the greatest of them.
+    pub clip_obs: f64,
+    /// The array that Python holds as `clip_obs`, if it holds one. [`bounds_of`](Self::bounds_of) applies either.
+    pub clip_obs_by_element: Option<Tensor>,
+    /// The bound on a normalised reward.
+    pub clip_reward: f64,
+    /// The discount of the return.
+    pub gamma: f64,
+    /// Added to each variance.
+    pub epsilon: f64,
+    /// The wrapper's other attributes, such as `old_obs`.
+    pub attributes: Map<Value>,
+    /// The user's own subclass of `VecNormalize`, if one saved them.
+    pub class: Option<ClassName>,
+}
+
+/// What HER before SB3 1.1 joined, in this order, into the model's one observation.
+const HER_KEYS: [&str; 2] = ["observation", "desired_goal"];
+
+impl Statistics {
+    /// For each of [`observations`](Self::observations), the part of a flat observation of `space` that it normalises.
+    /// A range is empty if the model does not see that part.
+    ///
+    /// # Errors
+    /// If the statistics have another shape than `space`, as when frames were stacked after normalising.
+    pub fn ranges_in(&self, space: &Space) -> Result<Vec<Range<usize>>> {
+        let by_key = |key| self.observations.iter().find(|moments| moments.key.as_deref() == Some(key));
+        let joined: Option<Vec<_>> = HER_KEYS.into_iter().map(|key| Some((Some(key), by_key(key)?.shape.as_slice()))).collect();
+        let joined = joined.filter(|_| matches!(space, Space::Box { .. }));
+        let own = || space.parts().into_iter().map(|(key, part)| (key, part.shape().unwrap_or_default())).collect();
+        let (mut ranges, mut start) = (vec![None; self.observations.len()], 0);
+        for (key, shape) in joined.clone().unwrap_or_else(own) {
+            let end = start + shape.iter().product::<usize>();
+            if let Some(position) = self.observations.iter().position(|moments| moments.key.as_deref() == key && moments.shape == shape) {
+                ranges[position] = Some(start..end);
+            }
+            start = end;
+        }
+        let ranges: Option<Vec<_>> = ranges.into_iter().map(|range| range.or(joined.is_some().then_some(0..0))).collect();
+        ranges.filter(|_| Some(start) == space.flat_len()).ok_or_else(|| self.mismatch(space))
+    }
+
+    /// The bound on each element that `moments` normalises.
+    ///
+    /// # Errors
+    /// If a subclass does the normalising, which only Python can run, or an array of bounds has another shape.
+    pub fn bounds_of(&self, moments: &Moments) -> Result<Vec<f64>> {
+        if let Some(class) = &self.class {
+            return Err(Error::unsupported(format!("the statistics are those of {class}, which only Python can run")));
+        }
+        self.broadcast_bounds(moments)
+    }
+
+    fn broadcast_bounds(&self, moments: &Moments) -> Result<Vec<f64>> {
+        let Some(bounds) = &self.clip_obs_by_element else { return Ok(vec![self.clip_obs; moments.mean.len()]) };
+        let leading_ones = bounds.shape().iter().take_while(|&&size| size == 1).count();
+        if bounds.len() == 0 || !moments.shape.ends_with(&bounds.shape()[leading_ones..]) {
+            return Err(Error::invalid(format!("clip_obs has the shape {:?}, and the observations {:?}", bounds.shape(), moments.shape)));
+        }
+        Ok(bounds.to_f64()?.into_iter().cycle().take(moments.mean.len()).collect())
+    }
+
+    /// The moments' own shapes are what counts: an edit may have changed the space that is kept with them.
+    fn mismatch(&self, space: &Space) -> Error {
+        let shape = |moments: &Moments| match &moments.key {
+            Some(key) => format!("{:?} under `{key}`", moments.shape),
+            None => format!("{:?}", moments.shape),
+        };
+        let shapes: Vec<_> = self.observations.iter().map(shape).collect();
+        Error::invalid(format!("the statistics are for observations of shape {}, and the model sees {space}", shapes.join(" and ")))
+    }
+
+    /// Proves that they can belong to a model that sees `space`, perhaps transposed or with frames stacked.
+    pub(crate) fn check_against(&self, space: &Space) -> Result<()> {
+        let is_stacked = |moments: &Moments| {
+            let part = space.parts().into_iter().find(|(key, _)| *key == moments.key.as_deref());
+            part.and_then(|(_, part)| part.flat_len()).is_some_and(|len| len.is_multiple_of(moments.mean.len()))
+        };
+        if !self.norm_obs || self.observations.iter().all(is_stacked) { Ok(()) } else { self.ranges_in(space).map(drop) }
+    }
+
+    pub(crate) fn check(&self) -> Result<()> {
+        self.observation_space.check(0)?;
+        self.action_space.check(0)?;
+        for moments in self.observations.iter().chain([&self.returns]) {
+            let len = super::tensor::element_count(&moments.shape)?;
+            if moments.mean.len() != len || moments.var.len() != len {
+                return Err(Error::invalid(format!("the mean or the variance does not have the shape {:?}", moments.shape)));
+            }
+        }
+        if self.clip_obs_by_element.is_some() {
+            self.observations.iter().try_for_each(|moments| self.broadcast_bounds(moments).map(drop))?;
+        }
+        if let Some(class) = self.class.as_ref().filter(|class| class.is_forbidden() || class.known().is_some()) {
+            return Err(Error::invalid(format!("{class} is no subclass of VecNormalize")));
+        }
+        let is_keyed = matches!(self.observation_space, Space::Dict(_));
+        let keys_fit =
+            self.observations.iter().all(|moments| moments.key.is_some() == is_keyed) && (is_keyed || self.observations.len() < 2);
+        if !keys_fit || self.returns.mean.len() != 1 || self.norm_obs && !is_keyed && self.observations.is_empty() {
+            return Err(Error::invalid("the moments do not match the space that they are for"));
+        }
+        Ok(())
+    }
+
+    pub(crate) fn is_finite(&self) -> bool {
+        let finite = |moments: &Moments| moments.mean.iter().chain(&moments.var).chain([&moments.count]).all(|value| value.is_finite());
+        self.observations.iter().chain([&self.returns]).all(finite)
+    }
+}

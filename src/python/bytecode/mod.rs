@@ -1,0 +1,257 @@
+//! Recovers a schedule from pickled CPython bytecode, by symbolic execution of our own instruction set.
+//!
+//! `decode` reads the bytecode, `machine` and its helpers run it, and `paths` joins the runs into a formula.
+
+mod arithmetic;
+mod arrays;
+mod attributes;
+mod builtins;
+mod calls;
+mod code;
+mod collections;
+mod decode;
+mod instruction;
+mod introspection;
+mod iterators;
+mod kinds;
+mod library;
+mod machine;
+mod math;
+mod methods;
+mod numpy;
+mod numpy_lookups;
+mod numpy_reductions;
+mod opcodes;
+mod operators;
+mod ordering;
+mod paths;
+mod pickled_objects;
+mod ready_made;
+mod run;
+mod signature;
+mod span;
+mod stop;
+mod translate;
+mod types;
+mod value;
+mod versions;
+
+use std::collections::HashMap;
+use std::rc::Rc;
+
+use self::machine::Machine;
+use self::paths::Paths;
+use self::pickled_objects::Saved;
+use self::stop::{Flow, Stop};
+use self::types::{Type, Types};
+use self::value::{Program, Value};
+use self::versions::Versions;
+use super::names::{Code, Known};
+use super::pickle::{Graph, Id};
+use crate::base::limits::{Budget, Meter, SCHEDULE_STEPS};
+use crate::schedule::{Builder, DOMAIN, Op, Schedule};
+
+/// Room for the deepest recursion that the limits allow, whatever thread the caller is on.
+const STACK_SIZE: usize = if cfg!(debug_assertions) { 64 << 20 } else { 16 << 20 };
+const MOST_READINGS: usize = 64;
+
+/// Whether a schedule may call this name.
+pub(crate) fn is_pure(module: &str, name: &str) -> bool {
+    library::lookup(module, name).is_some()
+}
+
+/// The minor version of the newest CPython that has a table.
+pub(crate) fn newest_python() -> u8 {
+    opcodes::PYTHONS.last().map_or(0, |python| python.minor)
+}
+
+/// The name in `types` that the node looks up, such as `CodeType`.
+pub(crate) fn builtin_type(graph: &Graph, id: Id) -> Option<&str> {
+    match graph.known_call(id)? {
+        (Known::Code(Code::BuiltinType), call) if call.args.len() == 1 => graph.str(call.args[0]),
+        _ => None,
+    }
+}
+
+/// The function or class that a node stands for: cloudpickle's calls that attach state return their first argument.
+pub(crate) fn definition(graph: &Graph, id: Id) -> Id {
+    attachment(graph, id).map_or(id, |(target, _)| target)
+}
+
+/// If the node attaches state to a function or a class: that, and the state.
+pub(crate) fn attachment(graph: &Graph, id: Id) -> Option<(Id, Id)> {
+    match graph.known_call(id)? {
+        (Known::Code(Code::FillFunction | Code::SetFunctionState | Code::SetClassState), call) if call.args.len() == 2 => {
+            Some((call.args[0], call.args[1]))
+        }
+        _ => None,
+    }
+}
+
+/// The oldest and newest CPython that could have written the code object at `id`.
+pub(crate) fn python_versions(graph: &Graph, id: Id, budget: &Budget) -> Option<(u8, u8)> {
+    let readings = decode::readings(&code::Code::new(graph, &graph.call(id)?.args, budget)?);
+    Some((readings.first()?.minors.0, readings.last()?.minors.1))
+}
+
+/// A pickle that may hold callables.
+pub(crate) struct Source<'a> {
+    pub graph: &'a Graph,
+    /// The result of [`attachment`] for every node that has one.
+    pub states: &'a HashMap<Id, Id>,
+    pub is_numpy_1: Option<bool>,
+    /// The minor version, if it is numpy 2.
+    pub numpy_2_minor: Option<u32>,
+}
+
+/// What a callable was proved to compute.
+#[derive(Clone, PartialEq)]
+pub(crate) struct Recovered {
+    pub schedule: Schedule,
+    /// Whether its argument goes to a ready-made schedule, or to a parameter with SB3's name for progress remaining.
+    pub takes_progress: bool,
+    /// Whether its own parameter is called `p` or `progress`, which is weaker evidence.
+    pub is_named_like_progress: bool,
+    pub returns: Returns,
+}
+
+/// The type of a callable's result, at every progress.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Returns {
+    Float,
+    NumpyFloat,
+    /// Integers or booleans.
+    Whole,
+    /// Any other type, or several.
+    Other,
+}
+
+impl From<Types> for Returns {
+    fn from(types: Types) -> Self {
+        match types.only() {
+            Some(Type::Float) => Self::Float,
+            Some(Type::Np64) => Self::NumpyFloat,
+            _ if types.all(Type::is_whole) => Self::Whole,
+            _ => Self::Other,
+        }
+    }
+}
+
+/// What the callable at `root` computes from progress, or a sentence that says why that cannot be proved.
+pub(crate) fn recover(source: &Source, root: Id, budget: &Budget) -> Result<Recovered, String> {
+    std::thread::scope(|scope| {
+        let thread = std::thread::Builder::new().stack_size(STACK_SIZE).spawn_scoped(scope, || agreed(source, root, budget));
+        let thread = thread.map_err(|error| format!("it could not be examined: {error}"))?;
+        thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    })
+}
+
+/// Where the bytes fit several versions, every reading must give the same record.
+fn agreed(source: &Source, root: Id, budget: &Budget) -> Result<Recovered, String> {
+    let graph = source.graph;
+    let has_int32 = graph.iter().any(|(id, _)| matches!(graph.str(id), Some("i4" | "int32")));
+    let mut attempts = Attempts {
+        saved: Saved::new(graph, source.states, budget),
+        programs: HashMap::new(),
+        choices: Choices::default(),
+        versions: Versions { is_numpy_1: source.is_numpy_1, numpy_2_minor: source.numpy_2_minor, has_int32 },
+    };
+    let mut first: Option<Recovered> = None;
+    for _ in 0..MOST_READINGS {
+        let recovered = match attempts.run(root, DOMAIN) {
+            // A loop that runs longer the lower progress is has no end of paths, except over the range that matters.
+            Err(failure) if failure.may_narrow => attempts.run(root, 1.0),
+            other => other,
+        };
+        let recovered = recovered.map_err(|failure| failure.why)?;
+        let agreed = first.get_or_insert_with(|| recovered.clone());
+        if agreed.schedule != recovered.schedule {
+            break;
+        }
+        if agreed.returns != recovered.returns {
+            agreed.returns = Returns::Other;
+        }
+        if !attempts.choices.advance() {
+            return match agreed.schedule.unmodelled_at(&budget.bytecode).map_err(|error| format!("it is {error}"))? {
+                Some(progress) => {
+                    Err(format!("at progress {progress} it computes with complex or very large numbers, which cannot be followed"))
+                }
+                None => Ok(agreed.clone()),
+            };
+        }
+    }
+    Err("the file does not show which version of Python or numpy wrote it, and they would compute different things".to_owned())
+}
+
+/// What the attempts at one callable share.
+struct Attempts<'a> {
+    saved: Saved<'a>,
+    programs: HashMap<Id, Rc<Program>>,
+    choices: Choices,
+    versions: Versions,
+}
+
+struct Failure {
+    why: String,
+    /// Whether the cause may lie outside the range of progress that matters.
+    may_narrow: bool,
+}
+
+impl Attempts<'_> {
+    /// For progress within `domain` of zero.
+    fn run(&mut self, root: Id, domain: f64) -> Result<Recovered, Failure> {
+        let function = self.saved.value(root);
+        let paths = Paths::new(domain, Meter::new(SCHEDULE_STEPS));
+        let mut machine = Machine::new(&mut self.saved, &mut self.programs, &mut self.choices, paths, self.versions);
+        let (why, may_narrow) = match formula_of(&mut machine, function, domain) {
+            Ok(term) => {
+                let schedule = Schedule::from_term(&machine.paths.builder, term);
+                return Ok(Recovered {
+                    schedule,
+                    takes_progress: machine.takes_progress,
+                    is_named_like_progress: machine.is_named_like_progress,
+                    returns: machine.result_types.into(),
+                });
+            }
+            Err(Stop::OverBudget(why) | Stop::Unmodelled(why)) => (why, machine.paths.has_branched()),
+            Err(Stop::Refused(why)) => (why, false),
+            Err(Stop::Raises | Stop::NoValue(_)) => ("raises an exception".to_owned(), false),
+        };
+        let subject = machine.stopped_at.map_or_else(|| "it".to_owned(), |place| format!("the function {place}"));
+        Err(Failure { why: format!("{subject} {why}"), may_narrow })
+    }
+}
+
+/// The file's budget pays for the work, whether or not it succeeds.
+fn formula_of(machine: &mut Machine, function: Value, domain: f64) -> Flow<usize> {
+    let budget = &machine.saved.budget.bytecode;
+    budget.charge(1)?;
+    let explored = machine.explore(function);
+    budget.charge(SCHEDULE_STEPS.most - machine.paths.work.left())?;
+    if domain < DOMAIN { Ok(only_within(&mut machine.paths.builder, explored?, domain)?) } else { explored }
+}
+
+fn only_within(builder: &mut Builder, term: usize, bound: f64) -> crate::base::Result<usize> {
+    let sides = [builder.apply(Op::Abs, &[Builder::PROGRESS])?, builder.float(bound)?];
+    let args = [builder.apply(Op::Gt, &sides)?, builder.apply(Op::Undefined, &[])?, term];
+    builder.apply(Op::If, &args)
+}
+
+/// Counts through every combination of the ambiguities that a run meets.
+#[derive(Default)]
+struct Choices(Vec<(Id, usize, usize)>);
+
+impl Choices {
+    fn choose(&mut self, subject: Id, options: usize) -> usize {
+        let made = self.0.iter().find(|(known, ..)| *known == subject).map(|&(_, chosen, _)| chosen);
+        if made.is_none() && options > 1 {
+            self.0.push((subject, 0, options));
+        }
+        made.unwrap_or(0)
+    }
+
+    fn advance(&mut self) -> bool {
+        while self.0.pop_if(|(_, chosen, options)| *chosen + 1 == *options).is_some() {}
+        self.0.last_mut().map(|(_, chosen, _)| *chosen += 1).is_some()
+    }
+}

@@ -1,0 +1,115 @@
+//! A small streaming pickle writer without a memo, so that equal values give equal bytes.
+
+use std::io::Write;
+
+use crate::base::Result;
+
+pub(crate) struct Writer<'a> {
+    out: &'a mut dyn Write,
+}
+
+impl<'a> Writer<'a> {
+    /// Writes one whole pickle, whose value `body` pushes.
+    pub fn pickle(out: &'a mut dyn Write, protocol: u8, body: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
+        let mut writer = Self { out };
+        writer.raw(&[0x80, protocol])?;
+        body(&mut writer)?;
+        writer.raw(b".")
+    }
+
+    fn raw(&mut self, bytes: &[u8]) -> Result<()> {
+        Ok(self.out.write_all(bytes)?)
+    }
+
+    pub fn none(&mut self) -> Result<()> {
+        self.raw(b"N")
+    }
+
+    pub fn bool(&mut self, value: bool) -> Result<()> {
+        self.raw(&[if value { 0x88 } else { 0x89 }])
+    }
+
+    pub fn int(&mut self, value: i128) -> Result<()> {
+        if let Ok(small) = i32::try_from(value) {
+            self.raw(b"J")?;
+            return self.raw(&small.to_le_bytes());
+        }
+        self.raw(&[0x8a, 16])?;
+        self.raw(&value.to_le_bytes())
+    }
+
+    pub fn float(&mut self, value: f64) -> Result<()> {
+        self.raw(b"G")?;
+        self.raw(&value.to_be_bytes())
+    }
+
+    pub fn str(&mut self, text: &str) -> Result<()> {
+        self.length(b'X', 0x8d, text.len() as u64)?;
+        self.raw(text.as_bytes())
+    }
+
+    /// A `bytes` object of `len` bytes, which `fill` writes. Needs protocol 4.
+    pub fn bytes(&mut self, len: u64, fill: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
+        self.length(b'B', 0x8e, len)?;
+        fill(self.out)
+    }
+
+    fn length(&mut self, short: u8, long: u8, len: u64) -> Result<()> {
+        let (opcode, width) = if len <= u32::MAX.into() { (short, 4) } else { (long, 8) };
+        self.raw(&[opcode])?;
+        self.raw(&len.to_le_bytes()[..width])
+    }
+
+    /// Callers pass only names made of identifiers, so neither part can end its line early.
+    pub fn name(&mut self, module: &str, name: &str) -> Result<()> {
+        Ok(write!(self.out, "c{module}\n{name}\n")?)
+    }
+
+    fn marked(&mut self, open: &[u8], body: impl FnOnce(&mut Self) -> Result<()>, close: &[u8]) -> Result<()> {
+        self.raw(open)?;
+        body(self)?;
+        self.raw(close)
+    }
+
+    pub fn tuple(&mut self, items: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
+        self.marked(b"(", items, b"t")
+    }
+
+    pub fn sizes(&mut self, sizes: &[usize]) -> Result<()> {
+        self.tuple(|writer| sizes.iter().try_for_each(|&size| writer.int(size as i128)))
+    }
+
+    pub fn list(&mut self, items: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
+        self.marked(b"](", items, b"e")
+    }
+
+    /// Needs protocol 4.
+    pub fn set(&mut self, items: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
+        self.marked(b"\x8f(", items, b"\x90")
+    }
+
+    /// `entries` pushes keys and values in turn.
+    pub fn dict(&mut self, entries: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
+        self.marked(b"}(", entries, b"u")
+    }
+
+    pub fn call(&mut self, module: &str, name: &str, args: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
+        self.name(module, name)?;
+        self.marked(b"(", args, b"tR")
+    }
+
+    /// An instance made without running `__init__`.
+    pub fn blank_instance(&mut self, module: &str, name: &str) -> Result<()> {
+        self.name(module, name)?;
+        self.raw(b")\x81")
+    }
+
+    /// Gives the object just written the state that `state` pushes.
+    pub fn build(&mut self, state: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
+        self.marked(b"", state, b"b")
+    }
+
+    pub fn persistent(&mut self, id: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
+        self.marked(b"(", id, b"tQ")
+    }
+}
