@@ -60,7 +60,7 @@ def load(
         is_normalized = False
         if env is not None:
             env = fitted(env, saved["observation_space"], twin if os.path.exists(twin) else None, kwargs)
-            is_normalized = stable_baselines3.common.vec_env.unwrap_vec_normalize(env) is not None
+            is_normalized = has_statistics(env)
         for finding in found:
             if is_worth_a_warning(finding, is_normalized):
                 advice = f"; {argument_for(finding)} changes that" if argument_for(finding) else ""
@@ -68,6 +68,18 @@ def load(
         if env is None and os.path.exists(twin):
             warnings.warn(f"{os.fspath(path)}: the model needs normalised observations; pass env to get its VecNormalize", stacklevel=2)
         return algorithm.load(copy, env=env, **kwargs)
+
+
+def has_statistics(env: Any) -> bool:
+    """A VecNormalize that has seen no step is no stand-in for the one of training."""
+    from stable_baselines3.common.vec_env import unwrap_vec_normalize
+
+    wrapper = unwrap_vec_normalize(env)
+    if wrapper is None:
+        return False
+    observations = vars(wrapper).get("obs_rms") or {}
+    moments = list(observations.values()) if isinstance(observations, dict) else [observations]
+    return any(each.count > 1 + env.num_envs for each in [*moments, wrapper.ret_rms])
 
 
 def is_worth_a_warning(finding: Finding, is_normalized: bool) -> bool:

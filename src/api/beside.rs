@@ -15,9 +15,12 @@ pub(super) fn twin(archive: &Path) -> PathBuf {
     named_after(archive, STATISTICS_SUFFIX)
 }
 
-/// The names that we give to what goes with `archive`.
+/// The names that tie a file to `archive`, so that it must not outlive it.
 pub(crate) fn side_files(archive: &Path) -> Vec<PathBuf> {
-    vec![twin(archive), named_after(archive, BUFFER_SUFFIX)]
+    let mut names = vec![twin(archive), named_after(archive, BUFFER_SUFFIX), named_after(archive, "").join("vecnormalize.pkl")];
+    names.extend(of_callback(archive, "vecnormalize"));
+    names.extend(of_callback(archive, "replay_buffer"));
+    names
 }
 
 /// Where the side files of one model would be.
@@ -76,7 +79,7 @@ pub(crate) fn statistics_beside(model: &Path, checkpoint: &Checkpoint) -> Vec<Pa
     if found.is_empty() {
         found = holding(FileKind::Statistics, places.of_run);
     }
-    found.retain(|path| load::may_fit(path, checkpoint));
+    found.retain(|path| load::fits(path, checkpoint));
     found
 }
 
@@ -103,6 +106,24 @@ pub(super) fn missing_statistics(checkpoint: &Checkpoint, found: &[PathBuf]) -> 
         [] => finding.with_caveat("FILE stands for what VecNormalize.save() wrote").with("--vecnormalize", "FILE"),
         _ => finding.with_caveat(&format!("FILE stands for one of {}, which all fit", listed(&names))).with("--vecnormalize", "FILE"),
     }
+}
+
+/// The files that are named as the statistics of `model`, and that are not the ones it has, or that it cannot have.
+pub(super) fn stray_statistics(model: &Path, checkpoint: &Checkpoint) -> Vec<Finding> {
+    let mut found = Vec::new();
+    for path in own_statistics(model) {
+        let problem = match (load::statistics_at(&path), &checkpoint.statistics) {
+            (Err(error), _) => format!("cannot be read: {error}"),
+            (Ok(Some(beside)), Some(own)) if beside.observations != own.observations || beside.returns != own.returns => {
+                "holds other statistics than those in use. If they are not this agent's, move the file away".to_owned()
+            }
+            (Ok(_), None) if !load::fits(&path, checkpoint) => "is for other observations".to_owned(),
+            _ => continue,
+        };
+        let message = format!("of this model would be in {}, which {problem}", path.display());
+        found.push(Finding::kept(Rule::StatisticsMismatch, "statistics", message));
+    }
+    found
 }
 
 /// A buffer is a file of its own, and takes a command of its own.

@@ -37,6 +37,10 @@ fn size(path: &Path) -> Result<u64> {
         metadata if metadata.is_file() => Ok(metadata.len()),
         metadata if metadata.is_dir() => {
             fs::read_dir(file)?;
+            let zipped = crate::base::output::named_after(file, ".zip");
+            if zipped.is_file() {
+                return Err(Error::foreign(format!("this is a folder; the model is {}", zipped.display())));
+            }
             Err(Error::foreign("this folder does not hold a checkpoint's members: `data` and policy.pth, or manifest.json"))
         }
         _ => Err(Error::new(ErrorKind::Io, "this is not a regular file")),
@@ -117,6 +121,9 @@ fn archive(members: &Members, path: Option<&Path>, reading: &mut Reading, report
             found.push(beside::missing_statistics(&checkpoint, &beside));
         }
     }
+    if let Some(path) = path {
+        found.extend(beside::stray_statistics(path, &checkpoint));
+    }
     if !is_migrated {
         found.extend(sb3::several_groups(&checkpoint));
     }
@@ -153,13 +160,17 @@ fn statistics(path: &Path, reading: &mut Reading) -> Result<Option<Statistics>> 
     }
 }
 
-/// Whether the statistics at `path` could be those of `checkpoint`. They could if they cannot be read.
-pub(super) fn may_fit(path: &Path, checkpoint: &Checkpoint) -> bool {
-    let options = ReadOptions::new();
-    let budget = Budget::small();
-    match statistics(path, &mut Reading::new(&options, &budget)) {
+/// The statistics at `path`, unless they are refused.
+pub(super) fn statistics_at(path: &Path) -> Result<Option<Statistics>> {
+    statistics(path, &mut Reading::new(&ReadOptions::new(), &Budget::small()))
+}
+
+/// Whether the statistics at `path` can be read, and could be those of `checkpoint`.
+pub(super) fn fits(path: &Path, checkpoint: &Checkpoint) -> bool {
+    match statistics_at(path) {
         Ok(Some(statistics)) if !checkpoint.is_network_refused() => statistics.check_against(&checkpoint.observation_space).is_ok(),
-        _ => true,
+        Ok(_) => true,
+        Err(error) => error.kind() == ErrorKind::Limit,
     }
 }
 

@@ -8,6 +8,7 @@ use super::load::{self, Source};
 use super::place::Existing;
 use super::write::Checks;
 use super::{Format, ReadOptions, Report, WriteOptions, beside, side_files};
+use crate::base::access::Access;
 use crate::base::{Error, ErrorKind, Result};
 use crate::formats::sb3::Standalone;
 use crate::lint::{Finding, Outcome, Rule, Severity};
@@ -52,8 +53,9 @@ pub fn migrate(old: impl AsRef<Path>, new: impl AsRef<Path>, read: &ReadOptions,
     let placed = match (&report.checkpoint, standalone) {
         (Some(checkpoint), _) => {
             if !write.omits_twin {
-                write.placement.side_files = side_files(new);
-                report.findings.extend(beside::buffers_left_behind(&load::resolve(old), new, checkpoint));
+                // An unpacked checkpoint has the side files of the zip that it becomes.
+                let of_input = side_files(&load::resolve(old));
+                write.placement.side_files = side_files(new).into_iter().filter(|path| !of_input.contains(path)).collect();
             }
             write.save_sound(checkpoint, new, &checks, &mut report.findings)
         }
@@ -63,6 +65,9 @@ pub fn migrate(old: impl AsRef<Path>, new: impl AsRef<Path>, read: &ReadOptions,
     match placed {
         Ok(placed) => {
             report.findings.extend(placed.findings);
+            if let Some(checkpoint) = report.checkpoint.as_ref().filter(|_| !write.omits_twin) {
+                report.findings.extend(beside::buffers_left_behind(&load::resolve(old), new, checkpoint));
+            }
             report.written = placed.written;
             report.backup = placed.backup;
             report.was_done = placed.was_done;
@@ -74,10 +79,11 @@ pub fn migrate(old: impl AsRef<Path>, new: impl AsRef<Path>, read: &ReadOptions,
 }
 
 impl WriteOptions {
-    /// Protects all that reading `old` opens, and takes its permissions.
+    /// Protects all that reading `old` opens, and takes the permissions of the most private.
     pub(crate) fn made_from(mut self, old: &Path, read: &ReadOptions) -> Self {
         let inputs = load::inputs(&load::resolve(old));
-        self.placement.source = inputs.first().cloned();
+        let sources = inputs.first().into_iter().chain(&read.statistics);
+        self.placement.source = sources.min_by_key(|path| Access::at(path).map(Access::readers)).cloned();
         self.placement.protected.extend(inputs);
         self.placement.protected.extend(read.statistics.clone());
         self

@@ -25,6 +25,11 @@ impl Access {
         Some(replaced)
     }
 
+    /// How many of owner, group and others may read.
+    pub fn readers(self) -> u32 {
+        (self.mode & 0o444).count_ones()
+    }
+
     pub fn at(path: &Path) -> Option<Self> {
         Self::of(&fs::metadata(path).ok()?)
     }

@@ -84,3 +84,22 @@ fn a_model_is_not_taken_for_statistics() {
         .run("ckpt-migrate m.zip new.zip --vecnormalize statistics.pkl", 2)
         .says("statistics.pkl: this is a saved model, not VecNormalize");
 }
+
+#[test]
+fn other_statistics_beside_an_archive_are_named_and_never_replace_its_own() {
+    let mut other = ReadOptions::new().vecnormalize(repository("fixtures/legacy/a2c-normalized.vecnormalize.pkl"));
+    other = other.set("gamma", "0.9");
+    let mut checkpoint = other.from_bytes(fixture("a2c-normalized.zip")).unwrap();
+    checkpoint.statistics.as_mut().unwrap().observations[0].mean[0] = 7.0;
+    let folder = Folder::new().with("old/m.zip", WriteOptions::new().to_bytes(&checkpoint).unwrap());
+    let folder = folder.with("old/m.vecnormalize.pkl", statistics());
+    folder.run("ckpt-migrate old new", 0).says("old/m.vecnormalize.pkl, which holds other statistics");
+    assert_eq!(Checkpoint::open(folder.path("new/m.zip")).unwrap().statistics, checkpoint.statistics);
+}
+
+#[test]
+fn statistics_that_are_cut_off_are_not_said_to_fit() {
+    let folder = Folder::new().with("m.zip", fixture("a2c-normalized.zip")).with("m.vecnormalize.pkl", &statistics()[..500]);
+    let run = folder.run("ckpt-migrate m.zip new.zip", 0).says("m.vecnormalize.pkl, which cannot be read");
+    assert!(!run.stdout.contains("and fits"));
+}

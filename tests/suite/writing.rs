@@ -133,3 +133,24 @@ fn a_failed_write_to_standard_output_is_exit_2() {
         folder.run(&format!("{line} > /dev/full"), 2).says("standard output");
     }
 }
+
+#[test]
+fn a_callbacks_statistics_go_with_the_archive_that_is_replaced() {
+    let folder = Folder::new().with("other.zip", fixture("ppo-default.zip")).with("run_40_steps.zip", fixture("a2c-normalized.zip"));
+    let folder = folder.with("run_vecnormalize_40_steps.pkl", fixture("a2c-normalized.vecnormalize.pkl"));
+    folder.run("ckpt-migrate other.zip run_40_steps.zip --force", 0).says("run_vecnormalize_40_steps.pkl.bak");
+}
+
+#[test]
+fn private_statistics_make_a_private_archive() {
+    let folder = Folder::new().with("m.zip", fixture("a2c-normalized.zip")).with("s.pkl", fixture("a2c-normalized.vecnormalize.pkl"));
+    folder.run("chmod 644 m.zip; chmod 600 s.pkl; ckpt-migrate m.zip new.zip --vecnormalize s.pkl", 0);
+    assert_eq!([mode(&folder, "new.zip"), mode(&folder, "new.vecnormalize.pkl")], [0o600; 2]);
+}
+
+#[test]
+fn a_link_to_a_file_that_is_replaced_in_place_stays_a_link() {
+    let folder = Folder::new().with("runs/m.zip", fixture("ppo-cartpole.zip"));
+    folder.run("ln -s m.zip runs/latest.zip && ckpt-migrate runs --in-place && test -L runs/latest.zip", 0);
+    assert_eq!(folder.files("runs"), ["latest.zip", "m.zip", "m.zip.bak"]);
+}

@@ -108,7 +108,7 @@ impl<'a> Tree<'a> {
             self.arguments.in_place && path.extension().is_some_and(|suffix| suffix == "bak") && path.with_extension("").exists();
         match kind {
             Ok(FileKind::Member) => Entry::Nothing,
-            Ok(_) if is_backup => Entry::Other { path: path.to_owned(), is_pickle: false },
+            Ok(_) if is_backup || self.is_replaced_with_its_target(path) => Entry::Other { path: path.to_owned(), is_pickle: false },
             Ok(kind @ (FileKind::Other | FileKind::Pickle)) => self.copy(path, *kind).unwrap_or_else(|error| failed(path, &error)),
             Ok(kind) => match self.migrate(path, *kind) {
                 Ok(migrated) => Entry::Migrated(Box::new(migrated)),
@@ -116,6 +116,15 @@ impl<'a> Tree<'a> {
             },
             Err(why) => Entry::Migrated(Box::new(Migrated::failed(path, why.clone()))),
         }
+    }
+
+    /// A link to a file in the folder leads to the migrated file afterwards.
+    fn is_replaced_with_its_target(&self, path: &Path) -> bool {
+        if !self.arguments.in_place || !path.is_symlink() {
+            return false;
+        }
+        let places = path.canonicalize().ok().zip(self.arguments.old.canonicalize().ok());
+        places.is_some_and(|(target, folder)| target.starts_with(folder))
     }
 
     /// An unpacked checkpoint becomes a zip beside its folder.
@@ -162,7 +171,11 @@ impl<'a> Tree<'a> {
     fn statistics_of(&self, model: &Path) -> (Option<PathBuf>, Option<Finding>) {
         let Ok([statistics]) = <[PathBuf; 1]>::try_from(beside::own_statistics(model)) else { return (None, None) };
         let checkpoint = self.read.examine(model).checkpoint;
-        if checkpoint.is_some_and(|checkpoint| checkpoint.statistics.is_none() && checkpoint.shows_statistics() == Some(false)) {
+        // Reading names the file if it differs from the archive's own.
+        if checkpoint.as_ref().is_some_and(|checkpoint| checkpoint.statistics.is_some()) {
+            return (None, None);
+        }
+        if checkpoint.is_some_and(|checkpoint| checkpoint.shows_statistics() == Some(false)) {
             let message = "is not put into the archive, since the model shows that it was trained without VecNormalize";
             return (None, Some(Finding::kept(Rule::SideFile, &statistics.to_string_lossy(), message)));
         }

@@ -57,10 +57,11 @@ fn note_types(fields: &Map<Value>, reading: &mut Reading) {
     for (key, value) in fields.iter() {
         match (key, value) {
             ("clip_obs", Value::Array(bounds)) if bounds.len() > 1 => {}
+            ("clip_obs" | "clip_reward", Value::None) => note(key, "is None, and becomes infinity"),
             ("clip_obs" | "clip_reward" | "gamma" | "epsilon", value) if !matches!(value, Value::Float(_)) => note(key, "becomes a float"),
             ("norm_obs" | "norm_reward" | "training", value) if !matches!(value, Value::Bool(_)) => note(key, "becomes a bool"),
             ("ret_rms", moments) if matches!(moments.get("mean"), Some(Value::Float(_))) => {
-                note(key, "keeps its mean and var, as arrays without axes in place of numpy scalars");
+                note(key, "has the same mean and var, now as numpy arrays; SB3 computes the same with them");
             }
             _ => {}
         }
@@ -78,6 +79,12 @@ fn statistics(class: Option<ClassName>, mut fields: Map<Value>) -> Result<Statis
     if let Some(Value::Array(bounds)) = fields.get("clip_obs").filter(|bounds| bounds.as_scalar().is_none()).cloned() {
         fields.insert("clip_obs", bounds.to_f64()?.into_iter().fold(0.0, f64::max).into());
         clip_obs_by_element = Some(bounds);
+    }
+    // SB3 never looks at the bound on what it does not normalise.
+    for (bound, switch) in [("clip_obs", "norm_obs"), ("clip_reward", "norm_reward")] {
+        if fields.get(bound).is_some_and(Value::is_none) && fields.get(switch).and_then(Value::as_bool) == Some(false) {
+            fields.insert(bound, f64::INFINITY.into());
+        }
     }
     let mut number = |key| fields.remove(key).and_then(|value| value.as_scalar()).ok_or_else(|| wrong(key));
     let [norm_obs, norm_reward, training] = [number("norm_obs")?, number("norm_reward")?, number("training")?].map(|flag| flag != 0.0);
