@@ -5,10 +5,10 @@ use std::path::Path;
 
 use crate::base::blob::Blob;
 use crate::base::limits::{Budget, SIZE};
-use crate::base::{Error, ErrorKind, Result, Within};
+use crate::base::{Error, ErrorKind, Result, Within, magic};
 use crate::formats::archive::{self, Folder};
 use crate::formats::sb3;
-use crate::python::names::RecordKind;
+use crate::model::RecordKind;
 
 /// What a path holds, told from its content.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -57,7 +57,7 @@ fn kind(path: &Path) -> Result<FileKind> {
     let blob = Blob::on_disk(File::open(path)?)?;
     let (head, suffix) = (blob.head(512)?, name.rsplit_once('.').map(|(_, suffix)| suffix.to_lowercase()).unwrap_or_default());
     let otherwise = if matches!(suffix.as_str(), "pkl" | "pickle" | "pth" | "pt" | "joblib") { FileKind::Pickle } else { FileKind::Other };
-    if archive::is_zip(&head) {
+    if magic::is_zip(&head) {
         let starts_like_ours = [&b"data"[..], b"manifest.json"]
             .iter()
             .any(|first| head.get(26) == Some(&(first.len() as u8)) && head.get(30..).is_some_and(|name| name.starts_with(first)));
@@ -71,19 +71,19 @@ fn kind(path: &Path) -> Result<FileKind> {
         };
     }
     // `load` opens a file of any name, and `model` before `model.zip`. A tar archive may well end with a checkpoint.
-    let is_plain_tar = suffix == "tar" && archive::is_tar(&head) && !crate::base::output::with_suffix(path, ".zip").exists();
+    let is_plain_tar = suffix == "tar" && magic::is_tar(&head) && !crate::base::output::with_suffix(path, ".zip").exists();
     if !is_plain_tar && archive::hides_checkpoint(&blob) {
         return Err(archive::behind_prefix());
     }
     match (sb3::standalone_kind(&blob)?, suffix.as_str()) {
         (Some(kind), _) => Ok(FileKind::of_record(kind)),
-        _ if archive::is_mac_companion(&name, &head) => Ok(FileKind::Other),
+        _ if magic::is_mac_companion(&name, &head) => Ok(FileKind::Other),
         (None, "zip") => Err(archive::what_else(&head)),
-        (None, "pkl") if archive::is_stand_in(&head) => Err(archive::what_else(&head)),
-        (None, "pkl") if archive::is_pickle(&head) && !archive::is_legacy_torch(&head) && !ends_as_pickle(&blob)? => {
+        (None, "pkl") if magic::is_stand_in(&head) => Err(archive::what_else(&head)),
+        (None, "pkl") if magic::is_pickle(&head) && !magic::is_legacy_torch(&head) && !ends_as_pickle(&blob)? => {
             Err(Error::damaged("the pickle is cut off, as after an interrupted download or save; get it again"))
         }
-        _ => Ok(if archive::is_pickle(&head) || sb3::is_unmarked_pickle(&blob) { FileKind::Pickle } else { otherwise }),
+        _ => Ok(if magic::is_pickle(&head) || sb3::is_unmarked_pickle(&blob) { FileKind::Pickle } else { otherwise }),
     }
 }
 

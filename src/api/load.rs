@@ -7,14 +7,13 @@ use super::{FileKind, ReadOptions, Report, beside};
 use crate::base::blob::Blob;
 use crate::base::limits::Budget;
 use crate::base::text::{home_folder, is_absolute, is_within, listed};
-use crate::base::{Error, ErrorKind, Result, Within};
+use crate::base::{Error, ErrorKind, Result, Within, magic};
 use crate::edit;
 use crate::formats::archive::{self, Folder, Members};
 use crate::formats::portable;
 use crate::formats::sb3::{self, Standalone};
 use crate::lint::{Finding, Reading, Rule};
-use crate::model::{Checkpoint, Statistics, Value};
-use crate::python::names::RecordKind;
+use crate::model::{Checkpoint, RecordKind, Statistics, Value};
 
 pub(super) enum Source<'a> {
     Path(&'a Path),
@@ -59,8 +58,8 @@ pub(super) fn load(source: Source, options: &ReadOptions) -> (Report, Option<Sta
         };
         let statistics_size = options.statistics.as_deref().map_or(Ok(0), |path| size(path).within(path.display()))?;
         let budget = Budget::new(input_size.saturating_add(statistics_size), options.max_size)?;
-        let mut reading = Reading::new(options, &budget);
-        let result = content(source, path.as_deref(), &mut reading, &mut report).map(|content| standalone = content);
+        let mut reading = options.reading(&budget);
+        let result = content(source, path.as_deref(), options, &mut reading, &mut report).map(|content| standalone = content);
         report.findings = reading.findings;
         report.absent_keys = reading.absent;
         result
@@ -72,20 +71,28 @@ pub(super) fn load(source: Source, options: &ReadOptions) -> (Report, Option<Sta
     (report, standalone)
 }
 
-fn content(source: Source, path: Option<&Path>, reading: &mut Reading, report: &mut Report) -> Result<Option<Standalone>> {
+fn content(
+    source: Source,
+    path: Option<&Path>,
+    options: &ReadOptions,
+    reading: &mut Reading,
+    report: &mut Report,
+) -> Result<Option<Standalone>> {
     let blob = match (source, path.and_then(Folder::at)) {
         (Source::Bytes(bytes), _) => Blob::from(bytes),
         (Source::Path(given), None) => Blob::from_file(File::open(path.unwrap_or(given))?)?,
-        (_, Some(folder)) => return folder.read(&mut reading.findings).and_then(|members| archive(&members, path, reading, report)),
+        (_, Some(folder)) => {
+            return folder.read(&mut reading.findings).and_then(|members| archive(&members, path, options, reading, report));
+        }
     };
-    if archive::is_zip(&blob.head(4)?) && !archive::is_torch_file(&blob)? {
+    if magic::is_zip(&blob.head(4)?) && !archive::is_torch_file(&blob)? {
         let is_member = |name: &str, all: &Members| sb3::is_member(name, all) || portable::is_member(name, all);
         let members = archive::members(&blob, reading.budget, is_member, &mut reading.findings)?;
-        return archive(&members, path, reading, report);
+        return archive(&members, path, options, reading, report);
     }
     let kind = sb3::standalone_kind(&blob)?;
     report.kind = kind.map(FileKind::of_record);
-    let standalone = sb3::read_standalone(&blob, kind, true, reading)?;
+    let standalone = standalone(&blob, kind, true, options, reading)?;
     for finding in standalone.iter().flat_map(Standalone::newer_features) {
         reading.report(finding);
     }
@@ -95,17 +102,20 @@ fn content(source: Source, path: Option<&Path>, reading: &mut Reading, report: &
     Ok(standalone)
 }
 
-fn archive(members: &Members, path: Option<&Path>, reading: &mut Reading, report: &mut Report) -> Result<Option<Standalone>> {
+fn archive(
+    members: &Members,
+    path: Option<&Path>,
+    options: &ReadOptions,
+    reading: &mut Reading,
+    report: &mut Report,
+) -> Result<Option<Standalone>> {
     report.kind = Some(FileKind::Checkpoint);
     let statistics =
-        reading.options.statistics.as_deref().map(|path| statistics(path, reading).within(path.display())).transpose()?.flatten();
+        options.statistics.as_deref().map(|path| statistics(path, options, reading).within(path.display())).transpose()?.flatten();
     let is_migrated = portable::is_present(members);
-    let mut checkpoint = if is_migrated {
-        migrated(members, statistics, reading)
-    } else {
-        sb3::assemble(sb3::read(members, reading)?, statistics, reading)
-    }?;
-    for (old, new) in &reading.allowed {
+    let mut checkpoint =
+        if is_migrated { migrated(members, statistics, options, reading) } else { legacy(members, statistics, options, reading) }?;
+    for (old, new) in &reading.kept_classes {
         checkpoint.history.extend(
             (old != new || !is_migrated).then(|| if old == new { format!("--allow {old}") } else { format!("--allow {old}={new}") }),
         );
@@ -130,7 +140,7 @@ fn archive(members: &Members, path: Option<&Path>, reading: &mut Reading, report
     found.extend(sb3::newer_features(&checkpoint));
     found.extend(machine_paths(&checkpoint));
     for finding in found {
-        reading.report(edit::in_view_of_edits(finding, &reading.options.edits));
+        reading.report(edit::in_view_of_edits(finding, &options.edits.list));
     }
     for finding in reading.findings.iter_mut().filter(|finding| finding.is_refusal()) {
         let attribute = finding.exact_key.split('.').next().unwrap_or_default();
@@ -140,21 +150,21 @@ fn archive(members: &Members, path: Option<&Path>, reading: &mut Reading, report
     Ok(None)
 }
 
-fn statistics(path: &Path, reading: &mut Reading) -> Result<Option<Statistics>> {
+fn statistics(path: &Path, options: &ReadOptions, reading: &mut Reading) -> Result<Option<Statistics>> {
     let blob = Blob::from_file(File::open(path)?)?;
     let kind = sb3::standalone_kind(&blob)?;
     if kind == Some(RecordKind::ReplayBuffer) {
         return Err(Error::foreign("this is a replay buffer, not the statistics that VecNormalize.save() writes"));
     }
-    if archive::is_zip(&blob.head(4)?) && archive::holds_checkpoint(&blob, reading.budget, 0)? {
+    if magic::is_zip(&blob.head(4)?) && archive::holds_checkpoint(&blob, reading.budget, 0)? {
         return Err(Error::foreign(
             "this is a saved model, not VecNormalize statistics. Those come from env.save(), not from model.save()",
         ));
     }
-    if kind.is_none() && !archive::is_pickle(&blob.head(2)?) && !archive::is_stand_in(&blob.head(512)?) {
+    if kind.is_none() && !magic::is_pickle(&blob.head(2)?) && !magic::is_stand_in(&blob.head(512)?) {
         return Err(Error::foreign("this is not a pickle, so it is not the statistics that VecNormalize.save() writes"));
     }
-    match sb3::read_standalone(&blob, kind, false, reading)? {
+    match standalone(&blob, kind, false, options, reading)? {
         Some(Standalone::Statistics(statistics)) => Ok(Some(*statistics)),
         _ => Ok(None),
     }
@@ -162,7 +172,8 @@ fn statistics(path: &Path, reading: &mut Reading) -> Result<Option<Statistics>> 
 
 /// The statistics at `path`, unless they are refused.
 pub(super) fn statistics_at(path: &Path) -> Result<Option<Statistics>> {
-    statistics(path, &mut Reading::new(&ReadOptions::new(), &Budget::small()))
+    let options = ReadOptions::new();
+    statistics(path, &options, &mut options.reading(&Budget::small()))
 }
 
 /// Whether the statistics at `path` can be read, and could be those of `checkpoint`.
@@ -174,13 +185,43 @@ pub(super) fn fits(path: &Path, checkpoint: &Checkpoint) -> bool {
     }
 }
 
+/// `None` if the object as a whole was refused. Edits apply if the pickle is `the_input`, and else only those of its key.
+fn standalone(
+    blob: &Blob,
+    kind: Option<RecordKind>,
+    the_input: bool,
+    options: &ReadOptions,
+    reading: &mut Reading,
+) -> Result<Option<Standalone>> {
+    let Some(kind) = kind else { return Err(sb3::other_pickles::what_else(blob, reading)?) };
+    let key = sb3::key_of(kind);
+    let Some(object) = sb3::read_object(blob, kind, reading)? else {
+        if the_input && !reading.findings.iter().any(Finding::is_refusal) {
+            return Err(Error::invalid(format!("`{key}` is all that the file holds, so nothing would be left to write")));
+        }
+        return Ok(None);
+    };
+    let object = edit::apply_to_object(key, object, the_input, &options.edits, reading)?;
+    sb3::assemble_object(kind, object, reading)
+}
+
+fn legacy(members: &Members, statistics: Option<Statistics>, options: &ReadOptions, reading: &mut Reading) -> Result<Checkpoint> {
+    let parts = sb3::read(members, reading)?;
+    let sb3::Draft { mut checkpoint, data, saved_exploration } = sb3::assemble(parts, statistics, reading)?;
+    edit::apply(&mut checkpoint, data, &options.edits, reading, sb3::upgrade_model)?;
+    if let Some(saved) = saved_exploration {
+        sb3::compare_exploration(&saved, &checkpoint, reading);
+    }
+    Ok(checkpoint)
+}
+
 /// The portable half is the checkpoint. A view beside it is read as strictly as any legacy file, and must agree.
-fn migrated(members: &Members, statistics: Option<Statistics>, reading: &mut Reading) -> Result<Checkpoint> {
+fn migrated(members: &Members, statistics: Option<Statistics>, options: &ReadOptions, reading: &mut Reading) -> Result<Checkpoint> {
     let mut checkpoint = portable::read(members, reading.budget)?;
     if members.contains("data") {
-        let options = reading.options.unchanging();
+        let unchanging = options.unchanging();
         let budget = reading.budget.again();
-        let mut of_view = Reading::new(&options, &budget);
+        let mut of_view = unchanging.reading(&budget);
         let parts = sb3::read(members, &mut of_view);
         // The portable half reports each class itself, where edits apply; one that only the view names is a difference.
         of_view.findings.into_iter().filter(|finding| finding.rule != Rule::UserClass).for_each(|finding| reading.report(finding));
@@ -197,7 +238,7 @@ fn migrated(members: &Members, statistics: Option<Statistics>, reading: &mut Rea
     for (key, value) in checkpoint.statistics.iter_mut().flat_map(|statistics| statistics.attributes.iter_mut()) {
         allow_classes(&format!("statistics.{key}"), value, reading)?;
     }
-    let is_dropped = reading.options.edits.iter().any(|edit| edit.key == "statistics" && edit.value.is_none());
+    let is_dropped = options.edits.list.iter().any(|edit| edit.key == "statistics" && edit.value.is_none());
     if let Some(class) = checkpoint.statistics.as_mut().and_then(|statistics| statistics.class.as_mut())
         && !is_dropped
         && statistics.is_none()
@@ -215,7 +256,7 @@ fn migrated(members: &Members, statistics: Option<Statistics>, reading: &mut Rea
     }
     checkpoint.statistics = statistics.or(checkpoint.statistics.take());
     sb3::repair(&mut data, reading);
-    edit::apply(&mut checkpoint, data, reading, |_| Vec::new()).map(|()| checkpoint)
+    edit::apply(&mut checkpoint, data, &options.edits, reading, |_| Vec::new()).map(|()| checkpoint)
 }
 
 /// What a manifest records is not permission, so each class in it is asked about again.

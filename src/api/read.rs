@@ -4,9 +4,10 @@ use std::path::{Path, PathBuf};
 
 use super::Report;
 use super::load::{self, Source};
-use crate::base::limits::SIZE;
+use crate::base::limits::{Budget, SIZE};
 use crate::base::{Error, Result};
-use crate::edit::Edit;
+use crate::edit::{Edit, Edits};
+use crate::lint::{Allowed, Reading};
 use crate::model::{Checkpoint, ClassName};
 
 /// What to allow, replace and leave out while reading.
@@ -25,16 +26,15 @@ use crate::model::{Checkpoint, ClassName};
 /// ```
 #[derive(Clone, Debug)]
 pub struct ReadOptions {
-    allowed: Vec<(ClassName, ClassName)>,
-    pub(crate) edits: Vec<Edit>,
+    pub(crate) allowed: Allowed,
+    pub(crate) edits: Edits,
     pub(crate) statistics: Option<PathBuf>,
-    pub(crate) skips_absent_keys: bool,
     pub(crate) max_size: u64,
 }
 
 impl Default for ReadOptions {
     fn default() -> Self {
-        Self { allowed: Vec::new(), edits: Vec::new(), statistics: None, skips_absent_keys: false, max_size: SIZE.most }
+        Self { allowed: Allowed::default(), edits: Edits::default(), statistics: None, max_size: SIZE.most }
     }
 }
 
@@ -54,28 +54,28 @@ impl ReadOptions {
         if let Some(class) = [&old, &new].into_iter().find(|class| class.is_forbidden()) {
             return Err(Error::invalid(format!("{class} can reach the system, so it cannot be allowed; use --drop or --set for its key")));
         }
-        self.allowed.push((old, new));
+        self.allowed.add(old, new);
         Ok(self)
     }
 
     /// Replaces the value at a dotted `key` by a Python literal, a class name, a space or a [`Schedule`](crate::Schedule).
     #[must_use]
     pub fn set(mut self, key: &str, value: &str) -> Self {
-        self.edits.push(Edit { key: key.trim().to_owned(), value: Some(value.to_owned()) });
+        self.edits.list.push(Edit { key: key.trim().to_owned(), value: Some(value.to_owned()) });
         self
     }
 
     /// Leaves a dotted `key` out. For an optimizer, such as `policy.optimizer`, that resets its state.
     #[must_use]
     pub fn drop(mut self, key: &str) -> Self {
-        self.edits.push(Edit { key: key.to_owned(), value: None });
+        self.edits.list.push(Edit { key: key.to_owned(), value: None });
         self
     }
 
     /// Passes over a [`set`](Self::set) or [`drop`](Self::drop) whose key a file lacks. By default that is an error.
     #[must_use]
     pub fn skip_absent_keys(mut self, skip: bool) -> Self {
-        self.skips_absent_keys = skip;
+        self.edits.skips_absent_keys = skip;
         self
     }
 
@@ -83,6 +83,7 @@ impl ReadOptions {
     #[must_use]
     pub fn vecnormalize(mut self, path: impl Into<PathBuf>) -> Self {
         self.statistics = Some(path.into());
+        self.edits.has_statistics_file = true;
         self
     }
 
@@ -120,16 +121,15 @@ impl ReadOptions {
         load::load(Source::Bytes(bytes.into()), self).0
     }
 
-    /// A class may be allowed under either of its names, so that the same flags read what they wrote.
-    pub(crate) fn allowed_as(&self, class: &ClassName) -> Option<ClassName> {
-        let by_old = self.allowed.iter().rev().find(|(old, _)| old == class);
-        by_old.or_else(|| self.allowed.iter().find(|(_, new)| new == class)).map(|(_, new)| new.clone())
+    /// The start of one read with these options.
+    pub(super) fn reading<'a>(&'a self, budget: &'a Budget) -> Reading<'a> {
+        let edited = self.edits.list.iter().map(|edit| edit.key.as_str()).collect();
+        Reading::new(&self.allowed, edited, budget)
     }
 
     /// For the view beside a portable half, which is only compared with it.
     pub(crate) fn unchanging(&self) -> Self {
-        let allowed = self.allowed.iter().flat_map(|(old, new)| [old, new]).map(|class| (class.clone(), class.clone())).collect();
-        Self { allowed, ..Self::default() }
+        Self { allowed: self.allowed.without_renaming(), ..Self::default() }
     }
 }
 

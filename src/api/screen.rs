@@ -9,7 +9,7 @@ use crate::base::blob::Blob;
 use crate::base::limits::Budget;
 use crate::base::output::folder_of;
 use crate::formats::sb3::{other_pickles, zoo_config};
-use crate::lint::{Finding, Reading, Rule};
+use crate::lint::{Finding, Rule};
 
 /// Parts of the names under which SB3's manual, its callbacks, RL Zoo and we save what is later unpickled.
 const LOADED_NAMES: [&str; 6] = ["vecnorm", "replaybuffer", "obsrms", "retrms", "envstats", "normstats"];
@@ -54,7 +54,7 @@ fn pickle(path: &Path, is_loaded: bool, options: &ReadOptions) -> Result<Screeni
     let blob = Blob::on_disk(File::open(path)?)?;
     // Another library's data set can be huge, and gets only a first look.
     let budget = if is_loaded { Budget::new(blob.len(), options.max_size)? } else { Budget::small() };
-    let mut screened = other_pickles::screen(&blob, &Reading::new(options, &budget))?;
+    let mut screened = other_pickles::screen(&blob, &options.reading(&budget))?;
     if screened.is_policy && screened.findings.is_empty() {
         let message = "is a policy.save() file. It names only known classes, but holds no algorithm and cannot be migrated";
         screened.findings.push(Finding::kept(Rule::PolicyFile, "file", message));
@@ -83,6 +83,6 @@ fn is_zoo_config(path: &Path, name: &str) -> bool {
 fn zoo_config(path: &Path, options: &ReadOptions) -> Result<Screening> {
     let blob = Blob::on_disk(File::open(path)?)?;
     Budget::small().text.charge(blob.len())?;
-    let findings = zoo_config::check(&String::from_utf8_lossy(&blob.bytes()?), options);
+    let findings = zoo_config::check(&String::from_utf8_lossy(&blob.bytes()?), &options.allowed);
     Ok(if findings.is_empty() { Screening::Harmless } else { Screening::Judged(findings) })
 }

@@ -1,9 +1,11 @@
 //! The one error type.
 
+use std::any::Any;
 use std::fmt;
+use std::panic::{RefUnwindSafe, UnwindSafe};
+use std::sync::Arc;
 
 use super::text::printable;
-use crate::lint::Finding;
 
 /// The result of every fallible function of this crate.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -38,8 +40,13 @@ pub struct Error(Box<Details>);
 struct Details {
     kind: ErrorKind,
     message: String,
-    findings: Vec<Finding>,
+    /// What a later layer has to say, which this one knows nothing of.
+    attachment: Option<Arc<dyn Any + Send + Sync>>,
 }
+
+// Nothing in an error ever changes behind a reference.
+impl UnwindSafe for Error {}
+impl RefUnwindSafe for Error {}
 
 impl Error {
     /// What kind of thing went wrong.
@@ -47,14 +54,18 @@ impl Error {
         self.0.kind
     }
 
-    /// The findings that caused this error, if any did.
-    pub fn findings(&self) -> &[Finding] {
-        &self.0.findings
-    }
-
     pub(crate) fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
         let message = printable(&message.to_string());
-        Self(Box::new(Details { kind, message, findings: Vec::new() }))
+        Self(Box::new(Details { kind, message, attachment: None }))
+    }
+
+    pub(crate) fn with_attachment(mut self, attachment: impl Any + Send + Sync) -> Self {
+        self.0.attachment = Some(Arc::new(attachment));
+        self
+    }
+
+    pub(crate) fn attachment<T: Any>(&self) -> Option<&T> {
+        self.0.attachment.as_ref()?.downcast_ref()
     }
 
     pub(crate) fn damaged(message: impl fmt::Display) -> Self {
@@ -71,11 +82,6 @@ impl Error {
 
     pub(crate) fn foreign(message: impl fmt::Display) -> Self {
         Self::new(ErrorKind::NotACheckpoint, message)
-    }
-
-    pub(crate) fn from_findings(kind: ErrorKind, findings: Vec<Finding>) -> Self {
-        let causes: Vec<_> = findings.iter().map(Finding::to_string).collect();
-        Self(Box::new(Details { kind, message: causes.join("; "), findings }))
     }
 
     pub(crate) fn with_kind(mut self, kind: ErrorKind) -> Self {

@@ -4,6 +4,7 @@ pub(crate) mod access;
 pub(crate) mod blob;
 mod error;
 pub(crate) mod limits;
+pub(crate) mod magic;
 pub(crate) mod output;
 pub(crate) mod scanner;
 pub(crate) mod sink;

@@ -3,7 +3,12 @@
 use std::fmt::Display;
 
 use super::{Error, Result};
-use crate::schedule::Number;
+
+/// A number as it is typed.
+pub(crate) enum Numeral {
+    Int(i128),
+    Float(f64),
+}
 
 /// Copy it to look ahead.
 #[derive(Clone, Copy)]
@@ -51,7 +56,7 @@ impl<'a> Scanner<'a> {
     }
 
     /// A number without a sign.
-    pub fn number(&mut self) -> Result<Option<Number>> {
+    pub fn number(&mut self) -> Result<Option<Numeral>> {
         if !self.rest.starts_with(|first: char| first.is_ascii_digit() || first == '.') {
             return Ok(None);
         }
@@ -60,7 +65,7 @@ impl<'a> Scanner<'a> {
         };
         let len = self.rest.char_indices().find(ends).map_or(self.rest.len(), |(at, _)| at);
         let digits = self.rest[..len].replace('_', "");
-        let number = digits.parse().map(Number::Int).or_else(|_| digits.parse().map(Number::Float));
+        let number = digits.parse().map(Numeral::Int).or_else(|_| digits.parse().map(Numeral::Float));
         let number = number.map_err(|_| self.expected("a number"))?;
         self.take(len);
         Ok(Some(number))

@@ -4,8 +4,7 @@ use super::network::{Branch, Head, Input, Layer, Network, Noise};
 use super::policy_kwargs::{Architecture, Settings};
 use crate::base::limits::LAYERS;
 use crate::base::{Error, Result};
-use crate::model::{Checkpoint, Map, Space, Value};
-use crate::python::names::{Extractor, Family, Role};
+use crate::model::{Checkpoint, Extractor, Family, Map, Role, Space, Value};
 
 pub(crate) struct Plan {
     pub network: Network,
@@ -375,4 +374,16 @@ impl Planner<'_> {
 
 fn total(sizes: &[usize]) -> usize {
     sizes.iter().fold(0, |sum, &size| sum.saturating_add(size))
+}
+
+impl Checkpoint {
+    /// The network that the policy class, its arguments and the spaces describe.
+    ///
+    /// # Errors
+    /// If the policy class is a user's own, or the settings contradict each other.
+    pub fn network(&self) -> Result<Network> {
+        let plan = plan(self)?.filter(|_| !self.is_network_refused());
+        let unknown = || Error::unsupported(format!("the network of {} is defined by code that only Python can run", self.policy_class));
+        Ok(plan.ok_or_else(unknown)?.network)
+    }
 }

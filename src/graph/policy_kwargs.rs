@@ -1,8 +1,7 @@
 //! `policy_kwargs`, with the defaults of SB3 2.x for whatever a file leaves out.
 
 use crate::base::{Error, Result};
-use crate::model::{Checkpoint, ClassName, Map, Space, Value};
-use crate::python::names::{Extractor, Family, Role};
+use crate::model::{Checkpoint, ClassName, Extractor, Family, Map, Role, Space, Value};
 
 pub(crate) struct Settings<'a> {
     kwargs: &'a Map<Value>,
@@ -45,12 +44,6 @@ impl Architecture {
             return branches;
         }
         Value::List(self.shared.iter().map(|&size| size.into()).chain([branches]).collect())
-    }
-}
-
-impl Family {
-    pub fn is_on_policy(self) -> bool {
-        matches!(self, Self::ActorCritic | Self::Maskable | Self::Recurrent)
     }
 }
 

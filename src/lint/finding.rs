@@ -3,21 +3,10 @@
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-use super::Rule;
+use super::{Rule, Severity};
 use crate::base::text::{printable, shell_path, shell_word, shortened};
+use crate::base::{Error, ErrorKind};
 use crate::model::Release;
-
-/// How much a finding matters to a gate.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-#[non_exhaustive]
-pub enum Severity {
-    /// It tells what a migration does, and is no fault of the file. `ckpt-lint` leaves it out.
-    Note = -1,
-    /// Worth knowing; the file may still be fine for you.
-    Warning,
-    /// The file holds or names code, is broken, or fails on an SB3 release that was asked for.
-    Error,
-}
 
 /// What migration does about a finding.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -174,5 +163,17 @@ impl fmt::Display for Finding {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}: {}", self.key, self.message)?;
         if self.remedy.is_empty() { Ok(()) } else { write!(f, " (use {})", self.remedy_line()) }
+    }
+}
+
+impl Error {
+    /// The findings that caused this error, if any did.
+    pub fn findings(&self) -> &[Finding] {
+        self.attachment::<Vec<Finding>>().map_or(&[], Vec::as_slice)
+    }
+
+    pub(crate) fn from_findings(kind: ErrorKind, findings: Vec<Finding>) -> Self {
+        let causes: Vec<_> = findings.iter().map(Finding::to_string).collect();
+        Self::new(kind, causes.join("; ")).with_attachment(findings)
     }
 }

@@ -1,12 +1,17 @@
-//! What reading a file can find: the rule table, and findings as data.
+//! What reading a file can find: the table of rules, findings as data, and the checks of a whole checkpoint.
 
-mod check;
+mod environment;
 mod finding;
+mod finite;
+mod optimizers;
 mod reading;
 mod relations;
 mod rule;
+mod schedules;
+mod settings;
+mod shapes;
+mod validate;
 
-pub(crate) use check::check_value;
-pub use finding::{Finding, Outcome, Severity};
-pub(crate) use reading::Reading;
-pub use rule::Rule;
+pub use finding::{Finding, Outcome};
+pub(crate) use reading::{Allowed, Reading};
+pub use rule::{Rule, Severity};

@@ -3,13 +3,37 @@
 use std::collections::HashSet;
 
 use super::{Finding, Outcome, Rule};
-use crate::api::ReadOptions;
 use crate::base::limits::Budget;
 use crate::base::text::is_within;
 use crate::model::ClassName;
 
+/// The classes of their own that the user allows: each as the file names it, and as it is to be named.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Allowed(Vec<(ClassName, ClassName)>);
+
+impl Allowed {
+    pub fn add(&mut self, old: ClassName, new: ClassName) {
+        self.0.push((old, new));
+    }
+
+    /// A class may be allowed under either of its names, so that the same flags read what they wrote.
+    pub fn name_for(&self, class: &ClassName) -> Option<ClassName> {
+        let by_old_name = self.0.iter().rev().find(|(old, _)| old == class);
+        let (_, new) = by_old_name.or_else(|| self.0.iter().find(|(_, new)| new == class))?;
+        Some(new.clone())
+    }
+
+    /// The same classes under both their names, with none renamed.
+    pub fn without_renaming(&self) -> Self {
+        let names = self.0.iter().flat_map(|(old, new)| [old, new]);
+        Self(names.map(|class| (class.clone(), class.clone())).collect())
+    }
+}
+
 pub(crate) struct Reading<'a> {
-    pub options: &'a ReadOptions,
+    pub allowed: &'a Allowed,
+    /// The keys of `--set` and `--drop`.
+    pub edited: Vec<&'a str>,
     pub budget: &'a Budget,
     pub findings: Vec<Finding>,
     reported: HashSet<(Rule, String, String)>,
@@ -20,20 +44,21 @@ pub(crate) struct Reading<'a> {
     /// The keys of edits that were passed over, since the file has none such.
     pub absent: Vec<String>,
     /// Each `--allow` that was needed: the class, and what it became.
-    pub allowed: Vec<(ClassName, ClassName)>,
+    pub kept_classes: Vec<(ClassName, ClassName)>,
 }
 
 impl<'a> Reading<'a> {
-    pub fn new(options: &'a ReadOptions, budget: &'a Budget) -> Self {
+    pub fn new(allowed: &'a Allowed, edited: Vec<&'a str>, budget: &'a Budget) -> Self {
         Self {
-            options,
+            allowed,
+            edited,
             budget,
             findings: Vec::new(),
             reported: HashSet::new(),
             refused: Vec::new(),
             settled: Vec::new(),
             absent: Vec::new(),
-            allowed: Vec::new(),
+            kept_classes: Vec::new(),
         }
     }
 
@@ -44,7 +69,7 @@ impl<'a> Reading<'a> {
             "delta_std_schedule" => "delta_std",
             other => other,
         };
-        self.options.edits.iter().any(|edit| is_within(key, &edit.key) || source == edit.key)
+        self.edited.iter().any(|&edited| is_within(key, edited) || source == edited)
     }
 
     pub fn report(&mut self, finding: Finding) {
@@ -67,7 +92,7 @@ impl<'a> Reading<'a> {
 
     /// The name to keep for the class at `key`. A user's class that was not allowed is reported, and kept only to be shown.
     pub fn class(&mut self, key: &str, class: ClassName, is_embedded: bool) -> ClassName {
-        if self.is_edited(key) && self.options.allowed_as(&class).is_none() {
+        if self.is_edited(key) && self.allowed.name_for(&class).is_none() {
             return class;
         }
         self.class_that_stays(key, class, is_embedded)
@@ -75,10 +100,10 @@ impl<'a> Reading<'a> {
 
     /// As [`class`](Self::class), for a class that no edit takes away.
     pub fn class_that_stays(&mut self, key: &str, class: ClassName, is_embedded: bool) -> ClassName {
-        if let Some(new) = self.options.allowed_as(&class) {
+        if let Some(new) = self.allowed.name_for(&class) {
             let entry = (class, new.clone());
-            if !self.allowed.contains(&entry) {
-                self.allowed.push(entry);
+            if !self.kept_classes.contains(&entry) {
+                self.kept_classes.push(entry);
             }
             return new;
         }

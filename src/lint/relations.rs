@@ -2,8 +2,7 @@
 
 use super::{Finding, Rule};
 use crate::model::domain::Entropy;
-use crate::model::{Algorithm, Checkpoint, Space, Value};
-use crate::python::names::{Family, Role};
+use crate::model::{Algorithm, Checkpoint, Family, Role, Space, Value};
 
 /// What `load` puts on the model itself. An attribute of such a name would take its place.
 const MACHINERY: &[&str] = &[
@@ -84,15 +83,6 @@ impl Checkpoint {
             self.check_policy(&mut found);
         }
         found
-    }
-
-    /// The attribute at `key`, unless it is absent or `None`.
-    fn given(&self, key: &str) -> Option<&Value> {
-        self.attributes.get(key).filter(|value| !value.is_none())
-    }
-
-    fn count(&self, key: &str) -> Option<usize> {
-        self.given(key)?.as_usize()
     }
 
     fn is_on(&self, key: &str) -> bool {
@@ -177,26 +167,6 @@ impl Checkpoint {
         }
     }
 
-    /// The name of the buffer class that SB3 will use, unless that is the user's or there is none.
-    pub(crate) fn buffer_class(&self) -> Option<&str> {
-        let is_on_policy = self.algorithm.family().is_on_policy();
-        let key = if is_on_policy { "rollout_buffer_class" } else { "replay_buffer_class" };
-        let is_dict = matches!(self.observation_space, Space::Dict(_));
-        Some(match self.given(key) {
-            // RecurrentPPO takes no notice of the setting.
-            _ if matches!(self.algorithm, Algorithm::Ars | Algorithm::RecurrentPpo) || self.is_refused(key) => return None,
-            Some(Value::Class(class)) if !class.is_users() => class.name(),
-            Some(_) => return None,
-            None if self.algorithm == Algorithm::MaskablePpo && is_dict => "MaskableDictRolloutBuffer",
-            None if self.algorithm == Algorithm::MaskablePpo => "MaskableRolloutBuffer",
-            None if is_on_policy && is_dict => "DictRolloutBuffer",
-            None if is_on_policy => "RolloutBuffer",
-            None if is_dict => "DictReplayBuffer",
-            None if self.count("n_steps").is_some_and(|steps| steps > 1) => "NStepReplayBuffer",
-            None => "ReplayBuffer",
-        })
-    }
-
     fn check_buffer(&self, found: &mut Vec<Finding>) {
         let Some(class) = self.buffer_class() else { return };
         let is_on_policy = self.algorithm.family().is_on_policy();
@@ -267,14 +237,6 @@ impl Checkpoint {
         if is_single && self.is_on("normalize_advantage") {
             found.push(odd(key, "leaves a batch of one step, whose advantage normalises to NaN"));
         }
-    }
-
-    /// What SAC and its kin make of `ent_coef`.
-    pub(crate) fn entropy(&self) -> Option<Entropy> {
-        if !matches!(self.algorithm.family(), Family::Sac | Family::Tqc | Family::CrossQ) || self.schedules.contains("ent_coef") {
-            return None;
-        }
-        self.attributes.get("ent_coef").map_or(Some(Entropy::Learned { first: 1.0 }), Entropy::of)
     }
 
     fn check_entropy(&self, found: &mut Vec<Finding>) {

@@ -3,8 +3,19 @@
 use std::fmt;
 use std::str::FromStr;
 
-use super::Severity;
 use crate::base::{Error, Result};
+
+/// How much a finding matters to a gate.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum Severity {
+    /// It tells what a migration does, and is no fault of the file. `ckpt-lint` leaves it out.
+    Note = -1,
+    /// Worth knowing; the file may still be fine for you.
+    Warning,
+    /// The file holds or names code, is broken, or fails on an SB3 release that was asked for.
+    Error,
+}
 
 macro_rules! rules {
     ($($variant:ident $id:literal $severity:ident $summary:literal $why:literal $cure:literal;)*) => {

@@ -2,8 +2,7 @@
 
 use std::fmt;
 
-use super::Release;
-use crate::python::names::Family;
+use super::{Family, Release};
 
 macro_rules! algorithms {
     ($($variant:ident $name:literal,)*) => {

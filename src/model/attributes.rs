@@ -1,9 +1,8 @@
 //! The model's settings as one flat set of attributes, under the names that SB3 gives them.
 
-use super::{Algorithm, Checkpoint, LstmStates, Map, Space, Value};
-use crate::base::text::shortened;
+use super::{Algorithm, Checkpoint, Family, LstmStates, Map, Space, Value};
+use crate::base::text::{is_within, shortened};
 use crate::base::{Error, Result};
-use crate::python::names::Family;
 use crate::schedule::Schedule;
 
 /// The keys at which a number is a constant schedule.
@@ -91,6 +90,15 @@ impl Checkpoint {
             (_, value) => drop(self.attributes.insert(key, value)),
         }
         Ok(())
+    }
+
+    /// Whether the value at `key`, or a part of it, is missing because it was refused.
+    pub(crate) fn is_refused(&self, key: &str) -> bool {
+        self.refused.iter().any(|refused| is_within(refused, key) || refused == sb3_schedule_key(key))
+    }
+
+    pub(crate) fn is_network_refused(&self) -> bool {
+        ["policy_class", "policy_kwargs", "observation_space", "action_space", "policy.pth"].iter().any(|key| self.is_refused(key))
     }
 
     /// Replaces the observation space, and the statistics' own if that was the same.

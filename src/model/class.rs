@@ -3,9 +3,9 @@
 use std::fmt;
 use std::str::FromStr;
 
+use super::{ClassKind, RecordKind, Role};
 use crate::base::text::shortened;
 use crate::base::{Error, Result};
-use crate::python::names::{self, Known, RecordKind, Role};
 
 /// A Python class, named and never loaded.
 ///
@@ -45,23 +45,25 @@ impl ClassName {
     /// Whether this is a user's own class, rather than one of SB3's or torch's that a checkpoint may name freely.
     pub fn is_users(&self) -> bool {
         !matches!(
-            self.known(),
-            Some(Known::Class(_) | Known::Record(RecordKind::ReplayBuffer) | Known::TorchDType(_) | Known::NumpyScalarType(_))
+            self.kind(),
+            Some(
+                ClassKind::Role(_) | ClassKind::Record(RecordKind::ReplayBuffer) | ClassKind::TorchDType(_) | ClassKind::NumpyScalarType(_)
+            )
         )
     }
 
-    pub(crate) fn known(&self) -> Option<Known> {
-        names::lookup(self.module(), self.name())
+    pub(crate) fn kind(&self) -> Option<ClassKind> {
+        ClassKind::of(self.module(), self.name())
     }
 
     pub(crate) fn role(&self) -> Option<Role> {
-        if let Some(Known::Class(role)) = self.known() { Some(role) } else { None }
+        if let Some(ClassKind::Role(role)) = self.kind() { Some(role) } else { None }
     }
 
     /// Whether no user could mean to allow it: it reaches the system, or is part of pickling itself.
     pub(crate) fn is_forbidden(&self) -> bool {
-        self.is_users()
-            && (names::is_dangerous(self.module(), self.name()) || matches!(self.known(), Some(Known::LoadFromBytes | Known::Encode)))
+        let is_codec = (self.module(), self.name()) == ("_codecs", "encode");
+        self.is_users() && (is_dangerous(self.module(), self.name()) || is_codec)
     }
 }
 
@@ -77,7 +79,7 @@ impl FromStr for ClassName {
             "torch.optim" | "th.optim" => vec![format!("torch.optim.{}", name.to_lowercase())],
             _ => Vec::new(),
         };
-        Self::new(defining.iter().find(|module| names::lookup(module, name).is_some()).map_or(module, String::as_str), name)
+        Self::new(defining.iter().find(|module| ClassKind::of(module, name).is_some()).map_or(module, String::as_str), name)
     }
 }
 
@@ -85,4 +87,21 @@ impl fmt::Display for ClassName {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}{}{}", self.module(), if self.name().contains('.') { ':' } else { '.' }, self.name())
     }
+}
+
+/// Whether a name that is not known reaches the system.
+///
+/// Safety never rests on this list: it only sharpens a finding, and keeps `--allow` from being offered.
+pub(crate) fn is_dangerous(module: &str, name: &str) -> bool {
+    const PACKAGES: &[&str] = &[
+        "os", "posix", "nt", "subprocess", "sys", "socket", "shutil", "runpy", "importlib", "ctypes", "pty", "pickle", "_pickle",
+        "marshal", "code", "webbrowser", "urllib", "http", "requests", "pip", "pdb", "bdb", "timeit", "multiprocessing", "asyncio", "io",
+        "_io", "pkgutil", "pydoc", "cloudpickle", "dill", "operator", "_operator", "functools", "types", "_posixsubprocess",
+    ];
+    const BUILTINS: &[&str] = &["eval", "exec", "compile", "open", "__import__", "breakpoint", "input", "getattr", "setattr", "globals"];
+    let package = module.split('.').next().unwrap_or(module);
+    PACKAGES.contains(&package)
+        || matches!(module, "builtins" | "__builtin__") && BUILTINS.contains(&name)
+        || matches!(package, "torch" | "numpy") && name.trim_start_matches('_').starts_with("load")
+        || name.split('.').any(|part| part.starts_with("__") || matches!(part, "os" | "sys" | "subprocess"))
 }

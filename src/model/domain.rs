@@ -1,7 +1,6 @@
 //! The sets of values that a setting may take.
 
-use super::{ClassName, Value};
-use crate::python::names::{Known, RecordKind, Role};
+use super::{ClassKind, ClassName, RecordKind, Role, Value};
 
 /// The values that SB3 loads and trains with.
 #[derive(Clone, Copy)]
@@ -68,7 +67,7 @@ impl Domain {
             Self::Text => value.as_str().is_some(),
             Self::Dict => matches!(value, Value::Dict(entries) if entries.iter().all(|(key, _)| key.as_str().is_some())),
             Self::Class(wanted) => value.as_class().is_some_and(|class| wanted.fits(class)),
-            Self::Noise => matches!(value, Value::Object(class, _) if class.known() == Some(Known::Record(RecordKind::Noise))),
+            Self::Noise => matches!(value, Value::Object(class, _) if class.kind() == Some(ClassKind::Record(RecordKind::Noise))),
             Self::TrainFrequency => match value {
                 Value::Tuple(parts) => is_frequency(parts),
                 steps => Self::Integer(1).contains(steps),
@@ -119,7 +118,7 @@ impl Use {
     fn fits(self, class: &ClassName) -> bool {
         match (self, class.role()) {
             _ if class.is_users() => true,
-            (Self::ReplayBuffer, _) => class.known() == Some(Known::Record(RecordKind::ReplayBuffer)),
+            (Self::ReplayBuffer, _) => class.kind() == Some(ClassKind::Record(RecordKind::ReplayBuffer)),
             (Self::Activation, Some(Role::Activation))
             | (Self::Extractor, Some(Role::Extractor(_)))
             | (Self::Optimizer, Some(Role::Optimizer))

@@ -18,7 +18,7 @@ enum Default {
     Off,
 }
 
-pub(super) struct OptimizerClass {
+pub(crate) struct OptimizerClass {
     pub name: &'static str,
     arguments: &'static [Argument],
     /// The state of every parameter that has had an update.

@@ -1,7 +1,6 @@
 //! Which tensors are the same tensor, and which of them each optimizer holds.
 
-use super::{Checkpoint, Optimizer, Value};
-use crate::python::names::Family;
+use super::{Checkpoint, Family, Optimizer, Value};
 
 const EXTRACTOR: &str = "features_extractor.";
 /// What torch's own layers and CrossQ's register as buffers. Files do not mark them.
@@ -74,7 +73,7 @@ impl Checkpoint {
 }
 
 /// Why `optimizer` cannot be for these parameters.
-pub(super) fn misfit(optimizer: &Optimizer, wanted: &[(&str, &[usize])]) -> Option<String> {
+pub(crate) fn misfit(optimizer: &Optimizer, wanted: &[(&str, &[usize])]) -> Option<String> {
     let count = optimizer.parameters().count();
     if count != wanted.len() {
         return Some(format!("it holds {count} parameters, and the policy has {}", wanted.len()));

@@ -1,23 +1,20 @@
 //! Each algorithm's table of settings. Reading, `--set`, `--drop` and lint all judge by it.
 //!
-//! A domain is what SB3's source can take, not what is wise. What depends on what is in `relations.rs`.
+//! A domain is what SB3's source can take, not what is wise. What depends on what is in `lint/relations.rs`.
 
 use std::ops::RangeInclusive;
 
 use super::domain::Domain::{self, *};
-use super::domain::Use;
-use super::{Algorithm, Checkpoint, Map, Value};
-use crate::base::text::shortened;
-use crate::lint::{Finding, Rule};
-use crate::python::names::{Extractor, Family, Role};
+use super::domain::{Entropy, Use};
+use super::{Algorithm, Checkpoint, Family, Space, Value};
 
 pub(crate) struct Setting {
     pub key: &'static str,
-    domain: Domain,
+    pub domain: Domain,
     /// Outside this SB3 loads the model, and training is likely to diverge or to do nothing.
-    usual: RangeInclusive<f64>,
+    pub usual: RangeInclusive<f64>,
     /// Whether SB3 has no default to fall back on.
-    is_needed: bool,
+    pub is_needed: bool,
 }
 
 const fn setting(key: &'static str, domain: Domain) -> Setting {
@@ -34,7 +31,7 @@ impl Setting {
     }
 }
 
-type Table = &'static [Setting];
+pub(crate) type Table = &'static [Setting];
 
 const SHARE: RangeInclusive<f64> = 0.0..=1.0;
 const WEIGHT: RangeInclusive<f64> = -1e6..=1e6;
@@ -179,20 +176,20 @@ const RENORM: Table = &[
 
 const ARS_POLICY: Table = &[setting("with_bias", Flag), setting("squash_output", Flag)];
 
-const CNN: Table = &[setting("features_dim", Integer(1)), setting("normalized_image", Flag)];
-const COMBINED: Table = &[setting("cnn_output_dim", Integer(1)), setting("normalized_image", Flag)];
+pub(crate) const CNN: Table = &[setting("features_dim", Integer(1)), setting("normalized_image", Flag)];
+pub(crate) const COMBINED: Table = &[setting("cnn_output_dim", Integer(1)), setting("normalized_image", Flag)];
 
-const REPLAY: Table = &[setting("handle_timeout_termination", Flag)];
-const N_STEP_REPLAY: Table = &[setting("n_steps", Integer(1)), setting("gamma", Finite).usually(SHARE)];
+pub(crate) const REPLAY: Table = &[setting("handle_timeout_termination", Flag)];
+pub(crate) const N_STEP_REPLAY: Table = &[setting("n_steps", Integer(1)), setting("gamma", Finite).usually(SHARE)];
 
-const HINDSIGHT: Table = &[
+pub(crate) const HINDSIGHT: Table = &[
     setting("n_sampled_goal", NotNegative).usually(0.0..=1e6),
     setting("goal_selection_strategy", GoalStrategy),
     setting("copy_info_dict", Flag),
 ];
 
 impl Algorithm {
-    fn tables(self) -> &'static [Table] {
+    pub(crate) fn tables(self) -> &'static [Table] {
         match self {
             Self::Ppo | Self::RecurrentPpo | Self::MaskablePpo => &[BASE, ON_POLICY, POLICY_GRADIENT, PPO],
             Self::A2c => &[BASE, ON_POLICY, POLICY_GRADIENT],
@@ -214,7 +211,7 @@ impl Algorithm {
 }
 
 /// The arguments of a family's policy classes.
-fn policy_tables(family: Family) -> &'static [Table] {
+pub(crate) fn policy_tables(family: Family) -> &'static [Table] {
     match family {
         Family::ActorCritic => &[NETWORK, OPTIMIZED, ACTOR_CRITIC, GAUSSIAN, GAUSSIAN_ON_POLICY],
         Family::Recurrent => &[NETWORK, OPTIMIZED, ACTOR_CRITIC, GAUSSIAN, GAUSSIAN_ON_POLICY, LSTM],
@@ -230,101 +227,45 @@ fn policy_tables(family: Family) -> &'static [Table] {
     }
 }
 
-fn find(tables: &[Table], key: &str) -> Option<&'static Setting> {
+pub(crate) fn find(tables: &[Table], key: &str) -> Option<&'static Setting> {
     tables.iter().copied().flatten().find(|setting| setting.key == key)
 }
 
 impl Checkpoint {
-    /// Each setting that is outside its table.
-    pub(crate) fn wrong_settings(&self) -> Vec<Finding> {
-        let mut found = Vec::new();
-        for setting in self.algorithm.tables().iter().copied().flatten() {
-            if let Some(value) = self.attributes.get(setting.key) {
-                found.extend(setting.judge(setting.key, value));
-            } else if self.schedules.contains(setting.key) {
-                let message = format!("is a schedule, where SB3's own {} needs a number", self.algorithm);
-                found.push(Finding::kept(Rule::OddSetting, setting.key, message));
-            } else if setting.is_needed && !self.is_refused(setting.key) {
-                found.push(Finding::kept(Rule::OddSetting, setting.key, "is missing, and SB3's `load` may need it"));
-            }
-        }
-        self.judge_policy_kwargs(&mut found);
-        if let Some((class, tables)) = self.buffer_tables() {
-            let key = if self.algorithm.family().is_on_policy() { "rollout_buffer_kwargs" } else { "replay_buffer_kwargs" };
-            judge_arguments(key, &arguments(self.attributes.get(key)), class, tables, &mut found);
-        }
-        found
+    /// The attribute at `key`, unless it is absent or `None`.
+    pub(crate) fn given(&self, key: &str) -> Option<&Value> {
+        self.attributes.get(key).filter(|value| !value.is_none())
     }
 
-    fn judge_policy_kwargs(&self, found: &mut Vec<Finding>) {
-        let Some(Role::Policy(family, default_extractor)) = self.policy_class.role() else { return };
-        judge_arguments("policy_kwargs", &self.policy_kwargs, self.policy_class.name(), policy_tables(family), found);
-        let extractor = match self.policy_kwargs.get("features_extractor_class").and_then(Value::as_class) {
-            Some(class) => class.role(),
-            None if self.is_refused("policy_kwargs") => None,
-            None => Some(Role::Extractor(default_extractor)),
-        };
-        let (class, table): (_, Table) = match extractor {
-            Some(Role::Extractor(Extractor::Flatten)) => ("FlattenExtractor", &[]),
-            Some(Role::Extractor(Extractor::Cnn)) => ("NatureCNN", CNN),
-            Some(Role::Extractor(Extractor::Combined)) => ("CombinedExtractor", COMBINED),
-            _ => return,
-        };
-        let given = arguments(self.policy_kwargs.get("features_extractor_kwargs"));
-        judge_arguments("policy_kwargs.features_extractor_kwargs", &given, class, &[table], found);
+    pub(crate) fn count(&self, key: &str) -> Option<usize> {
+        self.given(key)?.as_usize()
     }
 
-    /// The buffer's class and its arguments, unless it is the user's.
-    fn buffer_tables(&self) -> Option<(&str, &'static [Table])> {
-        let class = self.buffer_class()?;
-        let tables: &[Table] = match class {
-            "HerReplayBuffer" => &[REPLAY, HINDSIGHT],
-            "NStepReplayBuffer" => &[REPLAY, N_STEP_REPLAY],
-            "ReplayBuffer" | "DictReplayBuffer" => &[REPLAY],
-            _ => &[],
-        };
-        Some((class, tables))
+    /// The name of the buffer class that SB3 will use, unless that is the user's or there is none.
+    pub(crate) fn buffer_class(&self) -> Option<&str> {
+        let is_on_policy = self.algorithm.family().is_on_policy();
+        let key = if is_on_policy { "rollout_buffer_class" } else { "replay_buffer_class" };
+        let is_dict = matches!(self.observation_space, Space::Dict(_));
+        Some(match self.given(key) {
+            // RecurrentPPO takes no notice of the setting.
+            _ if matches!(self.algorithm, Algorithm::Ars | Algorithm::RecurrentPpo) || self.is_refused(key) => return None,
+            Some(Value::Class(class)) if !class.is_users() => class.name(),
+            Some(_) => return None,
+            None if self.algorithm == Algorithm::MaskablePpo && is_dict => "MaskableDictRolloutBuffer",
+            None if self.algorithm == Algorithm::MaskablePpo => "MaskableRolloutBuffer",
+            None if is_on_policy && is_dict => "DictRolloutBuffer",
+            None if is_on_policy => "RolloutBuffer",
+            None if is_dict => "DictReplayBuffer",
+            None if self.count("n_steps").is_some_and(|steps| steps > 1) => "NStepReplayBuffer",
+            None => "ReplayBuffer",
+        })
     }
-}
 
-fn arguments(dict: Option<&Value>) -> Map<Value> {
-    dict.cloned().and_then(Value::into_map).unwrap_or_default()
-}
-
-/// Python's constructors raise on a keyword that they do not have.
-fn judge_arguments(parent: &str, given: &Map<Value>, class: &str, tables: &[Table], found: &mut Vec<Finding>) {
-    for (name, value) in given.iter() {
-        let key = format!("{parent}.{name}");
-        match find(tables, name) {
-            Some(setting) => found.extend(setting.judge(&key, value)),
-            None => found.push(no_argument(&key, class)),
-        }
-    }
-}
-
-pub(crate) fn no_argument(key: &str, class: &str) -> Finding {
-    Finding::unfit(Rule::BadSetting, key, format!("is no argument of {class}")).with("--drop", key)
-}
-
-pub(crate) fn outside_domain(key: &str, value: &Value, domain: Domain) -> Finding {
-    let message = format!("is {}, and SB3 needs {}", shortened(&value.to_string(), 80), domain.describe());
-    Finding::unfit(Rule::BadSetting, key, message)
-}
-
-impl Setting {
-    fn judge(&self, key: &str, value: &Value) -> Option<Finding> {
-        if !self.domain.contains(value) {
-            let finding = outside_domain(key, value, self.domain);
-            return Some(if self.is_needed { finding } else { finding.with("--drop", key) });
-        }
-        let number = value.as_scalar()?;
-        let (side, bound) = if number < *self.usual.start() {
-            ("below", self.usual.start())
-        } else if number > *self.usual.end() {
-            ("above", self.usual.end())
-        } else {
+    /// What SAC and its kin make of `ent_coef`.
+    pub(crate) fn entropy(&self) -> Option<Entropy> {
+        if !matches!(self.algorithm.family(), Family::Sac | Family::Tqc | Family::CrossQ) || self.schedules.contains("ent_coef") {
             return None;
-        };
-        Some(Finding::kept(Rule::OddSetting, key, format!("is {value}, and training is unlikely to work {side} {bound}")))
+        }
+        self.attributes.get("ent_coef").map_or(Some(Entropy::Learned { first: 1.0 }), Entropy::of)
     }
 }

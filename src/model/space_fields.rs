@@ -1,9 +1,8 @@
 //! Builds a space from its attributes or its constructor's arguments.
 
-use super::{DType, Map, Space, Tensor, Value};
+use super::{DType, Map, Space, SpaceKind, Tensor, Value};
 use crate::base::limits::Budget;
 use crate::base::{Error, Result};
-use crate::python::names::SpaceKind;
 
 impl SpaceKind {
     /// The constructor's positional parameters, each under the name of the attribute that it sets.

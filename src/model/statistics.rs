@@ -132,7 +132,7 @@ impl Statistics {
         if self.clip_obs_by_element.is_some() {
             self.observations.iter().try_for_each(|moments| self.broadcast_bounds(moments).map(drop))?;
         }
-        if let Some(class) = self.class.as_ref().filter(|class| class.is_forbidden() || class.known().is_some()) {
+        if let Some(class) = self.class.as_ref().filter(|class| class.is_forbidden() || class.kind().is_some()) {
             return Err(Error::invalid(format!("{class} is no subclass of VecNormalize")));
         }
         let is_keyed = matches!(self.observation_space, Space::Dict(_));

@@ -4,7 +4,7 @@ use std::fmt;
 use std::io::Write;
 use std::sync::{Arc, OnceLock};
 
-use super::{DType, Value};
+use super::DType;
 use crate::base::blob::Blob;
 use crate::base::limits::{Budget, DIMENSIONS};
 use crate::base::{Error, Result};
@@ -124,24 +124,6 @@ impl Tensor {
         Ok(Self(Arc::new(View { dtype, shape: shape.to_vec(), len, bytes, strides, finiteness: OnceLock::new() })))
     }
 
-    /// From numbers in row-major order, or from one number for every element.
-    pub(crate) fn from_numbers(dtype: DType, shape: &[usize], numbers: &[Value], budget: &Budget) -> Result<Self> {
-        let mut bytes = Vec::new();
-        for number in numbers {
-            let encoded = match number {
-                Value::Int(value) => dtype.encode_integer(*value, &mut bytes),
-                other => other.as_f64().and_then(|value| dtype.encode(value, &mut bytes)),
-            };
-            encoded.ok_or_else(|| Error::invalid(format!("{dtype} cannot hold {number}")))?;
-        }
-        if numbers.len() == 1 {
-            let len = element_count(shape)?;
-            budget.expanded.charge((len * dtype.size()) as u64)?;
-            bytes = bytes.repeat(len);
-        }
-        Self::from_bytes(dtype, shape, bytes)
-    }
-
     pub(crate) fn from_f64(shape: &[usize], values: &[f64]) -> Result<Self> {
         Self::from_bytes(DType::F64, shape, values.iter().flat_map(|value| value.to_le_bytes()).collect())
     }
@@ -187,14 +169,6 @@ impl Tensor {
     /// As [`to_f32`](Self::to_f32).
     pub fn to_f64(&self) -> Result<Vec<f64>> {
         self.elements(DType::decode)
-    }
-
-    /// The elements as Python numbers, exactly. If all are the same, only one is returned.
-    pub(crate) fn distinct_numbers(&self) -> Result<Vec<Value>> {
-        let (dtype, bytes) = (self.dtype(), self.to_bytes()?);
-        let is_uniform = bytes.chunks(dtype.size()).all(|element| bytes.starts_with(element));
-        let elements = bytes.chunks(dtype.size()).take(if is_uniform { 1 } else { usize::MAX });
-        elements.map(|element| Value::decode(dtype, element).ok_or_else(|| unreadable(dtype))).collect()
     }
 
     fn elements<T>(&self, decode: impl Fn(DType, &[u8]) -> Option<T>) -> Result<Vec<T>> {
@@ -267,7 +241,7 @@ impl Tensor {
     }
 }
 
-fn unreadable(dtype: DType) -> Error {
+pub(super) fn unreadable(dtype: DType) -> Error {
     Error::unsupported(format!("{dtype} elements cannot be read as real numbers"))
 }
 

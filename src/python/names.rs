@@ -3,7 +3,7 @@
 //! Names are exact pairs of module and name. Anything absent here is a finding.
 
 use super::pickle::{Call, Graph, Id};
-use crate::model::DType;
+use crate::model::{ClassKind, DType, RecordKind, Role, SpaceKind};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Known {
@@ -56,62 +56,6 @@ pub(crate) enum Known {
     Code(Code),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum SpaceKind {
-    Box,
-    Discrete,
-    MultiDiscrete,
-    MultiBinary,
-    Dict,
-    Tuple,
-    Text,
-    Sequence,
-    Graph,
-    OneOf,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Role {
-    Policy(Family, Extractor),
-    Extractor(Extractor),
-    Activation,
-    Optimizer,
-    RolloutBuffer,
-    /// What the HER wrapper of SB3 before 1.1 wrapped.
-    Algorithm,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Family {
-    ActorCritic,
-    Maskable,
-    Recurrent,
-    Dqn,
-    QrDqn,
-    Sac,
-    Tqc,
-    CrossQ,
-    Td3,
-    Ars,
-    ArsLinear,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Extractor {
-    Flatten,
-    Cnn,
-    Combined,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum RecordKind {
-    Noise,
-    Namespace,
-    Moments,
-    VecNormalize,
-    ReplayBuffer,
-}
-
 /// The parts of a callable: what cloudpickle builds functions and classes from, and ready-made schedules.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Code {
@@ -158,6 +102,19 @@ pub(crate) enum Place {
     Schedule,
 }
 
+impl From<ClassKind> for Known {
+    fn from(kind: ClassKind) -> Self {
+        match kind {
+            ClassKind::Role(role) => Self::Class(role),
+            ClassKind::Record(kind) => Self::Record(kind),
+            ClassKind::Space(kind) => Self::Space(kind),
+            ClassKind::TorchDType(dtype) => Self::TorchDType(dtype),
+            ClassKind::NumpyScalarType(dtype) => Self::NumpyScalarType(dtype),
+            ClassKind::Device => Self::Device,
+        }
+    }
+}
+
 impl Known {
     /// The narrowest place in which the name may appear.
     pub fn place(self) -> Place {
@@ -194,6 +151,9 @@ impl Graph {
 }
 
 pub(crate) fn lookup(module: &str, name: &str) -> Option<Known> {
+    if let Some(kind) = ClassKind::of(module, name) {
+        return Some(kind.into());
+    }
     let known = match module.split_once('.').unwrap_or((module, "")) {
         _ if module.ends_with('.') => None,
         ("numpy", inner) => numpy(inner, name),
@@ -202,9 +162,8 @@ pub(crate) fn lookup(module: &str, name: &str) -> Option<Known> {
         ("gym", "utils.seeding") if matches!(name, "RandomNumberGenerator" | "RandomNumberGenerator._generator_ctor") => {
             Some(Known::RandomState)
         }
-        ("gym" | "gymnasium", inner) => space(inner, name).map(Known::Space),
         ("stable_baselines3", inner) => sb3(inner, name),
-        ("sb3_contrib", inner) => contrib(inner, name),
+        ("sb3_contrib", "common.recurrent.type_aliases") if name == "RNNStates" => Some(Known::RnnStates),
         ("cloudpickle", "cloudpickle" | "cloudpickle_fast") => cloudpickle(name).map(Known::Code),
         _ => standard(module, name),
     };
@@ -225,7 +184,6 @@ fn standard(module: &str, name: &str) -> Option<Known> {
         ("_codecs", "encode") => Known::Encode,
         ("copyreg" | "copy_reg", "_reconstructor") => Known::Reconstructor,
         ("pathlib" | "pathlib._local", "PosixPath" | "WindowsPath" | "PurePosixPath" | "PureWindowsPath") => Known::Path,
-        ("argparse", "Namespace") | ("types", "SimpleNamespace") => Known::Record(RecordKind::Namespace),
         ("builtins", "getattr") => Known::Code(Code::GetAttr),
         ("builtins", "staticmethod") => Known::Code(Code::StaticMethod),
         ("builtins", "classmethod") => Known::Code(Code::ClassMethod),
@@ -275,8 +233,6 @@ fn numpy(module: &str, name: &str) -> Option<Known> {
     Some(match (module, name) {
         ("", "dtype") => Known::NumpyDType,
         ("", "ndarray") => Known::NdArray,
-        ("", "bool_") => Known::NumpyScalarType(DType::Bool),
-        ("", _) => Known::NumpyScalarType(DType::named(name).filter(|dtype| dtype.is_numpy())?),
         ("core.multiarray" | "_core.multiarray", "scalar") => Known::NumpyScalar,
         ("core.multiarray" | "_core.multiarray", "_reconstruct") => Known::Reconstruct,
         ("core.numeric" | "_core.numeric", "_frombuffer") => Known::FromBuffer,
@@ -294,13 +250,6 @@ fn numpy(module: &str, name: &str) -> Option<Known> {
     })
 }
 
-const ACTIVATIONS: &[&str] = &[
-    "CELU", "ELU", "GELU", "Hardshrink", "Hardsigmoid", "Hardswish", "Hardtanh", "LeakyReLU", "LogSigmoid", "LogSoftmax", "Mish", "PReLU",
-    "RReLU", "ReLU", "ReLU6", "SELU", "SiLU", "Sigmoid", "Softmax", "Softmin", "Softplus", "Softshrink", "Softsign", "Tanh", "Tanhshrink",
-];
-
-const OPTIMIZERS: &[&str] = &["ASGD", "Adadelta", "Adagrad", "Adam", "AdamW", "Adamax", "NAdam", "RAdam", "RMSprop", "Rprop", "SGD"];
-
 fn torch(module: &str, name: &str) -> Option<Known> {
     Some(match (module, name) {
         ("_utils", "_rebuild_tensor" | "_rebuild_tensor_v2") => Known::RebuildTensor,
@@ -310,88 +259,14 @@ fn torch(module: &str, name: &str) -> Option<Known> {
         ("storage" | "", "UntypedStorage") => Known::Storage(DType::U8),
         ("", "from_numpy") => Known::FromNumpy,
         ("distributions.transforms", "ComposeTransform") => Known::Code(Code::Composition),
-        ("", "device") => Known::Device,
         ("", "Size") => Known::TorchSize,
         ("" | "cuda", _) if name.ends_with("Storage") => Known::Storage(DType::of_storage(name)?),
-        ("", _) => Known::TorchDType(DType::named(name)?),
-        ("nn.modules.activation", _) if ACTIVATIONS.contains(&name) => Known::Class(Role::Activation),
-        ("nn.modules.linear", "Identity") => Known::Class(Role::Activation),
-        (_, _) if OPTIMIZERS.contains(&name) && (module == "optim" || module == format!("optim.{}", name.to_lowercase())) => {
-            Known::Class(Role::Optimizer)
-        }
         _ => return None,
     })
 }
 
-fn space(module: &str, name: &str) -> Option<SpaceKind> {
-    let kind = SpaceKind::ALL.into_iter().find(|kind| kind.path().1 == name)?;
-    (module == "spaces" || module.strip_prefix("spaces.") == Some(kind.path().0)).then_some(kind)
-}
-
-impl SpaceKind {
-    const ALL: [Self; 10] = [
-        Self::Box,
-        Self::Discrete,
-        Self::MultiDiscrete,
-        Self::MultiBinary,
-        Self::Dict,
-        Self::Tuple,
-        Self::Text,
-        Self::Sequence,
-        Self::Graph,
-        Self::OneOf,
-    ];
-
-    /// The defining module under `gymnasium.spaces`, and the class.
-    pub fn path(self) -> (&'static str, &'static str) {
-        match self {
-            Self::Box => ("box", "Box"),
-            Self::Discrete => ("discrete", "Discrete"),
-            Self::MultiDiscrete => ("multi_discrete", "MultiDiscrete"),
-            Self::MultiBinary => ("multi_binary", "MultiBinary"),
-            Self::Dict => ("dict", "Dict"),
-            Self::Tuple => ("tuple", "Tuple"),
-            Self::Text => ("text", "Text"),
-            Self::Sequence => ("sequence", "Sequence"),
-            Self::Graph => ("graph", "Graph"),
-            Self::OneOf => ("oneof", "OneOf"),
-        }
-    }
-}
-
-/// One of a family's three policy classes, which differ in their default extractor.
-fn policy(family: Family, name: &str, classes: [&str; 3]) -> Option<Known> {
-    let extractors = [Extractor::Flatten, Extractor::Cnn, Extractor::Combined];
-    let position = classes.iter().position(|class| *class == name)?;
-    Some(Known::Class(Role::Policy(family, extractors[position])))
-}
-
-fn off_policy(family: Family, name: &str, base: &str) -> Option<Known> {
-    policy(family, name, [base, "CnnPolicy", "MultiInputPolicy"])
-}
-
 fn sb3(module: &str, name: &str) -> Option<Known> {
     Some(match (module, name) {
-        ("common.policies", _) => {
-            policy(Family::ActorCritic, name, ["ActorCriticPolicy", "ActorCriticCnnPolicy", "MultiInputActorCriticPolicy"])?
-        }
-        ("dqn.policies", _) => off_policy(Family::Dqn, name, "DQNPolicy")?,
-        ("sac.policies", _) => off_policy(Family::Sac, name, "SACPolicy")?,
-        ("td3.policies", _) => off_policy(Family::Td3, name, "TD3Policy")?,
-        ("common.torch_layers", "FlattenExtractor") => Known::Class(Role::Extractor(Extractor::Flatten)),
-        ("common.torch_layers", "NatureCNN") => Known::Class(Role::Extractor(Extractor::Cnn)),
-        ("common.torch_layers", "CombinedExtractor") => Known::Class(Role::Extractor(Extractor::Combined)),
-        ("common.sb2_compat.rmsprop_tf_like", "RMSpropTFLike") => Known::Class(Role::Optimizer),
-        ("common.buffers", "RolloutBuffer" | "DictRolloutBuffer") => Known::Class(Role::RolloutBuffer),
-        ("common.buffers", "ReplayBuffer" | "DictReplayBuffer" | "NStepReplayBuffer") | ("her.her_replay_buffer", "HerReplayBuffer") => {
-            Known::Record(RecordKind::ReplayBuffer)
-        }
-        ("sac.sac", "SAC") | ("td3.td3", "TD3") | ("ddpg.ddpg", "DDPG") | ("dqn.dqn", "DQN") => Known::Class(Role::Algorithm),
-        ("common.noise", "NormalActionNoise" | "OrnsteinUhlenbeckActionNoise" | "VectorizedActionNoise") => {
-            Known::Record(RecordKind::Noise)
-        }
-        ("common.running_mean_std", "RunningMeanStd") => Known::Record(RecordKind::Moments),
-        ("common.vec_env.vec_normalize", "VecNormalize") => Known::Record(RecordKind::VecNormalize),
         ("common.type_aliases", "TrainFreq") => Known::TrainFreq,
         ("common.type_aliases", "TrainFrequencyUnit") => Known::TrainFreqUnit,
         ("her.goal_selection_strategy", "GoalSelectionStrategy") => Known::GoalStrategy,
@@ -400,48 +275,6 @@ fn sb3(module: &str, name: &str) -> Option<Known> {
         ("common.utils", "LinearSchedule") => Known::Code(Code::LinearSchedule),
         _ => return None,
     })
-}
-
-fn contrib(module: &str, name: &str) -> Option<Known> {
-    Some(match (module, name) {
-        ("common.maskable.policies", _) => policy(
-            Family::Maskable,
-            name,
-            ["MaskableActorCriticPolicy", "MaskableActorCriticCnnPolicy", "MaskableMultiInputActorCriticPolicy"],
-        )?,
-        ("common.recurrent.policies", _) => policy(
-            Family::Recurrent,
-            name,
-            ["RecurrentActorCriticPolicy", "RecurrentActorCriticCnnPolicy", "RecurrentMultiInputActorCriticPolicy"],
-        )?,
-        ("qrdqn.policies", _) => off_policy(Family::QrDqn, name, "QRDQNPolicy")?,
-        ("tqc.policies", _) => off_policy(Family::Tqc, name, "TQCPolicy")?,
-        ("crossq.policies", _) => off_policy(Family::CrossQ, name, "CrossQPolicy")?,
-        ("ars.policies", "ARSPolicy") => Known::Class(Role::Policy(Family::Ars, Extractor::Flatten)),
-        ("ars.policies", "ARSLinearPolicy") => Known::Class(Role::Policy(Family::ArsLinear, Extractor::Flatten)),
-        ("common.maskable.buffers", "MaskableRolloutBuffer" | "MaskableDictRolloutBuffer")
-        | ("common.recurrent.buffers", "RecurrentRolloutBuffer" | "RecurrentDictRolloutBuffer") => Known::Class(Role::RolloutBuffer),
-        ("common.recurrent.type_aliases", "RNNStates") => Known::RnnStates,
-        ("tqc.tqc", "TQC") | ("qrdqn.qrdqn", "QRDQN") => Known::Class(Role::Algorithm),
-        _ => return None,
-    })
-}
-
-/// Whether a name that is not known reaches the system.
-///
-/// Safety never rests on this list: it only sharpens a finding, and keeps `--allow` from being offered.
-pub(crate) fn is_dangerous(module: &str, name: &str) -> bool {
-    const PACKAGES: &[&str] = &[
-        "os", "posix", "nt", "subprocess", "sys", "socket", "shutil", "runpy", "importlib", "ctypes", "pty", "pickle", "_pickle",
-        "marshal", "code", "webbrowser", "urllib", "http", "requests", "pip", "pdb", "bdb", "timeit", "multiprocessing", "asyncio", "io",
-        "_io", "pkgutil", "pydoc", "cloudpickle", "dill", "operator", "_operator", "functools", "types", "_posixsubprocess",
-    ];
-    const BUILTINS: &[&str] = &["eval", "exec", "compile", "open", "__import__", "breakpoint", "input", "getattr", "setattr", "globals"];
-    let package = module.split('.').next().unwrap_or(module);
-    PACKAGES.contains(&package)
-        || matches!(module, "builtins" | "__builtin__") && BUILTINS.contains(&name)
-        || matches!(package, "torch" | "numpy") && name.trim_start_matches('_').starts_with("load")
-        || name.split('.').any(|part| part.starts_with("__") || matches!(part, "os" | "sys" | "subprocess"))
 }
 
 /// Whether a name starts a program or runs text as code. Other libraries' pickles do name `functools` and the like.

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use super::print::{INFIX, binds};
 use super::{Builder, Function, Number, Op, Schedule, Table, Term};
 use crate::base::limits::{Limit, NESTING};
-use crate::base::scanner::Scanner;
+use crate::base::scanner::{Numeral, Scanner};
 use crate::base::{Error, Result};
 
 /// A printed level can take two of the parser's: the operand, and its brackets.
@@ -117,7 +117,7 @@ impl Parser<'_> {
             self.input.expect("]")?;
             return self.builder.apply(Op::Pick, &args);
         }
-        if let Some(number) = self.input.number()? {
+        if let Some(number) = self.input.number()?.map(Number::from) {
             return self.builder.constant(number);
         }
         let start = self.input;
@@ -169,7 +169,8 @@ impl Parser<'_> {
             self.input.expect("[")?;
             self.input.separated("]", |input| {
                 let sign = if input.eat("-") { -1.0 } else { 1.0 };
-                Ok(sign * input.number()?.ok_or_else(|| input.expected("a number"))?.real())
+                let numeral = input.number()?.ok_or_else(|| input.expected("a number"))?;
+                Ok(sign * Number::from(numeral).real())
             })
         };
         let table = Table::new(numbers()?, numbers()?)?;
@@ -183,5 +184,14 @@ impl Parser<'_> {
             items.push(self.expression(binds::IF)?);
         }
         Ok(items)
+    }
+}
+
+impl From<Numeral> for Number {
+    fn from(numeral: Numeral) -> Self {
+        match numeral {
+            Numeral::Int(value) => Self::Int(value),
+            Numeral::Float(value) => Self::Float(value),
+        }
     }
 }

@@ -1,8 +1,9 @@
 //! Finds the one checkpoint in a zip, however it was packed again.
 
-use super::{Members, is_zip, sniff};
+use super::Members;
 use crate::base::blob::Blob;
 use crate::base::limits::{Budget, TEXT, ZIP_NESTING};
+use crate::base::magic::{self, is_zip};
 use crate::base::text::{listed, shortened};
 use crate::base::zip::{self, Checksums, unzip};
 use crate::base::{Error, Result, Within};
@@ -89,7 +90,7 @@ fn files(blob: &Blob, budget: &Budget, found: &mut Vec<Finding>) -> Result<Membe
     let (mut files, mut has_companions) = (Members::new(), false);
     for (name, bytes) in unzip(blob, Checksums::All, budget)? {
         let name = plain_name(&name);
-        if sniff::is_mac_companion(&name, &bytes.head(8)?) {
+        if magic::is_mac_companion(&name, &bytes.head(8)?) {
             has_companions = true;
         } else if !(name.ends_with('/') && bytes.len() == 0) && files.insert(name.as_str(), bytes).is_some() {
             return Err(Error::damaged(format!("the zip has two members named {}", shortened(&name, 200))));

@@ -2,11 +2,11 @@
 
 mod folder;
 mod locate;
-mod sniff;
+mod stranger;
 
 pub(crate) use folder::{Folder, is_member_name};
 pub(crate) use locate::{behind_prefix, hides_checkpoint, holds_checkpoint, is_torch_file, members};
-pub(crate) use sniff::{is_legacy_torch, is_mac_companion, is_pickle, is_stand_in, is_tar, is_zip, what_else};
+pub(crate) use stranger::what_else;
 
 use crate::base::blob::Blob;
 use crate::model::Map;

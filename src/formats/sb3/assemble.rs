@@ -5,15 +5,22 @@ use std::collections::HashMap;
 use super::{Parts, upgrade};
 use crate::base::text::shortened;
 use crate::base::{Error, Result, Within};
-use crate::edit;
 use crate::lint::{Finding, Outcome, Reading, Rule};
-use crate::model::{Algorithm, Checkpoint, ClassName, Map, Optimizer, ParameterGroup, ParameterState, Space, Statistics, Tensor, Value};
-use crate::python::names::{Family, Role};
+use crate::model::{
+    Algorithm, Checkpoint, ClassName, Family, Map, Optimizer, ParameterGroup, ParameterState, Role, Space, Statistics, Tensor, Value,
+};
 use crate::schedule::Schedule;
 
 const EXPLORATION: [&str; 4] = ["exploration_schedule", "exploration_initial_eps", "exploration_final_eps", "exploration_fraction"];
 
-pub(crate) fn assemble(parts: Parts, statistics: Option<Statistics>, reading: &mut Reading) -> Result<Checkpoint> {
+/// A checkpoint whose attributes are still plain values, so that an edit can replace one that is wrong.
+pub(crate) struct Draft {
+    pub checkpoint: Checkpoint,
+    pub data: Map<Value>,
+    pub saved_exploration: Option<Schedule>,
+}
+
+pub(crate) fn assemble(parts: Parts, statistics: Option<Statistics>, reading: &mut Reading) -> Result<Draft> {
     let Parts { mut data, states, saved_by } = parts;
     let unknown = Space::Tuple(Vec::new());
     let mut checkpoint = Checkpoint::blank(Algorithm::Ppo, ClassName::literal("refused", "Policy"), unknown.clone(), unknown);
@@ -30,15 +37,18 @@ pub(crate) fn assemble(parts: Parts, statistics: Option<Statistics>, reading: &m
         checkpoint.observation_space = Space::clone(space);
     }
     checkpoint.statistics = statistics;
-    edit::apply(&mut checkpoint, data, reading, upgrade::model)?;
+    Ok(Draft { checkpoint, data, saved_exploration })
+}
+
+/// Reports a saved exploration schedule that SB3 would replace by another.
+pub(crate) fn compare_exploration(saved: &Schedule, checkpoint: &Checkpoint, reading: &mut Reading) {
+    let is_edited = reading.edited.iter().any(|key| EXPLORATION.contains(key));
     let rebuilt = checkpoint.schedules.get("exploration_schedule");
-    let is_edited = reading.options.edits.iter().any(|edit| EXPLORATION.contains(&edit.key.as_str()));
-    if let Some(saved) = saved_exploration.filter(|saved| !is_edited && !rebuilt.is_some_and(|rebuilt| rebuilt.is_close(saved, 1e-9))) {
-        let message =
-            format!("is {saved}, and is left out: SB3 rebuilds it from exploration_initial_eps, _final_eps and _fraction on load");
-        reading.report(Finding::new(Rule::ScheduleMismatch, Outcome::Loss, "exploration_schedule", message));
+    if is_edited || rebuilt.is_some_and(|rebuilt| rebuilt.is_close(saved, 1e-9)) {
+        return;
     }
-    Ok(checkpoint)
+    let message = format!("is {saved}, and is left out: SB3 rebuilds it from exploration_initial_eps, _final_eps and _fraction on load");
+    reading.report(Finding::changed(Rule::ScheduleMismatch, "exploration_schedule", message));
 }
 
 /// The fields of a [`Checkpoint`] have one type each, where Python takes an int or a float.

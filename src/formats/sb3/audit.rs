@@ -6,7 +6,7 @@ use crate::base::limits::Budget;
 use crate::base::text::{listed, shortened};
 use crate::base::{ErrorKind, Result};
 use crate::lint::{Finding, Rule};
-use crate::model::Release;
+use crate::model::{Release, is_dangerous};
 use crate::python::bytecode::{attachment, builtin_type, definition, python_versions};
 use crate::python::names::{self, Code, Known, Place};
 use crate::python::pickle::{Call, Graph, Id, Node};
@@ -159,7 +159,7 @@ impl<'a> Audit<'a> {
 
     fn note(&mut self, id: Id, place: Place, contents: &mut Contents) -> Result<()> {
         match (&self.graph[id], self.graph.known(id)) {
-            (Node::Name(name), None) if names::is_dangerous(&name.0, &name.1) => drop(contents.dangerous.insert(dotted(&name.0, &name.1))),
+            (Node::Name(name), None) if is_dangerous(&name.0, &name.1) => drop(contents.dangerous.insert(dotted(&name.0, &name.1))),
             (Node::Name(name), None) => drop(contents.named.insert(dotted(&name.0, &name.1))),
             (Node::Name(name), _) if self.handed_loaders.contains(&id) => drop(contents.dangerous.insert(dotted(&name.0, &name.1))),
             // Enums of Python 3.11 are `getattr(class, name)`; the call is judged instead.
@@ -178,8 +178,7 @@ impl<'a> Audit<'a> {
         let graph = self.graph;
         let Some(known) = graph.known(call.callee) else {
             if let Some((module, name)) = graph.name(call.callee) {
-                (if names::is_dangerous(module, name) { &mut contents.dangerous } else { &mut contents.called })
-                    .insert(dotted(module, name));
+                (if is_dangerous(module, name) { &mut contents.dangerous } else { &mut contents.called }).insert(dotted(module, name));
                 return Ok(true);
             }
             let built = builtin_type(graph, call.callee);
@@ -325,7 +324,7 @@ fn needs_bytecode(known: Known) -> bool {
 pub(super) fn unknown_names(graph: &Graph) -> Contents {
     let mut contents = Contents::default();
     for (module, name) in graph.iter().filter_map(|(id, _)| graph.name(id).filter(|_| graph.known(id).is_none())) {
-        (if names::is_dangerous(module, name) { &mut contents.dangerous } else { &mut contents.named }).insert(dotted(module, name));
+        (if is_dangerous(module, name) { &mut contents.dangerous } else { &mut contents.named }).insert(dotted(module, name));
     }
     contents
 }

@@ -3,8 +3,7 @@
 use super::assemble::{as_schedule, optimizer};
 use super::view::Layout;
 use super::{Parts, View, upgrade};
-use crate::model::{Checkpoint, Map, Release, SCHEDULE_KEYS, Value};
-use crate::python::names::Family;
+use crate::model::{Checkpoint, Family, Map, Release, SCHEDULE_KEYS, Value};
 
 /// The keys and members in which the view that was `read` is not a view of `checkpoint`.
 pub(crate) fn difference(checkpoint: &Checkpoint, read: &Parts) -> Vec<String> {

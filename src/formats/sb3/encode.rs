@@ -3,8 +3,7 @@
 use super::encode_schedule::{Caller, Form};
 use crate::base::Result;
 use crate::model::domain::GOAL_STRATEGIES;
-use crate::model::{ClassName, DType, Map, Release, Space, Tensor, Value};
-use crate::python::names::{Known, RecordKind};
+use crate::model::{ClassKind, ClassName, DType, Map, RecordKind, Release, Space, Tensor, Value};
 use crate::python::pickle::Writer;
 use crate::schedule::SamplingBudget;
 
@@ -57,7 +56,9 @@ impl Encoder {
             Value::Space(space) => self.space(writer, space),
             Value::Schedule(schedule) => Form::of(schedule, Caller::User, self.release, &self.budget)?.write(writer),
             Value::Class(class) => writer.name(class.module(), class.name()),
-            Value::Object(class, _) if class.known() == Some(Known::Device) => writer.call("torch", "device", |writer| writer.str("cpu")),
+            Value::Object(class, _) if class.kind() == Some(ClassKind::Device) => {
+                writer.call("torch", "device", |writer| writer.str("cpu"))
+            }
             Value::Object(class, fields) => self.object(writer, class, fields),
         }
     }
@@ -77,7 +78,7 @@ impl Encoder {
     }
 
     fn object(&self, writer: &mut Writer, class: &ClassName, fields: &Map<Value>) -> Result<()> {
-        let is_buffer = matches!(class.known(), None | Some(Known::Record(RecordKind::ReplayBuffer)));
+        let is_buffer = matches!(class.kind(), None | Some(ClassKind::Record(RecordKind::ReplayBuffer)));
         let field = |writer: &mut Writer, name: &str, value: &Value| {
             writer.str(name)?;
             // A buffer compares its strategy with the enum, where its constructor also takes the string.

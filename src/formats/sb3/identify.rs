@@ -1,11 +1,10 @@
 //! Tells whether a pickle holds statistics or a replay buffer, by its class or, for a subclass, by its attributes.
 
-use crate::base::Result;
 use crate::base::blob::Blob;
 use crate::base::limits::Budget;
-use crate::formats::archive;
-use crate::model::ClassName;
-use crate::python::names::{self, Known, RecordKind};
+use crate::base::{Result, magic};
+use crate::model::{ClassName, RecordKind};
+use crate::python::names::{self, Known};
 use crate::python::pickle::{self, Cursor, Graph, Node};
 
 const STATISTICS_FIELDS: [&str; 4] = ["observation_space", "ret_rms", "norm_obs", "clip_reward"];
@@ -15,7 +14,7 @@ const BUFFER_FIELDS: [&str; 5] = ["buffer_size", "observation_space", "obs_shape
 /// Which of the two a pickle holds, if either. Opcodes in front of the object do not hide it.
 pub(crate) fn standalone_kind(blob: &Blob) -> Result<Option<RecordKind>> {
     let head = blob.head(512)?;
-    if !archive::is_pickle(&head) {
+    if !magic::is_pickle(&head) {
         return Ok(None);
     }
     // SB3's own classes show in the first bytes, so their files are parsed only once.

@@ -18,13 +18,13 @@ mod upgrade;
 mod view;
 mod write;
 
-pub(crate) use assemble::assemble;
+pub(crate) use assemble::{Draft, assemble, compare_exploration};
 pub(crate) use compare::difference;
 pub(crate) use identify::{is_unmarked_pickle, standalone_kind};
 pub(crate) use needed_release::newer_features;
 pub(crate) use read::{is_member, read};
-pub(crate) use standalone::{Standalone, read_standalone, write_buffer, write_statistics};
-pub(crate) use upgrade::repair;
+pub(crate) use standalone::{Standalone, assemble_object, key_of, read_object, write_buffer, write_statistics};
+pub(crate) use upgrade::{model as upgrade_model, repair};
 pub(crate) use view::{View, several_groups};
 #[cfg(feature = "cli")]
 pub(crate) mod zoo_config;

@@ -4,11 +4,11 @@ use super::audit::{Audit, Contents, unknown_names};
 use super::identify::is_of_tensorflow;
 use crate::base::blob::Blob;
 use crate::base::zip::Checksums;
-use crate::base::{Error, ErrorKind, Result};
+use crate::base::{Error, ErrorKind, Result, magic};
 use crate::formats::archive;
 use crate::lint::{Finding, Reading, Rule};
-use crate::model::ClassName;
-use crate::python::names::{self, Code, Known, Place, Role};
+use crate::model::{ClassName, Role};
+use crate::python::names::{self, Code, Known, Place};
 use crate::python::pickle::{self, Broken, Graph, Id};
 use crate::python::torch;
 
@@ -29,10 +29,10 @@ pub(crate) struct Screened {
 
 fn parse(blob: &Blob, reading: &Reading) -> Result<Result<Graph, Broken>> {
     let head = blob.head(512)?;
-    if archive::is_tar(&head) {
+    if magic::is_tar(&head) {
         return Err(Error::damaged("this is also a tar archive, which torch.load would read instead"));
     }
-    if archive::is_zip(&head) || archive::is_legacy_torch(&head) {
+    if magic::is_zip(&head) || magic::is_legacy_torch(&head) {
         return Ok(torch::read(blob, Checksums::Ignored, reading.budget)?.map(|(graph, _)| graph));
     }
     Ok(pickle::parse(blob, reading.budget))
@@ -76,7 +76,7 @@ fn audit(graph: &Graph, reading: &Reading) -> Result<Contents> {
     let mut audit = Audit::new(graph, Place::Data, reading.budget);
     for (id, _) in graph.iter() {
         let class = graph.name(id).and_then(|(module, name)| ClassName::new(module, name).ok());
-        if class.is_some_and(|class| reading.options.allowed_as(&class).is_some()) {
+        if class.is_some_and(|class| reading.allowed.name_for(&class).is_some()) {
             audit.accept(id);
         } else if let Some(owner) = owner_of_dummy_schedule(graph, id) {
             audit.accept(id);
@@ -97,10 +97,10 @@ fn owner_of_dummy_schedule(graph: &Graph, id: Id) -> Option<Id> {
 /// Why a file that is none of the three cannot be read. Any dangerous name in it is reported too.
 pub(crate) fn what_else(blob: &Blob, reading: &mut Reading) -> Result<Error> {
     let head = blob.head(512)?;
-    if !archive::is_zip(&head) && archive::hides_checkpoint(blob) {
+    if !magic::is_zip(&head) && archive::hides_checkpoint(blob) {
         return Ok(archive::behind_prefix());
     }
-    if !archive::is_pickle(&head) && !archive::is_zip(&head) {
+    if !magic::is_pickle(&head) && !magic::is_zip(&head) {
         return Ok(archive::what_else(&head));
     }
     let screened = match screen(blob, reading) {
@@ -111,7 +111,7 @@ pub(crate) fn what_else(blob: &Blob, reading: &mut Reading) -> Result<Error> {
     for finding in screened.findings.into_iter().filter(|finding| finding.rule == Rule::DangerousName) {
         reading.report(finding);
     }
-    let is_torch = archive::is_zip(&head) || archive::is_legacy_torch(&head);
+    let is_torch = magic::is_zip(&head) || magic::is_legacy_torch(&head);
     Ok(if screened.is_policy {
         Error::foreign(
             "this is a policy.save() file, which holds a policy's weights, spaces and arguments and none of the algorithm; \

@@ -6,11 +6,9 @@ use super::decode::{Origin, decode};
 use super::encode;
 use crate::base::blob::Blob;
 use crate::base::{Error, Result};
-use crate::edit;
-use crate::formats::archive;
 use crate::lint::{Finding, Reading, Rule};
-use crate::model::{ClassName, Map, Moments, Release, Space, Statistics, Tensor, Value};
-use crate::python::names::{Place, RecordKind};
+use crate::model::{ClassName, Map, Moments, RecordKind, Release, Space, Statistics, Tensor, Value};
+use crate::python::names::{self, Place};
 use crate::python::{pickle, torch};
 
 /// The keys under which findings and edits name the two.
@@ -22,29 +20,28 @@ pub(crate) enum Standalone {
     Buffer(Value),
 }
 
-/// `None` if the object as a whole was refused. Edits apply if the pickle is `the_input`, and else only those of its key.
-pub(crate) fn read_standalone(blob: &Blob, kind: Option<RecordKind>, the_input: bool, reading: &mut Reading) -> Result<Option<Standalone>> {
-    let key = match kind {
-        Some(RecordKind::VecNormalize) => STATISTICS,
-        Some(_) => BUFFER,
-        None => return Err(super::other_pickles::what_else(blob, reading)?),
-    };
+/// The key under which findings and edits name the object.
+pub(crate) fn key_of(kind: RecordKind) -> &'static str {
+    if kind == RecordKind::VecNormalize { STATISTICS } else { BUFFER }
+}
+
+/// The object as a plain value, or `None` if it was refused as a whole.
+pub(crate) fn read_object(blob: &Blob, kind: RecordKind, reading: &mut Reading) -> Result<Option<Value>> {
     let parsed = pickle::parse(blob, reading.budget).map(|graph| (graph, torch::Storages::default()));
     let origin = Origin { is_standalone: true, ..Origin::default() };
-    let Some(value) = decode(key, parsed, Place::Data, origin, reading)? else {
-        if the_input && !reading.findings.iter().any(Finding::is_refusal) {
-            return Err(Error::invalid(format!("`{key}` is all that the file holds, so nothing would be left to write")));
-        }
-        return Ok(None);
+    decode(key_of(kind), parsed, Place::Data, origin, reading)
+}
+
+/// `None` if a part that it cannot do without was refused.
+pub(crate) fn assemble_object(kind: RecordKind, object: Value, reading: &mut Reading) -> Result<Option<Standalone>> {
+    let Value::Object(class, fields) = object else {
+        return Err(Error::foreign("this is a pickle, but neither VecNormalize statistics nor a replay buffer of SB3's"));
     };
-    let Value::Object(class, fields) = edit::apply_to_object(key, value, the_input, reading)? else {
-        return Err(archive::what_else(&blob.head(512)?));
-    };
-    if key == BUFFER {
+    if kind == RecordKind::ReplayBuffer {
         return buffer(class, *fields, reading).map(|buffer| Some(Standalone::Buffer(buffer)));
     }
     note_types(&fields, reading);
-    let subclass = if class.known().is_none() { Some(class) } else { None };
+    let subclass = if class.kind().is_none() { Some(class) } else { None };
     match statistics(subclass, *fields) {
         Err(_) if !reading.refused.is_empty() => Ok(None),
         other => other.map(|statistics| Some(Standalone::Statistics(Box::new(statistics)))),
@@ -150,7 +147,7 @@ fn buffer(class: ClassName, mut fields: Map<Value>, reading: &mut Reading) -> Re
 pub(crate) fn write_buffer(out: &mut dyn Write, buffer: &Value) -> Result<()> {
     // The class itself was judged when it was read.
     if let Value::Object(_, fields) = buffer {
-        fields.iter().try_for_each(|(_, value)| crate::lint::check_value(value))?;
+        fields.iter().try_for_each(|(_, value)| crate::model::check_value(value))?;
     }
     encode::pickle(out, buffer, Release::OLDEST)
 }
@@ -165,8 +162,11 @@ pub(crate) fn write_statistics(out: &mut dyn Write, statistics: &Statistics) -> 
         Ok::<_, Error>(object("running_mean_std", "RunningMeanStd", fields))
     };
     statistics.check()?;
+    if let Some(class) = statistics.class.as_ref().filter(|class| names::lookup(class.module(), class.name()).is_some()) {
+        return Err(Error::invalid(format!("{class} is no subclass of VecNormalize")));
+    }
     let mut fields = statistics.attributes.clone();
-    fields.iter().try_for_each(|(_, value)| crate::lint::check_value(value))?;
+    fields.iter().try_for_each(|(_, value)| crate::model::check_value(value))?;
     fields.extend([
         ("observation_space", statistics.observation_space.clone().into()),
         ("action_space", statistics.action_space.clone().into()),

@@ -5,8 +5,7 @@ use std::collections::HashMap;
 use super::view::Layout;
 use crate::graph::policy_kwargs::Architecture;
 use crate::lint::{Finding, Rule};
-use crate::model::{Checkpoint, Map, Optimizer, ParameterGroup, Value};
-use crate::python::names::Family;
+use crate::model::{Checkpoint, Family, Map, Optimizer, ParameterGroup, Value};
 
 const MLP: &str = "mlp_extractor.";
 

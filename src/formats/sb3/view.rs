@@ -6,8 +6,9 @@ use super::encode_schedule::{Caller, Form};
 use super::{Parts, newer_features, untie};
 use crate::base::{ErrorKind, Result};
 use crate::lint::{Finding, Outcome, Rule, Severity};
-use crate::model::{Checkpoint, ClassName, Map, Optimizer, ParameterGroup, Release, SCHEDULE_KEYS, Tensor, Value, sb3_schedule_key};
-use crate::python::names::Family;
+use crate::model::{
+    Checkpoint, ClassName, Family, Map, Optimizer, ParameterGroup, Release, SCHEDULE_KEYS, Tensor, Value, sb3_schedule_key,
+};
 use crate::schedule::{SamplingBudget, Schedule};
 
 pub(crate) struct View {

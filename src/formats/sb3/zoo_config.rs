@@ -4,12 +4,11 @@
 
 use saphyr_parser::{Event, Parser, Tag};
 
-use crate::api::ReadOptions;
 use crate::base::limits::Budget;
 use crate::base::text::shortened;
-use crate::edit;
-use crate::lint::{Finding, Rule};
+use crate::lint::{Allowed, Finding, Rule};
 use crate::model::{ClassName, Value};
+use crate::python::literal;
 
 const WRAPPER_KEYS: [&str; 2] = ["env_wrapper", "vec_env_wrapper"];
 const NORMALIZE: &str = "normalize";
@@ -26,7 +25,7 @@ fn refusal(key: &str, message: impl AsRef<str>) -> Finding {
     Finding::refused(Rule::ZooConfig, key, message)
 }
 
-pub(crate) fn check(text: &str, options: &ReadOptions) -> Vec<Finding> {
+pub(crate) fn check(text: &str, allowed: &Allowed) -> Vec<Finding> {
     // PyYAML ends a line, and so a comment, at three more characters than YAML 1.2 does.
     let text = text.trim_start_matches('\u{feff}').replace(['\u{85}', '\u{2028}', '\u{2029}'], "\n");
     let events: Result<Vec<_>, _> = Parser::new_from_str(&text).map(|event| event.map(|(event, _)| event)).collect();
@@ -44,7 +43,7 @@ pub(crate) fn check(text: &str, options: &ReadOptions) -> Vec<Finding> {
                 found.push(refusal("tag", format!("is {} on a mapping, which can hide a string", shortened(&tag.suffix, 120))));
             }
             Event::Scalar(.., Some(tag)) | Event::SequenceStart(_, Some(tag)) | Event::MappingStart(_, Some(tag)) => {
-                found.extend(check_tag(tag, options));
+                found.extend(check_tag(tag, allowed));
             }
             _ => {}
         }
@@ -53,7 +52,7 @@ pub(crate) fn check(text: &str, options: &ReadOptions) -> Vec<Finding> {
         if (is_wrapper || key == NORMALIZE) && *anchor != 0 {
             found.push(refusal(key, "has an anchor, through which it could stand anywhere else in the file"));
         } else if is_wrapper {
-            found.extend(check_wrappers(key, value, options));
+            found.extend(check_wrappers(key, value, allowed));
         } else if key == NORMALIZE {
             found.extend(check_normalize(value.first()));
         }
@@ -62,15 +61,15 @@ pub(crate) fn check(text: &str, options: &ReadOptions) -> Vec<Finding> {
     found
 }
 
-fn is_known_or_allowed(name: &str, options: &ReadOptions) -> bool {
-    name.parse::<ClassName>().is_ok_and(|class| !class.is_users() || options.allowed_as(&class).is_some())
+fn is_known_or_allowed(name: &str, allowed: &Allowed) -> bool {
+    name.parse::<ClassName>().is_ok_and(|class| !class.is_users() || allowed.name_for(&class).is_some())
 }
 
-fn check_tag(tag: &Tag, options: &ReadOptions) -> Option<Finding> {
+fn check_tag(tag: &Tag, allowed: &Allowed) -> Option<Finding> {
     let whole = format!("{}{}", tag.handle, tag.suffix);
     let (_, python) = whole.split_once("python/")?;
     let is_data = matches!(python, "tuple" | "object/apply:collections.OrderedDict");
-    if is_data || python.strip_prefix("name:").is_some_and(|name| is_known_or_allowed(name, options)) {
+    if is_data || python.strip_prefix("name:").is_some_and(|name| is_known_or_allowed(name, allowed)) {
         return None;
     }
     Some(refusal("tag", format!("is python/{}, which loading would import or call", shortened(python, 120))))
@@ -93,14 +92,14 @@ fn check_normalize(value: Option<&Event>) -> Option<Finding> {
 fn is_plain_literal(text: &str) -> bool {
     // Without escapes, comments and line breaks, our reader of literals and Python's see the same tokens.
     let has_plain_characters = text.chars().all(|character| character.is_ascii_alphanumeric() || " _{}[]():,.='\"+-".contains(character));
-    let Ok(value) = edit::parse_literal(text, &Budget::small()) else { return false };
+    let Ok(value) = literal::parse(text, &Budget::small()) else { return false };
     let mut is_plain = has_plain_characters;
     value.walk(&mut |value, _| is_plain &= !matches!(value, Value::Class(_) | Value::Space(_) | Value::DType(_)));
     is_plain
 }
 
 /// The value is a name, a mapping from a name to its arguments, or a list of those.
-fn check_wrappers(key: &str, value: &[Event], options: &ReadOptions) -> Vec<Finding> {
+fn check_wrappers(key: &str, value: &[Event], allowed: &Allowed) -> Vec<Finding> {
     let mut found = Vec::new();
     let is_list = matches!(value.first(), Some(Event::SequenceStart(..)));
     let mut depth = 0;
@@ -109,7 +108,7 @@ fn check_wrappers(key: &str, value: &[Event], options: &ReadOptions) -> Vec<Find
         let level = depth - usize::from(is_list && depth > 0);
         let is_name = level == 0 || level == 1 && matches!(previous, Some(&Event::MappingStart(..)));
         match event {
-            Event::Scalar(name, ..) if is_name && !is_known_wrapper(name, options) => {
+            Event::Scalar(name, ..) if is_name && !is_known_wrapper(name, allowed) => {
                 found.push(refusal(key, format!("names {}, which RL Zoo would import and call", shortened(name, 120))));
             }
             Event::Alias(_) if is_name => found.push(refusal(key, "is an alias, so what RL Zoo would import was not checked")),
@@ -129,8 +128,8 @@ fn check_wrappers(key: &str, value: &[Event], options: &ReadOptions) -> Vec<Find
     found
 }
 
-fn is_known_wrapper(name: &str, options: &ReadOptions) -> bool {
+fn is_known_wrapper(name: &str, allowed: &Allowed) -> bool {
     let Ok(class) = name.parse::<ClassName>() else { return matches!(name, "" | "~" | "null") };
     let is_of_library = WRAPPER_MODULES.iter().any(|module| crate::base::text::is_within(class.module(), module));
-    is_of_library && class.name().starts_with(char::is_uppercase) || options.allowed_as(&class).is_some()
+    is_of_library && class.name().starts_with(char::is_uppercase) || allowed.name_for(&class).is_some()
 }

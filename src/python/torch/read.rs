@@ -4,9 +4,9 @@ use std::collections::{BTreeSet, HashMap};
 
 use crate::base::blob::Blob;
 use crate::base::limits::Budget;
+use crate::base::magic::{is_pickle, is_zip, wrong_download};
 use crate::base::zip::{Checksums, unzip};
 use crate::base::{Error, Result};
-use crate::formats::archive::{is_pickle, is_stand_in, is_zip, what_else};
 use crate::model::{DType, Tensor};
 use crate::python::names::Known;
 use crate::python::numpy;
@@ -60,7 +60,7 @@ pub(crate) fn read(blob: &Blob, checksums: Checksums, budget: &Budget) -> Result
     } else if head.is_empty() || head.get(257..262) == Some(b"ustar") {
         return Err(Error::damaged("this is empty or in torch's tar format, which SB3 never writes"));
     } else {
-        return Err(if is_stand_in(&head) { what_else(&head) } else { Error::damaged("this is not a torch file") });
+        return Err(wrong_download(&head).unwrap_or_else(|| Error::damaged("this is not a torch file")));
     };
     Ok(parsed.and_then(|(graph, mut storages)| match references(&graph) {
         Ok(references) => {

@@ -9,7 +9,8 @@ mod weights;
 
 pub(super) use settings::data;
 pub(crate) use settings::repair;
-pub(super) use weights::{model, unpad};
+pub(crate) use weights::model;
+pub(super) use weights::unpad;
 
 use crate::lint::{Finding, Rule};
 use crate::model::Release;

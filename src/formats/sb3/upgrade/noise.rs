@@ -2,14 +2,13 @@
 
 use super::required;
 use crate::lint::{Finding, Rule};
-use crate::model::{DType, Map, Tensor, Value};
-use crate::python::names::{Known, RecordKind};
+use crate::model::{ClassKind, DType, Map, RecordKind, Tensor, Value};
 
 const KEY: &str = "action_noise";
 
 fn fields_of(noise: &mut Value) -> Option<&mut Map<Value>> {
     match noise {
-        Value::Object(class, fields) if class.known() == Some(Known::Record(RecordKind::Noise)) => Some(fields),
+        Value::Object(class, fields) if class.kind() == Some(ClassKind::Record(RecordKind::Noise)) => Some(fields),
         _ => None,
     }
 }

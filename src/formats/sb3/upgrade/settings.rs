@@ -4,8 +4,7 @@ use super::{noise, required, tidied};
 use crate::base::text::{is_absolute, shortened};
 use crate::lint::{Finding, Reading, Rule};
 use crate::model::saver::Saver;
-use crate::model::{Algorithm, ClassName, Map, Release, Value};
-use crate::python::names::Role;
+use crate::model::{Algorithm, ClassName, Map, Release, Role, Value};
 
 /// Changes a dict inside `data` that has string keys.
 fn edit_dict(data: &mut Map<Value>, key: &str, edit: impl FnOnce(&mut Map<Value>)) {

@@ -4,12 +4,11 @@ use super::{required, tidied};
 use crate::graph::network::Layer;
 use crate::graph::policy_kwargs::Architecture;
 use crate::lint::{Finding, Rule};
-use crate::model::{Algorithm, Checkpoint, Map, Optimizer, Tensor, Value};
-use crate::python::names::Family;
+use crate::model::{Algorithm, Checkpoint, Family, Map, Optimizer, Tensor, Value};
 
 const COMPILED: &str = "_orig_mod.";
 
-pub(in crate::formats::sb3) fn model(checkpoint: &mut Checkpoint) -> Vec<Finding> {
+pub(crate) fn model(checkpoint: &mut Checkpoint) -> Vec<Finding> {
     let mut found = uncompile(checkpoint);
     match checkpoint.algorithm.family() {
         Family::ActorCritic | Family::Maskable | Family::Recurrent => {

@@ -1,6 +1,6 @@
-//! Tells from its first bytes what a file is.
+//! What the first bytes of a file show.
 
-use crate::base::Error;
+use super::Error;
 
 pub(crate) fn is_zip(head: &[u8]) -> bool {
     head.starts_with(b"PK\x03\x04") || head.starts_with(b"PK\x05\x06")
@@ -9,16 +9,6 @@ pub(crate) fn is_zip(head: &[u8]) -> bool {
 /// Only protocols 2 to 5 have a mark.
 pub(crate) fn is_pickle(head: &[u8]) -> bool {
     matches!(head, [0x80, 2..=5, ..])
-}
-
-/// The resource forks and folder settings that macOS adds to a zip.
-pub(crate) fn is_mac_companion(name: &str, head: &[u8]) -> bool {
-    let leaf = name.rsplit('/').next().unwrap_or(name);
-    leaf.starts_with("._") && head.starts_with(b"\x00\x05\x16\x07") || leaf == ".DS_Store" && head.starts_with(b"\0\0\0\x01Bud1")
-}
-
-fn bare_pth() -> Error {
-    Error::foreign("this is a bare torch .pth file, which holds weights alone; pass the .zip that SB3's model.save() wrote")
 }
 
 pub(crate) fn is_legacy_torch(head: &[u8]) -> bool {
@@ -49,6 +39,7 @@ fn starts_with_any(head: &[u8], starts: &[&str]) -> bool {
 }
 
 const LFS_POINTER: &[&str] = &["version https://git-lfs"];
+
 const WEB_PAGE: &[&str] = &["<!doctype", "<html", "<head", "<?xml", "<!--"];
 
 /// Whether this is what a failed save, clone or download leaves in place of a file.
@@ -56,26 +47,19 @@ pub(crate) fn is_stand_in(head: &[u8]) -> bool {
     matches!(head, [] | [0x80]) || starts_with_any(head, LFS_POINTER) || starts_with_any(head, WEB_PAGE)
 }
 
-/// Why a file that is neither a zip nor a pickle of SB3's is of no use, and what to do.
-pub(crate) fn what_else(head: &[u8]) -> Error {
-    if head.is_empty() {
-        Error::damaged(
-            "the file is empty. SB3 leaves that behind when save() fails on an attribute that cannot be pickled; \
-             nothing can be recovered, so save again with model.save(path, exclude=[\"that_attribute\"])",
-        )
-    } else if starts_with_any(head, LFS_POINTER) {
-        Error::foreign("this is a Git LFS pointer, not the file itself; run `git lfs pull`")
+/// The resource forks and folder settings that macOS adds to a zip.
+pub(crate) fn is_mac_companion(name: &str, head: &[u8]) -> bool {
+    let leaf = name.rsplit('/').next().unwrap_or(name);
+    leaf.starts_with("._") && head.starts_with(b"\x00\x05\x16\x07") || leaf == ".DS_Store" && head.starts_with(b"\0\0\0\x01Bud1")
+}
+
+/// What to do about a pointer or a page that was saved in place of a file.
+pub(crate) fn wrong_download(head: &[u8]) -> Option<Error> {
+    if starts_with_any(head, LFS_POINTER) {
+        Some(Error::foreign("this is a Git LFS pointer, not the file itself; run `git lfs pull`"))
     } else if starts_with_any(head, WEB_PAGE) {
-        Error::foreign("this is an HTML page, not the file that it shows; download the raw file instead")
-    } else if is_legacy_torch(head) || is_zip(head) {
-        bare_pth()
-    } else if b"PK\x03\x04".starts_with(head) {
-        Error::damaged("the zip is cut off, as after an interrupted download or save; get it again")
-    } else if head.starts_with(b"\x1f\x8b") || head.get(257..262) == Some(b"ustar") {
-        Error::foreign("this is a gzip or tar archive; unpack it and pass the .zip inside")
-    } else if is_pickle(head) {
-        Error::foreign("this is a pickle, but neither VecNormalize statistics nor a replay buffer of SB3's")
+        Some(Error::foreign("this is an HTML page, not the file that it shows; download the raw file instead"))
     } else {
-        Error::foreign("this is not a zip, so it is not a Stable-Baselines3 checkpoint")
+        None
     }
 }

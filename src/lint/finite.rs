@@ -1,0 +1,42 @@
+//! NaN and infinity in weights, moments and statistics.
+
+use super::{Finding, Rule};
+use crate::base::text::listed;
+use crate::base::{Error, Result};
+use crate::graph::lower::{self, Plan};
+use crate::model::tensor::Finiteness;
+use crate::model::{Checkpoint, Tensor};
+
+impl Checkpoint {
+    pub(super) fn non_finite(&self, plan: Option<&Plan>) -> Result<Vec<Finding>> {
+        let mut found = Vec::new();
+        let mut report = |key: &str, tensors: Vec<(&str, &Tensor, Finiteness)>| {
+            let mut names = Vec::new();
+            for (name, tensor, tolerated) in tensors {
+                names.extend((tensor.finiteness()? > tolerated).then_some(name));
+            }
+            if !names.is_empty() {
+                found.push(Finding::refused(Rule::NonFinite, key, format!("holds NaN or infinity in {}", listed(&names))));
+            }
+            Ok::<_, Error>(())
+        };
+        // A user's own layer may hold infinity on purpose, as an attention mask does.
+        let tolerated =
+            |name| if plan.is_some_and(|plan| plan.shapes.contains(name)) { Finiteness::Finite } else { Finiteness::HasInfinity };
+        report("policy", self.tensors.iter().map(|(name, tensor)| (name, tensor, tolerated(name))).collect())?;
+        report("pytorch_variables", self.variables.iter().map(|(name, tensor)| (name, tensor, Finiteness::Finite)).collect())?;
+        for (key, optimizer) in self.optimizers.iter() {
+            let states = optimizer
+                .parameters()
+                .flat_map(|parameter| parameter.state.names().filter_map(|name| Some((name, parameter.tensor(name)?))));
+            report(key, states.map(|(name, tensor)| (name, tensor, Finiteness::Finite)).collect())?;
+        }
+        if found.iter().all(|finding| self.optimizers.contains(&finding.key)) {
+            found = found.into_iter().map(|finding| finding.clone().with("--drop", finding.key)).collect();
+        }
+        if self.statistics.as_ref().is_some_and(|statistics| !statistics.is_finite()) {
+            found.push(Finding::refused(Rule::NonFinite, "statistics", "holds NaN or infinity"));
+        }
+        Ok(found)
+    }
+}

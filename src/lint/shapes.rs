@@ -1,0 +1,41 @@
+//! Whether the tensors are those that the settings call for.
+
+use super::{Finding, Rule};
+use crate::base::text::listed;
+use crate::base::{Error, ErrorKind, Result};
+use crate::graph::lower::{self, Plan};
+use crate::model::Checkpoint;
+
+impl Checkpoint {
+    /// Proves that the tensors are those that the network calls for.
+    pub(crate) fn check_network(&self) -> Result<()> {
+        self.observation_space.check(0)?;
+        self.action_space.check(0)?;
+        let wrong = lower::plan(self)?.map(|plan| self.wrong_shapes(&plan)).transpose()?.flatten();
+        wrong.map_or(Ok(()), |finding| Err(Error::from_findings(ErrorKind::Invalid, vec![finding])))
+    }
+
+    pub(super) fn wrong_shapes(&self, plan: &Plan) -> Result<Option<Finding>> {
+        let mut problems = Vec::new();
+        for (name, shape) in plan.shapes.iter() {
+            match self.tensors.get(name) {
+                None => problems.push(format!("`{name}` is missing")),
+                Some(tensor) if tensor.shape() != shape => {
+                    problems.push(format!("`{name}` has the shape {:?}, not {shape:?}", tensor.shape()))
+                }
+                Some(_) => {}
+            }
+        }
+        for (name, tensor) in self.tensors.iter() {
+            if !plan.is_open && !plan.shapes.contains(name) {
+                problems.push(format!("`{name}` has no place"));
+            } else if let Some(original) = self.original_of(name)
+                && !self.tensors.get(&original).map_or(Ok(true), |other| other.equals(tensor))?
+            {
+                problems.push(format!("`{name}` differs from `{original}`, which it shares"));
+            }
+        }
+        let message = format!("the tensors contradict the spaces or policy_kwargs: {}", listed(&problems));
+        Ok((!problems.is_empty()).then(|| Finding::refused(Rule::ShapeMismatch, "policy", message)))
+    }
+}

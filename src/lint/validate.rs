@@ -1,0 +1,44 @@
+//! Whether a checkpoint adds up. Reading reports these findings, and saving stops at any refusal among them.
+
+use super::{Finding, Rule};
+use crate::base::text::listed;
+use crate::base::{Error, ErrorKind, Result};
+use crate::graph::lower;
+use crate::model::Checkpoint;
+
+impl Checkpoint {
+    /// Checks that the checkpoint adds up, as [`save`](Self::save) does first.
+    ///
+    /// # Errors
+    /// Of kind [`ErrorKind::Invalid`], with a finding for each wrong shape, missing tensor or non-finite weight.
+    pub fn validate(&self) -> Result<()> {
+        if !self.refused.is_empty() {
+            return Err(Error::new(ErrorKind::Refused, format!("the checkpoint lacks what was refused: {}", listed(&self.refused))));
+        }
+        self.check_structure()?;
+        let refusals: Vec<_> = self.findings()?.into_iter().filter(Finding::is_refusal).collect();
+        if refusals.is_empty() { Ok(()) } else { Err(Error::from_findings(ErrorKind::Invalid, refusals)) }
+    }
+
+    pub(crate) fn findings(&self) -> Result<Vec<Finding>> {
+        let mut found = Vec::new();
+        let plan = if self.is_network_refused() { Ok(None) } else { lower::plan(self) };
+        match &plan {
+            Ok(Some(plan)) => found.extend(self.wrong_shapes(plan)?),
+            Ok(None) => {}
+            Err(error) if error.kind() == ErrorKind::Limit => return Err(error.clone()),
+            Err(error) => found.push(Finding::refused(Rule::ShapeMismatch, "policy_kwargs", error.to_string())),
+        }
+        let plan = plan.ok().flatten();
+        if found.is_empty() && !self.is_network_refused() && !self.is_refused("pytorch_variables.pth") && !self.is_refused("ent_coef") {
+            found.extend(self.wrong_optimizers(plan.as_ref().is_some_and(|plan| !plan.is_open)));
+        }
+        found.extend(self.wrong_settings());
+        found.extend(self.broken_relations());
+        found.extend(self.non_finite(plan.as_ref())?);
+        found.extend(self.wrong_schedules());
+        found.extend(self.old_bounds()?);
+        found.extend(self.statistics.as_ref().and_then(|statistics| self.other_count(statistics)));
+        Ok(found)
+    }
+}
