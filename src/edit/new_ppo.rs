@@ -1,7 +1,7 @@
 //! A PPO checkpoint made from nothing.
 
 use crate::base::{Error, Result};
-use crate::graph::lower;
+use crate::graph::Graph;
 use crate::model::{Algorithm, Checkpoint, ClassName, Map, Space, Tensor, Value, tensor};
 use crate::schedule::Schedule;
 
@@ -43,8 +43,8 @@ impl Checkpoint {
         );
         new.attributes.extend([("normalize_advantage", true.into()), ("use_sde", false.into()), ("target_kl", Value::None)]);
 
-        let plan = lower::plan(&new)?.filter(|plan| !plan.is_open);
-        let shapes = plan.ok_or_else(|| Error::unsupported("only Python can build the weights of a user's own class"))?.shapes;
+        let graph = Graph::of(&new)?.filter(|graph| !graph.is_open);
+        let shapes = graph.ok_or_else(|| Error::unsupported("only Python can build the weights of a user's own class"))?.shapes;
         let log_std = new.policy_kwargs.get("log_std_init").and_then(Value::as_f64).unwrap_or(0.0) as f32;
         let mut seed = 0;
         for (name, shape) in shapes.iter() {

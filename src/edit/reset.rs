@@ -1,7 +1,6 @@
 //! Starts an optimizer afresh.
 
 use crate::base::Result;
-use crate::graph::network::Layer;
 use crate::model::optimizer_class::OptimizerClass;
 use crate::model::{Checkpoint, ENTROPY, Map, Optimizer, ParameterGroup, ParameterState, Tensor, Value, tensor};
 
@@ -36,7 +35,7 @@ impl Checkpoint {
     }
 
     fn knows_parameters(&self) -> bool {
-        self.network().is_ok_and(|network| network.actor.all_layers().all(|layer| !matches!(layer, Layer::Foreign { .. })))
+        self.graph().is_ok_and(|graph| graph.foreign_before(&[graph.actor.output]).is_none())
     }
 
     /// The settings that SB3 would give a new optimizer. A user's class is taken for a kind of Adam.

@@ -3,7 +3,7 @@
 use crate::base::limits::Budget;
 use crate::base::{Error, Result};
 use crate::model::{ClassName, Map, SCHEDULE_KEYS, Space, SpaceKind, Value};
-use crate::python::{literal, names};
+use crate::python::literal;
 use crate::schedule::Schedule;
 
 /// What `text` means for `key`, whose value was `old`.

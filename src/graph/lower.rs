@@ -1,389 +1,256 @@
-//! Works out, as SB3's constructors would, the network and the tensors that a checkpoint's settings call for.
+//! The graph that a checkpoint's settings call for, one family of policies after another.
 
-use super::network::{Branch, Head, Input, Layer, Network, Noise};
-use super::policy_kwargs::{Architecture, Settings};
+use super::builder::{Builder, Sequential, total};
+use super::policy_kwargs::Settings;
+use super::{Actor, Exploration, Graph, Head, NodeId, Op};
 use crate::base::limits::LAYERS;
 use crate::base::{Error, Result};
-use crate::model::{Checkpoint, Extractor, Family, Map, Role, Space, Value};
+use crate::model::{Checkpoint, Family, Map, Role, Space, Value};
 
-pub(crate) struct Plan {
-    pub network: Network,
-    /// Each tensor's shape, in `state_dict` order.
-    pub shapes: Map<Vec<usize>>,
-    /// Whether a foreign layer may have tensors of its own.
-    pub is_open: bool,
-}
+const SQUASHED: Head = Head::Continuous { tanh: true, rescale: true };
 
-/// `None` for a user's own policy class.
-pub(crate) fn plan(checkpoint: &Checkpoint) -> Result<Option<Plan>> {
-    let Some(Role::Policy(family, default_extractor)) = checkpoint.policy_class.role() else { return Ok(None) };
-    let settings = Settings::new(checkpoint, family, default_extractor)?;
-    let mut planner = Planner { checkpoint, settings, shapes: Map::new(), is_open: false };
-    let network = match family {
-        Family::ActorCritic | Family::Maskable | Family::Recurrent => planner.actor_critic(),
-        Family::Dqn | Family::QrDqn => planner.q_network(),
-        Family::Sac | Family::Tqc | Family::CrossQ => planner.soft_actor(),
-        Family::Td3 => planner.deterministic_actor(),
-        Family::Ars | Family::ArsLinear => planner.random_search(),
-    }?;
-    // Before SB3 1.6 gSDE could have layers of its own, which only exploration uses.
-    if checkpoint.policy_kwargs.get("sde_net_arch").is_some_and(|layers| !layers.is_none()) {
-        planner.is_open = true;
-        planner.shapes.remove(if family.is_on_policy() { "log_std" } else { "actor.log_std" });
-    }
-    Ok(Some(Plan { network, shapes: planner.shapes, is_open: planner.is_open }))
-}
-
-struct Planner<'a> {
-    checkpoint: &'a Checkpoint,
-    settings: Settings<'a>,
-    shapes: Map<Vec<usize>>,
-    is_open: bool,
-}
-
-/// A branch under construction. Its width is unknown behind a foreign layer, until a weight shows it.
-#[derive(Clone)]
-struct Partial {
-    branch: Branch,
-    width: Option<usize>,
-}
-
-impl Partial {
-    fn new(width: Option<usize>) -> Self {
-        Self { branch: Branch { inputs: Vec::new(), layers: Vec::new() }, width }
+impl Graph {
+    /// `None` for a user's own policy class.
+    pub fn of(checkpoint: &Checkpoint) -> Result<Option<Self>> {
+        let Some(Role::Policy(family, default_extractor)) = checkpoint.policy_class.role() else { return Ok(None) };
+        let settings = Settings::new(checkpoint, family, default_extractor)?;
+        let builder = Builder { checkpoint, settings, nodes: Vec::new(), shapes: Map::new(), is_open: false };
+        let mut graph = match family {
+            Family::ActorCritic | Family::Maskable | Family::Recurrent => builder.actor_critic(),
+            Family::Dqn | Family::QrDqn => builder.q_network(),
+            Family::Sac | Family::Tqc | Family::CrossQ => builder.soft_actor(),
+            Family::Td3 => builder.deterministic_actor(),
+            Family::Ars | Family::ArsLinear => builder.random_search(),
+        }?;
+        // Before SB3 1.6 gSDE could have layers of its own, which only exploration uses.
+        if checkpoint.policy_kwargs.get("sde_net_arch").is_some_and(|layers| !layers.is_none()) {
+            graph.is_open = true;
+            graph.shapes.remove(if family.is_on_policy() { "log_std" } else { "actor.log_std" });
+        }
+        Ok(Some(graph))
     }
 }
 
-/// How a `torch.nn.Sequential` of linear layers is built.
-#[derive(Clone, Copy)]
-struct Stack {
-    bias: bool,
-    renorm: bool,
+impl Checkpoint {
+    /// The graph, for those who cannot do without one.
+    pub(crate) fn graph(&self) -> Result<Graph> {
+        match Graph::of(self)? {
+            Some(graph) if !self.is_network_refused() => Ok(graph),
+            _ => Err(Error::unsupported(format!("the network of {} is defined by code that only Python can run", self.policy_class))),
+        }
+    }
 }
 
-const PLAIN: Stack = Stack { bias: true, renorm: false };
-/// Output channels, kernel size and stride.
-const NATURE_CNN: [(usize, usize, usize); 3] = [(32, 8, 4), (64, 4, 2), (64, 3, 1)];
+impl Builder<'_> {
+    fn finish(self, actor: Actor) -> Graph {
+        Graph {
+            nodes: self.nodes,
+            actor,
+            value: None,
+            critics: Vec::new(),
+            target_actor: None,
+            target_critics: Vec::new(),
+            shapes: self.shapes,
+            is_open: self.is_open,
+        }
+    }
 
-fn activation(function: &str) -> Layer {
-    Layer::Activation { function: function.to_owned() }
-}
-
-impl Planner<'_> {
-    fn actor_critic(&mut self) -> Result<Network> {
-        let Architecture { shared, actor: actor_sizes, critic: critic_sizes } = self.settings.architecture()?;
-        let (outputs, action) = self.head(self.settings.flag("squash_output", false)?)?;
-        let is_recurrent = self.settings.family == Family::Recurrent;
-        let hidden = if is_recurrent { Some(self.settings.size("lstm_hidden_size", 256)?) } else { None };
-        // `state_dict` lists the policy's own parameter first; its shape may be known only later.
-        if matches!(action, Head::Continuous { .. }) {
-            self.shapes.insert("log_std", vec![outputs]);
+    /// PPO, A2C, TRPO, MaskablePPO and RecurrentPPO.
+    fn actor_critic(mut self) -> Result<Graph> {
+        let architecture = self.settings.architecture()?;
+        let (outputs, mut head) = self.head(self.settings.flag("squash_output", false)?)?;
+        // `state_dict` lists the policy's own parameter first.
+        if matches!(head, Head::Continuous { .. }) {
+            self.tensor("log_std".to_owned(), &[outputs]);
         }
         let mut actor = self.extractor("features_extractor")?;
         self.extractor("pi_features_extractor")?;
-        let separate = self.extractor("vf_features_extractor")?;
-        let mut critic = if self.settings.flag("share_features_extractor", true)? { actor.clone() } else { separate };
+        let mut critic = self.extractor("vf_features_extractor")?;
+        if self.settings.flag("share_features_extractor", true)? {
+            critic = actor;
+        }
 
         // The LSTMs run first, yet are registered last.
-        let mut actor_tail = Partial::new(hidden.or(actor.width));
-        self.hidden_layers(&mut actor_tail, "mlp_extractor.shared_net", &shared, PLAIN)?;
-        let mut critic_tail = actor_tail.clone();
-        self.hidden_layers(&mut actor_tail, "mlp_extractor.policy_net", &actor_sizes, PLAIN)?;
-        self.hidden_layers(&mut critic_tail, "mlp_extractor.value_net", &critic_sizes, PLAIN)?;
-        let latent = self.linear(&mut actor_tail, "action_net", outputs, true);
-        self.linear(&mut critic_tail, "value_net", 1, true);
-        if let Some(hidden) = hidden {
-            self.recurrent_layers(&mut actor, &mut critic, hidden)?;
+        let earlier = std::mem::take(&mut self.shapes);
+        if self.settings.family == Family::Recurrent {
+            (actor, critic) = self.recurrent_layers(actor, critic)?;
         }
-        actor.branch.layers.extend(actor_tail.branch.layers);
-        critic.branch.layers.extend(critic_tail.branch.layers);
+        let recurrent_shapes = std::mem::replace(&mut self.shapes, earlier);
 
-        let action = match action {
-            Head::Continuous { rescale, .. } => {
-                let state_dependent = self.checkpoint.attributes.get("use_sde").and_then(Value::as_bool).unwrap_or(false);
-                if state_dependent {
-                    self.shapes.insert("log_std", vec![latent, if self.settings.flag("full_std", true)? { outputs } else { 1 }]);
-                }
-                let noise = Noise { log_std: "log_std".to_owned(), state_dependent, expln: self.settings.flag("use_expln", false)? };
-                Head::Continuous { tanh: rescale && state_dependent, rescale, noise: Some(noise) }
-            }
-            discrete => discrete,
+        let shared = self.hidden_layers(actor, &mut Sequential::new("mlp_extractor.shared_net"), &architecture.shared)?;
+        critic = if critic == actor {
+            shared
+        } else {
+            self.hidden_layers(critic, &mut Sequential::new("mlp_extractor.shared_net"), &architecture.shared)?
         };
-        Ok(Network { actor: actor.branch, critic: Some(critic.branch), action })
+        let latent = self.hidden_layers(shared, &mut Sequential::new("mlp_extractor.policy_net"), &architecture.actor)?;
+        critic = self.hidden_layers(critic, &mut Sequential::new("mlp_extractor.value_net"), &architecture.critic)?;
+        let output = self.linear(latent, "action_net", outputs, true);
+        let value = self.linear(critic, "value_net", 1, true);
+        self.shapes.extend(recurrent_shapes.into_entries());
+
+        let mut exploration = None;
+        if let Head::Continuous { tanh, .. } = &mut head {
+            let noise = self.on_policy_exploration(latent, outputs)?;
+            *tanh &= matches!(noise, Exploration::StateDependent { .. });
+            exploration = Some(noise);
+        }
+        Ok(Graph { value: Some(value), ..self.finish(Actor { output, head, exploration }) })
     }
 
-    fn recurrent_layers(&mut self, actor: &mut Partial, critic: &mut Partial, hidden: usize) -> Result<()> {
-        self.lstm(actor, "lstm_actor", hidden)?;
-        if self.settings.flag("shared_lstm", false)? {
-            *critic = actor.clone();
-            critic.branch.layers.push(Layer::StopGradient);
+    fn recurrent_layers(&mut self, actor: NodeId, critic: NodeId) -> Result<(NodeId, NodeId)> {
+        let hidden = self.settings.size("lstm_hidden_size", 256)?;
+        let actor = self.lstm(actor, "lstm_actor", hidden)?;
+        let critic = if self.settings.flag("shared_lstm", false)? {
+            self.apply(Op::StopGradient, actor)
         } else if self.settings.flag("enable_critic_lstm", true)? {
-            self.lstm(critic, "lstm_critic", hidden)?;
+            self.lstm(critic, "lstm_critic", hidden)?
         } else {
-            self.linear(critic, "critic", hidden, true);
-        }
-        Ok(())
-    }
-
-    fn lstm(&mut self, partial: &mut Partial, prefix: &str, hidden: usize) -> Result<()> {
-        let option = |name| self.settings.nested("lstm_kwargs", name).and_then(Value::as_bool);
-        let has_bias = option("bias").unwrap_or(true);
-        if ["bidirectional", "proj_size", "batch_first"].into_iter().any(|name| option(name) == Some(true)) {
-            self.foreign(partial, "an LSTM with lstm_kwargs");
-            return Ok(());
-        }
-        let (depth, gates) = (self.settings.size("n_lstm_layers", 1)?, hidden.saturating_mul(4));
-        LAYERS.check(depth)?;
-        for layer in 0..depth {
-            let name = |part| format!("{prefix}.{part}_l{layer}");
-            let inputs = self.width(partial, &name("weight_ih"));
-            let weight_ih = self.tensor(name("weight_ih"), &[gates, inputs]);
-            let weight_hh = self.tensor(name("weight_hh"), &[gates, hidden]);
-            let biases = ["bias_ih", "bias_hh"].into_iter().filter(|_| has_bias).map(|part| self.tensor(name(part), &[gates])).collect();
-            partial.branch.layers.push(Layer::Lstm { weight_ih, weight_hh, biases });
-            partial.width = Some(hidden);
-        }
-        Ok(())
-    }
-
-    fn q_network(&mut self) -> Result<Network> {
-        let Space::Discrete { n, .. } = self.checkpoint.action_space else { return Err(self.wrong_actions()) };
-        let quantiles = (self.settings.family == Family::QrDqn).then(|| self.settings.size("n_quantiles", 200)).transpose()?;
-        let (name, sizes) = (if quantiles.is_some() { "quantile_net" } else { "q_net" }, self.settings.architecture()?.actor);
-        let mut copy = |owner: &str| {
-            let mut partial = self.extractor(&format!("{owner}.features_extractor"))?;
-            self.mlp(&mut partial, &format!("{owner}.{name}"), &sizes, n.saturating_mul(quantiles.unwrap_or(1)), PLAIN)?;
-            Ok::<_, Error>(partial.branch)
+            self.linear(critic, "critic", hidden, true)
         };
-        let mut actor = copy(name)?;
-        copy(&format!("{name}_target"))?;
-        actor.layers.extend(quantiles.map(|quantiles| Layer::QuantileMean { quantiles }));
-        Ok(Network { actor, critic: None, action: Head::Categorical { sizes: vec![n] } })
+        Ok((actor, critic))
     }
 
-    fn soft_actor(&mut self) -> Result<Network> {
-        let (actions, architecture) = (self.continuous_actions()?, self.settings.architecture()?);
+    fn on_policy_exploration(&mut self, latent: NodeId, actions: usize) -> Result<Exploration> {
+        let log_std = "log_std".to_owned();
+        let expln = self.settings.flag("use_expln", false)?;
+        if self.checkpoint.attributes.get("use_sde").and_then(Value::as_bool) != Some(true) {
+            return Ok(Exploration::Fixed { log_std });
+        }
+        let rows = self.width(latent, "action_net.weight");
+        let columns = if self.settings.flag("full_std", true)? { actions } else { 1 };
+        let log_std = self.tensor(log_std, &[rows, columns]);
+        Ok(Exploration::StateDependent { latent, log_std, expln })
+    }
+
+    /// DQN and QR-DQN.
+    fn q_network(mut self) -> Result<Graph> {
+        let Space::Discrete { n: actions, .. } = self.checkpoint.action_space else { return Err(self.wrong_actions()) };
+        let name = if self.settings.family == Family::QrDqn { "quantile_net" } else { "q_net" };
+        let output = self.action_values(name, name, actions)?;
+        let target = self.action_values(&format!("{name}_target"), name, actions)?;
+        let actor = Actor { output, head: Head::Categorical(vec![actions]), exploration: None };
+        Ok(Graph { target_actor: Some(target), ..self.finish(actor) })
+    }
+
+    fn action_values(&mut self, owner: &str, name: &str, actions: usize) -> Result<NodeId> {
+        let has_quantiles = self.settings.family == Family::QrDqn;
+        let quantiles = if has_quantiles { self.settings.size("n_quantiles", 200)? } else { 1 };
+        let sizes = self.settings.architecture()?.actor;
+        let features = self.extractor(&format!("{owner}.features_extractor"))?;
+        let values = self.mlp(features, Sequential::new(format!("{owner}.{name}")), &sizes, actions.saturating_mul(quantiles))?;
+        Ok(if has_quantiles { self.add(Op::QuantileMean(quantiles), vec![values], Some(actions)) } else { values })
+    }
+
+    /// SAC, TQC and CrossQ.
+    fn soft_actor(mut self) -> Result<Graph> {
+        let actions = self.continuous_actions()?;
+        let architecture = self.settings.architecture()?;
         let is_crossq = self.settings.family == Family::CrossQ;
-        let stack = Stack { bias: true, renorm: is_crossq && self.settings.flag("batch_norm", true)? };
-        let state_dependent = self.settings.flag("use_sde", false)?;
-        if state_dependent {
-            self.shapes.insert("actor.log_std", Vec::new());
+        let has_renorm = is_crossq && self.settings.flag("batch_norm", true)?;
+        let uses_sde = self.settings.flag("use_sde", false)?;
+        // `state_dict` lists the actor's own parameter first. Its shape is known only below.
+        if uses_sde {
+            self.tensor("actor.log_std".to_owned(), &[]);
         }
-        let mut actor = self.extractor("actor.features_extractor")?;
-        let next = self.hidden_layers(&mut actor, "actor.latent_pi", &architecture.actor, stack)?;
-        if stack.renorm && next > 0 {
-            self.renorm(&mut actor, &format!("actor.latent_pi.{next}"))?;
+        let features = self.extractor("actor.features_extractor")?;
+        let mut layers = Sequential::new("actor.latent_pi").with_renorm(has_renorm);
+        let mut latent = self.hidden_layers(features, &mut layers, &architecture.actor)?;
+        if has_renorm && !architecture.actor.is_empty() {
+            latent = self.batch_renorm(latent, layers.next_module())?;
         }
-        let (mut deviation, bound) = (actor.clone(), self.settings.bound("clip_mean", 2.0)?);
-        let is_clamped = state_dependent && bound > 0.0;
-        let latent = self.linear(&mut actor, if is_clamped { "actor.mu.0" } else { "actor.mu" }, actions, true);
+
+        let bound = self.settings.bound("clip_mean", 2.0)?;
+        let is_clamped = uses_sde && bound > 0.0;
+        let mean_layer = if is_clamped { "actor.mu.0" } else { "actor.mu" };
+        let mut output = self.linear(latent, mean_layer, actions, true);
         if is_clamped && bound.is_finite() {
-            actor.branch.layers.push(Layer::Clamp { bound });
+            output = self.apply(Op::Clamp(bound), output);
         }
-        if state_dependent {
-            self.shapes.insert("actor.log_std", vec![latent, actions]);
+        let exploration = if uses_sde {
+            let rows = self.width(latent, &format!("{mean_layer}.weight"));
+            let log_std = self.tensor("actor.log_std".to_owned(), &[rows, actions]);
+            let expln = self.checkpoint.policy_kwargs.get("use_expln").and_then(Value::as_bool) == Some(true);
+            Exploration::StateDependent { latent, log_std, expln }
         } else {
-            self.linear(&mut deviation, "actor.log_std", actions, true);
-        }
-        let outputs = if self.settings.family == Family::Tqc { self.settings.size("n_quantiles", 25)? } else { 1 };
-        self.critics(if is_crossq { &["critic"] } else { &["critic", "critic_target"] }, &architecture.critic, outputs, stack)?;
-        Ok(Network { actor: actor.branch, critic: None, action: Head::Continuous { tanh: true, rescale: true, noise: None } })
-    }
-
-    fn deterministic_actor(&mut self) -> Result<Network> {
-        let (actions, architecture) = (self.continuous_actions()?, self.settings.architecture()?);
-        let mut copy = |owner: &str| {
-            let mut partial = self.extractor(&format!("{owner}.features_extractor"))?;
-            self.mlp(&mut partial, &format!("{owner}.mu"), &architecture.actor, actions, PLAIN).map(|()| partial.branch)
+            Exploration::Predicted { log_std: self.linear(latent, "actor.log_std", actions, true) }
         };
-        let actor = copy("actor")?;
-        copy("actor_target")?;
-        self.critics(&["critic", "critic_target"], &architecture.critic, 1, PLAIN)?;
-        Ok(Network { actor, critic: None, action: Head::Continuous { tanh: true, rescale: true, noise: None } })
+
+        let outputs = if self.settings.family == Family::Tqc { self.settings.size("n_quantiles", 25)? } else { 1 };
+        let critics = self.critics("critic", &architecture.critic, outputs, has_renorm)?;
+        let target_critics = if is_crossq { Vec::new() } else { self.critics("critic_target", &architecture.critic, outputs, false)? };
+        let actor = Actor { output, head: SQUASHED, exploration: Some(exploration) };
+        Ok(Graph { critics, target_critics, ..self.finish(actor) })
     }
 
-    fn critics(&mut self, owners: &[&str], sizes: &[usize], outputs: usize, stack: Stack) -> Result<()> {
-        let (count, actions) = (self.settings.size("n_critics", 2)?, self.continuous_actions()?);
+    /// TD3 and DDPG.
+    fn deterministic_actor(mut self) -> Result<Graph> {
+        let actions = self.continuous_actions()?;
+        let architecture = self.settings.architecture()?;
+        let features = self.extractor("actor.features_extractor")?;
+        let output = self.mlp(features, Sequential::new("actor.mu"), &architecture.actor, actions)?;
+        let features = self.extractor("actor_target.features_extractor")?;
+        let target = self.mlp(features, Sequential::new("actor_target.mu"), &architecture.actor, actions)?;
+        let critics = self.critics("critic", &architecture.critic, 1, false)?;
+        let target_critics = self.critics("critic_target", &architecture.critic, 1, false)?;
+        let actor = Actor { output, head: SQUASHED, exploration: None };
+        Ok(Graph { critics, target_actor: Some(target), target_critics, ..self.finish(actor) })
+    }
+
+    fn critics(&mut self, owner: &str, sizes: &[usize], outputs: usize, has_renorm: bool) -> Result<Vec<NodeId>> {
+        let count = self.settings.size("n_critics", 2)?;
         LAYERS.check(count.saturating_mul(sizes.len() + 1))?;
-        for owner in owners {
-            let width = self.extractor(&format!("{owner}.features_extractor"))?.width.map(|width| width.saturating_add(actions));
-            for index in 0..count {
-                let mut partial = Partial::new(width);
-                self.mlp(&mut partial, &format!("{owner}.qf{index}"), sizes, outputs, stack)?;
-            }
+        let mut features = self.extractor(&format!("{owner}.features_extractor"))?;
+        // Only the actor's loss trains an extractor that is shared.
+        if self.checkpoint.shares_extractor() {
+            features = self.apply(Op::StopGradient, features);
         }
-        Ok(())
+        let action = self.add(Op::Action, Vec::new(), Some(self.continuous_actions()?));
+        let input = self.concat(vec![features, action]);
+        let mut critics = Vec::new();
+        for index in 0..count {
+            let layers = Sequential::new(format!("{owner}.qf{index}")).with_renorm(has_renorm);
+            critics.push(self.mlp(input, layers, sizes, outputs)?);
+        }
+        Ok(critics)
     }
 
-    fn random_search(&mut self) -> Result<Network> {
+    /// ARS.
+    fn random_search(mut self) -> Result<Graph> {
         let is_deep = self.settings.family == Family::Ars;
-        let (outputs, action) = self.head(self.settings.flag("squash_output", is_deep)?)?;
-        let stack = Stack { bias: self.settings.flag("with_bias", is_deep)?, renorm: false };
-        let mut actor = self.extractor("features_extractor")?;
-        self.mlp(&mut actor, "action_net", &self.settings.architecture()?.actor, outputs, stack)?;
-        Ok(Network { actor: actor.branch, critic: None, action })
+        let (outputs, head) = self.head(self.settings.flag("squash_output", is_deep)?)?;
+        let layers = Sequential::new("action_net").with_bias(self.settings.flag("with_bias", is_deep)?);
+        let features = self.extractor("features_extractor")?;
+        let output = self.mlp(features, layers, &self.settings.architecture()?.actor, outputs)?;
+        Ok(self.finish(Actor { output, head, exploration: None }))
     }
 
     /// How many outputs the actor has, and what they mean.
     fn head(&self, squash: bool) -> Result<(usize, Head)> {
         let space = &self.checkpoint.action_space;
-        match (space, space.choices(), space.flat_len()) {
-            (_, Some(sizes), _) => Ok((total(&sizes), Head::Categorical { sizes })),
-            (Space::MultiBinary { .. }, _, Some(len)) if self.settings.family == Family::Maskable => {
-                self.fits_tensors(len)?;
-                Ok((2 * len, Head::Categorical { sizes: vec![2; len] }))
+        if let Some(sizes) = space.choices() {
+            return Ok((total(sizes.iter().copied()), Head::Categorical(sizes)));
+        }
+        let len = space.flat_len().ok_or_else(|| self.wrong_actions())?;
+        match space {
+            Space::MultiBinary { .. } if self.settings.family != Family::Maskable => Ok((len, Head::Bernoulli)),
+            // The test keeps a huge count in a small file from being allocated.
+            Space::MultiBinary { .. } if self.checkpoint.tensors.iter().any(|(_, tensor)| tensor.len() >= len) => {
+                Ok((2 * len, Head::Categorical(vec![2; len])))
             }
-            (Space::MultiBinary { .. }, _, Some(len)) => Ok((len, Head::Bernoulli)),
-            (Space::Box { .. }, _, Some(len)) => Ok((len, Head::Continuous { tanh: squash, rescale: squash, noise: None })),
+            Space::Box { .. } => Ok((len, Head::Continuous { tanh: squash, rescale: squash })),
             _ => Err(self.wrong_actions()),
         }
     }
 
-    /// Keeps a huge count in a small file from being allocated.
-    fn fits_tensors(&self, len: usize) -> Result<()> {
-        if self.checkpoint.tensors.iter().any(|(_, tensor)| tensor.len() >= len) { Ok(()) } else { Err(self.wrong_actions()) }
-    }
-
     fn continuous_actions(&self) -> Result<usize> {
-        let space = &self.checkpoint.action_space;
-        space.flat_len().filter(|_| matches!(space, Space::Box { .. })).ok_or_else(|| self.wrong_actions())
+        match &self.checkpoint.action_space {
+            Space::Box { low, .. } => Ok(low.len()),
+            _ => Err(self.wrong_actions()),
+        }
     }
 
     fn wrong_actions(&self) -> Error {
         Error::invalid(format!("{} cannot act in {}", self.checkpoint.policy_class.name(), self.checkpoint.action_space))
-    }
-
-    fn extractor(&mut self, prefix: &str) -> Result<Partial> {
-        let mut joined = Partial::new(Some(0));
-        let whole = &self.checkpoint.observation_space;
-        for (key, space) in whole.parts() {
-            let cannot_read = || Error::invalid(format!("the policy's features extractor cannot read {whole}"));
-            let shape = space.shape().ok_or_else(cannot_read)?.to_vec();
-            let mut part = Partial::new(space.flat_len());
-            let is_image = space.is_image();
-            if let Some(sizes) = space.choices() {
-                part.width = Some(total(&sizes));
-                part.branch.layers.push(Layer::OneHot { sizes });
-            } else if is_image && self.settings.flag("normalize_images", true)? {
-                part.branch.layers.push(Layer::ScaleImage);
-            }
-            match (self.settings.extractor.clone(), key) {
-                (Ok(Extractor::Cnn), None) => self.cnn(&mut part, prefix, &shape, self.settings.extractor_size("features_dim", 512)?)?,
-                (Ok(Extractor::Combined), Some(key)) if is_image || self.settings.takes_float_image(space) => {
-                    self.cnn(
-                        &mut part,
-                        &format!("{prefix}.extractors.{key}"),
-                        &shape,
-                        self.settings.extractor_size("cnn_output_dim", 256)?,
-                    )?;
-                }
-                (Ok(Extractor::Flatten), None) | (Ok(Extractor::Combined), Some(_)) | (Err(_), _) => {}
-                _ => return Err(cannot_read()),
-            }
-            joined.width = joined.width.zip(part.width).map(|(before, width)| before.saturating_add(width));
-            joined.branch.inputs.push(Input { key: key.map(str::to_owned), shape, layers: part.branch.layers });
-        }
-        if let Err(class) = self.settings.extractor.clone() {
-            self.foreign(&mut joined, &class.to_string());
-            joined.width = None;
-        }
-        Ok(joined)
-    }
-
-    fn cnn(&mut self, partial: &mut Partial, prefix: &str, shape: &[usize], features: usize) -> Result<()> {
-        let too_small = || Error::invalid(format!("NatureCNN cannot read observations of shape {shape:?}"));
-        let &[mut channels, mut height, mut width] = shape else { return Err(too_small()) };
-        for (index, (outputs, kernel, stride)) in NATURE_CNN.into_iter().enumerate() {
-            let weight = self.tensor(format!("{prefix}.cnn.{}.weight", 2 * index), &[outputs, channels, kernel, kernel]);
-            let bias = self.tensor(format!("{prefix}.cnn.{}.bias", 2 * index), &[outputs]);
-            partial.branch.layers.extend([Layer::Conv2d { weight, bias, stride }, activation("ReLU")]);
-            let shrunk = |size: usize| size.checked_sub(kernel).map(|room| room / stride + 1).ok_or_else(too_small);
-            (channels, height, width) = (outputs, shrunk(height)?, shrunk(width)?);
-        }
-        partial.width = Some(channels * height * width);
-        self.linear(partial, &format!("{prefix}.linear.0"), features, true);
-        partial.branch.layers.push(activation("ReLU"));
-        Ok(())
-    }
-
-    /// SB3's `create_mlp` with an output layer.
-    fn mlp(&mut self, partial: &mut Partial, prefix: &str, sizes: &[usize], outputs: usize, stack: Stack) -> Result<()> {
-        let next = self.hidden_layers(partial, prefix, sizes, stack)?;
-        self.stacked_linear(partial, prefix, next, outputs, stack).map(drop)
-    }
-
-    /// Returns the next free position in the `Sequential`.
-    fn hidden_layers(&mut self, partial: &mut Partial, prefix: &str, sizes: &[usize], stack: Stack) -> Result<usize> {
-        LAYERS.check(sizes.len())?;
-        sizes.iter().try_fold(0, |position, &size| {
-            let next = self.stacked_linear(partial, prefix, position, size, stack)?;
-            match self.settings.activation()? {
-                class if class.is_users() => self.foreign(partial, &class.to_string()),
-                class if class.name() == "PReLU" => {
-                    self.tensor(format!("{prefix}.{next}.weight"), &[1]);
-                    self.foreign(partial, &class.to_string());
-                }
-                class => partial.branch.layers.push(activation(class.name())),
-            }
-            Ok(next + 1)
-        })
-    }
-
-    fn stacked_linear(&mut self, partial: &mut Partial, prefix: &str, position: usize, outputs: usize, stack: Stack) -> Result<usize> {
-        if stack.renorm {
-            self.renorm(partial, &format!("{prefix}.{position}"))?;
-        }
-        let position = position + usize::from(stack.renorm);
-        self.linear(partial, &format!("{prefix}.{position}"), outputs, stack.bias);
-        Ok(position + 1)
-    }
-
-    /// Returns the layer's number of inputs.
-    fn linear(&mut self, partial: &mut Partial, prefix: &str, outputs: usize, has_bias: bool) -> usize {
-        let weight = format!("{prefix}.weight");
-        let inputs = self.width(partial, &weight);
-        let weight = self.tensor(weight, &[outputs, inputs]);
-        let bias = has_bias.then(|| self.tensor(format!("{prefix}.bias"), &[outputs]));
-        partial.branch.layers.push(Layer::Linear { weight, bias });
-        partial.width = Some(outputs);
-        inputs
-    }
-
-    fn renorm(&mut self, partial: &mut Partial, prefix: &str) -> Result<()> {
-        let width = self.width(partial, &format!("{prefix}.scale"));
-        let [scale, bias, mean, var] = ["scale", "bias", "ra_mean", "ra_var"].map(|name| self.tensor(format!("{prefix}.{name}"), &[width]));
-        self.tensor(format!("{prefix}.steps"), &[]);
-        partial.branch.layers.push(Layer::Normalize { mean, var, scale, bias, epsilon: self.settings.number("batch_norm_eps", 0.001)? });
-        Ok(())
-    }
-
-    fn foreign(&mut self, partial: &mut Partial, name: &str) {
-        self.is_open = true;
-        partial.branch.layers.push(Layer::Foreign { name: name.to_owned() });
-    }
-
-    fn width(&self, partial: &Partial, weight: &str) -> usize {
-        partial.width.or_else(|| self.checkpoint.tensors.get(weight)?.shape().last().copied()).unwrap_or(0)
-    }
-
-    fn tensor(&mut self, name: String, shape: &[usize]) -> String {
-        self.shapes.insert(name.clone(), shape.to_vec());
-        name
-    }
-}
-
-fn total(sizes: &[usize]) -> usize {
-    sizes.iter().fold(0, |sum, &size| sum.saturating_add(size))
-}
-
-impl Checkpoint {
-    /// The network that the policy class, its arguments and the spaces describe.
-    ///
-    /// # Errors
-    /// If the policy class is a user's own, or the settings contradict each other.
-    pub fn network(&self) -> Result<Network> {
-        let plan = plan(self)?.filter(|_| !self.is_network_refused());
-        let unknown = || Error::unsupported(format!("the network of {} is defined by code that only Python can run", self.policy_class));
-        Ok(plan.ok_or_else(unknown)?.network)
     }
 }

@@ -2,7 +2,6 @@
 
 use super::{Finding, Rule};
 use crate::base::Result;
-use crate::graph::lower;
 use crate::model::{Checkpoint, DType, Space, Statistics, Tensor, Value, numbers_text};
 
 impl Checkpoint {

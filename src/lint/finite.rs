@@ -3,12 +3,12 @@
 use super::{Finding, Rule};
 use crate::base::text::listed;
 use crate::base::{Error, Result};
-use crate::graph::lower::{self, Plan};
+use crate::graph::Graph;
 use crate::model::tensor::Finiteness;
 use crate::model::{Checkpoint, Tensor};
 
 impl Checkpoint {
-    pub(super) fn non_finite(&self, plan: Option<&Plan>) -> Result<Vec<Finding>> {
+    pub(super) fn non_finite(&self, graph: Option<&Graph>) -> Result<Vec<Finding>> {
         let mut found = Vec::new();
         let mut report = |key: &str, tensors: Vec<(&str, &Tensor, Finiteness)>| {
             let mut names = Vec::new();
@@ -22,7 +22,7 @@ impl Checkpoint {
         };
         // A user's own layer may hold infinity on purpose, as an attention mask does.
         let tolerated =
-            |name| if plan.is_some_and(|plan| plan.shapes.contains(name)) { Finiteness::Finite } else { Finiteness::HasInfinity };
+            |name| if graph.is_some_and(|graph| graph.shapes.contains(name)) { Finiteness::Finite } else { Finiteness::HasInfinity };
         report("policy", self.tensors.iter().map(|(name, tensor)| (name, tensor, tolerated(name))).collect())?;
         report("pytorch_variables", self.variables.iter().map(|(name, tensor)| (name, tensor, Finiteness::Finite)).collect())?;
         for (key, optimizer) in self.optimizers.iter() {

@@ -1,7 +1,6 @@
 //! Schedules that are missing, always zero or without a value.
 
 use super::{Finding, Rule};
-use crate::graph::lower;
 use crate::model::{Checkpoint, Value};
 
 impl Checkpoint {

@@ -3,21 +3,24 @@
 use super::{Finding, Rule};
 use crate::base::text::listed;
 use crate::base::{Error, ErrorKind, Result};
-use crate::graph::lower::{self, Plan};
+use crate::graph::Graph;
 use crate::model::Checkpoint;
 
 impl Checkpoint {
-    /// Proves that the tensors are those that the network calls for.
-    pub(crate) fn check_network(&self) -> Result<()> {
+    /// The graph, once it is proved that the tensors are those that it calls for.
+    pub(crate) fn checked_graph(&self) -> Result<Graph> {
         self.observation_space.check(0)?;
         self.action_space.check(0)?;
-        let wrong = lower::plan(self)?.map(|plan| self.wrong_shapes(&plan)).transpose()?.flatten();
-        wrong.map_or(Ok(()), |finding| Err(Error::from_findings(ErrorKind::Invalid, vec![finding])))
+        let graph = self.graph()?;
+        match self.wrong_shapes(&graph)? {
+            Some(finding) => Err(Error::from_findings(ErrorKind::Invalid, vec![finding])),
+            None => Ok(graph),
+        }
     }
 
-    pub(super) fn wrong_shapes(&self, plan: &Plan) -> Result<Option<Finding>> {
+    pub(super) fn wrong_shapes(&self, graph: &Graph) -> Result<Option<Finding>> {
         let mut problems = Vec::new();
-        for (name, shape) in plan.shapes.iter() {
+        for (name, shape) in graph.shapes.iter() {
             match self.tensors.get(name) {
                 None => problems.push(format!("`{name}` is missing")),
                 Some(tensor) if tensor.shape() != shape => {
@@ -27,7 +30,7 @@ impl Checkpoint {
             }
         }
         for (name, tensor) in self.tensors.iter() {
-            if !plan.is_open && !plan.shapes.contains(name) {
+            if !graph.is_open && !graph.shapes.contains(name) {
                 problems.push(format!("`{name}` has no place"));
             } else if let Some(original) = self.original_of(name)
                 && !self.tensors.get(&original).map_or(Ok(true), |other| other.equals(tensor))?

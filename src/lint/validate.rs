@@ -3,7 +3,7 @@
 use super::{Finding, Rule};
 use crate::base::text::listed;
 use crate::base::{Error, ErrorKind, Result};
-use crate::graph::lower;
+use crate::graph::Graph;
 use crate::model::Checkpoint;
 
 impl Checkpoint {
@@ -22,20 +22,20 @@ impl Checkpoint {
 
     pub(crate) fn findings(&self) -> Result<Vec<Finding>> {
         let mut found = Vec::new();
-        let plan = if self.is_network_refused() { Ok(None) } else { lower::plan(self) };
-        match &plan {
-            Ok(Some(plan)) => found.extend(self.wrong_shapes(plan)?),
+        let graph = if self.is_network_refused() { Ok(None) } else { Graph::of(self) };
+        match &graph {
+            Ok(Some(graph)) => found.extend(self.wrong_shapes(graph)?),
             Ok(None) => {}
             Err(error) if error.kind() == ErrorKind::Limit => return Err(error.clone()),
             Err(error) => found.push(Finding::refused(Rule::ShapeMismatch, "policy_kwargs", error.to_string())),
         }
-        let plan = plan.ok().flatten();
+        let graph = graph.ok().flatten();
         if found.is_empty() && !self.is_network_refused() && !self.is_refused("pytorch_variables.pth") && !self.is_refused("ent_coef") {
-            found.extend(self.wrong_optimizers(plan.as_ref().is_some_and(|plan| !plan.is_open)));
+            found.extend(self.wrong_optimizers(graph.as_ref().is_some_and(|graph| !graph.is_open)));
         }
         found.extend(self.wrong_settings());
         found.extend(self.broken_relations());
-        found.extend(self.non_finite(plan.as_ref())?);
+        found.extend(self.non_finite(graph.as_ref())?);
         found.extend(self.wrong_schedules());
         found.extend(self.old_bounds()?);
         found.extend(self.statistics.as_ref().and_then(|statistics| self.other_count(statistics)));

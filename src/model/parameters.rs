@@ -7,7 +7,7 @@ const EXTRACTOR: &str = "features_extractor.";
 const BUFFERS: [&str; 6] = [".running_mean", ".running_var", ".num_batches_tracked", ".ra_mean", ".ra_var", ".steps"];
 
 impl Checkpoint {
-    fn shares_extractor(&self) -> bool {
+    pub(crate) fn shares_extractor(&self) -> bool {
         let given = self.policy_kwargs.get("share_features_extractor").and_then(Value::as_bool);
         given.unwrap_or(self.algorithm.family().is_on_policy())
     }

@@ -5,7 +5,7 @@ use ndarray::{Array2, ArrayView1, ArrayView2, ArrayViewMut1, ArrayViewMut2};
 
 use super::activation::{self, Activation, sigmoid, tanh};
 use crate::base::{Error, Result};
-use crate::graph::network::Layer;
+use crate::graph::Op;
 use crate::model::{Map, Tensor};
 
 /// `weight · x + bias`
@@ -82,38 +82,30 @@ fn tensor<'a>(tensors: &'a Map<Tensor>, name: &str) -> Result<&'a Tensor> {
 }
 
 impl Step {
-    /// The tensors must have the shapes that the network calls for.
-    pub fn all(layers: &[Layer], input_shape: &[usize], tensors: &Map<Tensor>) -> Result<Vec<Self>> {
-        let only_python = |what: &str| Error::unsupported(format!("the policy has {what}, which only Python can run"));
-        let mut image = <[usize; 3]>::try_from(input_shape).unwrap_or_default();
-        let step = |layer: &Layer| {
-            Ok(match layer {
-                Layer::ScaleImage => Self::ScaleImage,
-                Layer::OneHot { sizes } => Self::OneHot(sizes.clone()),
-                Layer::Linear { weight, bias } => Self::Linear(Affine::new(tensors, weight, bias.as_ref())?),
-                Layer::Conv2d { weight, bias, stride } => {
-                    let (affine, input) = (Affine::new(tensors, weight, Some(bias))?, image);
-                    let kernel = tensor(tensors, weight)?.shape().last().copied().unwrap_or_default();
-                    image = [affine.bias.len(), positions(input[1], kernel, *stride), positions(input[2], kernel, *stride)];
-                    Self::Conv2d(affine, input, kernel, *stride)
-                }
-                Layer::Activation { function } => Self::Activation(activation::named(function).ok_or_else(|| only_python(function))?),
-                Layer::Lstm { weight_ih, weight_hh, biases } => {
-                    Self::Lstm(Affine::new(tensors, weight_ih, biases.first())?, Affine::new(tensors, weight_hh, biases.get(1))?)
-                }
-                Layer::Normalize { mean, var, scale, bias, epsilon } => {
-                    let values = |name: &str| tensor(tensors, name)?.to_f64();
-                    let factors = values(scale)?.into_iter().zip(values(var)?).map(|(scale, var)| scale / (var + epsilon).sqrt());
-                    let pairs = factors.zip(values(mean)?.into_iter().zip(values(bias)?));
-                    Self::Rescale(pairs.map(|(factor, (mean, bias))| (factor as f32, (bias - mean * factor) as f32)).collect())
-                }
-                Layer::Clamp { bound } => Self::Clamp(*bound as f32),
-                Layer::QuantileMean { quantiles } => Self::QuantileMean(*quantiles),
-                Layer::StopGradient => Self::Activation(|_| {}),
-                Layer::Foreign { name } => return Err(only_python(name)),
-            })
-        };
-        layers.iter().map(step).collect()
+    /// The tensors must have the shapes that the graph calls for. `None` for an operation that only arranges inputs.
+    pub fn new(op: &Op, tensors: &Map<Tensor>) -> Result<Option<Self>> {
+        Ok(Some(match op {
+            Op::Observation { .. } | Op::Action | Op::Concat | Op::StopGradient => return Ok(None),
+            Op::ScaleImage => Self::ScaleImage,
+            Op::OneHot(sizes) => Self::OneHot(sizes.clone()),
+            Op::Linear { weight, bias } => Self::Linear(Affine::new(tensors, weight, bias.as_ref())?),
+            Op::Conv2d { weight, bias, image, kernel, stride } => {
+                Self::Conv2d(Affine::new(tensors, weight, Some(bias))?, *image, *kernel, *stride)
+            }
+            Op::Activation(function) => Self::Activation(activation::of(*function)),
+            Op::Lstm { weight_ih, weight_hh, biases } => {
+                Self::Lstm(Affine::new(tensors, weight_ih, biases.first())?, Affine::new(tensors, weight_hh, biases.get(1))?)
+            }
+            Op::BatchRenorm { module, epsilon } => {
+                let values = |name: &str| tensor(tensors, &format!("{module}.{name}"))?.to_f64();
+                let factors = values("scale")?.into_iter().zip(values("ra_var")?).map(|(scale, var)| scale / (var + epsilon).sqrt());
+                let pairs = factors.zip(values("ra_mean")?.into_iter().zip(values("bias")?));
+                Self::Rescale(pairs.map(|(factor, (mean, bias))| (factor as f32, (bias - mean * factor) as f32)).collect())
+            }
+            Op::Clamp(bound) => Self::Clamp(*bound as f32),
+            Op::QuantileMean(quantiles) => Self::QuantileMean(*quantiles),
+            Op::Foreign(name) => return Err(Error::unsupported(format!("the policy has {name}, which only Python can run"))),
+        }))
     }
 
     pub fn hidden_size(&self) -> Option<usize> {

@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use self::layer::{Buffers, Step};
 use crate::base::{Error, Result};
-use crate::graph::network::Head;
+use crate::graph::{Head, Op};
 use crate::model::{Checkpoint, Space};
 
 /// A checkpoint's actor, ready to act. It never changes, so threads can share one.
@@ -76,11 +76,22 @@ impl Policy {
     /// If the actor has a layer that only Python can run, the checkpoint does not add up, or its statistics
     /// were taken before frames were stacked.
     pub fn new(checkpoint: &Checkpoint) -> Result<Self> {
-        checkpoint.check_network()?;
-        let network = checkpoint.network()?;
+        let graph = checkpoint.checked_graph()?;
         let mut inputs = Vec::new();
-        for input in &network.actor.inputs {
-            inputs.push((input.shape.iter().product(), Step::all(&input.layers, &input.shape, &checkpoint.tensors)?));
+        let mut layers = Vec::new();
+        let mut is_joined = false;
+        for id in graph.leading_to(&[graph.actor.output]) {
+            let node = &graph[id];
+            match node.op {
+                Op::Observation { .. } => inputs.push((node.width.unwrap_or(0), Vec::new())),
+                Op::Concat => is_joined = true,
+                _ => {}
+            }
+            let step = Step::new(&node.op, &checkpoint.tensors)?;
+            match inputs.last_mut() {
+                Some((_, steps)) if !is_joined => steps.extend(step),
+                _ => layers.extend(step),
+            }
         }
         let bounds = match &checkpoint.action_space {
             Space::Box { low, high } => low.to_f32()?.into_iter().zip(high.to_f32()?).collect(),
@@ -90,8 +101,8 @@ impl Policy {
             observation_len: inputs.iter().map(|(len, _)| len).sum(),
             normalizers: normalizers(checkpoint)?,
             inputs,
-            layers: Step::all(&network.actor.layers, &[], &checkpoint.tensors)?,
-            head: network.action,
+            layers,
+            head: graph.actor.head,
             bounds,
         })
     }
@@ -148,7 +159,7 @@ impl Policy {
 
     fn check_mask(&self, mask: &[bool]) -> Result<()> {
         match &self.head {
-            Head::Categorical { sizes } if sizes.iter().sum::<usize>() == mask.len() => Ok(()),
+            Head::Categorical(sizes) if sizes.iter().sum::<usize>() == mask.len() => Ok(()),
             _ => Err(Error::invalid("a mask needs one entry for each choice of a discrete action")),
         }
     }
@@ -158,7 +169,7 @@ impl Policy {
             return Err(Error::invalid("the policy gives NaN for this observation"));
         }
         match &self.head {
-            Head::Categorical { sizes } => {
+            Head::Categorical(sizes) => {
                 let mut end = 0;
                 let best = |size: &usize| {
                     let start = end;
@@ -170,7 +181,7 @@ impl Policy {
                 sizes.iter().map(best).collect::<Result<_>>().map(Action::Discrete)
             }
             Head::Bernoulli => Ok(Action::Discrete(outputs.iter().map(|&logit| usize::from(logit > 0.0)).collect())),
-            Head::Continuous { tanh, rescale, .. } => {
+            Head::Continuous { tanh, rescale } => {
                 for (value, &(low, high)) in outputs.iter_mut().zip(&self.bounds) {
                     let mean = if *tanh { value.tanh() } else { *value };
                     *value = if *rescale { low + 0.5 * (mean + 1.0) * (high - low) } else { mean.max(low).min(high) };

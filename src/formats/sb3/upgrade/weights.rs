@@ -1,7 +1,7 @@
 //! The upgrades that need the tensors.
 
 use super::{required, tidied};
-use crate::graph::network::Layer;
+use crate::graph::Op;
 use crate::graph::policy_kwargs::Architecture;
 use crate::lint::{Finding, Rule};
 use crate::model::{Algorithm, Checkpoint, Family, Map, Optimizer, Tensor, Value};
@@ -203,14 +203,14 @@ fn lacks_default_layers(checkpoint: &Checkpoint) -> bool {
     if checkpoint.policy_kwargs.contains("net_arch") {
         return false;
     }
-    let Ok(network) = checkpoint.network() else { return false };
-    let is_flat = network.actor.all_layers().all(|layer| !matches!(layer, Layer::Conv2d { .. } | Layer::Foreign { .. }));
-    if is_flat || checkpoint.check_network().is_ok() {
+    let Ok(graph) = checkpoint.graph() else { return false };
+    let is_flat = graph.nodes.iter().all(|node| !matches!(node.op, Op::Conv2d { .. } | Op::Foreign(_)));
+    if is_flat || checkpoint.checked_graph().is_ok() {
         return false;
     }
     let mut old = checkpoint.clone();
     old.policy_kwargs.insert("net_arch", Value::List(Vec::new()));
-    old.check_network().is_ok()
+    old.checked_graph().is_ok()
 }
 
 fn has_equal_extractors(checkpoint: &Checkpoint) -> bool {
