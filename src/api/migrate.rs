@@ -118,7 +118,9 @@ fn weight(checkpoint: Option<&Checkpoint>, standalone: Option<&Standalone>) -> u
         value.walk(&mut add);
     }
     if let Some(Standalone::Buffer(buffer)) = standalone {
-        buffer.walk(&mut add);
+        for (_, value) in &buffer.attributes {
+            value.walk(&mut add);
+        }
     }
     total
 }

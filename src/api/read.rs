@@ -7,8 +7,9 @@ use super::load::{self, Source};
 use crate::base::limits::{Budget, SIZE};
 use crate::base::{Error, Result};
 use crate::edit::{Edit, Edits};
+use crate::formats::sb3::Standalone;
 use crate::lint::{Allowed, Reading};
-use crate::model::{Checkpoint, ClassName};
+use crate::model::{Checkpoint, ClassName, ReplayBuffer};
 
 /// What to allow, replace and leave out while reading.
 ///
@@ -111,6 +112,20 @@ impl ReadOptions {
         self.examine_bytes(bytes).into_checkpoint()
     }
 
+    /// Reads what `save_replay_buffer` wrote.
+    ///
+    /// # Errors
+    /// As [`open`](Self::open).
+    pub fn open_replay_buffer(&self, path: impl AsRef<Path>) -> Result<ReplayBuffer> {
+        let path = path.as_ref();
+        let (report, standalone) = load::load(Source::Path(path), self);
+        report.check()?;
+        match standalone {
+            Some(Standalone::Buffer(buffer)) => Ok(buffer),
+            _ => Err(Error::foreign("this is not the replay buffer that save_replay_buffer() writes").within(path.display())),
+        }
+    }
+
     /// Reads as far as it can, and says what it found. It also takes statistics and replay buffers.
     pub fn examine(&self, path: impl AsRef<Path>) -> Report {
         load::load(Source::Path(path.as_ref()), self).0
@@ -148,5 +163,15 @@ impl Checkpoint {
     /// As [`ReadOptions::open`].
     pub fn from_bytes(bytes: impl Into<Vec<u8>>) -> Result<Self> {
         ReadOptions::new().from_bytes(bytes)
+    }
+}
+
+impl ReplayBuffer {
+    /// Reads a replay buffer with the default [`ReadOptions`].
+    ///
+    /// # Errors
+    /// As [`ReadOptions::open`].
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        ReadOptions::new().open_replay_buffer(path)
     }
 }

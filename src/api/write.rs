@@ -14,7 +14,7 @@ use crate::base::{Error, ErrorKind, Result};
 use crate::formats::portable::Portable;
 use crate::formats::sb3::{self, Standalone, View};
 use crate::lint::Finding;
-use crate::model::{Checkpoint, Release};
+use crate::model::{Checkpoint, Release, ReplayBuffer};
 
 /// Which halves an archive gets.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -75,6 +75,10 @@ impl std::fmt::Debug for WriteOptions {
 pub(super) struct Checks<'a> {
     pub verify: &'a dyn Fn(&Path) -> Result<()>,
     pub original: Option<&'a Handle>,
+}
+
+impl Checks<'_> {
+    const NONE: Self = Self { verify: &|_| Ok(()), original: None };
 }
 
 struct Halves {
@@ -149,10 +153,17 @@ impl WriteOptions {
     /// If the checkpoint does not [add up](Checkpoint::validate), has no SB3 view, or the file cannot be written.
     pub fn save(&self, checkpoint: &Checkpoint, path: impl AsRef<Path>) -> Result<Vec<Finding>> {
         let mut findings = Vec::new();
-        let checks = Checks { verify: &|_| Ok(()), original: None };
-        let placed = self.save_sound(&validated(checkpoint)?, path.as_ref(), &checks, &mut findings)?;
+        let placed = self.save_sound(&validated(checkpoint)?, path.as_ref(), &Checks::NONE, &mut findings)?;
         findings.extend(placed.findings);
         Ok(findings)
+    }
+
+    /// Writes `buffer` atomically, for SB3's `load_replay_buffer`.
+    ///
+    /// # Errors
+    /// If it holds something that is not data, or the file cannot be written.
+    pub fn save_replay_buffer(&self, buffer: &ReplayBuffer, path: impl AsRef<Path>) -> Result<()> {
+        self.save_standalone(&Standalone::Buffer(buffer.clone()), path.as_ref(), &Checks::NONE).map(drop)
     }
 
     /// The archive as bytes.
@@ -216,5 +227,15 @@ impl Checkpoint {
     /// As [`WriteOptions::save`].
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         WriteOptions::new().overwrite(true).save(self, path).map(drop)
+    }
+}
+
+impl ReplayBuffer {
+    /// Writes it to `path` atomically, over any file that is there.
+    ///
+    /// # Errors
+    /// As [`WriteOptions::save_replay_buffer`].
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        WriteOptions::new().overwrite(true).save_replay_buffer(self, path)
     }
 }

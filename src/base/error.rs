@@ -40,6 +40,7 @@ pub struct Error(Box<Details>);
 struct Details {
     kind: ErrorKind,
     message: String,
+    source: Option<Arc<std::io::Error>>,
     /// What a later layer has to say, which this one knows nothing of.
     attachment: Option<Arc<dyn Any + Send + Sync>>,
 }
@@ -56,7 +57,7 @@ impl Error {
 
     pub(crate) fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
         let message = printable(&message.to_string());
-        Self(Box::new(Details { kind, message, attachment: None }))
+        Self(Box::new(Details { kind, message, source: None, attachment: None }))
     }
 
     pub(crate) fn with_attachment(mut self, attachment: impl Any + Send + Sync) -> Self {
@@ -102,12 +103,21 @@ impl fmt::Display for Error {
     }
 }
 
-impl std::error::Error for Error {}
+/// The source is the system's own error, where a file could not be read or written. The message has its text too.
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        Some(self.0.source.as_deref()?)
+    }
+}
 
 impl From<std::io::Error> for Error {
     fn from(error: std::io::Error) -> Self {
         // Our own errors travel through `Read` and `Write` implementations.
-        error.downcast::<Self>().unwrap_or_else(|error| Self::new(ErrorKind::Io, error))
+        error.downcast::<Self>().unwrap_or_else(|source| {
+            let mut error = Self::new(ErrorKind::Io, &source);
+            error.0.source = Some(Arc::new(source));
+            error
+        })
     }
 }
 

@@ -25,7 +25,11 @@ impl<'a> Sink<'a> {
         if self.failure.is_some() {
             return Ok(());
         }
-        action(&mut self.file).inspect_err(|error| self.failure = Some(Error::new(ErrorKind::Io, error)))
+        action(&mut self.file).map_err(|error| {
+            let kind = error.kind();
+            self.failure = Some(error.into());
+            kind.into()
+        })
     }
 }
 

@@ -26,9 +26,20 @@ pub fn main<Arguments: clap::Parser>(run: impl FnOnce(&Arguments) -> anyhow::Res
         Err(help) => say(&help.render().ansi().to_string()).map(|()| DONE),
     };
     ExitCode::from(result.unwrap_or_else(|error| {
-        complain(&format!("{RED}error:{RED:#} {}\n", crate::base::text::printable(&format!("{error:#}"))));
+        complain(&format!("{RED}error:{RED:#} {}\n", crate::base::text::printable(&describe(&error))));
         FAILED
     }))
+}
+
+/// An error with its causes. The library's own error has the text of its source already.
+pub fn describe(error: &anyhow::Error) -> String {
+    let mut causes = Vec::new();
+    for cause in error.chain().map(ToString::to_string) {
+        if !causes.last().is_some_and(|last: &String| last.ends_with(&cause)) {
+            causes.push(cause);
+        }
+    }
+    causes.join(": ")
 }
 
 /// A CI runner takes `##[` anywhere in a line, and `::` at its start, for a command.

@@ -24,7 +24,7 @@ pub(super) fn follow_edits(checkpoint: &mut Checkpoint, edits: &[Edit]) -> Vec<F
         }
     }
     let arguments = checkpoint.optimizer_arguments();
-    let edited = arguments.into_entries().filter(|(name, _)| touches(&format!("policy_kwargs.optimizer_kwargs.{name}"))).collect();
+    let edited = arguments.into_iter().filter(|(name, _)| touches(&format!("policy_kwargs.optimizer_kwargs.{name}"))).collect();
     optimizer_settings(checkpoint, &edited);
     found
 }

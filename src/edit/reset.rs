@@ -51,7 +51,7 @@ impl Checkpoint {
         if !has_arguments && self.optimizer_class().name() == "Adam" && self.algorithm.family().is_on_policy() {
             settings.insert("eps", 1e-5.into());
         }
-        settings.extend(self.optimizer_arguments().into_entries());
+        settings.extend(self.optimizer_arguments().into_iter());
         settings
     }
 }

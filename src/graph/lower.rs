@@ -87,7 +87,7 @@ impl Builder<'_> {
         critic = self.hidden_layers(critic, &mut Sequential::new("mlp_extractor.value_net"), &architecture.critic)?;
         let output = self.linear(latent, "action_net", outputs, true);
         let value = self.linear(critic, "value_net", 1, true);
-        self.shapes.extend(recurrent_shapes.into_entries());
+        self.shapes.extend(recurrent_shapes.into_iter());
 
         let mut exploration = None;
         if let Head::Continuous { tanh, .. } = &mut head {

@@ -53,7 +53,7 @@ impl Checkpoint {
         }
         (self.policy_kwargs, self.schedules, self.attributes, self.lstm_states) = (Map::new(), Map::new(), Map::new(), None);
         self.progress = super::Progress::START;
-        data.into_entries().try_for_each(|(key, value)| self.set_entry(key, value))?;
+        data.into_iter().try_for_each(|(key, value)| self.set_entry(key, value))?;
         if matches!(self.algorithm.family(), Family::Dqn | Family::QrDqn) {
             let exploration = self.derived_exploration();
             self.schedules.extend(exploration.map(|schedule| ("exploration_schedule", schedule)));

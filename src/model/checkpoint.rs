@@ -61,6 +61,28 @@ pub struct Checkpoint {
     pub(crate) has_statistics_beside: bool,
 }
 
+/// Exact, field by field, as [`Value`] describes.
+impl PartialEq for Checkpoint {
+    fn eq(&self, other: &Self) -> bool {
+        self.algorithm == other.algorithm
+            && self.policy_class == other.policy_class
+            && self.policy_kwargs == other.policy_kwargs
+            && self.observation_space == other.observation_space
+            && self.action_space == other.action_space
+            && self.schedules == other.schedules
+            && self.progress == other.progress
+            && self.attributes == other.attributes
+            && self.tensors == other.tensors
+            && self.optimizers == other.optimizers
+            && self.variables == other.variables
+            && self.modules == other.modules
+            && self.lstm_states == other.lstm_states
+            && self.statistics == other.statistics
+            && self.saved_by == other.saved_by
+            && self.history == other.history
+    }
+}
+
 /// How far training has come.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]

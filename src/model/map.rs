@@ -2,7 +2,15 @@
 
 use indexmap::IndexMap;
 
-/// Values by name, in the order of insertion. Equality ignores the order.
+/// Values by name, in the order of insertion. As in Python, equality ignores the order.
+///
+/// ```
+/// let sizes = ckpt_migrate::Map::from_iter([("pi", 64), ("vf", 32)]);
+/// assert_eq!(sizes["vf"], 32);
+/// for (name, size) in &sizes {
+///     println!("{name}: {size}");
+/// }
+/// ```
 #[derive(Clone, Debug, PartialEq)]
 pub struct Map<T>(IndexMap<String, T>);
 
@@ -67,10 +75,6 @@ impl<T> Map<T> {
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
-
-    pub(crate) fn into_entries(self) -> impl Iterator<Item = (String, T)> {
-        self.0.into_iter()
-    }
 }
 
 impl<N: Into<String>, T> FromIterator<(N, T)> for Map<T> {
@@ -82,5 +86,41 @@ impl<N: Into<String>, T> FromIterator<(N, T)> for Map<T> {
 impl<N: Into<String>, T> Extend<(N, T)> for Map<T> {
     fn extend<I: IntoIterator<Item = (N, T)>>(&mut self, entries: I) {
         self.0.extend(entries.into_iter().map(|(name, value)| (name.into(), value)));
+    }
+}
+
+/// It panics if there is no such name, where [`Map::get`] does not.
+impl<T> std::ops::Index<&str> for Map<T> {
+    type Output = T;
+
+    fn index(&self, name: &str) -> &T {
+        &self.0[name]
+    }
+}
+
+impl<T> IntoIterator for Map<T> {
+    type Item = (String, T);
+    type IntoIter = std::vec::IntoIter<(String, T)>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        Vec::from_iter(self.0).into_iter()
+    }
+}
+
+impl<'a, T> IntoIterator for &'a Map<T> {
+    type Item = (&'a str, &'a T);
+    type IntoIter = std::vec::IntoIter<Self::Item>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        Vec::from_iter(self.iter()).into_iter()
+    }
+}
+
+impl<'a, T> IntoIterator for &'a mut Map<T> {
+    type Item = (&'a str, &'a mut T);
+    type IntoIter = std::vec::IntoIter<Self::Item>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        Vec::from_iter(self.iter_mut()).into_iter()
     }
 }

@@ -58,7 +58,58 @@ pub struct Statistics {
 /// What HER before SB3 1.1 joined, in this order, into the model's one observation.
 const HER_KEYS: [&str; 2] = ["observation", "desired_goal"];
 
+impl Moments {
+    /// What SB3 starts with: a mean of 0 and a variance of 1, after next to no samples.
+    ///
+    /// # Errors
+    /// If the shape is too large for any array.
+    pub fn new(key: Option<&str>, shape: &[usize]) -> Result<Self> {
+        let len = super::tensor::element_count(shape)?;
+        Ok(Self { key: key.map(str::to_owned), shape: shape.to_vec(), mean: vec![0.0; len], var: vec![1.0; len], count: 1e-4 })
+    }
+}
+
 impl Statistics {
+    /// Those of a new `VecNormalize` with SB3's defaults, which normalises the rewards and each `Box` of the observation.
+    ///
+    /// ```
+    /// use ckpt_migrate::{Space, Statistics};
+    ///
+    /// let mut statistics = Statistics::new(Space::vector(&[-1.0; 2], &[1.0; 2])?, Space::discrete(3))?;
+    /// statistics.observations[0].mean = vec![0.25, -0.5];
+    /// # Ok::<(), ckpt_migrate::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If a space is not valid.
+    pub fn new(observation_space: Space, action_space: Space) -> Result<Self> {
+        let mut observations = Vec::new();
+        for (key, part) in observation_space.parts() {
+            if let Space::Box { low, .. } = part {
+                observations.push(Moments::new(key, low.shape())?);
+            }
+        }
+        let statistics = Self {
+            observation_space,
+            action_space,
+            norm_obs: !observations.is_empty(),
+            observations,
+            returns: Moments::new(None, &[])?,
+            norm_reward: true,
+            training: true,
+            clip_obs: 10.0,
+            clip_obs_by_element: None,
+            clip_reward: 10.0,
+            gamma: 0.99,
+            epsilon: 1e-8,
+            // SB3 reads these before it has set them.
+            attributes: Map::from_iter([("render_mode", Value::None), ("old_obs", Value::None), ("old_reward", Value::None)]),
+            class: None,
+        };
+        statistics.check()?;
+        Ok(statistics)
+    }
+
     /// For each of [`observations`](Self::observations), the part of a flat observation of `space` that it normalises.
     /// A range is empty if the model does not see that part.
     ///

@@ -168,32 +168,56 @@ impl Value {
     }
 }
 
-/// By content, with NaN equal to itself, so that a value equals its own copy. A schedule equals its sampled table.
+/// Exact: the same Python type and the same content, so `1` is not `1.0` and a schedule equals only the same record.
+///
+/// Numbers compare by value, with NaN equal to itself so that a value equals its own copy. Arrays and tensors compare bit for bit.
+/// The items of a dict or a set must be in the same order.
 impl PartialEq for Value {
     fn eq(&self, other: &Self) -> bool {
-        let same = |a: &f64, b: &f64| a == b || a.is_nan() && b.is_nan();
+        self.is_like(other, Schedule::eq)
+    }
+}
+
+impl Value {
+    /// As `==`, with `same_schedule` as the test for the schedules in it.
+    pub(crate) fn is_like(&self, other: &Self, same_schedule: fn(&Schedule, &Schedule) -> bool) -> bool {
         match (self, other) {
             (Self::None, Self::None) => true,
             (Self::Bool(a), Self::Bool(b)) => a == b,
             (Self::Int(a), Self::Int(b)) => a == b,
-            (Self::Float(a), Self::Float(b)) => same(a, b),
-            (Self::Complex(a, i), Self::Complex(b, j)) => same(a, b) && same(i, j),
+            (Self::Float(a), Self::Float(b)) => is_same_float(*a, *b),
+            (Self::Complex(a, i), Self::Complex(b, j)) => is_same_float(*a, *b) && is_same_float(*i, *j),
             (Self::Str(a), Self::Str(b)) => a == b,
             (Self::Bytes(a), Self::Bytes(b)) => a == b,
-            (Self::List(a), Self::List(b)) | (Self::Tuple(a), Self::Tuple(b)) => a == b,
-            (Self::Set(a), Self::Set(b)) | (Self::FrozenSet(a), Self::FrozenSet(b)) => a == b,
-            (Self::Dict(a), Self::Dict(b)) => a == b,
-            (Self::Deque(a, m), Self::Deque(b, n)) => (a, m) == (b, n),
+            (Self::List(a), Self::List(b))
+            | (Self::Tuple(a), Self::Tuple(b))
+            | (Self::Set(a), Self::Set(b))
+            | (Self::FrozenSet(a), Self::FrozenSet(b)) => are_alike(a, b, same_schedule),
+            (Self::Dict(a), Self::Dict(b)) => {
+                a.len() == b.len() && a.iter().zip(b).all(|(a, b)| a.0.is_like(&b.0, same_schedule) && a.1.is_like(&b.1, same_schedule))
+            }
+            (Self::Deque(a, a_most), Self::Deque(b, b_most)) => a_most == b_most && are_alike(a, b, same_schedule),
             (Self::Array(a), Self::Array(b)) | (Self::Tensor(a), Self::Tensor(b)) => a == b,
-            (Self::ObjectArray(m, a), Self::ObjectArray(n, b)) => (m, a) == (n, b),
+            (Self::ObjectArray(a_shape, a), Self::ObjectArray(b_shape, b)) => a_shape == b_shape && are_alike(a, b, same_schedule),
             (Self::DType(a), Self::DType(b)) => a == b,
             (Self::Space(a), Self::Space(b)) => a == b,
-            (Self::Schedule(a), Self::Schedule(b)) => a.agrees_with_view(b),
+            (Self::Schedule(a), Self::Schedule(b)) => same_schedule(a, b),
             (Self::Class(a), Self::Class(b)) => a == b,
-            (Self::Object(m, a), Self::Object(n, b)) => (m, a) == (n, b),
+            (Self::Object(a_class, a), Self::Object(b_class, b)) => {
+                let mut fields = a.iter().map(|(name, field)| (field, b.get(name)));
+                a_class == b_class && a.len() == b.len() && fields.all(|(a, b)| b.is_some_and(|b| a.is_like(b, same_schedule)))
+            }
             _ => false,
         }
     }
+}
+
+fn are_alike(a: &[Value], b: &[Value], same_schedule: fn(&Schedule, &Schedule) -> bool) -> bool {
+    a.len() == b.len() && a.iter().zip(b).all(|(a, b)| a.is_like(b, same_schedule))
+}
+
+fn is_same_float(a: f64, b: f64) -> bool {
+    a == b || a.is_nan() && b.is_nan()
 }
 
 macro_rules! conversions {
@@ -209,14 +233,33 @@ macro_rules! conversions {
 conversions! {
     bool => |value| Self::Bool(value);
     i32 => |value| Self::Int(value.into());
+    i64 => |value| Self::Int(value.into());
+    u32 => |value| Self::Int(value.into());
     u64 => |value| Self::Int(value.into());
     usize => |value| Self::Int(value as i128);
     f64 => |value| Self::Float(value);
+    f32 => |value| Self::Float(value.into());
+    String => |value| Self::Str(value);
+    DType => |value| Self::DType(value);
+    Tensor => |value| Self::Tensor(value);
     &str => |value| Self::Str(value.to_owned());
     ClassName => |value| Self::Class(value);
     Space => |value| Self::Space(Box::new(value));
     Schedule => |value| Self::Schedule(Box::new(value));
-    Map<Value> => |value| Self::dict(value.into_entries());
+    Map<Value> => |value| Self::dict(value.into_iter());
+}
+
+/// A list.
+impl<T: Into<Self>> From<Vec<T>> for Value {
+    fn from(items: Vec<T>) -> Self {
+        Self::List(items.into_iter().map(Into::into).collect())
+    }
+}
+
+impl<T: Into<Self>> From<Option<T>> for Value {
+    fn from(value: Option<T>) -> Self {
+        value.map_or(Self::None, Into::into)
+    }
 }
 
 impl fmt::Display for Value {

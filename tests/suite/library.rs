@@ -1,6 +1,6 @@
 //! What a trainer or a service does with the public API.
 
-use ckpt_migrate::{Action, Checkpoint, DType, ErrorKind, Map, Policy, ReadOptions, Space, Tensor, Value};
+use ckpt_migrate::{Action, Checkpoint, DType, ErrorKind, Map, Policy, ReadOptions, Schedule, Space, Tensor, Value, WriteOptions};
 
 use crate::support::{Folder, fixture, open};
 
@@ -101,4 +101,55 @@ fn a_step_that_fails_leaves_the_memory_as_it_was() {
         assert!(policy.step(&[0.1; 4], &mut memory, Some(mask)).is_err());
         assert_eq!(memory, policy.memory());
     }
+}
+
+#[test]
+fn equality_is_exact() {
+    let rate = |text: &str| Value::from(text.parse::<Schedule>().unwrap());
+    assert_ne!(rate("0.001 * p"), rate("0.00100001 * p"));
+    assert_ne!(Value::from(1), Value::from(1.0));
+    assert_eq!(Value::from(vec![Some(f64::NAN), None]), Value::List(vec![f64::NAN.into(), Value::None]));
+
+    let agent = open("ppo-closures.zip");
+    let mut copy = Checkpoint::from_bytes(WriteOptions::new().to_bytes(&agent).unwrap()).unwrap();
+    assert_eq!(copy, agent);
+    copy.attributes.insert("gamma", 0.5.into());
+    assert_ne!(copy, agent);
+}
+
+#[test]
+fn an_error_of_the_system_is_the_source() {
+    let error = Checkpoint::open("no/such/file.zip").unwrap_err();
+    let source = std::error::Error::source(&error).unwrap().downcast_ref::<std::io::Error>().unwrap();
+    assert_eq!(source.kind(), std::io::ErrorKind::NotFound);
+    assert_eq!(Folder::new().run("ckpt-inspect nothing.zip", 2).stderr.matches("No such file").count(), 1);
+}
+
+#[test]
+fn new_statistics_are_saved_with_their_agent() {
+    let mut agent = open("ppo-default.zip");
+    agent.statistics = Some(ckpt_migrate::Statistics::new(agent.observation_space.clone(), agent.action_space.clone()).unwrap());
+    assert_eq!(Checkpoint::from_bytes(WriteOptions::new().to_bytes(&agent).unwrap()).unwrap().statistics, agent.statistics);
+}
+
+#[test]
+fn a_replay_buffer_is_built_saved_and_read_by_type() {
+    use ckpt_migrate::{ReplayBuffer, Transitions};
+
+    let array = |shape: &[usize]| Tensor::from_f32(shape, &vec![0.5; shape.iter().product()]).unwrap();
+    let transitions = Transitions {
+        observations: vec![array(&[4, 2, 3])],
+        next_observations: vec![array(&[4, 2, 3])],
+        actions: array(&[4, 2, 1]),
+        rewards: array(&[4, 2]),
+        dones: array(&[4, 2]),
+        timeouts: array(&[4, 2]),
+        position: 3,
+        is_full: false,
+    };
+    let space = |len| Space::vector(&vec![-1.0; len], &vec![1.0; len]).unwrap();
+    assert!(ReplayBuffer::new(space(2), space(1), transitions.clone()).is_err());
+    let folder = Folder::new();
+    ReplayBuffer::new(space(3), space(1), transitions.clone()).unwrap().save(folder.path("buffer.pkl")).unwrap();
+    assert_eq!(ReplayBuffer::open(folder.path("buffer.pkl")).unwrap().transitions().unwrap(), transitions);
 }

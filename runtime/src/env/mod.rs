@@ -56,6 +56,21 @@ impl Step {
         let limited = if truncated { End::Truncated } else { End::Running };
         Self { reward, end: if terminated { End::Terminated } else { limited } }
     }
+
+    /// What the action earned.
+    pub fn reward(&self) -> f64 {
+        self.reward
+    }
+
+    /// Whether the task's own rules ended the episode.
+    pub fn terminated(&self) -> bool {
+        self.end == End::Terminated
+    }
+
+    /// Whether only a limit from outside ended it.
+    pub fn truncated(&self) -> bool {
+        self.end == End::Truncated
+    }
 }
 
 /// Environments that step together, and start a new episode when one ends.

@@ -13,7 +13,7 @@ use crate::api::place::Existing;
 use crate::api::screen::{Screening, screen};
 use crate::api::{FileKind, ReadOptions, WriteOptions, beside, migrate, side_files};
 use crate::base::output::with_suffix;
-use crate::cli::walk;
+use crate::cli::{program, walk};
 use crate::lint::{Finding, Rule};
 
 /// What became of one path.
@@ -31,7 +31,7 @@ pub enum Entry {
 }
 
 fn failed(path: &Path, error: &anyhow::Error) -> Entry {
-    Entry::Migrated(Box::new(Migrated::failed(path, format!("{error:#}"))))
+    Entry::Migrated(Box::new(Migrated::failed(path, program::describe(error))))
 }
 
 /// A path with its kind, or why that is not known.

@@ -122,7 +122,7 @@ pub(crate) fn members(blob: &Blob, budget: &Budget, is_wanted: fn(&str, &Members
         let in_root = |name: &str| name.strip_prefix(model.as_str()).filter(|leaf| !leaf.contains('/')).map(str::to_owned);
         let siblings: Members = files.iter().filter_map(|(name, bytes)| Some((in_root(name)?, bytes.clone()))).collect();
         let mut members = Members::new();
-        for (name, bytes) in files.into_entries() {
+        for (name, bytes) in files.into_iter() {
             match in_root(&name).filter(|leaf| is_wanted(leaf, &siblings)) {
                 Some(leaf) => drop(members.insert(leaf, bytes)),
                 None => found.push(left_out(&name, &bytes)?),

@@ -120,7 +120,7 @@ pub(super) struct Loaded(HashMap<String, Tensor>);
 
 impl Loaded {
     pub fn new(tensors: Map<Tensor>) -> Self {
-        Self(tensors.into_entries().collect())
+        Self(tensors.into_iter().collect())
     }
 
     pub fn take(&mut self, name: &str) -> Result<Tensor> {

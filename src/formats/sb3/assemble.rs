@@ -25,7 +25,7 @@ pub(crate) fn assemble(parts: Parts, statistics: Option<Statistics>, reading: &m
     let unknown = Space::Tuple(Vec::new());
     let mut checkpoint = Checkpoint::blank(Algorithm::Ppo, ClassName::literal("refused", "Policy"), unknown.clone(), unknown);
     checkpoint.saved_by = saved_by;
-    for (name, state) in states.into_entries() {
+    for (name, state) in states.into_iter() {
         take_state(&mut checkpoint, &name, state, reading).within(format_args!("{}.pth", shortened(&name, 200)))?;
     }
     checkpoint.algorithm = algorithm(&data, &checkpoint, reading)?;
@@ -75,7 +75,7 @@ fn take_state(checkpoint: &mut Checkpoint, name: &str, state: Value, reading: &m
     match name {
         "policy" => checkpoint.tensors = tensors(state)?,
         "pytorch_variables" | "tensors" if state.is_none() => {}
-        "pytorch_variables" | "tensors" => checkpoint.variables.extend(tensors(state)?.into_entries()),
+        "pytorch_variables" | "tensors" => checkpoint.variables.extend(tensors(state)?.into_iter()),
         _ if state.get("param_groups").is_some() || name.ends_with("optimizer") => match optimizer(&state) {
             Ok(optimizer) => drop(checkpoint.optimizers.insert(name, optimizer)),
             Err(error) => {
@@ -100,8 +100,7 @@ const OF_A_SUBCLASS: &str = "is saved by a subclass of the algorithm, and only t
 
 /// SB3 saves `None` for a variable that the model does not have.
 fn tensors(state: Value) -> Result<Map<Tensor>> {
-    let entries =
-        state.into_map().ok_or_else(|| Error::damaged("is not a state_dict"))?.into_entries().filter(|(_, value)| !value.is_none());
+    let entries = state.into_map().ok_or_else(|| Error::damaged("is not a state_dict"))?.into_iter().filter(|(_, value)| !value.is_none());
     let tensor = |(name, value): (String, Value)| match value {
         Value::Tensor(tensor) => Ok((name, tensor)),
         _ => Err(Error::unsupported(format!("`{}` is not a tensor", shortened(&name, 200)))),

@@ -4,6 +4,7 @@ use super::assemble::{as_schedule, optimizer};
 use super::view::Layout;
 use super::{Parts, View, upgrade};
 use crate::model::{Checkpoint, Family, Map, Release, SCHEDULE_KEYS, Value};
+use crate::schedule::Schedule;
 
 /// The keys and members in which the view that was `read` is not a view of `checkpoint`.
 pub(crate) fn difference(checkpoint: &Checkpoint, read: &Parts) -> Vec<String> {
@@ -17,7 +18,7 @@ fn difference_in(layout: Layout, checkpoint: &Checkpoint, read: &Parts) -> Vec<S
         (Some(a), Some(b)) if SCHEDULE_KEYS.contains(&key) => {
             a.agrees_with_view(&b) && (a.as_constant().zip(b.as_constant())).is_none_or(|(a, b)| a == b)
         }
-        _ => a == b,
+        _ => a.is_like(b, Schedule::agrees_with_view),
     };
     let may_be_padded = matches!(checkpoint.algorithm.family(), Family::Dqn | Family::QrDqn);
     let same_state = |_: &str, a: &Value, b: &Value| match (a.get("param_groups").and_then(|_| optimizer(a).ok()), optimizer(b)) {

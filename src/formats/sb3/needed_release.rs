@@ -86,7 +86,7 @@ impl Standalone {
     pub fn newer_features(&self) -> Vec<Finding> {
         let (key, need) = match self {
             Self::Statistics(statistics) => (STATISTICS, of_statistics(statistics)),
-            Self::Buffer(buffer) => (BUFFER, of_value(buffer)),
+            Self::Buffer(buffer) => (BUFFER, of_value(&Value::Object(buffer.class.clone(), Box::new(buffer.attributes.clone())))),
         };
         findings(vec![(key.to_owned(), need)])
     }

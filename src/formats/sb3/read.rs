@@ -51,7 +51,7 @@ pub(crate) fn read(members: &Members, reading: &mut Reading) -> Result<Parts> {
     let data = data(members, reading).within("data")?;
     origin.is_numpy_1 =
         origin.is_numpy_1.or_else(|| ["observation_space", "action_space"].iter().find_map(|key| is_numpy_1(data.get(key)?)));
-    for (key, value) in data.into_entries() {
+    for (key, value) in data.into_iter() {
         let value = match value.get(SERIALIZED) {
             Some(text) => settle(&key, unpickle(&key, text, origin, reading), reading).within("data")?,
             None => Some(value),
@@ -92,7 +92,7 @@ fn data(members: &Members, reading: &mut Reading) -> Result<Map<Value>> {
         }
         !is_refused
     };
-    Ok(data.into_entries().filter(is_kept).collect())
+    Ok(data.into_iter().filter(is_kept).collect())
 }
 
 /// Without `system_info.txt`, the names in a space show which numpy ran the schedules.

@@ -5,9 +5,9 @@ use std::io::Write;
 use super::decode::{Origin, decode};
 use super::encode;
 use crate::base::blob::Blob;
-use crate::base::{Error, Result};
+use crate::base::{Error, Result, Within};
 use crate::lint::{Finding, Reading, Rule};
-use crate::model::{ClassName, Map, Moments, RecordKind, Release, Space, Statistics, Tensor, Value};
+use crate::model::{ClassKind, ClassName, Map, Moments, RecordKind, Release, ReplayBuffer, Space, Statistics, Tensor, Value, check_value};
 use crate::python::names::{self, Place};
 use crate::python::{pickle, torch};
 
@@ -17,7 +17,7 @@ pub(super) const BUFFER: &str = "buffer";
 
 pub(crate) enum Standalone {
     Statistics(Box<Statistics>),
-    Buffer(Value),
+    Buffer(ReplayBuffer),
 }
 
 /// The key under which findings and edits name the object.
@@ -129,9 +129,9 @@ fn moments(key: Option<&str>, value: &Value) -> Option<Moments> {
 }
 
 /// Adds what SB3 2 reads and older buffers lack.
-fn buffer(class: ClassName, mut fields: Map<Value>, reading: &mut Reading) -> Result<Value> {
+fn buffer(class: ClassName, mut fields: Map<Value>, reading: &mut Reading) -> Result<ReplayBuffer> {
     if class.is_users() {
-        return Ok(Value::Object(class, Box::new(fields)));
+        return Ok(ReplayBuffer { class, attributes: fields });
     }
     if class.name() == "HerReplayBuffer" && !fields.contains("ep_start") {
         return Err(Error::unsupported("this HER buffer is from before SB3 1.8, whose layout no later release reads; collect it again"));
@@ -141,15 +141,19 @@ fn buffer(class: ClassName, mut fields: Map<Value>, reading: &mut Reading) -> Re
         fields.extend([("handle_timeout_termination", false.into()), ("timeouts", Value::Array(zeros))]);
         reading.report(Finding::mended(Rule::Outdated, BUFFER, "lacks `timeouts`, which are added as in SB3's load_replay_buffer"));
     }
-    Ok(Value::Object(class, Box::new(fields)))
+    Ok(ReplayBuffer { class, attributes: fields })
 }
 
-pub(crate) fn write_buffer(out: &mut dyn Write, buffer: &Value) -> Result<()> {
-    // The class itself was judged when it was read.
-    if let Value::Object(_, fields) = buffer {
-        fields.iter().try_for_each(|(_, value)| crate::model::check_value(value))?;
+pub(crate) fn write_buffer(out: &mut dyn Write, buffer: &ReplayBuffer) -> Result<()> {
+    let ReplayBuffer { class, attributes } = buffer;
+    let is_subclass = !class.is_forbidden() && names::lookup(class.module(), class.name()).is_none();
+    if !is_subclass && class.kind() != Some(ClassKind::Record(RecordKind::ReplayBuffer)) {
+        return Err(Error::invalid(format!("{class} is no replay buffer")));
     }
-    encode::pickle(out, buffer, Release::OLDEST)
+    for (name, value) in attributes {
+        check_value(value).within(name)?;
+    }
+    encode::pickle(out, &Value::Object(class.clone(), Box::new(attributes.clone())), Release::OLDEST)
 }
 
 pub(crate) fn write_statistics(out: &mut dyn Write, statistics: &Statistics) -> Result<()> {
@@ -166,7 +170,7 @@ pub(crate) fn write_statistics(out: &mut dyn Write, statistics: &Statistics) -> 
         return Err(Error::invalid(format!("{class} is no subclass of VecNormalize")));
     }
     let mut fields = statistics.attributes.clone();
-    fields.iter().try_for_each(|(_, value)| crate::model::check_value(value))?;
+    fields.iter().try_for_each(|(_, value)| check_value(value))?;
     fields.extend([
         ("observation_space", statistics.observation_space.clone().into()),
         ("action_space", statistics.action_space.clone().into()),

@@ -78,7 +78,7 @@ impl View {
             }
             other => (key, other),
         };
-        let data = checkpoint.data().into_entries().map(entry).collect();
+        let data = checkpoint.data().into_iter().map(entry).collect();
 
         let mut states =
             Map::from_iter([("pytorch_variables", state_dict(&checkpoint.variables)), ("policy", state_dict(&checkpoint.tensors))]);

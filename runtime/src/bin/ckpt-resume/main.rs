@@ -42,7 +42,7 @@ fn report(error: &anyhow::Error, signal: u8) -> u8 {
         tell(&format!("error: {}", Error::Stopped));
         return SIGNALLED + signal;
     }
-    tell(&format!("error: {error:#}"));
+    tell(&format!("error: {}", program::describe(error)));
     if let Some(Error::Checkpoint(error)) = cause {
         let findings = error.findings();
         // `--format` is a flag of ckpt-migrate alone.
@@ -103,7 +103,7 @@ fn train(trainer: &mut Trainer, watch: &mut Watch, saves: &mut Saves) -> Result<
         let update = trainer.update()?;
         // Training is worth more than a chart or one periodic save, so it goes on.
         for error in [watch.record(&update), saves.record(trainer, &update)].into_iter().filter_map(Result::err) {
-            watch.warn(&format!("{error:#}"));
+            watch.warn(&program::describe(&error));
         }
     }
     Ok(())
