@@ -2,11 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{FileKind, load};
+use super::{FileKind, ReadOptions, objects};
+use crate::base::limits::Budget;
 use crate::base::output::named_after;
 use crate::base::text::{listed, shell_path};
+use crate::base::{ErrorKind, Result};
 use crate::lint::{Finding, Rule};
-use crate::model::{Algorithm, Checkpoint};
+use crate::model::{Algorithm, Checkpoint, Statistics};
 
 pub(super) const STATISTICS_SUFFIX: &str = ".vecnormalize.pkl";
 const BUFFER_SUFFIX: &str = ".replay_buffer.pkl";
@@ -42,20 +44,33 @@ fn of_callback(model: &Path, kind: &str) -> Option<PathBuf> {
 
 fn statistics_places(model: &Path) -> Places {
     let stem = named_after(model, "");
-    let beside = |name: &str| stem.with_file_name(name);
+    let mut places = Places::default();
     // Ours, and RL Zoo's for the last model of a run.
-    let mut places = Places { own: vec![twin(model), stem.join("vecnormalize.pkl")], ..Places::default() };
+    places.own.extend([twin(model), stem.join("vecnormalize.pkl")]);
     places.own.extend(of_callback(model, "vecnormalize"));
     // RL Zoo uploads one zip to the Hugging Face Hub, beside its unpacked twin.
-    let is_of_hub = beside("config.yml").is_file() && stem.join("policy.pth").is_file();
-    if is_of_hub { &mut places.own } else { &mut places.of_run }.push(beside("vec_normalize.pkl"));
-    places.of_run.extend([beside("vecnormalize.pkl"), named_after(model, "_vecnormalize.pkl"), named_after(model, "_vec_normalize.pkl")]);
-    // RL Zoo's run is `ENV_1`. It overwrites `ENV/vecnormalize.pkl` until training ends, so that is later than best_model.zip.
-    let run = std::path::absolute(&stem).ok().and_then(|stem| Some(stem.parent()?.file_name()?.to_str()?.to_owned())).unwrap_or_default();
-    if let Some((environment, _)) = run.rsplit_once('_').filter(|(environment, _)| !environment.is_empty()) {
-        places.of_run.push(beside(environment).join("vecnormalize.pkl"));
+    let of_hub = stem.with_file_name("vec_normalize.pkl");
+    if stem.with_file_name("config.yml").is_file() && stem.join("policy.pth").is_file() {
+        places.own.push(of_hub);
+    } else {
+        places.of_run.push(of_hub);
     }
+    places.of_run.push(stem.with_file_name("vecnormalize.pkl"));
+    places.of_run.push(named_after(model, "_vecnormalize.pkl"));
+    places.of_run.push(named_after(model, "_vec_normalize.pkl"));
+    places.of_run.extend(of_zoo_run(&stem));
     places
+}
+
+/// RL Zoo's run is `ENV_1`. It overwrites `ENV/vecnormalize.pkl` until training ends, so that is later than best_model.zip.
+fn of_zoo_run(stem: &Path) -> Option<PathBuf> {
+    let absolute = std::path::absolute(stem).ok()?;
+    let run = absolute.parent()?.file_name()?.to_str()?;
+    let (environment, _) = run.rsplit_once('_')?;
+    if environment.is_empty() {
+        return None;
+    }
+    Some(stem.with_file_name(environment).join("vecnormalize.pkl"))
 }
 
 fn buffer_places(model: &Path) -> Places {
@@ -72,15 +87,74 @@ pub(crate) fn own_statistics(model: &Path) -> Vec<PathBuf> {
     holding(FileKind::Statistics, statistics_places(model).own)
 }
 
-/// The statistics beside `model` that could be its own: those named after it, or else those of its run that fit.
-pub(crate) fn statistics_beside(model: &Path, checkpoint: &Checkpoint) -> Vec<PathBuf> {
-    let places = statistics_places(model);
-    let mut found = holding(FileKind::Statistics, places.own);
-    if found.is_empty() {
-        found = holding(FileKind::Statistics, places.of_run);
+/// The statistics beside a model, each read once.
+#[derive(Default)]
+pub(super) struct StatisticsBeside {
+    /// Those that could be its own: the ones named after it, or else those of its run.
+    pub fitting: Vec<PathBuf>,
+    /// For each that is named after it, and is not what it has or cannot be its own.
+    pub strays: Vec<Finding>,
+}
+
+impl StatisticsBeside {
+    pub fn find(model: &Path, checkpoint: &Checkpoint) -> Self {
+        let places = statistics_places(model);
+        let may_need_any = checkpoint.shows_statistics() != Some(false);
+        let mut paths = holding(FileKind::Statistics, places.own);
+        let are_own = !paths.is_empty();
+        if !are_own && may_need_any {
+            paths = holding(FileKind::Statistics, places.of_run);
+        }
+        let mut beside = Self::default();
+        for path in paths {
+            let options = ReadOptions::new();
+            let read = objects::statistics(&path, &options, &mut options.reading(&Budget::small()));
+            let (fits, problem) = judge(read, checkpoint);
+            if are_own && let Some(problem) = problem {
+                let message = format!("of this model would be in {}, which {problem}", path.display());
+                beside.strays.push(Finding::kept(Rule::StatisticsMismatch, "statistics", message));
+            }
+            if fits && may_need_any {
+                beside.fitting.push(path);
+            }
+        }
+        beside
     }
-    found.retain(|path| load::fits(path, checkpoint));
-    found
+
+    /// For a checkpoint that needs statistics and has none.
+    pub fn missing(&self, checkpoint: &Checkpoint) -> Finding {
+        let (key, cause) = if checkpoint.shows_statistics() == Some(true) {
+            ("_last_original_obs", "shows that training used VecNormalize, and the agent plays badly without those statistics")
+        } else {
+            ("statistics", "of VecNormalize are not in the archive, and the agent plays badly without them if it was trained with them")
+        };
+        let finding = Finding::kept(Rule::MissingStatistics, key, cause);
+        let names: Vec<_> = self.fitting.iter().map(|path| path.to_string_lossy()).collect();
+        match &self.fitting[..] {
+            [only] => finding.with_caveat(&format!("{} lies beside it and fits", names[0])).with_path("--vecnormalize", only),
+            [] => finding.with_caveat("FILE stands for what VecNormalize.save() wrote").with("--vecnormalize", "FILE"),
+            _ => finding.with_caveat(&format!("FILE stands for one of {}, which all fit", listed(&names))).with("--vecnormalize", "FILE"),
+        }
+    }
+}
+
+/// Whether statistics could be those of `checkpoint`, and what is wrong with them.
+fn judge(read: Result<Option<Statistics>>, checkpoint: &Checkpoint) -> (bool, Option<String>) {
+    let statistics = match read {
+        Ok(Some(statistics)) => statistics,
+        Err(error) if error.kind() != ErrorKind::Limit => return (false, Some(format!("cannot be read: {error}"))),
+        // A flag may get them read.
+        _ => return (true, None),
+    };
+    let fits = checkpoint.is_network_refused() || statistics.check_against(&checkpoint.observation_space).is_ok();
+    let problem = match &checkpoint.statistics {
+        Some(own) if !own.has_moments_of(&statistics) => {
+            "holds other statistics than those in use. If they are not this agent's, move the file away"
+        }
+        None if !fits => "is for other observations",
+        _ => return (fits, None),
+    };
+    (fits, Some(problem.to_owned()))
 }
 
 pub(crate) fn buffers_beside(model: &Path, checkpoint: &Checkpoint) -> Vec<PathBuf> {
@@ -92,50 +166,17 @@ pub(crate) fn buffers_beside(model: &Path, checkpoint: &Checkpoint) -> Vec<PathB
     if own.is_empty() { holding(FileKind::ReplayBuffer, places.of_run) } else { own }
 }
 
-/// For a checkpoint that needs statistics and has none. `found` are those beside it.
-pub(super) fn missing_statistics(checkpoint: &Checkpoint, found: &[PathBuf]) -> Finding {
-    let names: Vec<_> = found.iter().map(|path| path.to_string_lossy()).collect();
-    let (key, cause) = if checkpoint.shows_statistics() == Some(true) {
-        ("_last_original_obs", "shows that training used VecNormalize, and the agent plays badly without those statistics")
-    } else {
-        ("statistics", "of VecNormalize are not in the archive, and the agent plays badly without them if it was trained with them")
-    };
-    let finding = Finding::kept(Rule::MissingStatistics, key, cause);
-    match found {
-        [only] => finding.with_caveat(&format!("{} lies beside it and fits", names[0])).with_path("--vecnormalize", only),
-        [] => finding.with_caveat("FILE stands for what VecNormalize.save() wrote").with("--vecnormalize", "FILE"),
-        _ => finding.with_caveat(&format!("FILE stands for one of {}, which all fit", listed(&names))).with("--vecnormalize", "FILE"),
-    }
-}
-
-/// The files that are named as the statistics of `model`, and that are not the ones it has, or that it cannot have.
-pub(super) fn stray_statistics(model: &Path, checkpoint: &Checkpoint) -> Vec<Finding> {
-    let mut found = Vec::new();
-    for path in own_statistics(model) {
-        let problem = match (load::statistics_at(&path), &checkpoint.statistics) {
-            (Err(error), _) => format!("cannot be read: {error}"),
-            (Ok(Some(beside)), Some(own)) if beside.observations != own.observations || beside.returns != own.returns => {
-                "holds other statistics than those in use. If they are not this agent's, move the file away".to_owned()
-            }
-            (Ok(_), None) if !load::fits(&path, checkpoint) => "is for other observations".to_owned(),
-            _ => continue,
-        };
-        let message = format!("of this model would be in {}, which {problem}", path.display());
-        found.push(Finding::kept(Rule::StatisticsMismatch, "statistics", message));
-    }
-    found
-}
-
 /// A buffer is a file of its own, and takes a command of its own.
 pub(super) fn buffers_left_behind(old: &Path, new: &Path, checkpoint: &Checkpoint) -> Vec<Finding> {
     let target = named_after(new, BUFFER_SUFFIX);
-    let note = |buffer: PathBuf| {
+    let mut found = Vec::new();
+    if target.exists() {
+        return found;
+    }
+    for buffer in buffers_beside(old, checkpoint) {
         let command = format!("ckpt-migrate {} {}", shell_path(&buffer), shell_path(&target));
-        Finding::kept(
-            Rule::SideFile,
-            &buffer.to_string_lossy(),
-            format!("is a replay buffer beside the model. To migrate it too: {command}"),
-        )
-    };
-    if target.exists() { Vec::new() } else { buffers_beside(old, checkpoint).into_iter().map(note).collect() }
+        let message = format!("is a replay buffer beside the model. To migrate it too: {command}");
+        found.push(Finding::kept(Rule::SideFile, &buffer.to_string_lossy(), message));
+    }
+    found
 }

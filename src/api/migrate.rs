@@ -7,7 +7,7 @@ use same_file::Handle;
 use super::load::{self, Source};
 use super::place::Existing;
 use super::write::Checks;
-use super::{Format, ReadOptions, Report, WriteOptions, beside, side_files};
+use super::{Format, ReadOptions, Report, WriteOptions, beside, input, side_files};
 use crate::base::access::Access;
 use crate::base::{Error, ErrorKind, Result};
 use crate::formats::sb3::Standalone;
@@ -40,7 +40,7 @@ pub fn migrate(old: impl AsRef<Path>, new: impl AsRef<Path>, read: &ReadOptions,
         return report;
     }
     let original = if write.placement.existing == Existing::BackUp && old.is_file() { Handle::from_path(old).ok() } else { None };
-    let (mut report, standalone) = load::load(Source::Path(old), read);
+    let (mut report, standalone) = load::load(Source::Path(old, None), read);
     if write.format != Format::Portable || standalone.is_some() {
         refuse_newer_features(&mut report.findings, &write);
     }
@@ -54,7 +54,7 @@ pub fn migrate(old: impl AsRef<Path>, new: impl AsRef<Path>, read: &ReadOptions,
         (Some(checkpoint), _) => {
             if !write.omits_twin {
                 // An unpacked checkpoint has the side files of the zip that it becomes.
-                let of_input = side_files(&load::resolve(old));
+                let of_input = side_files(&input::resolve(old));
                 write.placement.side_files = side_files(new).into_iter().filter(|path| !of_input.contains(path)).collect();
             }
             write.save_sound(checkpoint, new, &checks, &mut report.findings)
@@ -66,7 +66,7 @@ pub fn migrate(old: impl AsRef<Path>, new: impl AsRef<Path>, read: &ReadOptions,
         Ok(placed) => {
             report.findings.extend(placed.findings);
             if let Some(checkpoint) = report.checkpoint.as_ref().filter(|_| !write.omits_twin) {
-                report.findings.extend(beside::buffers_left_behind(&load::resolve(old), new, checkpoint));
+                report.findings.extend(beside::buffers_left_behind(&input::resolve(old), new, checkpoint));
             }
             report.written = placed.written;
             report.backup = placed.backup;
@@ -81,7 +81,7 @@ pub fn migrate(old: impl AsRef<Path>, new: impl AsRef<Path>, read: &ReadOptions,
 impl WriteOptions {
     /// Protects all that reading `old` opens, and takes the permissions of the most private.
     pub(crate) fn made_from(mut self, old: &Path, read: &ReadOptions) -> Self {
-        let inputs = load::inputs(&load::resolve(old));
+        let inputs = input::files(&input::resolve(old));
         let sources = inputs.first().into_iter().chain(&read.statistics);
         self.placement.source = sources.min_by_key(|path| Access::at(path).map(Access::readers)).cloned();
         self.placement.protected.extend(inputs);

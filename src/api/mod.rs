@@ -1,9 +1,13 @@
 //! The entry points: options in, a checkpoint or a report out.
 
 pub(crate) mod beside;
+mod input;
 mod kind;
 mod load;
 mod migrate;
+mod migrated;
+mod objects;
+mod options;
 pub(crate) mod place;
 mod read;
 mod report;
@@ -12,9 +16,10 @@ pub(crate) mod screen;
 mod write;
 
 pub(crate) use beside::side_files;
+pub(crate) use input::resolve;
 pub use kind::FileKind;
-pub(crate) use load::resolve;
+pub(crate) use kind::Identified;
 pub use migrate::migrate;
-pub use read::ReadOptions;
+pub use options::ReadOptions;
 pub use report::Report;
 pub use write::{Format, WriteOptions};

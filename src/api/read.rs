@@ -1,100 +1,14 @@
-//! How a file is read.
+//! The ways to read a file.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use super::Report;
 use super::load::{self, Source};
-use crate::base::limits::{Budget, SIZE};
+use super::{Identified, ReadOptions, Report};
 use crate::base::{Error, Result};
-use crate::edit::{Edit, Edits};
 use crate::formats::sb3::Standalone;
-use crate::lint::{Allowed, Reading};
-use crate::model::{Checkpoint, ClassName, ReplayBuffer};
-
-/// What to allow, replace and leave out while reading.
-///
-/// ```
-/// use ckpt_migrate::{ErrorKind, ReadOptions};
-///
-/// let path = "fixtures/legacy/ppo-extractor.zip";
-/// let refusal = ReadOptions::new().open(path).unwrap_err();
-/// assert_eq!(refusal.kind(), ErrorKind::Refused);
-/// assert_eq!(refusal.findings()[0].remedy, ["--allow", "__main__.Extractor"]);
-///
-/// let options = ReadOptions::new().allow("__main__.Extractor=my_models.Extractor")?.set("gamma", "0.9");
-/// assert_eq!(options.open(path)?.attributes.get("gamma"), Some(&0.9.into()));
-/// # Ok::<(), ckpt_migrate::Error>(())
-/// ```
-#[derive(Clone, Debug)]
-pub struct ReadOptions {
-    pub(crate) allowed: Allowed,
-    pub(crate) edits: Edits,
-    pub(crate) statistics: Option<PathBuf>,
-    pub(crate) max_size: u64,
-}
-
-impl Default for ReadOptions {
-    fn default() -> Self {
-        Self { allowed: Allowed::default(), edits: Edits::default(), statistics: None, max_size: SIZE.most }
-    }
-}
+use crate::model::{Checkpoint, ReplayBuffer};
 
 impl ReadOptions {
-    /// Allows nothing and changes nothing.
-    pub fn new() -> Self {
-        Self::default()
-    }
-
-    /// Keeps a user's class as a reference by name: `module.Name`, or `old.Name=new.Name` if it has moved.
-    ///
-    /// # Errors
-    /// If that is no class name, or one that reaches the system, such as `os.system`.
-    pub fn allow(mut self, class: &str) -> Result<Self> {
-        let (old, new) = class.split_once('=').unwrap_or((class, class));
-        let (old, new): (ClassName, ClassName) = (old.parse()?, new.parse()?);
-        if let Some(class) = [&old, &new].into_iter().find(|class| class.is_forbidden()) {
-            return Err(Error::invalid(format!("{class} can reach the system, so it cannot be allowed; use --drop or --set for its key")));
-        }
-        self.allowed.add(old, new);
-        Ok(self)
-    }
-
-    /// Replaces the value at a dotted `key` by a Python literal, a class name, a space or a [`Schedule`](crate::Schedule).
-    #[must_use]
-    pub fn set(mut self, key: &str, value: &str) -> Self {
-        self.edits.list.push(Edit { key: key.trim().to_owned(), value: Some(value.to_owned()) });
-        self
-    }
-
-    /// Leaves a dotted `key` out. For an optimizer, such as `policy.optimizer`, that resets its state.
-    #[must_use]
-    pub fn drop(mut self, key: &str) -> Self {
-        self.edits.list.push(Edit { key: key.to_owned(), value: None });
-        self
-    }
-
-    /// Passes over a [`set`](Self::set) or [`drop`](Self::drop) whose key a file lacks. By default that is an error.
-    #[must_use]
-    pub fn skip_absent_keys(mut self, skip: bool) -> Self {
-        self.edits.skips_absent_keys = skip;
-        self
-    }
-
-    /// Takes the statistics from a file that `VecNormalize.save` wrote.
-    #[must_use]
-    pub fn vecnormalize(mut self, path: impl Into<PathBuf>) -> Self {
-        self.statistics = Some(path.into());
-        self.edits.has_statistics_file = true;
-        self
-    }
-
-    /// The largest input, in bytes. Above the default of 16 GiB the limits that depend on size grow with it.
-    #[must_use]
-    pub fn max_size(mut self, bytes: u64) -> Self {
-        self.max_size = bytes;
-        self
-    }
-
     /// Reads a legacy or a migrated checkpoint: a zip, its name without `.zip`, or a folder that holds its members.
     ///
     /// # Errors
@@ -118,7 +32,7 @@ impl ReadOptions {
     /// As [`open`](Self::open).
     pub fn open_replay_buffer(&self, path: impl AsRef<Path>) -> Result<ReplayBuffer> {
         let path = path.as_ref();
-        let (report, standalone) = load::load(Source::Path(path), self);
+        let (report, standalone) = load::load(Source::Path(path, None), self);
         report.check()?;
         match standalone {
             Some(Standalone::Buffer(buffer)) => Ok(buffer),
@@ -128,7 +42,7 @@ impl ReadOptions {
 
     /// Reads as far as it can, and says what it found. It also takes statistics and replay buffers.
     pub fn examine(&self, path: impl AsRef<Path>) -> Report {
-        load::load(Source::Path(path.as_ref()), self).0
+        load::load(Source::Path(path.as_ref(), None), self).0
     }
 
     /// As [`examine`](Self::examine), from the bytes of a file.
@@ -136,15 +50,9 @@ impl ReadOptions {
         load::load(Source::Bytes(bytes.into()), self).0
     }
 
-    /// The start of one read with these options.
-    pub(super) fn reading<'a>(&'a self, budget: &'a Budget) -> Reading<'a> {
-        let edited = self.edits.list.iter().map(|edit| edit.key.as_str()).collect();
-        Reading::new(&self.allowed, edited, budget)
-    }
-
-    /// For the view beside a portable half, which is only compared with it.
-    pub(crate) fn unchanging(&self) -> Self {
-        Self { allowed: self.allowed.without_renaming(), ..Self::default() }
+    /// As [`examine`](Self::examine), for a file that has been looked at.
+    pub(crate) fn examine_identified(&self, path: &Path, identified: Identified) -> Report {
+        load::load(Source::Path(path, identified.probe), self).0
     }
 }
 

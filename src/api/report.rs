@@ -33,6 +33,8 @@ pub struct Report {
     pub(crate) was_done: bool,
     /// The keys of edits that were passed over, since the file has none such.
     pub(crate) absent_keys: Vec<String>,
+    /// The statistics beside a checkpoint that could be its own.
+    pub(crate) statistics_beside: Vec<PathBuf>,
     path: Option<PathBuf>,
     pub(super) failure: Option<Error>,
 }
@@ -47,6 +49,7 @@ impl Report {
             backup: None,
             was_done: false,
             absent_keys: Vec::new(),
+            statistics_beside: Vec::new(),
             path,
             failure: None,
         }

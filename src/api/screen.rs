@@ -1,13 +1,14 @@
 //! The gate for files that are not migrated, yet that SB3 or RL Zoo may load.
 
-use std::fs::{self, File};
+use std::fs;
 use std::path::Path;
 
-use super::{FileKind, ReadOptions};
+use super::{FileKind, Identified, ReadOptions};
 use crate::base::Result;
 use crate::base::blob::Blob;
 use crate::base::limits::Budget;
 use crate::base::output::folder_of;
+use crate::formats::content::Probe;
 use crate::formats::sb3::{other_pickles, zoo_config};
 use crate::lint::{Finding, Rule};
 
@@ -25,21 +26,18 @@ pub(crate) enum Screening {
     Judged(Vec<Finding>),
 }
 
-/// `kind` is [`FileKind::Pickle`] or [`FileKind::Other`].
-pub(crate) fn screen(path: &Path, kind: FileKind, options: &ReadOptions) -> Screening {
-    if !path.is_file() {
-        return Screening::Harmless;
-    }
+/// For a file of the kind [`FileKind::Pickle`] or [`FileKind::Other`].
+pub(crate) fn screen(path: &Path, identified: Identified, options: &ReadOptions) -> Screening {
+    let Some(probe) = identified.probe else { return Screening::Harmless };
     let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
-    let letters: String = name.chars().filter(char::is_ascii_alphabetic).collect();
-    let has_any = |parts: &[&str]| parts.iter().any(|part| letters.contains(part));
+    let has_loaded_name = has_any(&name, &LOADED_NAMES);
     // SB3 opens a name without a suffix as it is.
-    let is_pickle = kind == FileKind::Pickle || !name.contains('.') && has_any(&LOADED_NAMES);
-    let is_loaded = is_pickle && (has_any(&LOADED_NAMES) || has_any(&LIKELY_NAMES));
+    let is_pickle = identified.kind == FileKind::Pickle || has_loaded_name && !name.contains('.');
+    let is_loaded = has_loaded_name || has_any(&name, &LIKELY_NAMES);
     let screening = if is_pickle {
-        pickle(path, is_loaded, options)
+        pickle(probe, is_loaded, options)
     } else if is_zoo_config(path, &name) {
-        zoo_config(path, options)
+        zoo_settings(&probe.blob, options)
     } else {
         return Screening::Harmless;
     };
@@ -50,11 +48,16 @@ pub(crate) fn screen(path: &Path, kind: FileKind, options: &ReadOptions) -> Scre
     }
 }
 
-fn pickle(path: &Path, is_loaded: bool, options: &ReadOptions) -> Result<Screening> {
-    let blob = Blob::on_disk(File::open(path)?)?;
+/// Only the letters of `name` count.
+fn has_any(name: &str, parts: &[&str]) -> bool {
+    let letters: String = name.chars().filter(char::is_ascii_alphabetic).collect();
+    parts.iter().any(|part| letters.contains(part))
+}
+
+fn pickle(probe: Probe, is_loaded: bool, options: &ReadOptions) -> Result<Screening> {
     // Another library's data set can be huge, and gets only a first look.
-    let budget = if is_loaded { Budget::new(blob.len(), options.max_size)? } else { Budget::small() };
-    let mut screened = other_pickles::screen(&blob, &options.reading(&budget))?;
+    let budget = if is_loaded { Budget::new(probe.blob.len(), options.max_size)? } else { Budget::small() };
+    let mut screened = other_pickles::screen(probe, &options.reading(&budget))?;
     if screened.is_policy && screened.findings.is_empty() {
         let message = "is a policy.save() file. It names only known classes, but holds no algorithm and cannot be migrated";
         screened.findings.push(Finding::kept(Rule::PolicyFile, "file", message));
@@ -72,16 +75,16 @@ fn pickle(path: &Path, is_loaded: bool, options: &ReadOptions) -> Result<Screeni
 
 /// RL Zoo keeps both in a folder beside a run's models, and beside the model on the Hugging Face Hub.
 fn is_zoo_config(path: &Path, name: &str) -> bool {
-    let has_model = |folder: &Path| {
-        let mut entries = fs::read_dir(folder).into_iter().flatten().flatten();
-        entries.any(|entry| entry.path().extension().is_some_and(|suffix| suffix == "zip"))
-    };
     let folder = folder_of(path);
-    matches!(name, "config.yml" | "args.yml") && (has_model(folder) || has_model(&folder.join("..")))
+    matches!(name, "config.yml" | "args.yml") && (has_zip(folder) || has_zip(&folder.join("..")))
 }
 
-fn zoo_config(path: &Path, options: &ReadOptions) -> Result<Screening> {
-    let blob = Blob::on_disk(File::open(path)?)?;
+fn has_zip(folder: &Path) -> bool {
+    let mut entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    entries.any(|entry| entry.path().extension().is_some_and(|suffix| suffix == "zip"))
+}
+
+fn zoo_settings(blob: &Blob, options: &ReadOptions) -> Result<Screening> {
     Budget::small().text.charge(blob.len())?;
     let findings = zoo_config::check(&String::from_utf8_lossy(&blob.bytes()?), &options.allowed);
     Ok(if findings.is_empty() { Screening::Harmless } else { Screening::Judged(findings) })

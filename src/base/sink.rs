@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io::{self, BufWriter, Seek, SeekFrom, Write};
 
-use super::{Error, ErrorKind, Result};
+use super::{Error, Result};
 
 /// Reports the first failure and swallows the rest: a zip writer that fails again as it is dropped would print.
 pub(crate) struct Sink<'a> {

@@ -1,6 +1,6 @@
 //! Commands that a user can paste.
 
-use crate::base::text::shell_argument;
+use crate::base::text::{shell_argument, shell_word};
 use crate::lint::Finding;
 
 /// The flags that settle all of these, each once and with a space in front.
@@ -11,12 +11,28 @@ pub(super) fn remedies<'a>(findings: impl Iterator<Item = &'a Finding>) -> Strin
 
 /// A command, parted where more flags can go.
 pub struct Command {
-    pub(super) front: String,
+    front: String,
     /// `--` and the paths behind it, after which nothing is a flag.
-    pub(super) back: String,
+    back: String,
 }
 
 impl Command {
+    /// `start` is quoted already.
+    pub(super) fn new(start: String) -> Self {
+        Self { front: start, back: String::new() }
+    }
+
+    /// `word` is quoted already.
+    pub(super) fn add_word(&mut self, word: &str) {
+        self.front += &format!(" {word}");
+    }
+
+    pub(super) fn add_flag(&mut self, flag: &str, value: &str) {
+        // A value that starts with a dash would be read as a flag of its own.
+        let separator = if value.starts_with('-') { '=' } else { ' ' };
+        self.add_word(&format!("{flag}{separator}{}", shell_word(value)));
+    }
+
     /// The one that started this process.
     pub fn own(program: &str) -> Self {
         let mut command = Self { front: program.to_owned(), back: String::new() };

@@ -2,14 +2,11 @@
 
 use std::path::Path;
 
-use serde_json::{Value, json};
+use indexmap::IndexMap;
 
 use crate::api::FileKind;
 use crate::base::text::printable;
 use crate::lint::{Finding, Outcome, Rule};
-
-/// The exit code for a file that was understood and rejected.
-pub const REJECTED: u8 = 1;
 
 pub fn shown(path: &Path) -> String {
     printable(&path.to_string_lossy())
@@ -28,19 +25,13 @@ pub fn outcome(finding: &Finding) -> &'static str {
     }
 }
 
-pub fn as_json(finding: &Finding) -> Value {
-    json!({ "rule": finding.rule.id(), "key": finding.key, "message": finding.message, "outcome": outcome(finding), "remedy": finding.remedy })
-}
-
 /// Findings that differ only in their key, as the first of them and all the keys.
 pub fn grouped<'a>(findings: impl Iterator<Item = &'a Finding>) -> Vec<(&'a Finding, String)> {
-    let mut groups = indexmap::IndexMap::<_, (&Finding, Vec<&str>)>::new();
+    let mut groups = IndexMap::new();
     for finding in findings {
-        groups
-            .entry((finding.rule, &finding.message, &finding.remedy, outcome(finding)))
-            .or_insert((finding, Vec::new()))
-            .1
-            .push(&finding.key);
+        let likeness = (finding.rule, &finding.message, &finding.remedy, outcome(finding));
+        let (_, keys) = groups.entry(likeness).or_insert((finding, Vec::new()));
+        keys.push(finding.key.as_str());
     }
     groups.into_values().map(|(first, keys)| (first, keys.join(", "))).collect()
 }

@@ -11,6 +11,8 @@ pub(super) const YELLOW: Style = AnsiColor::Yellow.on_default().bold();
 
 /// The exit code when all went well.
 pub const DONE: u8 = 0;
+/// The exit code for a file that was understood and rejected.
+pub const REJECTED: u8 = 1;
 /// The exit code when the job could not be done.
 pub const FAILED: u8 = 2;
 
@@ -70,19 +72,6 @@ pub(super) fn say_as_it_is(text: &str) -> anyhow::Result<()> {
 pub fn complain(text: &str) {
     // There is nowhere left to report a failure to.
     let _ = anstream::stderr().write_all(inert(text).as_bytes());
-}
-
-/// JSON in which nothing can act on a terminal or a CI runner: serde escapes only the ASCII controls.
-pub(super) fn json_text(value: &serde_json::Value) -> String {
-    let mut text = String::new();
-    for character in format!("{value:#}\n").replace("##[", r"#\u0023[").chars() {
-        if character.is_ascii() && character != '\x7f' {
-            text.push(character);
-        } else {
-            text.extend(character.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")));
-        }
-    }
-    text
 }
 
 /// Bytes, or a number with K, M, G or T, which are powers of 1024.

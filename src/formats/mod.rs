@@ -1,5 +1,6 @@
 //! The files that hold a checkpoint.
 
 pub(crate) mod archive;
+pub(crate) mod content;
 pub(crate) mod portable;
 pub(crate) mod sb3;

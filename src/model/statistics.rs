@@ -195,6 +195,11 @@ impl Statistics {
         Ok(())
     }
 
+    /// Whether both have learned the same, whatever their settings.
+    pub(crate) fn has_moments_of(&self, other: &Self) -> bool {
+        self.observations == other.observations && self.returns == other.returns
+    }
+
     pub(crate) fn is_finite(&self) -> bool {
         let finite = |moments: &Moments| moments.mean.iter().chain(&moments.var).chain([&moments.count]).all(|value| value.is_finite());
         self.observations.iter().chain([&self.returns]).all(finite)

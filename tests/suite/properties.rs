@@ -119,3 +119,60 @@ fn no_flipped_bit_behind_a_right_checksum_panics() {
     }
     assert!(refused > 500, "{refused}");
 }
+
+/// Plain data, as serde-pickle holds it.
+fn plain_data() -> impl Strategy<Value = serde_pickle::Value> {
+    use serde_pickle::{HashableValue, Value as Plain};
+    let scalar = prop_oneof![
+        Just(Plain::None),
+        any::<bool>().prop_map(Plain::Bool),
+        any::<i64>().prop_map(Plain::I64),
+        any::<f64>().prop_map(Plain::F64),
+        any::<String>().prop_map(Plain::String),
+        any::<Vec<u8>>().prop_map(Plain::Bytes),
+    ];
+    scalar.prop_recursive(3, 24, 5, |inner| {
+        prop_oneof![
+            prop::collection::vec(inner.clone(), 0..5).prop_map(Plain::List),
+            prop::collection::vec(inner.clone(), 0..5).prop_map(Plain::Tuple),
+            prop::collection::btree_map(any::<i64>().prop_map(HashableValue::I64), inner, 0..5).prop_map(Plain::Dict),
+        ]
+    })
+}
+
+fn as_ours(plain: serde_pickle::Value) -> ckpt_migrate::Value {
+    use ckpt_migrate::Value as Ours;
+    use serde_pickle::Value as Plain;
+    match plain {
+        Plain::None => Ours::None,
+        Plain::Bool(flag) => flag.into(),
+        Plain::I64(number) => number.into(),
+        Plain::Int(number) => Ours::Int(number.to_string().parse().unwrap()),
+        Plain::F64(number) => number.into(),
+        Plain::String(text) => text.into(),
+        Plain::Bytes(bytes) => Ours::Bytes(bytes),
+        Plain::List(items) => Ours::List(items.into_iter().map(as_ours).collect()),
+        Plain::Tuple(items) => Ours::Tuple(items.into_iter().map(as_ours).collect()),
+        Plain::Dict(entries) => Ours::Dict(entries.into_iter().map(|(key, item)| (as_ours(key.into_value()), as_ours(item))).collect()),
+        other => panic!("{other} is never drawn"),
+    }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 64, rng_seed: proptest::test_runner::RngSeed::Fixed(0), ..ProptestConfig::default() })]
+
+    /// A second opinion on the VM and on the writer.
+    #[test]
+    fn serde_pickle_and_we_read_what_the_other_writes(plain in plain_data(), is_protocol_2: bool) {
+        // A tuple is never written as JSON.
+        let plain = serde_pickle::Value::Tuple(vec![plain]);
+        let options = if is_protocol_2 { serde_pickle::SerOptions::new().proto_v2() } else { serde_pickle::SerOptions::new() };
+        let theirs = serde_pickle::value_to_vec(&plain, options).unwrap();
+        let checkpoint = Checkpoint::from_bytes(Zip::clean().pickle("mine", theirs)).unwrap();
+        prop_assert_eq!(&checkpoint.attributes["mine"], &as_ours(plain));
+
+        let archive = Zip::of(&WriteOptions::new().to_bytes(&checkpoint).unwrap());
+        let read_back = serde_pickle::value_from_slice(&archive.pickle_at("mine"), serde_pickle::DeOptions::new()).unwrap();
+        prop_assert_eq!(&as_ours(read_back), &checkpoint.attributes["mine"]);
+    }
+}

@@ -120,6 +120,11 @@ impl Zip {
         self.set(key, json!({ ":type:": "<class 'int'>", ":serialized:": base64::engine::general_purpose::STANDARD.encode(pickle) }))
     }
 
+    pub fn pickle_at(&self, key: &str) -> Vec<u8> {
+        let data: Value = serde_json::from_str(&String::from_utf8_lossy(self.get("data")).replace("Infinity", "1")).unwrap();
+        base64::engine::general_purpose::STANDARD.decode(data[key][":serialized:"].as_str().unwrap()).unwrap()
+    }
+
     pub fn packed(&self, options: SimpleFileOptions) -> Vec<u8> {
         let mut writer = ZipWriter::new(Cursor::new(Vec::new()));
         for (name, content) in &self.0 {
@@ -142,8 +147,7 @@ impl From<Zip> for Vec<u8> {
 
 /// The pickle under `key` in a fixture's `data`.
 pub fn pickle_in(name: &str, key: &str) -> Vec<u8> {
-    let data: Value = serde_json::from_str(&String::from_utf8_lossy(Zip::of(&fixture(name)).get("data")).replace("Infinity", "1")).unwrap();
-    base64::engine::general_purpose::STANDARD.decode(data[key][":serialized:"].as_str().unwrap()).unwrap()
+    Zip::of(&fixture(name)).pickle_at(key)
 }
 
 /// The rows of one Python's file in `fixtures/schedules`, each with its pickle.

@@ -1,16 +1,18 @@
 //! `ckpt-inspect`: arguments in, words out.
 
 mod plot;
+mod record;
 mod render;
+mod subject;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Parser;
 
-use super::program;
-use crate::api::{ReadOptions, beside, resolve};
-use crate::base::ErrorKind;
+use self::record::Record;
+use self::subject::Subject;
+use super::{json, options, program};
 
 /// Show what a Stable-Baselines3 checkpoint holds, without running any of it.
 #[derive(Parser)]
@@ -35,20 +37,11 @@ pub fn main() -> ExitCode {
 }
 
 fn run(arguments: &Arguments) -> anyhow::Result<u8> {
-    let mut report = arguments.max_size.into_iter().fold(ReadOptions::new(), ReadOptions::max_size).examine(&arguments.path);
-    let is_readable = report.check().err().is_none_or(|error| error.kind() == ErrorKind::Refused);
-    let refusals: Vec<_> = report.findings.iter().filter(|finding| finding.is_refusal()).cloned().collect();
-    let checkpoint = report.checkpoint.take().filter(|_| is_readable).map_or_else(|| report.into_checkpoint(), Ok)?;
-    let path = resolve(&arguments.path);
-    let may_have_statistics = checkpoint.shows_statistics() != Some(false);
-    let beside = render::Beside {
-        statistics: if may_have_statistics { beside::statistics_beside(&path, &checkpoint) } else { Vec::new() },
-        buffers: beside::buffers_beside(&path, &checkpoint),
-    };
-    program::say(&if arguments.json {
-        program::json_text(&render::json(&checkpoint, &beside, &refusals, &arguments.at))
+    let subject = Subject::read(&arguments.path, &options::reading(arguments.max_size, &[])?)?;
+    if arguments.json {
+        json::print(&Record::new(&subject, &arguments.at))?;
     } else {
-        render::text(&checkpoint, &beside, &refusals, &arguments.at)
-    })?;
+        program::say(&render::text(&subject, &arguments.at))?;
+    }
     Ok(program::DONE)
 }

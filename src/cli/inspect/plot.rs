@@ -7,25 +7,33 @@ const HEIGHT: usize = 4;
 const BLOCKS: [char; 9] = [' ', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
 
 /// `now` is the progress remaining, which gets a mark.
-pub fn plot(schedule: &Schedule, now: f64) -> Vec<String> {
+pub fn plot(schedule: &Schedule, now: f64) -> String {
     let values: Vec<_> = (0..WIDTH).map(|column| schedule.at(1.0 - column as f64 / (WIDTH - 1) as f64).ok()).collect();
-    let (low, high) = values.iter().flatten().fold((0.0_f64, 0.0_f64), |(low, high), &value| (low.min(value), high.max(value)));
-    let eighths = |value: f64| 1 + ((value - low) / (high - low) * (8 * HEIGHT - 1) as f64).round() as usize;
-    let row = |row: usize| {
-        let blocks: String = values.iter().map(|value| BLOCKS[value.map_or(0, eighths).saturating_sub(8 * row).min(8)]).collect();
-        let label = if row == 0 {
-            short(low)
-        } else if row == HEIGHT - 1 {
-            short(high)
-        } else {
-            String::new()
-        };
-        format!("{label:>9} │{}", blocks.trim_end())
-    };
     let mark = ((1.0 - now).clamp(0.0, 1.0) * (WIDTH - 1) as f64).round() as usize;
     let value = schedule.at(now).map_or_else(|_| "no value".to_owned(), short);
-    let axis = format!("{:>9} └{}▲{} now: {value}", "", "─".repeat(mark), "─".repeat(WIDTH - 1 - mark));
-    (0..HEIGHT).rev().map(row).chain([axis]).collect()
+    let axis = format!("{:>9} └{}▲{} now: {value}\n", "", "─".repeat(mark), "─".repeat(WIDTH - 1 - mark));
+    bars(&values) + &axis
+}
+
+/// A column for each value, on a scale that holds them all and 0.
+pub fn bars(values: &[Option<f64>]) -> String {
+    let low = values.iter().flatten().copied().fold(0.0, f64::min);
+    let high = values.iter().flatten().copied().fold(0.0, f64::max);
+    let mut text = String::new();
+    for row in (0..HEIGHT).rev() {
+        let mut blocks = String::new();
+        for value in values {
+            let eighths = value.map_or(0, |value| 1 + ((value - low) / (high - low) * (8 * HEIGHT - 1) as f64).round() as usize);
+            blocks.push(BLOCKS[eighths.saturating_sub(8 * row).min(8)]);
+        }
+        let label = match row {
+            0 => short(low),
+            _ if row == HEIGHT - 1 => short(high),
+            _ => String::new(),
+        };
+        text += &format!("{label:>9} │{}\n", blocks.trim_end());
+    }
+    text
 }
 
 /// Three significant digits.

@@ -7,12 +7,11 @@ use indicatif::ProgressBar;
 use rayon::prelude::*;
 
 use super::config::Settings;
-use crate::api::FileKind;
 use crate::api::screen::{Screening, screen};
+use crate::api::{FileKind, Identified};
 use crate::base::text::shell_path;
 use crate::cli::command::remedies;
-use crate::cli::findings::REJECTED;
-use crate::cli::program::{DONE, FAILED};
+use crate::cli::program::{DONE, FAILED, REJECTED};
 use crate::cli::walk;
 use crate::lint::{Finding, Outcome, Rule, Severity};
 use crate::model::Release;
@@ -86,20 +85,22 @@ fn verdict(path: &Path, is_named: bool, settings: &Settings) -> Verdict {
     if settings.excludes(path) {
         return passed_over();
     }
-    match FileKind::of(path) {
-        Ok(FileKind::Member) if !is_named => return Verdict::NotAFile,
-        Ok(kind @ (FileKind::Other | FileKind::Pickle)) => match screen(path, kind, &settings.read) {
-            // Any other file that is named is no checkpoint, and reading it says why.
-            Screening::Judged(findings) if !is_named || kind == FileKind::Other || is_of_policy(&findings) => {
-                return judged(Checked { path: path.to_owned(), kind: Some(kind), findings, command: None }, settings);
+    let report = match Identified::new(path) {
+        Ok(Identified { kind: FileKind::Member, .. }) if !is_named => return Verdict::NotAFile,
+        Ok(identified @ Identified { kind: kind @ (FileKind::Other | FileKind::Pickle), .. }) => {
+            match screen(path, identified, &settings.read) {
+                Screening::Judged(findings) if !is_named || kind == FileKind::Other || is_of_policy(&findings) => {
+                    return judged(Checked { path: path.to_owned(), kind: Some(kind), findings, command: None }, settings);
+                }
+                Screening::Unchecked if !is_named => return Verdict::Unchecked(path.to_owned()),
+                Screening::Harmless if !is_named => return passed_over(),
+                // Any other file that is named is no checkpoint, and reading it says why.
+                _ => settings.read.examine(path),
             }
-            Screening::Unchecked if !is_named => return Verdict::Unchecked(path.to_owned()),
-            Screening::Harmless if !is_named => return passed_over(),
-            _ => {}
-        },
-        _ => {}
-    }
-    let report = settings.read.examine(path);
+        }
+        Ok(identified) => settings.read.examine_identified(path, identified),
+        Err(_) => settings.read.examine(path),
+    };
     let is_obstacle = |finding: &&Finding| {
         let is_too_new = finding.rule == Rule::NewerFeature && finding.severity(settings.oldest) == Severity::Error;
         finding.is_refusal() || finding.outcome == Outcome::Kept && (is_too_new || finding.rule == Rule::OptimizerMismatch)

@@ -7,7 +7,7 @@ use anyhow::{Context, anyhow, bail};
 use globset::{GlobBuilder, GlobMatcher};
 use serde::Deserialize;
 
-use super::Arguments;
+use super::arguments::Arguments;
 use crate::api::ReadOptions;
 use crate::base::text::shortened;
 use crate::cli::program;

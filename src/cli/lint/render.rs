@@ -1,13 +1,10 @@
-//! The findings as text, JSON and GitHub annotations, and the rules as prose.
+//! The findings as text and as GitHub annotations, and the rules as prose.
 
 use std::fmt::Write;
 use std::path::PathBuf;
 
-use serde_json::{Value, json};
-
 use super::check::{Checked, Run};
-use crate::api::FileKind;
-use crate::cli::findings::{as_json, counted, cure, grouped, shown};
+use crate::cli::findings::{counted, cure, grouped, shown};
 use crate::cli::program::{BOLD, RED, YELLOW};
 use crate::lint::{Finding, Outcome, Rule, Severity};
 
@@ -66,33 +63,6 @@ fn advice(file: &Checked, finding: &Finding) -> Option<String> {
 pub fn full_message(file: &Checked, finding: &Finding) -> String {
     let cure = file.command_for(finding).map_or_else(|| cure(file.kind, finding).to_owned(), |command| format!("To mend: {command}"));
     format!("{}: {}. {} {cure}", finding.key, finding.message, finding.rule.why())
-}
-
-pub fn json(run: &Run) -> Value {
-    let file = |file: &Checked| {
-        let finding = |finding| {
-            let mut fields = as_json(finding);
-            fields["severity"] = run.level(finding).into();
-            fields["why"] = finding.rule.why().into();
-            fields["command"] = file.command_for(finding).into();
-            fields
-        };
-        let kind = file.kind.map(|kind| match kind {
-            FileKind::Statistics => "statistics",
-            FileKind::ReplayBuffer => "replay-buffer",
-            FileKind::Pickle => "pickle",
-            FileKind::Other => "settings",
-            _ => "checkpoint",
-        });
-        json!({ "path": file.path.to_string_lossy(), "kind": kind, "findings": file.findings.iter().map(finding).collect::<Vec<_>>() })
-    };
-    let (errors, warnings) = run.totals();
-    json!({
-        "version": 1,
-        "files": run.files.iter().map(file).collect::<Vec<_>>(),
-        "unchecked": run.unchecked.iter().map(|path| path.to_string_lossy()).collect::<Vec<_>>(),
-        "summary": { "checked": run.files.len(), "errors": errors, "warnings": warnings, "ignored": run.ignored, "left_alone": run.left_alone },
-    })
 }
 
 pub fn github(run: &Run) -> String {

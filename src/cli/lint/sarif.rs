@@ -2,44 +2,99 @@
 
 use std::path::Path;
 
-use serde_json::{Value, json};
+use serde::Serialize;
 
 use super::check::{Checked, Run};
 use super::render::{default_level, full_message};
 use crate::lint::{Finding, Rule};
 
-pub fn log(run: &Run) -> Value {
-    let rule = |rule: &Rule| {
-        json!({
-            "id": rule.id(),
-            "shortDescription": { "text": rule.summary() },
-            "fullDescription": { "text": rule.why() },
-            "help": { "text": rule.cure() },
-            "defaultConfiguration": { "level": default_level(*rule) },
-        })
-    };
-    let result = |(file, finding): (&Checked, &Finding)| {
-        json!({
-            "ruleId": finding.rule.id(),
-            "ruleIndex": Rule::ALL.iter().position(|rule| *rule == finding.rule),
-            "level": run.level(finding),
-            "message": { "text": plain(&full_message(file, finding)) },
-            "locations": [{
-                // GitHub's code scanning needs a line, even in a binary file.
-                "physicalLocation": { "artifactLocation": { "uri": uri(&file.path) }, "region": { "startLine": 1 } },
-                "logicalLocations": [{ "fullyQualifiedName": finding.key }],
-            }],
-        })
-    };
-    json!({
-        "$schema": "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json",
-        "version": "2.1.0",
-        "runs": [{
-            "tool": { "driver": { "name": "ckpt-lint", "version": env!("CARGO_PKG_VERSION"), "rules": Rule::ALL.iter().map(rule).collect::<Vec<_>>() } },
-            "invocations": [{ "executionSuccessful": run.is_complete() }],
-            "results": run.findings().map(result).collect::<Vec<_>>(),
-        }],
-    })
+const SCHEMA: &str = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json";
+
+/// Declares the few of SARIF's objects that we write, under its own names.
+macro_rules! objects {
+    ($($item:item)*) => {$(
+        #[derive(Serialize)]
+        #[serde(rename_all = "camelCase")]
+        $item
+    )*};
+}
+
+objects! {
+    pub struct Log {
+        #[serde(rename = "$schema")]
+        schema: &'static str,
+        version: &'static str,
+        runs: [ToolRun; 1],
+    }
+
+    struct ToolRun { tool: Tool, invocations: [Invocation; 1], results: Vec<Alert> }
+    struct Tool { driver: Driver }
+    struct Driver { name: &'static str, version: &'static str, rules: Vec<Descriptor> }
+    struct Invocation { execution_successful: bool }
+    struct Message { text: String }
+    struct Configuration { level: &'static str }
+
+    struct Descriptor {
+        id: &'static str,
+        short_description: Message,
+        full_description: Message,
+        help: Message,
+        default_configuration: Configuration,
+    }
+
+    struct Alert {
+        rule_id: &'static str,
+        rule_index: Option<usize>,
+        level: &'static str,
+        message: Message,
+        locations: [Location; 1],
+    }
+
+    struct Location { physical_location: Physical, logical_locations: [Logical; 1] }
+    struct Physical { artifact_location: Artifact, region: Region }
+    struct Artifact { uri: String }
+    struct Region { start_line: u32 }
+    struct Logical { fully_qualified_name: String }
+}
+
+impl Log {
+    pub fn new(run: &Run) -> Self {
+        let rules = Rule::ALL.iter().copied().map(Descriptor::of).collect();
+        let driver = Driver { name: "ckpt-lint", version: env!("CARGO_PKG_VERSION"), rules };
+        let tool_run = ToolRun {
+            tool: Tool { driver },
+            invocations: [Invocation { execution_successful: run.is_complete() }],
+            results: run.findings().map(|(file, finding)| Alert::new(run, file, finding)).collect(),
+        };
+        Self { schema: SCHEMA, version: "2.1.0", runs: [tool_run] }
+    }
+}
+
+impl Descriptor {
+    fn of(rule: Rule) -> Self {
+        Self {
+            id: rule.id(),
+            short_description: Message { text: rule.summary().to_owned() },
+            full_description: Message { text: rule.why().to_owned() },
+            help: Message { text: rule.cure().to_owned() },
+            default_configuration: Configuration { level: default_level(rule) },
+        }
+    }
+}
+
+impl Alert {
+    fn new(run: &Run, file: &Checked, finding: &Finding) -> Self {
+        // GitHub's code scanning needs a line, even in a binary file.
+        let physical_location = Physical { artifact_location: Artifact { uri: uri(&file.path) }, region: Region { start_line: 1 } };
+        let logical_locations = [Logical { fully_qualified_name: finding.key.clone() }];
+        Self {
+            rule_id: finding.rule.id(),
+            rule_index: Rule::ALL.iter().position(|rule| *rule == finding.rule),
+            level: run.level(finding),
+            message: Message { text: plain(&full_message(file, finding)) },
+            locations: [Location { physical_location, logical_locations }],
+        }
+    }
 }
 
 /// In a SARIF message brackets make a link and braces a placeholder.

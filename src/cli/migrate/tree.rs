@@ -6,18 +6,18 @@ use anyhow::bail;
 use indicatif::ProgressBar;
 use rayon::prelude::*;
 
-use super::Arguments;
+use super::arguments::Arguments;
 use super::mirror::Mirror;
-use super::render::{self, Migrated};
+use super::result::{Migrated, Results};
 use crate::api::place::Existing;
 use crate::api::screen::{Screening, screen};
-use crate::api::{FileKind, ReadOptions, WriteOptions, beside, migrate, side_files};
+use crate::api::{FileKind, Identified, ReadOptions, WriteOptions, beside, migrate, side_files};
 use crate::base::output::with_suffix;
 use crate::cli::{program, walk};
 use crate::lint::{Finding, Rule};
 
 /// What became of one path.
-pub enum Entry {
+enum Entry {
     Migrated(Box<Migrated>),
     /// Copied, or left where it is.
     Other {
@@ -31,7 +31,7 @@ pub enum Entry {
 }
 
 fn failed(path: &Path, error: &anyhow::Error) -> Entry {
-    Entry::Migrated(Box::new(Migrated::failed(path, program::describe(error))))
+    Entry::Migrated(Box::new(Migrated::failed(path, &program::describe(error))))
 }
 
 /// A path with its kind, or why that is not known.
@@ -45,7 +45,7 @@ struct Tree<'a> {
     mirror: Option<Mirror<'a>>,
 }
 
-pub fn run(arguments: &Arguments, read: &ReadOptions) -> anyhow::Result<u8> {
+pub fn run(arguments: &Arguments, read: &ReadOptions) -> anyhow::Result<Results> {
     let old = &arguments.old;
     let mut mirror = arguments.new.as_ref().map(|new| Mirror::new(old, new, arguments.force)).transpose()?;
     let paths: Vec<Found> = walk::walk(old, false).into_par_iter().map(with_kind).collect();
@@ -68,7 +68,25 @@ pub fn run(arguments: &Arguments, read: &ReadOptions) -> anyhow::Result<u8> {
             entries.push(failed(folder, &error));
         }
     }
-    render::tree(&entries, arguments)
+    Ok(gathered(entries))
+}
+
+fn gathered(entries: Vec<Entry>) -> Results {
+    let mut results = Results::default();
+    for entry in entries {
+        match entry {
+            Entry::Migrated(migrated) => results.files.push(*migrated),
+            Entry::Other { path, is_pickle } => {
+                results.other_files += 1;
+                if is_pickle {
+                    results.pickles.push(path);
+                }
+            }
+            Entry::LinkOut(path) => results.links_out.push(path),
+            Entry::Nothing => {}
+        }
+    }
+    results
 }
 
 fn with_kind(path: Result<PathBuf, walk::Unlisted>) -> Found {
@@ -114,7 +132,7 @@ impl<'a> Tree<'a> {
                 Ok(migrated) => Entry::Migrated(Box::new(migrated)),
                 Err(error) => failed(path, &error),
             },
-            Err(why) => Entry::Migrated(Box::new(Migrated::failed(path, why.clone()))),
+            Err(why) => Entry::Migrated(Box::new(Migrated::failed(path, why))),
         }
     }
 
@@ -187,7 +205,7 @@ impl<'a> Tree<'a> {
             return Ok(Entry::Nothing);
         }
         // RL Zoo's settings are text that the user must edit, so they are copied and left to lint.
-        if let Screening::Judged(findings) = screen(path, kind, self.read)
+        if let Screening::Judged(findings) = screen(path, Identified::new(path)?, self.read)
             && path.extension().is_none_or(|suffix| suffix != "yml")
             && findings.iter().any(Finding::is_refusal)
         {

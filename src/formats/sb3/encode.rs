@@ -1,28 +1,26 @@
 //! Pickles a [`Value`] with nothing but the constructors of public names, which every SB3 2 and both numpys have.
 
-use super::encode_schedule::{Caller, Form};
+use super::encode_schedule::{Caller, Forms};
 use crate::base::Result;
 use crate::model::domain::GOAL_STRATEGIES;
-use crate::model::{ClassKind, ClassName, DType, Map, RecordKind, Release, Space, Tensor, Value};
+use crate::model::{ClassKind, ClassName, DType, Map, RecordKind, Space, Tensor, Value};
 use crate::python::pickle::Writer;
-use crate::schedule::SamplingBudget;
 
-pub(super) fn pickle(out: &mut dyn std::io::Write, value: &Value, release: Release) -> Result<()> {
-    Writer::pickle(out, 4, |writer| Encoder { release, budget: SamplingBudget::new() }.value(writer, value))
+pub(super) fn pickle(out: &mut dyn std::io::Write, value: &Value, forms: &Forms) -> Result<()> {
+    Writer::pickle(out, 4, |writer| Encoder { forms }.value(writer, value))
 }
 
 /// RecurrentPPO reads its two pairs of states by name.
-pub(super) fn lstm_states(out: &mut dyn std::io::Write, pairs: &[Value], release: Release) -> Result<()> {
-    let states = |writer: &mut Writer| Encoder { release, budget: SamplingBudget::new() }.all(writer, pairs);
+pub(super) fn lstm_states(out: &mut dyn std::io::Write, pairs: &[Value], forms: &Forms) -> Result<()> {
+    let states = |writer: &mut Writer| Encoder { forms }.all(writer, pairs);
     Writer::pickle(out, 4, |writer| writer.call("sb3_contrib.common.recurrent.type_aliases", "RNNStates", states))
 }
 
-struct Encoder {
-    release: Release,
-    budget: SamplingBudget,
+struct Encoder<'a> {
+    forms: &'a Forms,
 }
 
-impl Encoder {
+impl Encoder<'_> {
     fn all(&self, writer: &mut Writer, items: &[Value]) -> Result<()> {
         items.iter().try_for_each(|item| self.value(writer, item))
     }
@@ -54,7 +52,7 @@ impl Encoder {
             Value::Tensor(tensor) => writer.call("torch", "from_numpy", |writer| array(writer, tensor)),
             Value::DType(dtype) => writer.call("numpy", "dtype", |writer| writer.str(dtype.name())),
             Value::Space(space) => self.space(writer, space),
-            Value::Schedule(schedule) => Form::of(schedule, Caller::User, self.release, &self.budget)?.write(writer),
+            Value::Schedule(schedule) => self.forms.of(schedule, Caller::User)?.write(writer),
             Value::Class(class) => writer.name(class.module(), class.name()),
             Value::Object(class, _) if class.kind() == Some(ClassKind::Device) => {
                 writer.call("torch", "device", |writer| writer.str("cpu"))

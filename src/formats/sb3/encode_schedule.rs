@@ -1,5 +1,8 @@
 //! Spells a schedule for SB3 without code.
 
+use std::cell::RefCell;
+use std::rc::Rc;
+
 use crate::base::Result;
 use crate::model::{Release, SCHEDULE_KEYS, sb3_schedule_key};
 use crate::python::pickle::Writer;
@@ -52,8 +55,31 @@ pub(super) enum Cast {
     Composition,
 }
 
+/// The forms of one file's schedules. Sampling is slow, so each is worked out once.
+pub(super) struct Forms {
+    pub release: Release,
+    budget: SamplingBudget,
+    known: RefCell<Vec<(Schedule, Caller, Rc<Form>)>>,
+}
+
+impl Forms {
+    pub fn new(release: Release) -> Self {
+        Self { release, budget: SamplingBudget::new(), known: RefCell::default() }
+    }
+
+    pub fn of(&self, schedule: &Schedule, caller: Caller) -> Result<Rc<Form>> {
+        let mut known = self.known.borrow_mut();
+        if let Some((.., form)) = known.iter().find(|(other, by, _)| other == schedule && *by == caller) {
+            return Ok(Rc::clone(form));
+        }
+        let form = Rc::new(Form::new(schedule, caller, self.release, &self.budget)?);
+        known.push((schedule.clone(), caller, Rc::clone(&form)));
+        Ok(form)
+    }
+}
+
 impl Form {
-    pub fn of(schedule: &Schedule, caller: Caller, release: Release, budget: &SamplingBudget) -> Result<Self> {
+    fn new(schedule: &Schedule, caller: Caller, release: Release, budget: &SamplingBudget) -> Result<Self> {
         let has_classes = release >= Release::v2(7);
         match schedule.0 {
             // The user may have saved these very forms, which also take arrays and arguments above 1.

@@ -7,7 +7,6 @@ mod compare;
 mod decode;
 mod encode;
 mod encode_schedule;
-mod identify;
 mod needed_release;
 pub(crate) mod other_pickles;
 mod pathlib;
@@ -20,7 +19,6 @@ mod write;
 
 pub(crate) use assemble::{Draft, assemble, compare_exploration};
 pub(crate) use compare::difference;
-pub(crate) use identify::{is_unmarked_pickle, standalone_kind};
 pub(crate) use needed_release::newer_features;
 pub(crate) use read::{is_member, read};
 pub(crate) use standalone::{Standalone, assemble_object, key_of, read_object, write_buffer, write_statistics};

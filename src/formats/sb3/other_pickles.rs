@@ -1,11 +1,10 @@
 //! Pickles and torch files that are neither a checkpoint, statistics nor a replay buffer. They are screened, never migrated.
 
 use super::audit::{Audit, Contents, unknown_names};
-use super::identify::is_of_tensorflow;
-use crate::base::blob::Blob;
 use crate::base::zip::Checksums;
 use crate::base::{Error, ErrorKind, Result, magic};
 use crate::formats::archive;
+use crate::formats::content::{Content, Probe, is_of_tensorflow};
 use crate::lint::{Finding, Reading, Rule};
 use crate::model::{ClassName, Role};
 use crate::python::names::{self, Code, Known, Place};
@@ -27,19 +26,19 @@ pub(crate) struct Screened {
     is_of_tensorflow: bool,
 }
 
-fn parse(blob: &Blob, reading: &Reading) -> Result<Result<Graph, Broken>> {
-    let head = blob.head(512)?;
-    if magic::is_tar(&head) {
+fn parse(probe: Probe, reading: &Reading) -> Result<Result<Graph, Broken>> {
+    if magic::is_tar(&probe.head) {
         return Err(Error::damaged("this is also a tar archive, which torch.load would read instead"));
     }
-    if magic::is_zip(&head) || magic::is_legacy_torch(&head) {
-        return Ok(torch::read(blob, Checksums::Ignored, reading.budget)?.map(|(graph, _)| graph));
+    if matches!(probe.content, Content::Torch | Content::Zip) {
+        let read = torch::read(&probe.blob, Checksums::Ignored, reading.budget)?;
+        return Ok(read.map(|(graph, _)| graph));
     }
-    Ok(pickle::parse(blob, reading.budget))
+    Ok(probe.parse(reading.budget))
 }
 
-pub(crate) fn screen(blob: &Blob, reading: &Reading) -> Result<Screened> {
-    let (graph, failure) = match parse(blob, reading)? {
+pub(crate) fn screen(probe: Probe, reading: &Reading) -> Result<Screened> {
+    let (graph, failure) = match parse(probe, reading)? {
         Ok(graph) => (graph, None),
         Err(Broken { partial, error }) => (partial, Some(error)),
     };
@@ -95,15 +94,16 @@ fn owner_of_dummy_schedule(graph: &Graph, id: Id) -> Option<Id> {
 }
 
 /// Why a file that is none of the three cannot be read. Any dangerous name in it is reported too.
-pub(crate) fn what_else(blob: &Blob, reading: &mut Reading) -> Result<Error> {
-    let head = blob.head(512)?;
-    if !magic::is_zip(&head) && archive::hides_checkpoint(blob) {
+pub(crate) fn what_else(probe: Probe, reading: &mut Reading) -> Result<Error> {
+    let head = probe.head.clone();
+    let is_torch = probe.content == Content::Torch;
+    if !magic::is_zip(&head) && archive::hides_checkpoint(&probe.blob) {
         return Ok(archive::behind_prefix());
     }
     if !magic::is_pickle(&head) && !magic::is_zip(&head) {
         return Ok(archive::what_else(&head));
     }
-    let screened = match screen(blob, reading) {
+    let screened = match screen(probe, reading) {
         Err(error) if error.kind() == ErrorKind::Io => return Err(error),
         Err(_) => return Ok(archive::what_else(&head)),
         Ok(screened) => screened,
@@ -111,7 +111,6 @@ pub(crate) fn what_else(blob: &Blob, reading: &mut Reading) -> Result<Error> {
     for finding in screened.findings.into_iter().filter(|finding| finding.rule == Rule::DangerousName) {
         reading.report(finding);
     }
-    let is_torch = magic::is_zip(&head) || magic::is_legacy_torch(&head);
     Ok(if screened.is_policy {
         Error::foreign(
             "this is a policy.save() file, which holds a policy's weights, spaces and arguments and none of the algorithm; \

@@ -4,12 +4,13 @@ use std::io::Write;
 
 use super::decode::{Origin, decode};
 use super::encode;
-use crate::base::blob::Blob;
+use super::encode_schedule::Forms;
 use crate::base::{Error, Result, Within};
 use crate::lint::{Finding, Reading, Rule};
 use crate::model::{ClassKind, ClassName, Map, Moments, RecordKind, Release, ReplayBuffer, Space, Statistics, Tensor, Value, check_value};
 use crate::python::names::{self, Place};
-use crate::python::{pickle, torch};
+use crate::python::pickle::{self, Broken, Graph};
+use crate::python::torch;
 
 /// The keys under which findings and edits name the two.
 pub(super) const STATISTICS: &str = "statistics";
@@ -26,8 +27,8 @@ pub(crate) fn key_of(kind: RecordKind) -> &'static str {
 }
 
 /// The object as a plain value, or `None` if it was refused as a whole.
-pub(crate) fn read_object(blob: &Blob, kind: RecordKind, reading: &mut Reading) -> Result<Option<Value>> {
-    let parsed = pickle::parse(blob, reading.budget).map(|graph| (graph, torch::Storages::default()));
+pub(crate) fn read_object(parsed: Result<Graph, Broken>, kind: RecordKind, reading: &mut Reading) -> Result<Option<Value>> {
+    let parsed = parsed.map(|graph| (graph, torch::Storages::default()));
     let origin = Origin { is_standalone: true, ..Origin::default() };
     decode(key_of(kind), parsed, Place::Data, origin, reading)
 }
@@ -153,7 +154,7 @@ pub(crate) fn write_buffer(out: &mut dyn Write, buffer: &ReplayBuffer) -> Result
     for (name, value) in attributes {
         check_value(value).within(name)?;
     }
-    encode::pickle(out, &Value::Object(class.clone(), Box::new(attributes.clone())), Release::OLDEST)
+    encode::pickle(out, &Value::Object(class.clone(), Box::new(attributes.clone())), &Forms::new(Release::OLDEST))
 }
 
 pub(crate) fn write_statistics(out: &mut dyn Write, statistics: &Statistics) -> Result<()> {
@@ -203,5 +204,5 @@ pub(crate) fn write_statistics(out: &mut dyn Write, statistics: &Statistics) -> 
         Some(class) => Value::Object(class.clone(), Box::new(fields)),
         None => object("vec_env.vec_normalize", "VecNormalize", fields),
     };
-    encode::pickle(out, &whole, Release::OLDEST)
+    encode::pickle(out, &whole, &Forms::new(Release::OLDEST))
 }

@@ -2,18 +2,18 @@
 
 use std::collections::HashMap;
 
-use super::encode_schedule::{Caller, Form};
+use super::encode_schedule::{Caller, Form, Forms};
 use super::{Parts, newer_features, untie};
 use crate::base::{ErrorKind, Result};
 use crate::lint::{Finding, Outcome, Rule, Severity};
 use crate::model::{
     Checkpoint, ClassName, Family, Map, Optimizer, ParameterGroup, Release, SCHEDULE_KEYS, Tensor, Value, sb3_schedule_key,
 };
-use crate::schedule::{SamplingBudget, Schedule};
+use crate::schedule::Schedule;
 
 pub(crate) struct View {
     pub(super) parts: Parts,
-    pub(super) release: Release,
+    pub(super) forms: Forms,
     /// The positions in `policy.pth` of second names, each with that of the first.
     pub(super) twins: HashMap<usize, usize>,
     /// The losses that concern only the view, and whatever keeps it from being written.
@@ -55,12 +55,11 @@ impl View {
                 "is set without gSDE, which SB3 2.2 and later refuse",
             ));
         }
-        let budget = SamplingBudget::new();
         for (key, value) in view.parts.data.iter() {
             let mut schedules = Vec::new();
             value.walk(&mut |value, _| schedules.extend(if let Value::Schedule(schedule) = value { Some(schedule) } else { None }));
             for schedule in schedules {
-                view.findings.extend(schedule_note(key, schedule, view.release, &budget)?);
+                view.findings.extend(schedule_note(key, schedule, &view.forms)?);
             }
         }
         Ok(view)
@@ -95,7 +94,7 @@ impl View {
         }
         states.extend(checkpoint.modules.iter().map(|(name, tensors)| (name, state_dict(tensors))));
         let parts = Parts { data, states, saved_by: checkpoint.saved_by.clone() };
-        Self { parts, release, twins: twins(checkpoint), findings }
+        Self { parts, forms: Forms::new(release), twins: twins(checkpoint), findings }
     }
 }
 
@@ -200,15 +199,16 @@ fn unchecked_classes(checkpoint: &Checkpoint) -> Vec<Finding> {
 }
 
 /// Says how the view holds a schedule that it cannot simply spell.
-fn schedule_note(key: &str, schedule: &Schedule, release: Release, budget: &SamplingBudget) -> Result<Option<Finding>> {
-    let sampled = match Form::of(schedule, Caller::of(key), release, budget) {
+fn schedule_note(key: &str, schedule: &Schedule, forms: &Forms) -> Result<Option<Finding>> {
+    let form = forms.of(schedule, Caller::of(key));
+    let sampled = match form.as_deref() {
         Ok(Form::Table(sampled, _)) if schedule.as_constant().is_none() => sampled,
         Ok(Form::Class { is_whole: false, .. }) => {
             let message = "is one of SB3's own classes in the SB3 view, which is exact from progress 1 to 0 and differs below 0";
             return Ok(Some(Finding::new(Rule::ViewTable, Outcome::Loss, key, message)));
         }
         Ok(_) => return Ok(None),
-        Err(error) if error.kind() == ErrorKind::Io => return Err(error),
+        Err(error) if error.kind() == ErrorKind::Io => return Err(error.clone()),
         Err(error) => return Ok(Some(only_portable(Rule::ViewTable, key, format!("cannot be made a table for the SB3 view: {error}")))),
     };
     let is_exact = sampled.is_exact();

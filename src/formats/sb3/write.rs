@@ -4,9 +4,9 @@ use std::collections::HashMap;
 use std::io::{Seek, Write};
 
 use base64::Engine;
-use serde_json::{Value as Json, json};
+use serde_json::Value as Json;
 
-use super::encode_schedule::{Caller, Form};
+use super::encode_schedule::Caller;
 use super::read::{SERIALIZED, SYSTEM_INFO, VERSION};
 use super::{View, encode};
 use crate::base::text::printable;
@@ -15,7 +15,6 @@ use crate::base::{Error, Result, Within};
 use crate::model::Value;
 use crate::python::pickle::Writer;
 use crate::python::torch;
-use crate::schedule::SamplingBudget;
 
 impl View {
     pub fn write(&self, zip: &mut Packer<impl Write + Seek>) -> Result<()> {
@@ -27,7 +26,7 @@ impl View {
             let (member, twins) = (format!("{name}.pth"), if name == "policy" { &self.twins } else { &no_twins });
             zip.add(&member, torch::tensor_bytes(state), |out| torch::write(out, state, twins)).within(&member)?;
         }
-        zip.add_bytes(VERSION, format!("{}.0", self.release).as_bytes())?;
+        zip.add_bytes(VERSION, format!("{}.0", self.forms.release).as_bytes())?;
         let lines: Vec<_> =
             self.parts.saved_by.iter().map(|(key, value)| format!("- {}: {}\n", printable(key), printable(value))).collect();
         zip.add_bytes(SYSTEM_INFO, lines.concat().as_bytes())
@@ -39,14 +38,14 @@ impl View {
         }
         let mut pickled = Vec::new();
         match (key, value) {
-            ("_last_lstm_states", Value::Tuple(pairs)) => encode::lstm_states(&mut pickled, pairs, self.release)?,
+            ("_last_lstm_states", Value::Tuple(pairs)) => encode::lstm_states(&mut pickled, pairs, &self.forms)?,
             (_, Value::Schedule(schedule)) => {
-                let form = Form::of(schedule, Caller::of(key), self.release, &SamplingBudget::new())?;
+                let form = self.forms.of(schedule, Caller::of(key))?;
                 Writer::pickle(&mut pickled, 4, |writer| form.write(writer))?;
             }
-            _ => encode::pickle(&mut pickled, value, self.release)?,
+            _ => encode::pickle(&mut pickled, value, &self.forms)?,
         }
-        Ok(json!({ SERIALIZED: base64::engine::general_purpose::STANDARD.encode(pickled) }))
+        Ok(Json::from_iter([(SERIALIZED, base64::engine::general_purpose::STANDARD.encode(pickled))]))
     }
 }
 

@@ -1,48 +1,91 @@
-//! Tells whether a pickle holds statistics or a replay buffer, by its class or, for a subclass, by its attributes.
+//! The one look at a file's bytes that tells what it holds.
 
+use super::archive;
 use crate::base::blob::Blob;
 use crate::base::limits::Budget;
-use crate::base::{Result, magic};
+use crate::base::{ErrorKind, Result, magic};
 use crate::model::{ClassName, RecordKind};
 use crate::python::names::{self, Known};
-use crate::python::pickle::{self, Cursor, Graph, Node};
+use crate::python::pickle::{self, Broken, Graph, Node};
 
 const STATISTICS_FIELDS: [&str; 4] = ["observation_space", "ret_rms", "norm_obs", "clip_reward"];
 /// These come before the arrays, so even the start of a long pickle has them.
 const BUFFER_FIELDS: [&str; 5] = ["buffer_size", "observation_space", "obs_shape", "action_dim", "pos"];
 
-/// Which of the two a pickle holds, if either. Opcodes in front of the object do not hide it.
-pub(crate) fn standalone_kind(blob: &Blob) -> Result<Option<RecordKind>> {
-    let head = blob.head(512)?;
-    if !magic::is_pickle(&head) {
-        return Ok(None);
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Content {
+    /// Any zip but a torch file.
+    Zip,
+    /// What `torch.save` writes, as a zip or in the older way.
+    Torch,
+    /// The pickle of statistics or of a replay buffer, by its class or, for a subclass, by its attributes.
+    Object(RecordKind),
+    /// Any other pickle.
+    Pickle,
+    Other,
+}
+
+/// A file, and what a look at it has shown.
+pub(crate) struct Probe {
+    pub blob: Blob,
+    pub head: Vec<u8>,
+    pub content: Content,
+    /// The pickle, if only parsing could tell what it is.
+    parsed: Option<Result<Graph, Broken>>,
+}
+
+impl Probe {
+    pub fn new(blob: Blob) -> Result<Self> {
+        let head = blob.head(512)?;
+        let mut parsed = None;
+        let content = if magic::is_zip(&head) {
+            // Reading a damaged zip says what is wrong with it.
+            if archive::is_torch_file(&blob).unwrap_or(false) { Content::Torch } else { Content::Zip }
+        } else if magic::is_pickle(&head) && magic::is_legacy_torch(&head) {
+            Content::Torch
+        } else if let Some(kind) = first_name(&head).and_then(|(module, name)| kind_of_class(&module, &name)) {
+            Content::Object(kind)
+        } else {
+            let first_look = parsed.insert(pickle::parse(&blob, &Budget::small()));
+            content_of_parsed(first_look, magic::is_pickle(&head))
+        };
+        Ok(Self { blob, head, content, parsed })
     }
-    // SB3's own classes show in the first bytes, so their files are parsed only once.
-    if let Some(kind) = first_name(&head).and_then(|(module, name)| kind_of_class(&module, &name)) {
-        return Ok(Some(kind));
+
+    /// The file as one pickle. It is parsed again only if it was too large for the first look.
+    pub fn parse(self, budget: &Budget) -> Result<Graph, Broken> {
+        match self.parsed {
+            Some(Err(broken)) if broken.error.kind() == ErrorKind::Limit => pickle::parse(&self.blob, budget),
+            Some(parsed) => parsed,
+            None => pickle::parse(&self.blob, budget),
+        }
     }
-    Ok(match pickle::parse_next(&mut Cursor::new(blob), &Budget::small()) {
-        Ok(graph) => kind_of_result(&graph),
-        Err(broken) => kind_of_start(&broken.partial),
-    })
+}
+
+/// Opcodes in front of an object do not hide it.
+fn content_of_parsed(parsed: &Result<Graph, Broken>, has_mark: bool) -> Content {
+    let graph = parsed.as_ref().unwrap_or_else(|broken| &broken.partial);
+    if !has_mark {
+        return if is_unmarked_pickle(graph, parsed.is_ok()) { Content::Pickle } else { Content::Other };
+    }
+    let kind = if parsed.is_ok() { kind_of_result(graph) } else { kind_of_result(graph).or_else(|| kind_of_start(graph)) };
+    kind.map_or(Content::Pickle, Content::Object)
 }
 
 /// Protocols 0 and 1 have no mark, so only parsing tells whether unpickling a file would import something.
-pub(crate) fn is_unmarked_pickle(blob: &Blob) -> bool {
-    let (graph, is_whole) = match pickle::parse_next(&mut Cursor::new(blob), &Budget::small()) {
-        Ok(graph) => (graph, true),
-        Err(broken) => (broken.partial, false),
-    };
-    let imports = graph.iter().filter_map(|(id, _)| graph.name(id)).any(|(module, name)| ClassName::new(module, name).is_ok());
+fn is_unmarked_pickle(graph: &Graph, is_whole: bool) -> bool {
+    let mut names = graph.iter().filter_map(|(id, _)| graph.name(id));
+    let imports = names.any(|(module, name)| ClassName::new(module, name).is_ok());
     // Any text that starts with `c` and has two lines begins as a pickle.
     imports && (is_whole || graph.iter().any(|(_, node)| matches!(node, Node::Call(_))))
 }
 
+/// SB3's own classes show in the first bytes.
 fn first_name(head: &[u8]) -> Option<(String, String)> {
     const FRAME: u8 = 0x95;
     const GLOBAL: u8 = b'c';
     const SHORT_BINUNICODE: u8 = 0x8c;
-    let body = head.get(2..)?;
+    let body = head.get(2..).filter(|_| magic::is_pickle(head))?;
     let body = if body.first() == Some(&FRAME) { body.get(9..)? } else { body };
     let (module, name) = match body {
         [GLOBAL, rest @ ..] => {
@@ -93,6 +136,6 @@ fn kind_of_subclass(module: &str, name: &str, has: impl Fn(&str) -> bool) -> Opt
 }
 
 /// SB3's forerunner has classes of the same names, with the same attributes.
-pub(super) fn is_of_tensorflow(module: &str) -> bool {
+pub(crate) fn is_of_tensorflow(module: &str) -> bool {
     module.starts_with("stable_baselines.")
 }

@@ -1,0 +1,61 @@
+//! The command line of `ckpt-lint`.
+
+use std::path::PathBuf;
+
+use clap::{Parser, ValueEnum};
+
+use crate::cli::program;
+use crate::lint::Rule;
+use crate::model::Release;
+
+/// Check Stable-Baselines3 checkpoints for code, for what fails on other machines, and for what breaks a resume.
+#[derive(Parser)]
+#[command(
+    name = "ckpt-lint",
+    version,
+    args_override_self = true,
+    after_help = "Exit codes: 0 no error, 1 errors, 2 something could not be checked."
+)]
+pub struct Arguments {
+    /// Files, and folders to search
+    #[arg(value_name = "PATH", required_unless_present = "explain")]
+    pub paths: Vec<PathBuf>,
+    /// How to report
+    #[arg(long, value_enum, default_value = "text")]
+    pub format: Output,
+    /// The oldest SB3 release that must load the files; what fails there is then an error
+    #[arg(long, value_name = "OLDEST")]
+    pub sb3: Option<Release>,
+    /// Accept a reference to this class of yours
+    #[arg(long, value_name = "NAME")]
+    pub allow: Vec<String>,
+    /// Leave out the findings of these rules
+    #[arg(long, value_name = "RULE", value_delimiter = ',')]
+    pub ignore: Vec<Rule>,
+    /// Fail on warnings too
+    #[arg(long)]
+    pub deny_warnings: bool,
+    /// Treat the files as if found in a folder: leave alone what is none of SB3's, even if that is all of them
+    #[arg(long)]
+    pub scan: bool,
+    /// Say what a rule finds, why it matters and what to do; `all` prints every rule
+    #[arg(long, value_name = "RULE")]
+    pub explain: Option<String>,
+    /// Take the settings from this file, not from the nearest ckpt-lint.toml or pyproject.toml
+    #[arg(long, value_name = "FILE")]
+    pub config: Option<PathBuf>,
+    /// Read no settings file
+    #[arg(long, conflicts_with = "config")]
+    pub no_config: bool,
+    /// The largest input to read, such as 64G [default: 16G]
+    #[arg(long, value_name = "SIZE", value_parser = program::parse_size)]
+    pub max_size: Option<u64>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Output {
+    Text,
+    Json,
+    Sarif,
+    Github,
+}

@@ -1,0 +1,79 @@
+//! The findings as JSON.
+
+use std::borrow::Cow;
+
+use serde::Serialize;
+
+use super::check::{Checked, Run};
+use crate::api::FileKind;
+use crate::cli::json::{self, FindingRecord};
+
+#[derive(Serialize)]
+pub struct Record<'a> {
+    version: u32,
+    files: Vec<File<'a>>,
+    unchecked: Vec<Cow<'a, str>>,
+    summary: Summary,
+}
+
+#[derive(Serialize)]
+struct File<'a> {
+    path: Cow<'a, str>,
+    kind: Option<&'static str>,
+    findings: Vec<Judged<'a>>,
+}
+
+#[derive(Serialize)]
+struct Judged<'a> {
+    #[serde(flatten)]
+    finding: FindingRecord<'a>,
+    severity: &'static str,
+    why: &'static str,
+    command: Option<String>,
+}
+
+#[derive(Serialize)]
+struct Summary {
+    checked: usize,
+    errors: usize,
+    warnings: usize,
+    ignored: usize,
+    left_alone: usize,
+}
+
+impl<'a> Record<'a> {
+    pub fn new(run: &'a Run) -> Self {
+        let (errors, warnings) = run.totals();
+        Self {
+            version: json::VERSION,
+            files: run.files.iter().map(|file| File::new(file, run)).collect(),
+            unchecked: json::paths(&run.unchecked),
+            summary: Summary { checked: run.files.len(), errors, warnings, ignored: run.ignored, left_alone: run.left_alone },
+        }
+    }
+}
+
+impl<'a> File<'a> {
+    fn new(file: &'a Checked, run: &Run) -> Self {
+        let mut findings = Vec::new();
+        for finding in &file.findings {
+            findings.push(Judged {
+                finding: finding.into(),
+                severity: run.level(finding),
+                why: finding.rule.why(),
+                command: file.command_for(finding),
+            });
+        }
+        Self { path: json::path(&file.path), kind: file.kind.map(kind_name), findings }
+    }
+}
+
+fn kind_name(kind: FileKind) -> &'static str {
+    match kind {
+        FileKind::Checkpoint | FileKind::Member => "checkpoint",
+        FileKind::Statistics => "statistics",
+        FileKind::ReplayBuffer => "replay-buffer",
+        FileKind::Pickle => "pickle",
+        FileKind::Other => "settings",
+    }
+}

@@ -1,0 +1,126 @@
+//! The command line of `ckpt-migrate`.
+
+use std::path::PathBuf;
+
+use clap::Parser;
+
+use super::result::Migrated;
+use crate::api::{Format, ReadOptions, WriteOptions};
+use crate::base::text::shell_path;
+use crate::cli::command::Command;
+use crate::cli::{options, program};
+use crate::model::Release;
+
+/// Migrate a Stable-Baselines3 checkpoint, or a folder of them, without running any of its code.
+#[derive(Parser)]
+#[command(name = "ckpt-migrate", version, args_override_self = true, after_help = "Exit codes: 0 done, 1 refused, 2 could not do the job.")]
+pub struct Arguments {
+    /// A checkpoint, VecNormalize statistics, a replay buffer, or a folder to mirror
+    pub old: PathBuf,
+    /// The file or folder to write
+    #[arg(required_unless_present_any = ["in_place", "dry_run"], conflicts_with = "in_place")]
+    pub new: Option<PathBuf>,
+    /// Which halves to write: both, portable or sb3
+    #[arg(long, default_value = "both")]
+    format: Format,
+    /// The oldest SB3 release that must load the archive [default: 2.0]
+    #[arg(long, value_name = "OLDEST")]
+    sb3: Option<Release>,
+    /// Put these VecNormalize statistics into the archive, and write NEW.vecnormalize.pkl
+    #[arg(long, value_name = "FILE")]
+    pub vecnormalize: Option<PathBuf>,
+    /// Replace a value or a schedule, as in gamma=0.9 or 'learning_rate=3e-4 * p'
+    #[arg(long, value_name = "KEY=VALUE")]
+    set: Vec<String>,
+    /// Leave a key out, or reset an optimizer
+    #[arg(long, value_name = "KEY")]
+    drop: Vec<String>,
+    /// Keep a class of yours as a reference by name, or by a new name
+    #[arg(long, value_name = "NAME[=NEW_NAME]")]
+    allow: Vec<String>,
+    /// Replace files that exist
+    #[arg(long)]
+    pub force: bool,
+    /// Replace each old file, and keep it as NAME.bak
+    #[arg(long)]
+    pub in_place: bool,
+    /// Report what would happen, and write nothing
+    #[arg(long)]
+    pub dry_run: bool,
+    /// Report as JSON on standard output
+    #[arg(long)]
+    pub json: bool,
+    /// The largest input to read, such as 64G [default: 16G]
+    #[arg(long, value_name = "SIZE", value_parser = program::parse_size)]
+    max_size: Option<u64>,
+}
+
+impl Arguments {
+    pub fn read_options(&self) -> anyhow::Result<ReadOptions> {
+        let options = options::reading(self.max_size, &self.allow)?;
+        let options = options::with_edits(options, &self.drop, &self.set)?;
+        Ok(match &self.vecnormalize {
+            Some(path) => options.vecnormalize(path),
+            None => options,
+        })
+    }
+
+    pub fn write_options(&self) -> WriteOptions {
+        let options = WriteOptions::new().format(self.format).overwrite(self.force).dry_run(self.dry_run);
+        match self.sb3 {
+            Some(release) => options.oldest_sb3(release),
+            None => options,
+        }
+    }
+
+    /// What a folder's run does for one of its files, as a command.
+    pub fn command_for(&self, migrated: &Migrated) -> Command {
+        let mut command = Command::new(format!("ckpt-migrate {}", shell_path(&migrated.old)));
+        match &migrated.target {
+            Some(target) if *target != migrated.old => command.add_word(&shell_path(target)),
+            _ if self.in_place => command.add_word("--in-place"),
+            _ => {}
+        }
+        if let Some(statistics) = &migrated.statistics {
+            command.add_word(&format!("--vecnormalize {}", shell_path(statistics)));
+        }
+        self.add_options(&mut command);
+        self.add_edits(&mut command, &migrated.absent_keys);
+        for (flag, is_given) in [("--force", self.force), ("--dry-run", self.dry_run), ("--json", self.json)] {
+            if is_given {
+                command.add_word(flag);
+            }
+        }
+        command
+    }
+
+    fn add_options(&self, command: &mut Command) {
+        match self.format {
+            Format::Both => {}
+            Format::Portable => command.add_flag("--format", "portable"),
+            Format::Sb3 => command.add_flag("--format", "sb3"),
+        }
+        if let Some(release) = self.sb3 {
+            command.add_flag("--sb3", &release.to_string());
+        }
+        if let Some(bytes) = self.max_size {
+            command.add_flag("--max-size", &bytes.to_string());
+        }
+        for class in &self.allow {
+            command.add_flag("--allow", class);
+        }
+    }
+
+    /// An edit of a key that the file lacks would fail in a command for that file alone.
+    fn add_edits(&self, command: &mut Command, absent_keys: &[String]) {
+        for key in self.drop.iter().filter(|key| !absent_keys.contains(key)) {
+            command.add_flag("--drop", key);
+        }
+        for pair in &self.set {
+            let key = pair.split('=').next().unwrap_or_default().trim();
+            if !absent_keys.iter().any(|absent| absent == key) {
+                command.add_flag("--set", pair);
+            }
+        }
+    }
+}
