@@ -15,27 +15,49 @@ PROGRAMS = Path(__file__).resolve().parent.parent / "target/release"
 
 def difference(old: Path, truth: dict[str, Any], new: Path) -> float:
     # The actions were recorded without statistics, so none are given.
-    subprocess.run([PROGRAMS / "ckpt-migrate", old, new, "--force", *truth.get("flags", [])], check=True, capture_output=True)
+    subprocess.run(
+        [PROGRAMS / "ckpt-migrate", old, new, "--force", *truth.get("flags", [])],
+        check=True,
+        capture_output=True,
+    )
     observations = truth.get("observations")
     if observations is None:
-        shape = json.loads(zipfile.ZipFile(new).read("manifest.json"))["network"]["actor"]["inputs"][0]["shape"]
-        observations = np.random.RandomState(truth["observation_seed"]).randint(0, 256, (4, *shape)).tolist()
+        shape = json.loads(zipfile.ZipFile(new).read("manifest.json"))["network"]["actor"][
+            "inputs"
+        ][0]["shape"]
+        observations = (
+            np.random.RandomState(truth["observation_seed"]).randint(0, 256, (4, *shape)).tolist()
+        )
     # Without flags of its own, the example must read the legacy file as well.
     paths = [new] if truth.get("flags") else [new, old]
-    printed = [subprocess.check_output([PROGRAMS / "examples/predict", path], input=json.dumps(observations), text=True) for path in paths]
+    printed = [
+        subprocess.check_output(
+            [PROGRAMS / "examples/predict", path], input=json.dumps(observations), text=True
+        )
+        for path in paths
+    ]
     wanted = np.array(truth["actions"], float)
-    return max(float(np.abs(np.array(json.loads(text), float).reshape(wanted.shape) - wanted).max()) for text in printed)
+    return max(
+        float(np.abs(np.array(json.loads(text), float).reshape(wanted.shape) - wanted).max())
+        for text in printed
+    )
 
 
 def main() -> int:
     differences = {}
     with tempfile.TemporaryDirectory() as work:
-        for path in sorted(path for folder in sys.argv[1:] for path in Path(folder).glob("*.truth.json")):
+        for path in sorted(
+            path for folder in sys.argv[1:] for path in Path(folder).glob("*.truth.json")
+        ):
             truth, name = json.loads(path.read_text()), path.name.removesuffix(".truth.json")
             if truth["expect"] == "migrate" and "actions" in truth and not truth.get("allowed"):
-                differences[name] = difference(path.with_name(f"{name}.zip"), truth, Path(work, "new.zip"))
+                differences[name] = difference(
+                    path.with_name(f"{name}.zip"), truth, Path(work, "new.zip")
+                )
     wrong = {name: value for name, value in differences.items() if not value <= 1e-4}
-    print(f"{len(differences)} agents, largest difference {max(differences.values()):.2g}, wrong: {wrong}")
+    print(
+        f"{len(differences)} agents, largest difference {max(differences.values()):.2g}, wrong: {wrong}"
+    )
     return 1 if wrong else 0
 
 

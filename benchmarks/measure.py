@@ -19,7 +19,9 @@ class Measured(NamedTuple):
 
 def measure(*command: object, codes: tuple[int, ...] = (0,)) -> Measured:
     wrapped = [sys.executable, "-S", __file__, *map(str, command)]
-    done = subprocess.run(wrapped, cwd=Path(__file__).parent, capture_output=True, text=True, check=False)
+    done = subprocess.run(
+        wrapped, cwd=Path(__file__).parent, capture_output=True, text=True, check=False
+    )
     if done.returncode not in codes:
         raise RuntimeError(done.stderr)
     seconds, mebibytes = map(float, done.stderr.splitlines()[-1].split())
@@ -29,5 +31,8 @@ def measure(*command: object, codes: tuple[int, ...] = (0,)) -> Measured:
 if __name__ == "__main__":
     start = time.perf_counter()
     code = subprocess.call(sys.argv[1:])
-    print(f"\n{time.perf_counter() - start} {resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024}", file=sys.stderr)
+    print(
+        f"\n{time.perf_counter() - start} {resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024}",
+        file=sys.stderr,
+    )
     sys.exit(code)

@@ -27,7 +27,9 @@ SEED = int(sys.argv[2]) if len(sys.argv) > 2 else 0
 
 
 def run(program: str, *arguments: object) -> str:
-    return subprocess.run([PROGRAMS / program, *map(str, arguments)], check=True, capture_output=True, text=True).stdout
+    return subprocess.run(
+        [PROGRAMS / program, *map(str, arguments)], check=True, capture_output=True, text=True
+    ).stdout
 
 
 def shown(mean: float, deviation: float) -> str:
@@ -35,16 +37,30 @@ def shown(mean: float, deviation: float) -> str:
 
 
 def here(agent: Path, env_id: str, steps: int) -> str:
-    flags = ["--env", env_id, f"--timesteps={steps}", f"--eval-episodes={EPISODES}", f"--seed={SEED}", "--json"]
+    flags = [
+        "--env",
+        env_id,
+        f"--timesteps={steps}",
+        f"--eval-episodes={EPISODES}",
+        f"--seed={SEED}",
+        "--json",
+    ]
     summary = json.loads(run("ckpt-resume", agent, agent.with_name("resumed.zip"), *flags))
     return shown(summary["mean_reward"], summary["std_reward"])
 
 
 def in_sb3(agent: Path, env_id: str, steps: int) -> str:
-    env = make_vec_env(env_id, json.loads(run("ckpt-inspect", agent, "--json"))["attributes"]["n_envs"], seed=SEED)
+    env = make_vec_env(
+        env_id, json.loads(run("ckpt-inspect", agent, "--json"))["attributes"]["n_envs"], seed=SEED
+    )
     if (statistics := agent.with_suffix(".vecnormalize.pkl")).exists():
         env = VecNormalize.load(str(statistics), env)
-    model = PPO.load(agent, env, device="cpu", custom_objects={"observation_space": env.observation_space, "verbose": 0, "seed": SEED})
+    model = PPO.load(
+        agent,
+        env,
+        device="cpu",
+        custom_objects={"observation_space": env.observation_space, "verbose": 0, "seed": SEED},
+    )
     if steps:
         model.learn(steps, reset_num_timesteps=False)
     env.training = False
@@ -53,13 +69,25 @@ def in_sb3(agent: Path, env_id: str, steps: int) -> str:
 
 def main() -> None:
     torch.set_num_threads(1)
-    print("| agent | SB3 | `ckpt-resume` | SB3, trained on | `ckpt-resume`, trained on |\n|---|--:|--:|--:|--:|")
+    print(
+        "| agent | SB3 | `ckpt-resume` | SB3, trained on | `ckpt-resume`, trained on |\n|---|--:|--:|--:|--:|"
+    )
     for env_id in ENVS:
         with tempfile.TemporaryDirectory() as folder:
             old, agent = Path(sys.argv[1], f"ppo-{env_id}.zip"), Path(folder, "agent.zip")
             statistics = old.with_suffix(".vecnormalize.pkl")
-            run("ckpt-migrate", old, agent, "--set=tensorboard_log=None", *(["--vecnormalize", statistics] if statistics.exists() else []))
-            cells = [evaluate(agent, env_id, steps) for steps in (0, STEPS) for evaluate in (in_sb3, here)]
+            run(
+                "ckpt-migrate",
+                old,
+                agent,
+                "--set=tensorboard_log=None",
+                *(["--vecnormalize", statistics] if statistics.exists() else []),
+            )
+            cells = [
+                evaluate(agent, env_id, steps)
+                for steps in (0, STEPS)
+                for evaluate in (in_sb3, here)
+            ]
             print(f"| {env_id} | {' | '.join(cells)} |", flush=True)
 
 

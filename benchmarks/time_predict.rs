@@ -8,8 +8,15 @@ use ckpt_migrate::{Checkpoint, Policy};
 const CALLS: u32 = 200_000;
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
-    let checkpoint = Checkpoint::open(std::env::args_os().nth(1).ok_or("usage: time_predict CHECKPOINT")?)?;
-    let (policy, observation) = (Policy::new(&checkpoint)?, vec![0.1; checkpoint.observation_space.flat_len().unwrap_or(0)]);
+    let checkpoint = Checkpoint::open(
+        std::env::args_os()
+            .nth(1)
+            .ok_or("usage: time_predict CHECKPOINT")?,
+    )?;
+    let (policy, observation) = (
+        Policy::new(&checkpoint)?,
+        vec![0.1; checkpoint.observation_space.flat_len().unwrap_or(0)],
+    );
     let start = Instant::now();
     for _ in 0..CALLS {
         black_box(policy.predict(black_box(&observation))?);

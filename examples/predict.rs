@@ -12,27 +12,39 @@ use ckpt_migrate::{Action, Checkpoint, Policy};
 use serde_json::Value;
 
 fn main() -> Result<(), Box<dyn Error>> {
-    let path = std::env::args_os().nth(1).ok_or("usage: predict CHECKPOINT < observations.json")?;
+    let path = std::env::args_os()
+        .nth(1)
+        .ok_or("usage: predict CHECKPOINT < observations.json")?;
     let checkpoint = Checkpoint::open(path)?;
     let policy = Policy::new(&checkpoint)?;
     let batch: Value = serde_json::from_str(&std::io::read_to_string(std::io::stdin())?)?;
 
     let parts = checkpoint.observation_space.parts();
-    let lists: Option<Vec<_>> = parts.iter().map(|(key, _)| key.map_or(&batch, |key| &batch[key]).as_array()).collect();
-    let lists = lists.ok_or("expected a list of observations, or one under each key of the space")?;
+    let lists: Option<Vec<_>> = parts
+        .iter()
+        .map(|(key, _)| key.map_or(&batch, |key| &batch[key]).as_array())
+        .collect();
+    let lists =
+        lists.ok_or("expected a list of observations, or one under each key of the space")?;
 
     let mut actions = Vec::new();
     for row in 0..lists.iter().map(|list| list.len()).max().unwrap_or(0) {
         let mut observation = Vec::new();
         for list in &lists {
-            flatten(list.get(row).ok_or("the lists differ in length")?, &mut observation)?;
+            flatten(
+                list.get(row).ok_or("the lists differ in length")?,
+                &mut observation,
+            )?;
         }
         let numbers: Vec<Value> = match policy.predict(&observation)? {
             Action::Discrete(indices) => indices.into_iter().map(Value::from).collect(),
             Action::Continuous(values) => values.into_iter().map(Value::from).collect(),
             other => return Err(format!("an action of a new kind: {other:?}").into()),
         };
-        actions.push(shaped(&numbers, checkpoint.action_space.shape().unwrap_or_default()));
+        actions.push(shaped(
+            &numbers,
+            checkpoint.action_space.shape().unwrap_or_default(),
+        ));
     }
     println!("{}", Value::from(actions));
     Ok(())
@@ -50,6 +62,9 @@ fn flatten(value: &Value, numbers: &mut Vec<f32>) -> Result<(), &'static str> {
 fn shaped(numbers: &[Value], shape: &[usize]) -> Value {
     match shape {
         [] => numbers.first().cloned().unwrap_or_default(),
-        [_, inner @ ..] => numbers.chunks(inner.iter().product::<usize>().max(1)).map(|row| shaped(row, inner)).collect(),
+        [_, inner @ ..] => numbers
+            .chunks(inner.iter().product::<usize>().max(1))
+            .map(|row| shaped(row, inner))
+            .collect(),
     }
 }

@@ -29,7 +29,13 @@ def add(target: str, content: bytes) -> None:
 
 def unframed(pickle: bytes) -> bytes:
     """A frame states its length, so it would reject every mutation that inserts or deletes."""
-    for start in reversed([start for opcode, _, start in pickletools.genops(pickle) if opcode.name == "FRAME" and start]):
+    for start in reversed(
+        [
+            start
+            for opcode, _, start in pickletools.genops(pickle)
+            if opcode.name == "FRAME" and start
+        ]
+    ):
         pickle = pickle[:start] + pickle[start + 9 :]
     return pickle
 
@@ -49,12 +55,17 @@ def main() -> None:
                             add("torch", argument)
             for name in archive.namelist():
                 if name.endswith(".pth") and "/" not in name:
-                    add("torch", zipfile.ZipFile(io.BytesIO(archive.read(name))).read("archive/data.pkl"))
+                    add(
+                        "torch",
+                        zipfile.ZipFile(io.BytesIO(archive.read(name))).read("archive/data.pkl"),
+                    )
     for view in [b"I0\n(I8\nt(I1\nt", b"I1\n(I2\nI3\nt(I1\nI2\nt"]:
         storage = b"(Vstorage\nctorch\nFloatStorage\nV0\nVcpu\nI8\ntQ"
         add("torch", b"(Vx\nctorch._utils\n_rebuild_tensor_v2\n(" + storage + view + b"I00\n(dtRd.")
     for which, name in enumerate(["ppo-dict-gsde", "ppo-sym", "recurrent-cuda"]):
-        manifest = json.loads(zipfile.ZipFile(FIXTURES / f"format-1/{name}.zip").read("manifest.json"))
+        manifest = json.loads(
+            zipfile.ZipFile(FIXTURES / f"format-1/{name}.zip").read("manifest.json")
+        )
         add("manifest", bytes([which]) + json.dumps(manifest, separators=(",", ":")).encode())
     for path in FIXTURES.glob("schedules/*.jsonl"):
         for row in map(json.loads, path.read_text().splitlines()):

@@ -45,7 +45,9 @@ class Verdict:
 
 def versions_of(python: str) -> dict[str, tuple[int, ...]]:
     versions = json.loads(subprocess.check_output([python, "-c", VERSIONS]))
-    return {library: tuple(map(int, version.split(".")[:2])) for library, version in versions.items()}
+    return {
+        library: tuple(map(int, version.split(".")[:2])) for library, version in versions.items()
+    }
 
 
 def rows_of(python: str) -> list[random_calls.Row]:
@@ -56,10 +58,14 @@ def rows_of(python: str) -> list[random_calls.Row]:
 def pickled(python: str, sources: list[str]) -> list[dict[str, Any]]:
     """Each source's schedule as `python` pickles it, with its values."""
     with tempfile.NamedTemporaryFile("w") as forms:
-        forms.write("".join(f"# case {position}\n{source}\n" for position, source in enumerate(sources)))
+        forms.write(
+            "".join(f"# case {position}\n{source}\n" for position, source in enumerate(sources))
+        )
         forms.flush()
         command = [python, str(ROOT / "fixtures/generate/pickle_schedules.py"), forms.name]
-        cases = [json.loads(line) for line in subprocess.check_output(command, text=True).splitlines()]
+        cases = [
+            json.loads(line) for line in subprocess.check_output(command, text=True).splitlines()
+        ]
     assert len(cases) == len(sources)
     return cases
 
@@ -67,7 +73,10 @@ def pickled(python: str, sources: list[str]) -> list[dict[str, Any]]:
 def carry(case: dict[str, Any], path: Path) -> None:
     """system_info.txt names only numpy, so that the pickle alone must tell its Python."""
     with zipfile.ZipFile(CARRIER) as source, zipfile.ZipFile(path, "w") as target:
-        data = {**json.loads(source.read("data")), "learning_rate": {":serialized:": case["pickle"]}}
+        data = {
+            **json.loads(source.read("data")),
+            "learning_rate": {":serialized:": case["pickle"]},
+        }
         del data["lr_schedule"]
         target.writestr("data", json.dumps(data))
         target.writestr("system_info.txt", f"- Numpy: {case['numpy']}")
@@ -83,10 +92,18 @@ class Judge:
         self.programs = programs
 
     def run(self, name: str, *arguments: object) -> subprocess.CompletedProcess[str]:
-        return subprocess.run([self.programs / name, *map(str, arguments)], capture_output=True, text=True, timeout=120, check=False)
+        return subprocess.run(
+            [self.programs / name, *map(str, arguments)],
+            capture_output=True,
+            text=True,
+            timeout=120,
+            check=False,
+        )
 
     def inspect(self, path: Path, progress: list[float]) -> Any:
-        return json.loads(self.run("ckpt-inspect", path, "--json", "--at", ",".join(map(repr, progress))).stdout)
+        return json.loads(
+            self.run("ckpt-inspect", path, "--json", "--at", ",".join(map(repr, progress))).stdout
+        )
 
     def verdict(self, case: dict[str, Any], checks_view: bool) -> Verdict:
         wanted = case["values"]
@@ -99,7 +116,10 @@ class Judge:
             if not ours:
                 return Verdict("refused", report["refused"][0]["message"])
             for progress, a, b in zip(case["progress"], ours["values"], wanted):
-                if (a is None) != (b is None) or (a is not None and not math.isclose(a, b, rel_tol=1e-6, abs_tol=1e-9 * min(scale, 1e3))):
+                if (a is None) != (b is None) or (
+                    a is not None
+                    and not math.isclose(a, b, rel_tol=1e-6, abs_tol=1e-9 * min(scale, 1e3))
+                ):
                     return Verdict("WRONG", f"{a} at {progress}, not {b}: {ours['formula'][:300]}")
             if not checks_view:
                 return Verdict("agreed")
@@ -107,38 +127,64 @@ class Judge:
                 return Verdict("agreed, without a view")
             return self.verdict_on_outputs(case, old, ours, scale)
 
-    def verdict_on_outputs(self, case: dict[str, Any], old: Path, ours: dict[str, Any], scale: float) -> Verdict:
+    def verdict_on_outputs(
+        self, case: dict[str, Any], old: Path, ours: dict[str, Any], scale: float
+    ) -> Verdict:
         again = old.with_name("again.zip")
         # This key takes any formula, where a learning rate must be in its usual range.
         edit = f"clip_range_vf={ours['formula']}"
         typed = self.run("ckpt-migrate", CARRIER, again, "--format", "portable", "--set", edit)
         if ours["record"]["kind"] != "constant" and (
-            typed.returncode or self.inspect(again, [1.0])["schedules"]["clip_range_vf"]["record"] != ours["record"]
+            typed.returncode
+            or self.inspect(again, [1.0])["schedules"]["clip_range_vf"]["record"] != ours["record"]
         ):
-            return Verdict("WRONG", f"the printed formula parses as another record: {typed.stderr} {ours['formula'][:300]}")
+            return Verdict(
+                "WRONG",
+                f"the printed formula parses as another record: {typed.stderr} {ours['formula'][:300]}",
+            )
         view = old.with_name("view.zip")
         if self.run("ckpt-migrate", old, view, "--format", "sb3").returncode:
             return Verdict("agreed, without a view")
         in_view = self.inspect(view, case["progress"])["schedules"]["learning_rate"]["values"]
         for progress, a, b in zip(case["progress"], in_view, case["values"]):
-            if b is not None and abs(a - b) > 1e-5 * scale and abs(a - b) > 1e-5 * self.largest(old):
-                return Verdict("WRONG", f"the view has {a} at {progress}, not {b}: {ours['formula'][:300]}")
+            if (
+                b is not None
+                and abs(a - b) > 1e-5 * scale
+                and abs(a - b) > 1e-5 * self.largest(old)
+            ):
+                return Verdict(
+                    "WRONG", f"the view has {a} at {progress}, not {b}: {ours['formula'][:300]}"
+                )
         return Verdict("agreed")
 
     def largest(self, path: Path) -> float:
         """Over a finer grid than the recorded one, which may miss a peak."""
-        values = self.inspect(path, [step / 128 for step in range(129)])["schedules"]["learning_rate"]["values"]
+        values = self.inspect(path, [step / 128 for step in range(129)])["schedules"][
+            "learning_rate"
+        ]["values"]
         return float(max(abs(value or 0) for value in values))
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("pythons", nargs="+")
-    parser.add_argument("--bin", type=Path, required=True, help="the folder with the built programs")
+    parser.add_argument(
+        "--bin", type=Path, required=True, help="the folder with the built programs"
+    )
     parser.add_argument("--count", type=int, default=1000)
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--programs", action="store_true", help="draw control flow instead of calls")
-    parser.add_argument("--view-every", type=int, default=1, metavar="N", help="check the formula's text and the view of every Nth")
+    parser.add_argument(
+        "--programs", action="store_true", help="draw control flow instead of calls"
+    )
+    parser.add_argument(
+        "--view-every",
+        type=int,
+        default=1,
+        metavar="N",
+        help="check the formula's text and the view of every Nth",
+    )
     options = parser.parse_args()
     judge = Judge(options.bin)
     totals: collections.Counter[str] = collections.Counter()
@@ -156,8 +202,14 @@ def main() -> int:
             if verdict.kind == "refused" and not any(value is not None for value in case["values"]):
                 totals["refused, where Python has no value either"] += 1
             if verdict.why:
-                body = " ".join(source.rpartition("def schedule(p):")[2].split()) if not options.programs else ""
-                print(f"{verdict.kind}: seed {seed} under {python}: {verdict.why} {body}", flush=True)
+                body = (
+                    " ".join(source.rpartition("def schedule(p):")[2].split())
+                    if not options.programs
+                    else ""
+                )
+                print(
+                    f"{verdict.kind}: seed {seed} under {python}: {verdict.why} {body}", flush=True
+                )
     print(f"{options.count * len(options.pythons)} functions: {dict(totals)}")
     return 1 if totals["WRONG"] else 0
 

@@ -27,7 +27,13 @@ def describe() -> None:
             jump = "absolute"
         elif number in dis.hasjrel:
             jump = "backward" if "BACKWARD" in name or (name == "END_ASYNC_FOR") else "forward"
-        print("op", number, name, caches[number] if isinstance(caches, list) else caches.get(name, 0), jump)
+        print(
+            "op",
+            number,
+            name,
+            caches[number] if isinstance(caches, list) else caches.get(name, 0),
+            jump,
+        )
     for index, constant in enumerate(getattr(opcode, "_common_constants", [])):
         print("constant", index, getattr(constant, "__name__", repr(constant)))
     for index, name in enumerate(getattr(opcode, "_intrinsic_1_descs", [])):
@@ -37,7 +43,9 @@ def describe() -> None:
 def main() -> None:
     texts = TABLE.read_text().split("\npython ")[1:] if TABLE.exists() else []
     for python in sys.argv[1:]:
-        texts.append(subprocess.check_output([python, __file__, "--describe"]).decode()[len("python ") :])
+        texts.append(
+            subprocess.check_output([python, __file__, "--describe"]).decode()[len("python ") :]
+        )
     sections = {int(text.split()[0]): text.strip() for text in texts}
     TABLE.write_text(HEADER + "".join(f"python {sections[minor]}\n" for minor in sorted(sections)))
 

@@ -79,20 +79,89 @@ OBSERVERS = {
 }
 
 # Calls that fit their row only in this form.
-FIXED_ARGUMENTS = {"super": ["Derived", "Derived()"], "tuple.__new__": ["Pair", "[p, 2]"], "format": ["p", "'.2f'"]}
+FIXED_ARGUMENTS = {
+    "super": ["Derived", "Derived()"],
+    "tuple.__new__": ["Pair", "[p, 2]"],
+    "format": ["p", "'.2f'"],
+}
 # Real parameters that the table leaves out or narrows, and one that nothing has.
-STRAY_KEYWORDS = ["axis=0", "axis=1", "dtype=int", "keepdims=True", "period=1.0", "initial=2", "where=False", "lo=1", "n=2", "zeal=1"]
+STRAY_KEYWORDS = [
+    "axis=0",
+    "axis=1",
+    "dtype=int",
+    "keepdims=True",
+    "period=1.0",
+    "initial=2",
+    "where=False",
+    "lo=1",
+    "n=2",
+    "zeal=1",
+]
 STRAY_KINDS = ["any", "number", "numeric", "none", "text", "sequence"]
 
-FLOATS = ["p", "(1 - p)", "(3 * p - 1)", "(p * p)", "0.5", "0.25", "-0.4", "2.5", "1.0", "0.0", "1e-3", "7.0"]
-INTEGERS = ["0", "1", "2", "3", "5", "-1", "-2", "int(3 * abs(p) % 4)", "min(int(abs(p) * 3), 2)", "np.int64(2)", "True", "NARROW[2]"]
+FLOATS = [
+    "p",
+    "(1 - p)",
+    "(3 * p - 1)",
+    "(p * p)",
+    "0.5",
+    "0.25",
+    "-0.4",
+    "2.5",
+    "1.0",
+    "0.0",
+    "1e-3",
+    "7.0",
+]
+INTEGERS = [
+    "0",
+    "1",
+    "2",
+    "3",
+    "5",
+    "-1",
+    "-2",
+    "int(3 * abs(p) % 4)",
+    "min(int(abs(p) * 3), 2)",
+    "np.int64(2)",
+    "True",
+    "NARROW[2]",
+]
 ODD_NUMBERS = [
-    *["math.nan", "math.inf", "-math.inf", "-0.0", "1e300", "2000", "-1080", "np.sqrt(p - 0.5)", "(np.float64(1) / (p - 0.5))"],
-    *["np.float64(p)", "np.float64(-1.5)", "np.float32(p)", "np.float32(0.75)", "np.int64(-3)", "NARROW[0]"],
-    *["(p > 0.5)", "np.less(p, 0.3)", "False", "min(max(p, 0), 1)", "max(0, 2 * p - 1)", "[1, 0.5][p > 0.6]"],
+    *[
+        "math.nan",
+        "math.inf",
+        "-math.inf",
+        "-0.0",
+        "1e300",
+        "2000",
+        "-1080",
+        "np.sqrt(p - 0.5)",
+        "(np.float64(1) / (p - 0.5))",
+    ],
+    *[
+        "np.float64(p)",
+        "np.float64(-1.5)",
+        "np.float32(p)",
+        "np.float32(0.75)",
+        "np.int64(-3)",
+        "NARROW[0]",
+    ],
+    *[
+        "(p > 0.5)",
+        "np.less(p, 0.3)",
+        "False",
+        "min(max(p, 0), 1)",
+        "max(0, 2 * p - 1)",
+        "[1, 0.5][p > 0.6]",
+    ],
 ]
 SORTED = ["-math.inf", "-1", "0", "0.1", "0.25", "0.5", "0.5", "0.8", "1", "2.5"]
-FUNCTIONS = ["lambda *items: -digest(items)", "lambda *items: digest(items[-1]) > 0.6", "lambda *items, **named: p * digest(items)"]
+FUNCTIONS = [
+    "lambda *items: -digest(items)",
+    "lambda *items: digest(items[-1]) > 0.6",
+    "lambda *items, **named: p * digest(items)",
+]
 CHOICES = {
     "none": ["None"],
     "flag": ["True", "False", "(p > 0.5)"],
@@ -102,13 +171,26 @@ CHOICES = {
     "formatted": ["f'at {p}'"],
     "name": ["'rate'", "'steps'", "'missing'"],
     "function": [f"({function})" for function in [*FUNCTIONS, "abs"]],
-    "class": ["int", "float", "bool", "(list, tuple)", "np.floating", "np.integer", "np.ndarray", "Base", "Pair"],
+    "class": [
+        "int",
+        "float",
+        "bool",
+        "(list, tuple)",
+        "np.floating",
+        "np.integer",
+        "np.ndarray",
+        "Base",
+        "Pair",
+    ],
     "instance": ["SETTINGS", "SETTINGS", "Derived()"],
     "warning": ["UserWarning", "DeprecationWarning"],
     "module": ["math"],
     "stream": ["sys.stdout"],
 }
-OWNERS = {"np.generic": ["np.float64({})", "np.float32({})", "np.abs({})"], "float": ["float({})", "{}"]}
+OWNERS = {
+    "np.generic": ["np.float64({})", "np.float32({})", "np.abs({})"],
+    "float": ["float({})", "{}"],
+}
 
 
 @dataclass(frozen=True)
@@ -157,7 +239,10 @@ def rows() -> list[Row]:
     for number, line in enumerate(TABLE.read_text().splitlines(), 1):
         if line and not line.startswith("#"):
             names, parameters, condition = re.split(r"[()]", line)
-            found += [Row(name, parameters_of(parameters), condition[len(" if ") :], number) for name in names.split()]
+            found += [
+                Row(name, parameters_of(parameters), condition[len(" if ") :], number)
+                for name in names.split()
+            ]
     return found
 
 
@@ -179,7 +264,10 @@ class Writer:
 
     def items(self, kind: str) -> str:
         # Only the first few depend on progress, or sorting them would take too many paths.
-        values = [self.value(kind) if position < 3 else self.pick("0.1", "0.7", "3") for position in range(self.length)]
+        values = [
+            self.value(kind) if position < 3 else self.pick("0.1", "0.7", "3")
+            for position in range(self.length)
+        ]
         return "".join(f"{value}, " for value in values)
 
     def row(self, items: str) -> str:
@@ -207,26 +295,50 @@ class Writer:
         writers: dict[str, Callable[[], str]] = {
             "scalar": self.scalar,
             "integer": lambda: self.pick(*INTEGERS),
-            "boxed": lambda: self.pick("BOXED", f"np.asarray({self.scalar()})", f"np.where(p > 0.5, {self.scalar()}, 2)"),
-            "row": lambda: self.pick(self.row(self.items(element)), self.row(self.items(element)), self.value("vector")),
-            "vector": lambda: self.pick(
-                *[f"np.array([{self.items(element)}])"] * 8, "VECTOR", "VECTOR[VECTOR > 9 * p]", "SINGLES", "NARROW"
+            "boxed": lambda: self.pick(
+                "BOXED", f"np.asarray({self.scalar()})", f"np.where(p > 0.5, {self.scalar()}, 2)"
             ),
-            "grid array": lambda: self.pick("GRID", "COUNTS", "(GRID * p)", f"np.array({self.value('nested list')})"),
+            "row": lambda: self.pick(
+                self.row(self.items(element)), self.row(self.items(element)), self.value("vector")
+            ),
+            "vector": lambda: self.pick(
+                *[f"np.array([{self.items(element)}])"] * 8,
+                "VECTOR",
+                "VECTOR[VECTOR > 9 * p]",
+                "SINGLES",
+                "NARROW",
+            ),
+            "grid array": lambda: self.pick(
+                "GRID", "COUNTS", "(GRID * p)", f"np.array({self.value('nested list')})"
+            ),
             "nested list": lambda: f"[[{self.items(element)}], [{self.items(element)}]]",
-            "constants": lambda: self.row("".join(self.pick("0.5, ", "-2, ", "0.1, ", "4.0, ") for _ in range(self.length))),
+            "constants": lambda: self.row(
+                "".join(self.pick("0.5, ", "-2, ", "0.1, ", "4.0, ") for _ in range(self.length))
+            ),
             "rising": lambda: self.row("".join(f"{value}, " for value in self.ordered())),
-            "falling": lambda: self.row("".join(f"{value}, " for value in reversed(self.ordered()))),
-            "flags": lambda: self.row("".join(f"p > {value}, " for value in reversed(self.ordered()))),
-            "pieces": lambda: f"[{self.items('scalar')}{self.pick('', 'lambda x: 2 * x', 'np.cos', '0.7')}]",
+            "falling": lambda: self.row(
+                "".join(f"{value}, " for value in reversed(self.ordered()))
+            ),
+            "flags": lambda: self.row(
+                "".join(f"p > {value}, " for value in reversed(self.ordered()))
+            ),
+            "pieces": lambda: (
+                f"[{self.items('scalar')}{self.pick('', 'lambda x: 2 * x', 'np.cos', '0.7')}]"
+            ),
             "list": lambda: f"[{self.items(element)}]",
-            "tuple": lambda: self.pick(f"({self.items(element)})", f"({self.items(element)})", f"Pair({self.scalar()}, right=2)"),
+            "tuple": lambda: self.pick(
+                f"({self.items(element)})",
+                f"({self.items(element)})",
+                f"Pair({self.scalar()}, right=2)",
+            ),
             "set": lambda: self.pick("{0.5}", "{1, 0.25}", "set()"),
             "dict": lambda: f"{{1: {self.scalar()}, 0.5: {self.scalar()}, 2: p}}",
             "view": lambda: f"{self.value('dict')}.{self.pick('keys', 'values', 'items')}()",
             "pairs": lambda: f"[(2, {self.scalar()}), [0.25, p]]",
             "range": lambda: self.pick("range(4)", "range(5, 0, -2)", "range(9)[1::3]", "range(0)"),
-            "iterator": lambda: self.pick("iter({})", "(2 * item for item in {})", "(1 / item for item in {})").format(self.value("list")),
+            "iterator": lambda: self.pick(
+                "iter({})", "(2 * item for item in {})", "(1 / item for item in {})"
+            ).format(self.value("list")),
         }
         return writers[kind]()
 
@@ -243,10 +355,15 @@ class Writer:
                 has_left_positions = True
                 written += [f"extra={self.argument(parameter)}"] * self.random.randrange(2)
             elif parameter.name.startswith("*"):
-                written += [self.argument(parameter) for _ in range(0 if has_left_positions else self.random.randrange(3))]
+                written += [
+                    self.argument(parameter)
+                    for _ in range(0 if has_left_positions else self.random.randrange(3))
+                ]
             elif parameter.is_optional and self.random.random() < 0.4:
                 has_left_positions = True
-            elif parameter.by_keyword and (has_left_positions or not parameter.by_position or self.random.random() < 0.25):
+            elif parameter.by_keyword and (
+                has_left_positions or not parameter.by_position or self.random.random() < 0.25
+            ):
                 has_left_positions = True
                 written.append(f"{parameter.name}={self.argument(parameter)}")
             elif not has_left_positions:
@@ -265,7 +382,9 @@ class Writer:
         if row.name == "object.__init__":
             call = "super(Base, Derived()).__init__()"
         elif row.parameters[0].name == "self":
-            owner = self.pick(*OWNERS.get(owner_type, ["{}"])).format(self.value(row.parameters[0].kinds[0]))
+            owner = self.pick(*OWNERS.get(owner_type, ["{}"])).format(
+                self.value(row.parameters[0].kinds[0])
+            )
             lines.append(f"owner = {owner}")
             call = f"owner.{method}({', '.join(self.arguments(row.parameters[1:]))})"
         else:
@@ -274,9 +393,21 @@ class Writer:
             lines += ["try:", f"    result = {call}", "except Exception:", "    return -77.0"]
         else:
             lines.append(f"result = {call}")
-        observer = next((observer for pattern, observer in OBSERVERS.items() if re.fullmatch(pattern, row.name)), "result")
+        observer = next(
+            (
+                observer
+                for pattern, observer in OBSERVERS.items()
+                if re.fullmatch(pattern, row.name)
+            ),
+            "result",
+        )
         lines.append(f"return digest(({observer}))")
-        return PRELUDE + IMPORTS.get(owner_type, "") + "def schedule(p):\n" + "".join(f"    {line}\n" for line in lines)
+        return (
+            PRELUDE
+            + IMPORTS.get(owner_type, "")
+            + "def schedule(p):\n"
+            + "".join(f"    {line}\n" for line in lines)
+        )
 
 
 def source(row: Row, seed: int) -> str:

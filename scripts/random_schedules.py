@@ -5,8 +5,29 @@ from collections.abc import Callable
 
 FLOATS = ["0.1", "0.25", "0.5", "0.3", "0.75", "0.9", "1.0", "2.5", "1e-3", "3e-4", "-0.4"]
 INTEGERS = ["1", "2", "3", "4", "7", "10", "-2", "-3"]
-BOUNDED = ["math.cos", "math.sin", "math.tanh", "math.atan", "np.cos", "np.tanh", "abs", "np.abs", "float", "np.float64", "np.sign"]
-PARTIAL = ["math.sqrt", "math.log", "math.exp", "np.exp", "np.sqrt", "np.log1p", "math.log10", "np.float32"]
+BOUNDED = [
+    "math.cos",
+    "math.sin",
+    "math.tanh",
+    "math.atan",
+    "np.cos",
+    "np.tanh",
+    "abs",
+    "np.abs",
+    "float",
+    "np.float64",
+    "np.sign",
+]
+PARTIAL = [
+    "math.sqrt",
+    "math.log",
+    "math.exp",
+    "np.exp",
+    "np.sqrt",
+    "np.log1p",
+    "math.log10",
+    "np.float32",
+]
 WHOLE = ["int", "round", "math.floor", "math.ceil", "math.trunc"]
 PRELUDE = "import bisect, functools, types\n"
 
@@ -42,7 +63,9 @@ class Writer:
             comparison,
             comparison,
             lambda: f"{self.random.choice(FLOATS)} <= p < {self.random.choice(FLOATS)}",
-            lambda: f"({self.test(depth - 1)} {self.random.choice(['and', 'or'])} {self.test(depth - 1)})",
+            lambda: (
+                f"({self.test(depth - 1)} {self.random.choice(['and', 'or'])} {self.test(depth - 1)})"
+            ),
             lambda: f"(not {self.test(depth - 1)})",
             lambda: f"{self.whole()} % 2 == 0",
             lambda: f"{self.whole()} in (0, 2, 3)",
@@ -61,7 +84,9 @@ class Writer:
             lambda: f"({inner()} {pick('+-*')} {inner()})",
             lambda: f"({inner()} / {pick([self.constant(), self.constant(), inner()])})",
             # The remainder of a huge number is its last digit, in which C libraries differ.
-            lambda: f"(min({pick([inner(), self.whole()])}, 1000) {pick(['//', '%'])} {self.constant()})",
+            lambda: (
+                f"(min({pick([inner(), self.whole()])}, 1000) {pick(['//', '%'])} {self.constant()})"
+            ),
             lambda: f"(({inner()}) ** {pick(['2', '3', '0.5', '-1'])})",
             lambda: f"({pick(['0.5', '0.9', '2.0'])} ** {self.whole()})",
             lambda: f"(-{inner()})",
@@ -75,8 +100,12 @@ class Writer:
             lambda: f"np.clip({inner()}, 0.1, 0.8)",
             lambda: f"np.interp({inner()}, {self.numbers(3, True)}, {self.numbers(3)})",
             lambda: f"float(np.where({self.test(0)}, {inner()}, {inner()}))",
-            lambda: f"{self.numbers(4)}[{pick([self.whole(), f'bisect.bisect({self.numbers(3, True)}, p)'])}]",
-            lambda: f"sum({pick(['p < edge', 'edge * p', 'max(p, edge)'])} for edge in {self.numbers(3)})",
+            lambda: (
+                f"{self.numbers(4)}[{pick([self.whole(), f'bisect.bisect({self.numbers(3, True)}, p)'])}]"
+            ),
+            lambda: (
+                f"sum({pick(['p < edge', 'edge * p', 'max(p, edge)'])} for edge in {self.numbers(3)})"
+            ),
             lambda: f"len([edge for edge in {self.numbers(3)} if p > edge])",
             lambda: f"{pick(self.helpers)}({inner()})" if self.helpers else self.whole(),
         )
@@ -87,10 +116,18 @@ class Writer:
             lambda: f"{target} = {self.value(2)}",
             lambda: f"{target} = {target} {self.random.choice('+-*')} {self.value(1)}",
             lambda: f"if {self.test(1)}:\n    return {self.value(2)}",
-            lambda: f"if {self.test(1)}:\n    {target} += {self.value(1)}\nelif {self.test(0)}:\n    {target} = {self.value(1)}",
-            lambda: f"for edge in {self.numbers(3)}:\n    if p < edge:\n        {target} *= {self.constant()}",
-            lambda: f"for i, edge in enumerate({self.numbers(3)}):\n    if p >= edge:\n        break\n    {target} += i",
-            lambda: f"count = 3\nwhile count:\n    count -= 1\n    {target} = {target} / 2 + {self.value(0)}",
+            lambda: (
+                f"if {self.test(1)}:\n    {target} += {self.value(1)}\nelif {self.test(0)}:\n    {target} = {self.value(1)}"
+            ),
+            lambda: (
+                f"for edge in {self.numbers(3)}:\n    if p < edge:\n        {target} *= {self.constant()}"
+            ),
+            lambda: (
+                f"for i, edge in enumerate({self.numbers(3)}):\n    if p >= edge:\n        break\n    {target} += i"
+            ),
+            lambda: (
+                f"count = 3\nwhile count:\n    count -= 1\n    {target} = {target} / 2 + {self.value(0)}"
+            ),
             lambda: f"x, y = {self.value(1)}, x",
             lambda: f"assert p > {self.random.choice(['-0.5', '-2'])}",
         )
@@ -111,9 +148,17 @@ class Writer:
         in_namespace = ["C.a", "C.d['b']"]
         schedule = self.one_of(
             lambda: f"A = {a}\ndef schedule(p, b={b}):\n{self.body(['A', 'b'], 4)}",
-            lambda: f"def make(a, b):\n    def func(p):\n{self.body(['a', 'b'], 8)}    return func\nschedule = make({a}, {b})\n",
-            lambda: f"def func(a, p, *, b):\n{self.body(['a', 'b'], 4)}schedule = functools.partial(func, {a}, b={b})\n",
-            lambda: f"class S:\n    a = {a}\n    def __call__(self, p):\n{self.body(['self.a'], 8)}schedule = S()\n",
-            lambda: f"C = types.SimpleNamespace(a={a}, d={{'b': {b}}})\ndef schedule(p):\n{self.body(in_namespace, 4)}",
+            lambda: (
+                f"def make(a, b):\n    def func(p):\n{self.body(['a', 'b'], 8)}    return func\nschedule = make({a}, {b})\n"
+            ),
+            lambda: (
+                f"def func(a, p, *, b):\n{self.body(['a', 'b'], 4)}schedule = functools.partial(func, {a}, b={b})\n"
+            ),
+            lambda: (
+                f"class S:\n    a = {a}\n    def __call__(self, p):\n{self.body(['self.a'], 8)}schedule = S()\n"
+            ),
+            lambda: (
+                f"C = types.SimpleNamespace(a={a}, d={{'b': {b}}})\ndef schedule(p):\n{self.body(in_namespace, 4)}"
+            ),
         )
         return PRELUDE + helper + schedule

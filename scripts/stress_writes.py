@@ -33,7 +33,9 @@ def start(program: Path, folder: Path) -> subprocess.Popen[bytes]:
         # A shell's background job inherits an ignored SIGINT.
         signal.signal(signal.SIGINT, signal.SIG_DFL)
 
-    return subprocess.Popen([program, folder, "--in-place"], stdout=subprocess.DEVNULL, preexec_fn=hear_interrupts)
+    return subprocess.Popen(
+        [program, folder, "--in-place"], stdout=subprocess.DEVNULL, preexec_fn=hear_interrupts
+    )
 
 
 def damage(folder: Path) -> tuple[int, int]:
@@ -57,7 +59,9 @@ def main() -> int:
             codes = [run.wait() for run in [start(program, folder), start(program, folder)]]
             races.append((*damage(folder), sum(code != 0 for code in codes)))
         lost, strays, failed = map(sum, zip(*races))
-        print(f"{ROUNDS * FILES} originals under two runs: {lost} lost, {strays} stray files, {failed} runs failed")
+        print(
+            f"{ROUNDS * FILES} originals under two runs: {lost} lost, {strays} stray files, {failed} runs failed"
+        )
 
         fill(folder)
         began = time.monotonic()
@@ -72,7 +76,9 @@ def main() -> int:
             was_stopped = run.wait() < 0
             stops.append((*damage(folder), was_stopped))
         lost_to_signals, left, stopped = map(sum, zip(*stops))
-        print(f"{SIGNALS} signals, of which {stopped} stopped a run: {lost_to_signals} lost, {left} stray files")
+        print(
+            f"{SIGNALS} signals, of which {stopped} stopped a run: {lost_to_signals} lost, {left} stray files"
+        )
     return int(bool(lost or strays or failed or lost_to_signals or left))
 
 

@@ -43,7 +43,10 @@ pub use base::text::{printable, shell_word};
 pub use base::{Error, ErrorKind, Result};
 pub use graph::network;
 pub use lint::{Finding, Outcome, Rule, Severity};
-pub use model::{Algorithm, Checkpoint, ClassName, DType, LstmStates, Map, Moments, Optimizer, ParameterGroup, ParameterState};
+pub use model::{
+    Algorithm, Checkpoint, ClassName, DType, LstmStates, Map, Moments, Optimizer, ParameterGroup,
+    ParameterState,
+};
 pub use model::{Progress, Release, ReplayBuffer, Space, Statistics, Tensor, Transitions, Value};
 pub use policy::{Action, Memory, Policy};
 pub use schedule::Schedule;

@@ -4,7 +4,9 @@ use std::io::{Cursor, Read, Write};
 use std::sync::LazyLock;
 
 use base64::Engine;
-use ckpt_migrate::{Checkpoint, ErrorKind, Format, Map, Policy, ReadOptions, Schedule, Space, Value, WriteOptions};
+use ckpt_migrate::{
+    Checkpoint, ErrorKind, Format, Map, Policy, ReadOptions, Schedule, Space, Value, WriteOptions,
+};
 use zip::write::SimpleFileOptions;
 
 type Members = Vec<(String, Vec<u8>)>;
@@ -13,7 +15,14 @@ static SMALLEST: LazyLock<Checkpoint> = LazyLock::new(|| {
     let no_layers = Map::from_iter([("net_arch", Value::List(Vec::new()))]);
     Checkpoint::new_ppo(Space::discrete(1), Space::discrete(1), no_layers).unwrap()
 });
-static VIEW: LazyLock<Members> = LazyLock::new(|| unzip(&WriteOptions::new().format(Format::Sb3).to_bytes(&SMALLEST).unwrap()));
+static VIEW: LazyLock<Members> = LazyLock::new(|| {
+    unzip(
+        &WriteOptions::new()
+            .format(Format::Sb3)
+            .to_bytes(&SMALLEST)
+            .unwrap(),
+    )
+});
 /// In the order in which seeds.py numbers them.
 static FROZEN: LazyLock<[Members; 3]> = LazyLock::new(|| {
     let archives: [&[u8]; 3] = [
@@ -21,7 +30,12 @@ static FROZEN: LazyLock<[Members; 3]> = LazyLock::new(|| {
         include_bytes!("../../fixtures/format-1/ppo-sym.zip"),
         include_bytes!("../../fixtures/format-1/recurrent-cuda.zip"),
     ];
-    archives.map(|bytes| unzip(bytes).into_iter().filter(|(name, _)| name.ends_with(".safetensors")).collect())
+    archives.map(|bytes| {
+        unzip(bytes)
+            .into_iter()
+            .filter(|(name, _)| name.ends_with(".safetensors"))
+            .collect()
+    })
 });
 
 /// A whole file of any kind.
@@ -42,7 +56,9 @@ pub fn bytecode(input: &[u8]) {
 
 /// A legacy stream, or the pickle of a zipped one whose storages have 32 bytes each.
 pub fn torch(input: &[u8]) {
-    let storages = (0..8).map(|key| (format!("archive/data/{key}"), vec![1; 32])).collect();
+    let storages = (0..8)
+        .map(|key| (format!("archive/data/{key}"), vec![1; 32]))
+        .collect();
     for member in [input, &zip(&storages, "archive/data.pkl", input)] {
         check(zip(&VIEW, "extra.pth", member));
     }
@@ -51,32 +67,49 @@ pub fn torch(input: &[u8]) {
 /// The first byte picks the tensors that go with the manifest.
 pub fn manifest(input: &[u8]) {
     if let Some((&which, manifest)) = input.split_first() {
-        check(zip(&FROZEN[usize::from(which) % 3], "manifest.json", manifest));
+        check(zip(
+            &FROZEN[usize::from(which) % 3],
+            "manifest.json",
+            manifest,
+        ));
     }
 }
 
 pub fn formula(input: &[u8]) {
     let text = String::from_utf8_lossy(input);
-    drop(ReadOptions::new().set("extra", &text).from_bytes(zip(&VIEW, "notes.txt", b"")));
-    let Ok(schedule) = text.parse::<Schedule>() else { return };
+    drop(
+        ReadOptions::new()
+            .set("extra", &text)
+            .from_bytes(zip(&VIEW, "notes.txt", b"")),
+    );
+    let Ok(schedule) = text.parse::<Schedule>() else {
+        return;
+    };
     assert_eq!(schedule.to_string().parse::<Schedule>().unwrap(), schedule);
     let mut checkpoint = SMALLEST.clone();
     checkpoint.schedules.insert("clip_range", schedule);
     if let Ok(bytes) = WriteOptions::new().to_bytes(&checkpoint) {
-        assert_eq!(Checkpoint::from_bytes(bytes).unwrap().schedules, checkpoint.schedules);
+        assert_eq!(
+            Checkpoint::from_bytes(bytes).unwrap().schedules,
+            checkpoint.schedules
+        );
     }
 }
 
 /// Whatever is accepted must be written as an archive that reads back, and is then written to the same bytes.
 fn check(file: Vec<u8>) {
-    let Ok(checkpoint) = Checkpoint::from_bytes(file) else { return };
+    let Ok(checkpoint) = Checkpoint::from_bytes(file) else {
+        return;
+    };
     for (_, schedule) in checkpoint.schedules.iter() {
         drop((schedule.to_string(), schedule.at_or_last(-0.5)));
     }
     if let Ok(policy) = Policy::new(&checkpoint) {
         drop(policy.predict(&vec![0.0; checkpoint.observation_space.flat_len().unwrap()]));
     }
-    let Ok(written) = WriteOptions::new().to_bytes(&checkpoint) else { return };
+    let Ok(written) = WriteOptions::new().to_bytes(&checkpoint) else {
+        return;
+    };
     match Checkpoint::from_bytes(written.clone()) {
         Err(error) if error.kind() == ErrorKind::Limit => {}
         again => assert!(WriteOptions::new().to_bytes(&again.unwrap()).unwrap() == written),
@@ -85,15 +118,26 @@ fn check(file: Vec<u8>) {
 
 fn with_pickle(key: &str, pickle: &[u8]) -> Vec<u8> {
     let data = &VIEW.iter().find(|(name, _)| name == "data").unwrap().1;
-    let entry = format!(r#"{{"{key}": {{":serialized:": "{}"}},"#, base64::engine::general_purpose::STANDARD.encode(pickle));
+    let entry = format!(
+        r#"{{"{key}": {{":serialized:": "{}"}},"#,
+        base64::engine::general_purpose::STANDARD.encode(pickle)
+    );
     zip(&VIEW, "data", &[entry.as_bytes(), &data[1..]].concat())
 }
 
 fn zip(members: &Members, name: &str, content: &[u8]) -> Vec<u8> {
     let mut writer = zip::ZipWriter::new(Cursor::new(Vec::new()));
-    let others = members.iter().map(|(name, content)| (name.as_str(), content.as_slice())).filter(|(other, _)| *other != name);
+    let others = members
+        .iter()
+        .map(|(name, content)| (name.as_str(), content.as_slice()))
+        .filter(|(other, _)| *other != name);
     for (name, content) in [(name, content)].into_iter().chain(others) {
-        writer.start_file(name, SimpleFileOptions::default().compression_method(zip::CompressionMethod::Stored)).unwrap();
+        writer
+            .start_file(
+                name,
+                SimpleFileOptions::default().compression_method(zip::CompressionMethod::Stored),
+            )
+            .unwrap();
         writer.write_all(content).unwrap();
     }
     writer.finish().unwrap().into_inner()

@@ -13,7 +13,20 @@ import zipfile
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
-from ._programs import Allowed, Error, Finding, RefusedError, StrPath, allow_flags, dotted, findings, listed, migrate, run, size_flags
+from ._programs import (
+    Allowed,
+    Error,
+    Finding,
+    RefusedError,
+    StrPath,
+    allow_flags,
+    dotted,
+    findings,
+    listed,
+    migrate,
+    run,
+    size_flags,
+)
 
 if TYPE_CHECKING:
     from stable_baselines3.common.base_class import BaseAlgorithm
@@ -40,12 +53,27 @@ def load(
     import stable_baselines3
 
     with tempfile.TemporaryDirectory() as folder:
-        copy, twin = os.path.join(folder, "model.zip"), os.path.join(folder, "model.vecnormalize.pkl")
+        copy, twin = (
+            os.path.join(folder, "model.zip"),
+            os.path.join(folder, "model.vecnormalize.pkl"),
+        )
         release = ".".join(stable_baselines3.__version__.split(".")[:2])
         try:
-            allow = allow if isinstance(allow, Mapping) else with_old_names(path, listed(allow), max_size)
+            allow = (
+                allow
+                if isinstance(allow, Mapping)
+                else with_old_names(path, listed(allow), max_size)
+            )
             found = migrate(
-                path, copy, allow=allow, set=set, drop=drop, vecnormalize=vecnormalize, format="sb3", sb3=release, max_size=max_size
+                path,
+                copy,
+                allow=allow,
+                set=set,
+                drop=drop,
+                vecnormalize=vecnormalize,
+                format="sb3",
+                sb3=release,
+                max_size=max_size,
             )
         except RefusedError as refusal:
             raise reworded(path, refusal) from None
@@ -53,20 +81,29 @@ def load(
         if not summary:
             raise Error(f"{os.fspath(path)} is not one model")
         name = summary["algorithm"]
-        algorithm = getattr(stable_baselines3, name, None) or getattr(importlib.import_module("sb3_contrib"), name)
+        algorithm = getattr(stable_baselines3, name, None) or getattr(
+            importlib.import_module("sb3_contrib"), name
+        )
         check_classes(path, summary["refused"])
         saved = read_data(path, copy)
 
         is_normalized = False
         if env is not None:
-            env = fitted(env, saved["observation_space"], twin if os.path.exists(twin) else None, kwargs)
+            env = fitted(
+                env, saved["observation_space"], twin if os.path.exists(twin) else None, kwargs
+            )
             is_normalized = has_statistics(env)
         for finding in found:
             if is_worth_a_warning(finding, is_normalized):
                 advice = f"; {argument_for(finding)} changes that" if argument_for(finding) else ""
-                warnings.warn(f"{os.fspath(path)}: {finding.key} {finding.message}{advice}", stacklevel=2)
+                warnings.warn(
+                    f"{os.fspath(path)}: {finding.key} {finding.message}{advice}", stacklevel=2
+                )
         if env is None and os.path.exists(twin):
-            warnings.warn(f"{os.fspath(path)}: the model needs normalised observations; pass env to get its VecNormalize", stacklevel=2)
+            warnings.warn(
+                f"{os.fspath(path)}: the model needs normalised observations; pass env to get its VecNormalize",
+                stacklevel=2,
+            )
         return algorithm.load(copy, env=env, **kwargs)
 
 
@@ -90,7 +127,11 @@ def is_worth_a_warning(finding: Finding, is_normalized: bool) -> bool:
         return not finding.key.startswith(("_", "ep_", "statistics"))
     if finding.rule in ("random-generator", "follows-edit"):
         return False
-    return finding.outcome == "loss" or finding.rule in ("statistics-mismatch", "odd-setting") or "_orig_mod." in finding.message
+    return (
+        finding.outcome == "loss"
+        or finding.rule in ("statistics-mismatch", "odd-setting")
+        or "_orig_mod." in finding.message
+    )
 
 
 def check_classes(path: StrPath, classes: list[dict[str, Any]]) -> None:
@@ -125,13 +166,19 @@ def read_data(path: StrPath, archive: str) -> dict[str, Any]:
     return data
 
 
-def with_old_names(path: StrPath, allow: list[type | str], max_size: int | str | None) -> list[type | str]:
+def with_old_names(
+    path: StrPath, allow: list[type | str], max_size: int | str | None
+) -> list[type | str]:
     """A class that a script saved is `__main__.Name` in the file. That can only mean the allowed class of that name."""
     classes = [entry for entry in allow if isinstance(entry, type)]
     flags = ["--format=json", "--no-config", *allow_flags(allow), *size_flags(max_size)]
     report = run("ckpt-lint", flags, [path])[1] if classes else {}
-    wanted = [finding.remedy[1] for finding in findings(report) if finding.remedy[:1] == ("--allow",)]
-    matches = {old: [new for new in classes if new.__name__ == old.rpartition(".")[2]] for old in wanted}
+    wanted = [
+        finding.remedy[1] for finding in findings(report) if finding.remedy[:1] == ("--allow",)
+    ]
+    matches = {
+        old: [new for new in classes if new.__name__ == old.rpartition(".")[2]] for old in wanted
+    }
     return [*allow, *(f"{old}={dotted(new[0])}" for old, new in matches.items() if len(new) == 1)]
 
 
@@ -160,15 +207,31 @@ def reworded(path: StrPath, refusal: RefusedError) -> RefusedError:
 def take_statistics(wrapper: Any, saved: Any) -> None:
     """Gives a VecNormalize all that decides how the saved one normalised. Whether it goes on learning is the caller's choice."""
     if type(wrapper) is not type(saved):
-        warnings.warn(f"the statistics are those of a {type(saved).__name__}, and go into a {type(wrapper).__name__}", stacklevel=4)
-    for name in ("obs_rms", "ret_rms", "norm_obs", "norm_obs_keys", "obs_spaces", "clip_obs", "clip_reward", "gamma", "epsilon"):
+        warnings.warn(
+            f"the statistics are those of a {type(saved).__name__}, and go into a {type(wrapper).__name__}",
+            stacklevel=4,
+        )
+    for name in (
+        "obs_rms",
+        "ret_rms",
+        "norm_obs",
+        "norm_obs_keys",
+        "obs_spaces",
+        "clip_obs",
+        "clip_reward",
+        "gamma",
+        "epsilon",
+    ):
         if name in vars(saved):
             setattr(wrapper, name, vars(saved)[name])
     # People turn off norm_reward to see the real rewards, which changes nothing that the agent sees.
     if wrapper.training:
         wrapper.norm_reward = saved.norm_reward
     if wrapper.training and not saved.training:
-        warnings.warn("the statistics were saved with training=False, and the wrapper of `env` will go on changing them", stacklevel=4)
+        warnings.warn(
+            "the statistics were saved with training=False, and the wrapper of `env` will go on changing them",
+            stacklevel=4,
+        )
 
 
 def fitted(env: Any, saved: Any, statistics: str | None, kwargs: dict[str, Any]) -> Any:
@@ -182,16 +245,23 @@ def fitted(env: Any, saved: Any, statistics: str | None, kwargs: dict[str, Any])
             monitored = BaseAlgorithm._wrap_env(env)
             env = monitored.venv if isinstance(monitored, vec_env.VecTransposeImage) else monitored
         with open(statistics, "rb") as file:
-            normalizer = pickle.load(file)  # our own output, which names only SB3's, Gymnasium's and allowed classes
+            normalizer = pickle.load(
+                file
+            )  # our own output, which names only SB3's, Gymnasium's and allowed classes
         existing = vec_env.unwrap_vec_normalize(env)
         if existing is not None:
             take_statistics(existing, normalizer)
         else:
-            normalizer.observation_space = with_bounds(normalizer.observation_space, env.observation_space)
+            normalizer.observation_space = with_bounds(
+                normalizer.observation_space, env.observation_space
+            )
             normalizer.set_venv(env)
             env = normalizer
     env = BaseAlgorithm._wrap_env(env)
-    kwargs["custom_objects"] = {"observation_space": with_bounds(saved, env.observation_space), **(kwargs.get("custom_objects") or {})}
+    kwargs["custom_objects"] = {
+        "observation_space": with_bounds(saved, env.observation_space),
+        **(kwargs.get("custom_objects") or {}),
+    }
     return env
 
 
@@ -201,6 +271,17 @@ def with_bounds(saved: Any, offered: Any) -> Any:
     from stable_baselines3.common.preprocessing import is_image_space
 
     if isinstance(saved, spaces.Dict) and isinstance(offered, spaces.Dict):
-        return spaces.Dict([(key, with_bounds(part, offered.spaces.get(key))) for key, part in saved.spaces.items()])
+        return spaces.Dict(
+            [
+                (key, with_bounds(part, offered.spaces.get(key)))
+                for key, part in saved.spaces.items()
+            ]
+        )
     are_boxes = isinstance(saved, spaces.Box) and isinstance(offered, spaces.Box)
-    return offered if are_boxes and saved.shape == offered.shape and is_image_space(saved) == is_image_space(offered) else saved
+    return (
+        offered
+        if are_boxes
+        and saved.shape == offered.shape
+        and is_image_space(saved) == is_image_space(offered)
+        else saved
+    )

@@ -64,7 +64,10 @@ def migrate(
     A string in `set` is written as after `--set KEY=`, so "3e-4 * p" is a schedule. Raises RefusedError or Error.
     """
     flags = [f"--format={format}", *allow_flags(allow), *(f"--drop={key}" for key in listed(drop))]
-    flags += [f"--set={key}={dotted(value) if isinstance(value, type) else value}" for key, value in (set or {}).items()]
+    flags += [
+        f"--set={key}={dotted(value) if isinstance(value, type) else value}"
+        for key, value in (set or {}).items()
+    ]
     flags += [f"--vecnormalize={os.fspath(vecnormalize)}"] if vecnormalize else []
     flags += [f"--sb3={sb3}"] if sb3 else []
     flags += ["--force"] if force else []
@@ -76,23 +79,44 @@ def migrate(
 
 
 def lint(
-    *paths: StrPath, allow: Allowed = (), ignore: Iterable[str] = (), sb3: str | None = None, max_size: int | str | None = None
+    *paths: StrPath,
+    allow: Allowed = (),
+    ignore: Iterable[str] = (),
+    sb3: str | None = None,
+    max_size: int | str | None = None,
 ) -> list[Finding]:
     """Checks files and folders, as ckpt-lint does without a settings file. Raises Error if any could not be checked."""
-    flags = ["--format=json", "--no-config", *allow_flags(allow), *(f"--ignore={rule}" for rule in listed(ignore))]
-    code, report, complaint = run("ckpt-lint", flags + size_flags(max_size) + ([f"--sb3={sb3}"] if sb3 else []), paths)
+    flags = [
+        "--format=json",
+        "--no-config",
+        *allow_flags(allow),
+        *(f"--ignore={rule}" for rule in listed(ignore)),
+    ]
+    code, report, complaint = run(
+        "ckpt-lint", flags + size_flags(max_size) + ([f"--sb3={sb3}"] if sb3 else []), paths
+    )
     found = findings(report)
     if code not in (0, 1):
-        unreadable = [f"{finding.path}: {finding.message}" for finding in found if finding.rule == "unreadable"]
+        unreadable = [
+            f"{finding.path}: {finding.message}"
+            for finding in found
+            if finding.rule == "unreadable"
+        ]
         raise Error("\n".join(unreadable) or complaint, found)
     return found
 
 
 def run(name: str, flags: list[str], paths: Iterable[StrPath]) -> tuple[int, dict[str, Any], str]:
     """Returns the exit code, the JSON report and standard error."""
-    done = subprocess.run([program(name), *flags, "--", *paths], capture_output=True, encoding="utf-8", check=False)
+    done = subprocess.run(
+        [program(name), *flags, "--", *paths], capture_output=True, encoding="utf-8", check=False
+    )
     complaint = done.stderr.strip() or f"{name} ended with status {done.returncode}"
-    return done.returncode, json.loads(done.stdout) if done.stdout and done.returncode >= 0 else {}, complaint
+    return (
+        done.returncode,
+        json.loads(done.stdout) if done.stdout and done.returncode >= 0 else {},
+        complaint,
+    )
 
 
 def program(name: str) -> str:
@@ -103,7 +127,9 @@ def program(name: str) -> str:
             if file.name == file_name and os.path.isfile(path := str(file.locate())):
                 return path
     # `pip install --target` moves the programs after it has written the record.
-    found = shutil.which(name, path=os.path.join(os.path.dirname(os.path.dirname(__file__)), "bin")) or shutil.which(name)
+    found = shutil.which(
+        name, path=os.path.join(os.path.dirname(os.path.dirname(__file__)), "bin")
+    ) or shutil.which(name)
     if found is None:
         raise Error(f"the program {name} is not installed; install the ckpt-migrate package again")
     return found
@@ -111,7 +137,15 @@ def program(name: str) -> str:
 
 def findings(report: dict[str, Any]) -> list[Finding]:
     return [
-        Finding(file["path"], item["rule"], item["key"], item["message"], item["outcome"], tuple(item["remedy"]), item.get("severity"))
+        Finding(
+            file["path"],
+            item["rule"],
+            item["key"],
+            item["message"],
+            item["outcome"],
+            tuple(item["remedy"]),
+            item.get("severity"),
+        )
         for file in report.get("files", ())
         for item in file["findings"]
     ]

@@ -34,11 +34,19 @@ impl Distribution {
     pub fn new(head: &Head, actions: &Space) -> Result<Self> {
         match (head, actions) {
             (Head::Categorical { sizes, .. }, _) => Ok(Self::Categorical(sizes.clone())),
-            (Head::Bernoulli, Space::MultiBinary { shape, .. }) => Ok(Self::Bernoulli(shape.iter().product())),
-            (&Head::Continuous { tanh, rescale, .. }, Space::Box { low, high, .. }) => {
-                Ok(Self::Gaussian { bounds: low.to_f32()?.into_iter().zip(high.to_f32()?).collect(), tanh, rescale })
+            (Head::Bernoulli, Space::MultiBinary { shape, .. }) => {
+                Ok(Self::Bernoulli(shape.iter().product()))
             }
-            _ => Err(Error::Unsupported(format!("this runtime cannot act in {actions}"))),
+            (&Head::Continuous { tanh, rescale, .. }, Space::Box { low, high, .. }) => {
+                Ok(Self::Gaussian {
+                    bounds: low.to_f32()?.into_iter().zip(high.to_f32()?).collect(),
+                    tanh,
+                    rescale,
+                })
+            }
+            _ => Err(Error::Unsupported(format!(
+                "this runtime cannot act in {actions}"
+            ))),
         }
     }
 
@@ -52,7 +60,13 @@ impl Distribution {
     }
 
     /// Appends a random action. gSDE brings its own `noise`.
-    pub fn sample(&self, outputs: &[f32], noise: Option<&[f32]>, random: &mut impl Rng, actions: &mut Vec<f32>) {
+    pub fn sample(
+        &self,
+        outputs: &[f32],
+        noise: Option<&[f32]>,
+        random: &mut impl Rng,
+        actions: &mut Vec<f32>,
+    ) {
         match self {
             Self::Categorical(sizes) => actions.extend(groups(sizes, outputs).map(|logits| {
                 let (total, mut left) = (log_sum_exp(logits), random.random::<f32>());
@@ -63,11 +77,21 @@ impl Distribution {
                 // Rounding can leave a sliver over.
                 drawn.unwrap_or_else(|| best(logits)) as f32
             })),
-            Self::Bernoulli(_) => actions.extend(outputs.iter().map(|&logit| f32::from(random.random::<f32>() < sigmoid(logit)))),
+            Self::Bernoulli(_) => actions.extend(
+                outputs
+                    .iter()
+                    .map(|&logit| f32::from(random.random::<f32>() < sigmoid(logit))),
+            ),
             Self::Gaussian { bounds, tanh, .. } => actions.extend((0..bounds.len()).map(|axis| {
-                let noise =
-                    noise.map_or_else(|| outputs[bounds.len() + axis] * random.sample::<f32, _>(StandardNormal), |noise| noise[axis]);
-                if *tanh { (outputs[axis] + noise).tanh() } else { outputs[axis] + noise }
+                let noise = noise.map_or_else(
+                    || outputs[bounds.len() + axis] * random.sample::<f32, _>(StandardNormal),
+                    |noise| noise[axis],
+                );
+                if *tanh {
+                    (outputs[axis] + noise).tanh()
+                } else {
+                    outputs[axis] + noise
+                }
             })),
         }
     }
@@ -75,21 +99,40 @@ impl Distribution {
     /// Appends the deterministic action.
     pub fn mode(&self, outputs: &[f32], actions: &mut Vec<f32>) {
         match self {
-            Self::Categorical(sizes) => actions.extend(groups(sizes, outputs).map(|logits| best(logits) as f32)),
-            Self::Bernoulli(_) => actions.extend(outputs.iter().map(|&logit| f32::from(logit > 0.0))),
-            Self::Gaussian { bounds, tanh, .. } => {
-                actions.extend(outputs[..bounds.len()].iter().map(|&mean| if *tanh { mean.tanh() } else { mean }))
+            Self::Categorical(sizes) => {
+                actions.extend(groups(sizes, outputs).map(|logits| best(logits) as f32))
             }
+            Self::Bernoulli(_) => {
+                actions.extend(outputs.iter().map(|&logit| f32::from(logit > 0.0)))
+            }
+            Self::Gaussian { bounds, tanh, .. } => actions.extend(
+                outputs[..bounds.len()]
+                    .iter()
+                    .map(|&mean| if *tanh { mean.tanh() } else { mean }),
+            ),
         }
     }
 
     /// What the environments get for these actions: rescaled where the policy squashes and `may_rescale`, or else clipped.
     pub fn bounded(&self, actions: &[f32], may_rescale: bool) -> Vec<f32> {
-        let Self::Gaussian { bounds, rescale, .. } = self else { return actions.to_vec() };
-        let bounded = |(&action, &(low, high)): (&f32, &(f32, f32))| {
-            if *rescale && may_rescale { low + 0.5 * (action + 1.0) * (high - low) } else { action.max(low).min(high) }
+        let Self::Gaussian {
+            bounds, rescale, ..
+        } = self
+        else {
+            return actions.to_vec();
         };
-        actions.iter().zip(bounds.iter().cycle()).map(bounded).collect()
+        let bounded = |(&action, &(low, high)): (&f32, &(f32, f32))| {
+            if *rescale && may_rescale {
+                low + 0.5 * (action + 1.0) * (high - low)
+            } else {
+                action.max(low).min(high)
+            }
+        };
+        actions
+            .iter()
+            .zip(bounds.iter().cycle())
+            .map(bounded)
+            .collect()
     }
 
     /// Scores `action`, and writes the derivative by each output to `slopes`.
@@ -101,37 +144,66 @@ impl Distribution {
                 for (logits, &taken) in groups(sizes, outputs).zip(action) {
                     let normalizer = log_sum_exp(logits);
                     let log_probs = logits.iter().map(|logit| logit - normalizer);
-                    let entropy = -log_probs.clone().map(|log_prob| log_prob.exp() * log_prob).sum::<f32>();
+                    let entropy = -log_probs
+                        .clone()
+                        .map(|log_prob| log_prob.exp() * log_prob)
+                        .sum::<f32>();
                     total.log_prob += logits[taken as usize] - normalizer;
                     total.entropy += entropy;
                     for ((choice, log_prob), slope) in log_probs.enumerate().zip(&mut slopes) {
                         let chance = log_prob.exp();
-                        *slope = Score { log_prob: f32::from(choice == taken as usize) - chance, entropy: -chance * (log_prob + entropy) };
+                        *slope = Score {
+                            log_prob: f32::from(choice == taken as usize) - chance,
+                            entropy: -chance * (log_prob + entropy),
+                        };
                     }
                 }
             }
             Self::Bernoulli(_) => {
                 for ((&logit, &taken), slope) in outputs.iter().zip(action).zip(slopes) {
-                    let (chance, softplus) = (sigmoid(logit), logit.max(0.0) + (-logit.abs()).exp().ln_1p());
+                    let (chance, softplus) = (
+                        sigmoid(logit),
+                        logit.max(0.0) + (-logit.abs()).exp().ln_1p(),
+                    );
                     total.log_prob += taken * logit - softplus;
                     total.entropy += softplus - logit * chance;
-                    *slope = Score { log_prob: taken - chance, entropy: -logit * chance * (1.0 - chance) };
+                    *slope = Score {
+                        log_prob: taken - chance,
+                        entropy: -logit * chance * (1.0 - chance),
+                    };
                 }
             }
             Self::Gaussian { bounds, tanh, .. } => {
                 for (axis, &taken) in action.iter().enumerate() {
                     let (mean, deviation) = (outputs[axis], outputs[bounds.len() + axis]);
-                    let drawn = if *tanh { taken.clamp(f32::EPSILON - 1.0, 1.0 - f32::EPSILON).atanh() } else { taken };
+                    let drawn = if *tanh {
+                        taken.clamp(f32::EPSILON - 1.0, 1.0 - f32::EPSILON).atanh()
+                    } else {
+                        taken
+                    };
                     let z = (drawn - mean) / deviation;
                     total.log_prob -= 0.5 * z * z + deviation.ln() + LOG_ROOT_TWO_PI;
-                    total.log_prob -= if *tanh { (1.0 - drawn.tanh().powi(2) + 1e-6).ln() } else { 0.0 };
+                    total.log_prob -= if *tanh {
+                        (1.0 - drawn.tanh().powi(2) + 1e-6).ln()
+                    } else {
+                        0.0
+                    };
                     total.entropy += 0.5 + LOG_ROOT_TWO_PI + deviation.ln();
-                    slopes[axis] = Score { log_prob: z / deviation, entropy: 0.0 };
-                    slopes[bounds.len() + axis] = Score { log_prob: (z * z - 1.0) / deviation, entropy: 1.0 / deviation };
+                    slopes[axis] = Score {
+                        log_prob: z / deviation,
+                        entropy: 0.0,
+                    };
+                    slopes[bounds.len() + axis] = Score {
+                        log_prob: (z * z - 1.0) / deviation,
+                        entropy: 1.0 / deviation,
+                    };
                 }
                 // A squashed Gaussian has no closed form for its entropy, so SB3 estimates it from the sample.
                 if *tanh {
-                    slopes.iter_mut().chain([&mut total]).for_each(|score| score.entropy = -score.log_prob);
+                    slopes
+                        .iter_mut()
+                        .chain([&mut total])
+                        .for_each(|score| score.entropy = -score.log_prob);
                 }
             }
         }
@@ -140,16 +212,28 @@ impl Distribution {
 }
 
 fn groups<'a>(sizes: &'a [usize], mut logits: &'a [f32]) -> impl Iterator<Item = &'a [f32]> {
-    sizes.iter().filter_map(move |&size| logits.split_off(..size))
+    sizes
+        .iter()
+        .filter_map(move |&size| logits.split_off(..size))
 }
 
 fn best(logits: &[f32]) -> usize {
-    (0..logits.len()).fold(0, |best, choice| if logits[choice] > logits[best] { choice } else { best })
+    (0..logits.len()).fold(0, |best, choice| {
+        if logits[choice] > logits[best] {
+            choice
+        } else {
+            best
+        }
+    })
 }
 
 fn log_sum_exp(logits: &[f32]) -> f32 {
     let most = logits[best(logits)];
-    most + logits.iter().map(|logit| (logit - most).exp()).sum::<f32>().ln()
+    most + logits
+        .iter()
+        .map(|logit| (logit - most).exp())
+        .sum::<f32>()
+        .ln()
 }
 
 fn sigmoid(logit: f32) -> f32 {
@@ -164,7 +248,11 @@ mod tests {
     use super::*;
 
     fn gaussian(tanh: bool) -> Distribution {
-        Distribution::Gaussian { bounds: vec![(-2.0, 4.0); 2], tanh, rescale: tanh }
+        Distribution::Gaussian {
+            bounds: vec![(-2.0, 4.0); 2],
+            tanh,
+            rescale: tanh,
+        }
     }
 
     #[test]
@@ -200,17 +288,36 @@ mod tests {
                 f64::from(action[0])
             };
             let samples: Vec<_> = (0..40_000).map(first).collect();
-            [1, 2].map(|power| samples.iter().map(|sample| sample.powi(power)).sum::<f64>() / 40_000.0)
+            [1, 2].map(|power| {
+                samples.iter().map(|sample| sample.powi(power)).sum::<f64>() / 40_000.0
+            })
         };
-        let is_near = |got: [f64; 2], wanted: [f64; 2]| (0..2).all(|index| (got[index] - wanted[index]).abs() < 0.02);
-        assert!(is_near(moments(Distribution::Categorical(vec![3]), &[0.2f32.ln(), 0.5f32.ln(), 0.3f32.ln()]), [1.1, 1.7]));
-        assert!(is_near(moments(Distribution::Bernoulli(1), &[3f32.ln()]), [0.75, 0.75]));
-        assert!(is_near(moments(gaussian(false), &[1.0, 0.0, 0.5, 9.0]), [1.0, 1.25]));
+        let is_near = |got: [f64; 2], wanted: [f64; 2]| {
+            (0..2).all(|index| (got[index] - wanted[index]).abs() < 0.02)
+        };
+        assert!(is_near(
+            moments(
+                Distribution::Categorical(vec![3]),
+                &[0.2f32.ln(), 0.5f32.ln(), 0.3f32.ln()]
+            ),
+            [1.1, 1.7]
+        ));
+        assert!(is_near(
+            moments(Distribution::Bernoulli(1), &[3f32.ln()]),
+            [0.75, 0.75]
+        ));
+        assert!(is_near(
+            moments(gaussian(false), &[1.0, 0.0, 0.5, 9.0]),
+            [1.0, 1.25]
+        ));
     }
 
     #[test]
     fn actions_are_clipped_or_rescaled() {
-        assert_eq!(gaussian(false).bounded(&[-3.0, 0.5, 9.0, 1.0], true), [-2.0, 0.5, 4.0, 1.0]);
+        assert_eq!(
+            gaussian(false).bounded(&[-3.0, 0.5, 9.0, 1.0], true),
+            [-2.0, 0.5, 4.0, 1.0]
+        );
         assert_eq!(gaussian(true).bounded(&[-1.0, 0.5], true), [-2.0, 2.5]);
     }
 }

@@ -17,22 +17,46 @@ pub(crate) struct Episodes {
 
 impl Episodes {
     pub fn load(attributes: &Map<Value>) -> Self {
-        let items = |key| attributes.get(key).and_then(Value::as_items).unwrap_or_default().iter().cloned().collect();
+        let items = |key| {
+            attributes
+                .get(key)
+                .and_then(Value::as_items)
+                .unwrap_or_default()
+                .iter()
+                .cloned()
+                .collect()
+        };
         let window = match attributes.get("ep_info_buffer") {
             Some(Value::Deque(_, Some(window))) => *window,
-            _ => attributes.get("_stats_window_size").and_then(Value::as_usize).unwrap_or(100),
+            _ => attributes
+                .get("_stats_window_size")
+                .and_then(Value::as_usize)
+                .unwrap_or(100),
         };
-        Self { infos: items("ep_info_buffer"), successes: items("ep_success_buffer"), window }
+        Self {
+            infos: items("ep_info_buffer"),
+            successes: items("ep_success_buffer"),
+            window,
+        }
     }
 
     pub fn store(&self, attributes: &mut Map<Value>) {
-        for (key, items) in [("ep_info_buffer", &self.infos), ("ep_success_buffer", &self.successes)] {
-            attributes.insert(key, Value::Deque(items.iter().cloned().collect(), Some(self.window)));
+        for (key, items) in [
+            ("ep_info_buffer", &self.infos),
+            ("ep_success_buffer", &self.successes),
+        ] {
+            attributes.insert(
+                key,
+                Value::Deque(items.iter().cloned().collect(), Some(self.window)),
+            );
         }
     }
 
     pub fn push(&mut self, episode: &Episode) {
-        self.infos.push_back(Value::dict([("r", episode.reward.into()), ("l", episode.length.into())]));
+        self.infos.push_back(Value::dict([
+            ("r", episode.reward.into()),
+            ("l", episode.length.into()),
+        ]));
         self.successes.extend(episode.is_success.map(Value::from));
         for items in [&mut self.infos, &mut self.successes] {
             items.drain(..items.len().saturating_sub(self.window));

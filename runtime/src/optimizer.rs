@@ -34,7 +34,10 @@ impl Method {
 }
 
 pub(crate) fn saved(checkpoint: &Checkpoint) -> Result<&ckpt_migrate::Optimizer> {
-    checkpoint.optimizers.get(KEY).ok_or_else(|| Error::Invalid(format!("`{KEY}` is missing")))
+    checkpoint
+        .optimizers
+        .get(KEY)
+        .ok_or_else(|| Error::Invalid(format!("`{KEY}` is missing")))
 }
 
 /// The settings of one parameter group.
@@ -57,15 +60,33 @@ impl Rule {
         let number = |key| settings.get(key).and_then(scalar).ok_or_else(|| wrong(key));
         let flag = |key| number(key).is_ok_and(|value| value != 0.0);
         if flag("maximize") {
-            return Err(Error::Unsupported("this runtime cannot train with the optimizer's `maximize`".to_owned()));
+            return Err(Error::Unsupported(
+                "this runtime cannot train with the optimizer's `maximize`".to_owned(),
+            ));
         }
         let (decays, keys) = if matches!(method, Method::Adam | Method::AdamW) {
-            let beta = |index| settings.get("betas").and_then(|betas| scalar(betas.as_items()?.get(index)?)).ok_or_else(|| wrong("betas"));
-            ([beta(0)?, beta(1)?], [Some("exp_avg"), Some("exp_avg_sq"), flag("amsgrad").then_some("max_exp_avg_sq")])
+            let beta = |index| {
+                settings
+                    .get("betas")
+                    .and_then(|betas| scalar(betas.as_items()?.get(index)?))
+                    .ok_or_else(|| wrong("betas"))
+            };
+            (
+                [beta(0)?, beta(1)?],
+                [
+                    Some("exp_avg"),
+                    Some("exp_avg_sq"),
+                    flag("amsgrad").then_some("max_exp_avg_sq"),
+                ],
+            )
         } else {
             (
                 [number("alpha")?; 2],
-                [flag("centered").then_some("grad_avg"), Some("square_avg"), flag("momentum").then_some("momentum_buffer")],
+                [
+                    flag("centered").then_some("grad_avg"),
+                    Some("square_avg"),
+                    flag("momentum").then_some("momentum_buffer"),
+                ],
             )
         };
         Ok(Self {
@@ -104,7 +125,8 @@ struct SegmentState {
 impl Optimizer {
     pub fn new(checkpoint: &Checkpoint, weights: &Weights) -> Result<Self> {
         let class = checkpoint.optimizer_class();
-        let method = Method::of(&class).ok_or_else(|| Error::Unsupported(format!("the optimizer {class}")))?;
+        let method = Method::of(&class)
+            .ok_or_else(|| Error::Unsupported(format!("the optimizer {class}")))?;
         let (mut segments, mut slots) = (Vec::new(), weights.slots.iter());
         for group in &saved(checkpoint)?.groups {
             let rule = Rule::new(method, &group.settings)?;
@@ -117,19 +139,38 @@ impl Optimizer {
     }
 
     pub fn step(&mut self, gradient: &Tensor, rate: f64) -> Result<()> {
-        self.0.iter_mut().try_for_each(|segment| segment.step(part(gradient, &segment.range)?, rate))
+        self.0
+            .iter_mut()
+            .try_for_each(|segment| segment.step(part(gradient, &segment.range)?, rate))
     }
 
     pub fn state(&self) -> Result<State> {
         let mut segments = Vec::new();
-        for Segment { rule, range, steps, moments, .. } in self.0.iter().filter(|segment| segment.steps > 0.0) {
+        for Segment {
+            rule,
+            range,
+            steps,
+            moments,
+            ..
+        } in self.0.iter().filter(|segment| segment.steps > 0.0)
+        {
             let steps = match rule.method {
                 Method::RmsPropTf => Value::from(*steps as u64),
                 _ => Value::Tensor(ckpt_migrate::Tensor::from_f32(&[], &[*steps as f32])?),
             };
-            let used = rule.keys.iter().zip(moments).filter_map(|(key, moment)| key.zip(moment.as_ref()));
-            let moments = used.map(|(key, moment)| Ok((key, download(moment)?))).collect::<Result<_>>()?;
-            segments.push(SegmentState { range: range.clone(), steps, moments });
+            let used = rule
+                .keys
+                .iter()
+                .zip(moments)
+                .filter_map(|(key, moment)| key.zip(moment.as_ref()));
+            let moments = used
+                .map(|(key, moment)| Ok((key, download(moment)?)))
+                .collect::<Result<_>>()?;
+            segments.push(SegmentState {
+                range: range.clone(),
+                steps,
+                moments,
+            });
         }
         Ok(State(segments))
     }
@@ -137,19 +178,30 @@ impl Optimizer {
 
 impl State {
     pub fn is_finite(&self) -> bool {
-        self.0.iter().flat_map(|segment| &segment.moments).all(|(_, values)| values.iter().all(|value| value.is_finite()))
+        self.0
+            .iter()
+            .flat_map(|segment| &segment.moments)
+            .all(|(_, values)| values.iter().all(|value| value.is_finite()))
     }
 
     pub fn store(&self, slot: &Slot, parameter: &mut ParameterState) -> Result<()> {
-        let Some(SegmentState { range, steps, moments }) =
-            self.0.iter().find(|SegmentState { range, .. }| range.start <= slot.range.start && slot.range.end <= range.end)
+        let Some(SegmentState {
+            range,
+            steps,
+            moments,
+        }) = self.0.iter().find(|SegmentState { range, .. }| {
+            range.start <= slot.range.start && slot.range.end <= range.end
+        })
         else {
             return Ok(());
         };
         parameter.state.insert("step", steps.clone());
         for (key, values) in moments {
             let values = &values[slot.range.start - range.start..slot.range.end - range.start];
-            parameter.state.insert(*key, Value::Tensor(ckpt_migrate::Tensor::from_f32(&slot.shape, values)?));
+            parameter.state.insert(
+                *key,
+                Value::Tensor(ckpt_migrate::Tensor::from_f32(&slot.shape, values)?),
+            );
         }
         Ok(())
     }
@@ -160,11 +212,20 @@ impl Segment {
         let range = parameters[0].1.range.start..parameters[parameters.len() - 1].1.range.end;
         let load = |key: &str| {
             let mut values = Vec::with_capacity(range.len());
-            let initial = if rule.method == Method::RmsPropTf && key == "square_avg" { 1.0 } else { 0.0 };
+            let initial = if rule.method == Method::RmsPropTf && key == "square_avg" {
+                1.0
+            } else {
+                0.0
+            };
             for (parameter, slot) in parameters {
-                match parameter.tensor(key).filter(|tensor| tensor.shape() == slot.shape && parameter.steps().is_some()) {
+                match parameter
+                    .tensor(key)
+                    .filter(|tensor| tensor.shape() == slot.shape && parameter.steps().is_some())
+                {
                     Some(tensor) => values.extend(tensor.to_f32()?),
-                    None if parameter.state.is_empty() => values.resize(values.len() + slot.range.len(), initial),
+                    None if parameter.state.is_empty() => {
+                        values.resize(values.len() + slot.range.len(), initial)
+                    }
                     None => {
                         return Err(Error::Invalid(format!(
                             "`{KEY}` lacks `{key}` or `step` for `{}`; reset it with --drop {KEY}",
@@ -186,8 +247,18 @@ impl Segment {
     }
 
     fn step(&mut self, mut gradient: Tensor, rate: f64) -> Result<()> {
-        let Rule { method, decays, eps, weight_decay, is_decoupled, momentum, .. } = self.rule;
-        let [mean, Some(square), extra] = &mut self.moments else { return Ok(()) };
+        let Rule {
+            method,
+            decays,
+            eps,
+            weight_decay,
+            is_decoupled,
+            momentum,
+            ..
+        } = self.rule;
+        let [mean, Some(square), extra] = &mut self.moments else {
+            return Ok(());
+        };
         self.steps += 1.0;
         if weight_decay != 0.0 && is_decoupled {
             drop(self.weights.f_mul_scalar_(1.0 - rate * weight_decay)?);
@@ -205,15 +276,29 @@ impl Segment {
             }
             // The bias correction of the square is moved out of the root, which saves a pass.
             let [first, second] = decays.map(|decay| 1.0 - decay.powf(self.steps));
-            let root = extra.as_ref().unwrap_or(square).f_sqrt()?.f_add_scalar_(eps * second.sqrt())?;
-            mean.f_div(&root)?.f_mul_scalar_(rate * second.sqrt() / first)?
+            let root = extra
+                .as_ref()
+                .unwrap_or(square)
+                .f_sqrt()?
+                .f_add_scalar_(eps * second.sqrt())?;
+            mean.f_div(&root)?
+                .f_mul_scalar_(rate * second.sqrt() / first)?
         } else {
-            let variance = mean.as_ref().map_or_else(|| Ok(square.shallow_clone()), |mean| square.f_sub(&mean.f_square()?))?;
-            let root =
-                if method == Method::RmsPropTf { variance.f_add_scalar(eps)?.f_sqrt()? } else { variance.f_sqrt()?.f_add_scalar(eps)? };
+            let variance = mean.as_ref().map_or_else(
+                || Ok(square.shallow_clone()),
+                |mean| square.f_sub(&mean.f_square()?),
+            )?;
+            let root = if method == Method::RmsPropTf {
+                variance.f_add_scalar(eps)?.f_sqrt()?
+            } else {
+                variance.f_sqrt()?.f_add_scalar(eps)?
+            };
             let direction = gradient.f_div(&root)?;
             match extra {
-                Some(velocity) => velocity.f_mul_scalar_(momentum)?.f_add_(&direction)?.f_mul_scalar(rate)?,
+                Some(velocity) => velocity
+                    .f_mul_scalar_(momentum)?
+                    .f_add_(&direction)?
+                    .f_mul_scalar(rate)?,
                 None => direction.f_mul_scalar(rate)?,
             }
         };

@@ -18,26 +18,40 @@ pub(crate) struct Memory(pub Vec<[Tensor; 2]>);
 
 impl Memory {
     pub fn zeros(sizes: impl Iterator<Item = usize>, rows: usize, device: Device) -> Result<Self> {
-        sizes.map(|size| Ok([zeros(&[rows, size], device)?, zeros(&[rows, size], device)?])).collect::<Result<_>>().map(Self)
+        sizes
+            .map(|size| Ok([zeros(&[rows, size], device)?, zeros(&[rows, size], device)?]))
+            .collect::<Result<_>>()
+            .map(Self)
     }
 
     /// States are replaced and never changed, so a copy can share them.
     pub fn copy(&self) -> Self {
-        Self(self.0.iter().map(|states| states.each_ref().map(Tensor::shallow_clone)).collect())
+        Self(
+            self.0
+                .iter()
+                .map(|states| states.each_ref().map(Tensor::shallow_clone))
+                .collect(),
+        )
     }
 
     /// Zeroes the rows whose episode starts.
     pub fn forget(&mut self, starts: &[bool]) -> Result<()> {
-        let Some([first, _]) = self.0.first().filter(|_| starts.contains(&true)) else { return Ok(()) };
+        let Some([first, _]) = self.0.first().filter(|_| starts.contains(&true)) else {
+            return Ok(());
+        };
         let kept: Vec<_> = starts.iter().map(|&start| f32::from(!start)).collect();
         let kept = upload(&kept, &[starts.len(), 1], first.device())?;
-        self.0.iter_mut().flatten().try_for_each(|state| Ok(state.f_mul(&kept).map(|zeroed| *state = zeroed)?))
+        self.0
+            .iter_mut()
+            .flatten()
+            .try_for_each(|state| Ok(state.f_mul(&kept).map(|zeroed| *state = zeroed)?))
     }
 
     /// Copies these states into the rows of `history` from `row` on.
     pub fn record(&self, history: &Self, row: usize) -> Result<()> {
         for (state, all) in self.0.iter().flatten().zip(history.0.iter().flatten()) {
-            all.f_narrow(0, row as i64, state.size2()?.0)?.f_copy_(state)?;
+            all.f_narrow(0, row as i64, state.size2()?.0)?
+                .f_copy_(state)?;
         }
         Ok(())
     }
@@ -55,17 +69,41 @@ pub(crate) struct Sequences {
 
 impl Sequences {
     /// A run starts with the first of `rows`, and wherever `is_start` holds. `history` has the state before each row.
-    pub fn new(rows: &[usize], is_start: impl Fn(usize) -> bool, history: &Memory, device: Device) -> Result<Self> {
+    pub fn new(
+        rows: &[usize],
+        is_start: impl Fn(usize) -> bool,
+        history: &Memory,
+        device: Device,
+    ) -> Result<Self> {
         let runs: Vec<_> = rows.chunk_by(|_, &next| !is_start(next)).collect();
-        let [longest, count] = [runs.iter().map(|run| run.len()).max().unwrap_or(0), runs.len()].map(rounded_up);
-        let places: Vec<_> =
-            runs.iter().enumerate().flat_map(|(index, run)| (0..run.len()).map(move |step| step * count + index)).collect();
+        let [longest, count] = [
+            runs.iter().map(|run| run.len()).max().unwrap_or(0),
+            runs.len(),
+        ]
+        .map(rounded_up);
+        let places: Vec<_> = runs
+            .iter()
+            .enumerate()
+            .flat_map(|(index, run)| (0..run.len()).map(move |step| step * count + index))
+            .collect();
         let mut padded = vec![0; longest * count];
-        places.iter().enumerate().for_each(|(position, &place)| padded[place] = position);
+        places
+            .iter()
+            .enumerate()
+            .for_each(|(position, &place)| padded[place] = position);
         let firsts = indices(runs.iter().map(|run| run[0]).cycle().take(count), device)?;
         let first = |all: &Tensor| all.f_index_select(0, &firsts)?.f_unsqueeze(0);
-        let initial = history.0.iter().map(|[hidden, cell]| Ok([first(hidden)?, first(cell)?])).collect::<Result<_>>()?;
-        Ok(Self { padded: indices(padded, device)?, places: indices(places, device)?, count: count as i64, initial: Memory(initial) })
+        let initial = history
+            .0
+            .iter()
+            .map(|[hidden, cell]| Ok([first(hidden)?, first(cell)?]))
+            .collect::<Result<_>>()?;
+        Ok(Self {
+            padded: indices(padded, device)?,
+            places: indices(places, device)?,
+            count: count as i64,
+            initial: Memory(initial),
+        })
     }
 }
 
@@ -96,10 +134,24 @@ impl Recurrence<'_> {
                 Ok(hidden)
             }
             Self::Sequences(sequences) => {
-                let padded = inputs.f_index_select(0, &sequences.padded)?.f_view([-1, sequences.count, inputs.size2()?.1])?;
-                let (outputs, ..) =
-                    padded.f_lstm(&sequences.initial.0[*slot], parameters, parameters.len() > 2, 1, 0.0, true, false, false)?;
-                Ok(outputs.f_flatten(0, 1)?.f_index_select(0, &sequences.places)?)
+                let padded = inputs.f_index_select(0, &sequences.padded)?.f_view([
+                    -1,
+                    sequences.count,
+                    inputs.size2()?.1,
+                ])?;
+                let (outputs, ..) = padded.f_lstm(
+                    &sequences.initial.0[*slot],
+                    parameters,
+                    parameters.len() > 2,
+                    1,
+                    0.0,
+                    true,
+                    false,
+                    false,
+                )?;
+                Ok(outputs
+                    .f_flatten(0, 1)?
+                    .f_index_select(0, &sequences.places)?)
             }
         }
     }

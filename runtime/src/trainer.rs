@@ -78,7 +78,9 @@ pub struct Trainer {
 
 impl std::fmt::Debug for Trainer {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Trainer").field("progress", &self.base.progress).finish_non_exhaustive()
+        f.debug_struct("Trainer")
+            .field("progress", &self.base.progress)
+            .finish_non_exhaustive()
     }
 }
 
@@ -89,28 +91,68 @@ impl Trainer {
     /// As [`check`](crate::check), or if statistics or the device are missing, or the spaces are not those of `envs`.
     pub fn new(mut checkpoint: Checkpoint, Envs(envs): Envs, options: &Options) -> Result<Self> {
         settings::check(&checkpoint)?;
-        if checkpoint.needs_statistics() && checkpoint.statistics.is_none() && !options.allow_missing_statistics {
-            let advice = "give them with --vecnormalize FILE, or train without them with --no-vecnormalize";
-            return Err(Error::Unsupported(format!("the agent was trained with VecNormalize, and its statistics are missing; {advice}")));
+        if checkpoint.needs_statistics()
+            && checkpoint.statistics.is_none()
+            && !options.allow_missing_statistics
+        {
+            let advice =
+                "give them with --vecnormalize FILE, or train without them with --no-vecnormalize";
+            return Err(Error::Unsupported(format!(
+                "the agent was trained with VecNormalize, and its statistics are missing; {advice}"
+            )));
         }
         let (layout, space) = Layout::new(&checkpoint, envs.as_ref())?;
         let mut warnings = Vec::new();
         if space != checkpoint.observation_space {
-            warnings.push(format!("the observation space becomes the environment's {space}; it was {}", checkpoint.observation_space));
+            warnings.push(format!(
+                "the observation space becomes the environment's {space}; it was {}",
+                checkpoint.observation_space
+            ));
             checkpoint.set_observation_space(space);
         }
-        if checkpoint.statistics.as_ref().is_some_and(|statistics| !statistics.training) {
-            warnings.push("the statistics were saved with training=False, so they stay as they are".to_owned());
+        if checkpoint
+            .statistics
+            .as_ref()
+            .is_some_and(|statistics| !statistics.training)
+        {
+            warnings.push(
+                "the statistics were saved with training=False, so they stay as they are"
+                    .to_owned(),
+            );
         }
 
-        let (device, plan) = (device(options.device.as_deref().unwrap_or("cpu"))?, checkpoint.network()?);
+        let (device, plan) = (
+            device(options.device.as_deref().unwrap_or("cpu"))?,
+            checkpoint.network()?,
+        );
         let weights = Weights::new(&checkpoint, device)?;
-        if let Some(threads) = options.threads.or((weights.flat.numel() < SMALL_NETWORK).then_some(1)) {
+        if let Some(threads) = options
+            .threads
+            .or((weights.flat.numel() < SMALL_NETWORK).then_some(1))
+        {
             tch::set_num_threads(threads.clamp(1, 1024) as i32);
         }
-        let seed = options.seed.or_else(|| Some(checkpoint.attributes.get("seed").and_then(Value::as_usize)? as u64)).unwrap_or(0);
-        let is_normalized = checkpoint.statistics.as_ref().is_some_and(|statistics| statistics.norm_obs);
-        let is_bytes = !is_normalized && checkpoint.observation_space.parts().iter().all(|(_, part)| part.is_image());
+        let seed = options
+            .seed
+            .or_else(|| {
+                Some(
+                    checkpoint
+                        .attributes
+                        .get("seed")
+                        .and_then(Value::as_usize)? as u64,
+                )
+            })
+            .unwrap_or(0);
+        let is_normalized = checkpoint
+            .statistics
+            .as_ref()
+            .is_some_and(|statistics| statistics.norm_obs);
+        let is_bytes = !is_normalized
+            && checkpoint
+                .observation_space
+                .parts()
+                .iter()
+                .all(|(_, part)| part.is_image());
         let ppo = Ppo {
             settings: Settings::of(&checkpoint)?,
             network: Network::new(&plan, &weights)?,
@@ -120,12 +162,31 @@ impl Trainer {
             device,
             observation_kind: if is_bytes { Kind::Uint8 } else { Kind::Float },
             // The step count keeps successive resumes from replaying the same episodes.
-            random: Xoshiro256PlusPlus::seed_from_u64(seed ^ checkpoint.progress.num_timesteps.rotate_left(32)),
+            random: Xoshiro256PlusPlus::seed_from_u64(
+                seed ^ checkpoint.progress.num_timesteps.rotate_left(32),
+            ),
         };
-        let normalizer =
-            checkpoint.statistics.clone().map(|statistics| Normalizer::new(statistics, &checkpoint.observation_space)).transpose()?;
-        let world = World::new(envs, layout, normalizer, Episodes::load(&checkpoint.attributes), options.stop.clone());
-        Ok(Self { base: checkpoint, good: None, ppo, world, memory: None, has_failed: false, warnings })
+        let normalizer = checkpoint
+            .statistics
+            .clone()
+            .map(|statistics| Normalizer::new(statistics, &checkpoint.observation_space))
+            .transpose()?;
+        let world = World::new(
+            envs,
+            layout,
+            normalizer,
+            Episodes::load(&checkpoint.attributes),
+            options.stop.clone(),
+        );
+        Ok(Self {
+            base: checkpoint,
+            good: None,
+            ppo,
+            world,
+            memory: None,
+            has_failed: false,
+            warnings,
+        })
     }
 
     /// What differs from the checkpoint, and does not stop training.
@@ -140,7 +201,8 @@ impl Trainer {
 
     /// Plans to end `timesteps` from here. That moves the schedules, which follow the share of the total that is left.
     pub fn extend(&mut self, timesteps: u64) {
-        self.base.progress.total_timesteps = self.base.progress.num_timesteps.saturating_add(timesteps) as f64;
+        self.base.progress.total_timesteps =
+            self.base.progress.num_timesteps.saturating_add(timesteps) as f64;
     }
 
     /// Whether the planned total is reached.
@@ -156,7 +218,9 @@ impl Trainer {
     pub fn update(&mut self) -> Result<Update> {
         self.check_usable()?;
         if self.is_finished() {
-            return Err(Error::Invalid("the run has reached its planned total; extend it first".to_owned()));
+            return Err(Error::Invalid(
+                "the run has reached its planned total; extend it first".to_owned(),
+            ));
         }
         self.has_failed = true;
         let mut memory = match self.memory.take() {
@@ -165,13 +229,20 @@ impl Trainer {
         };
         let rollout = self.ppo.collect(&mut self.world, &mut memory)?;
         let mut progress = self.base.progress;
-        progress.num_timesteps = progress.num_timesteps.saturating_add((self.ppo.settings.n_steps * self.world.count()) as u64);
+        progress.num_timesteps = progress
+            .num_timesteps
+            .saturating_add((self.ppo.settings.n_steps * self.world.count()) as u64);
         progress.remaining = 1.0 - progress.num_timesteps as f64 / progress.total_timesteps;
         let rates = self.ppo.settings.rates(progress.remaining)?;
         let (losses, epochs) = self.ppo.optimize(&rollout, rates, || self.world.go_on())?;
         progress.n_updates = progress.n_updates.saturating_add(epochs);
 
-        self.good = Some(Snapshot::take(&self.ppo, &self.world, &memory, rates.learning_rate)?);
+        self.good = Some(Snapshot::take(
+            &self.ppo,
+            &self.world,
+            &memory,
+            rates.learning_rate,
+        )?);
         (self.base.progress, self.memory, self.has_failed) = (progress, Some(memory), false);
         Ok(Update {
             num_timesteps: progress.num_timesteps,
@@ -194,10 +265,13 @@ impl Trainer {
         self.memory = None;
         let (mut memory, envs) = (self.begin_episodes(false)?, self.world.count());
         // A fixed share for each environment, or short episodes would be counted more often.
-        let mut left: Vec<_> = (0..envs).map(|env| episodes.saturating_add(env) / envs).collect();
+        let mut left: Vec<_> = (0..envs)
+            .map(|env| episodes.saturating_add(env) / envs)
+            .collect();
         let mut rewards = Vec::new();
         while left.iter().any(|&left| left > 0) {
-            self.world.step(&self.ppo.predict(&self.world, &mut memory)?)?;
+            self.world
+                .step(&self.ppo.predict(&self.world, &mut memory)?)?;
             for episode in self.world.finished() {
                 rewards.extend((left[episode.env] > 0).then_some(episode.reward));
                 left[episode.env] = left[episode.env].saturating_sub(1);
@@ -212,19 +286,24 @@ impl Trainer {
     /// If libtorch cannot copy the LSTM states from the device.
     pub fn checkpoint(&self) -> Result<Checkpoint> {
         let mut checkpoint = self.base.clone();
-        self.good.iter().try_for_each(|good| good.store(&self.ppo, &mut checkpoint))?;
+        self.good
+            .iter()
+            .try_for_each(|good| good.store(&self.ppo, &mut checkpoint))?;
         Ok(checkpoint)
     }
 
     fn begin_episodes(&mut self, is_training: bool) -> Result<Memory> {
         // numpy's legacy generator takes 32 bits, and each environment adds its index.
-        self.world.reset(self.ppo.random.random_range(0..1 << 31), is_training)?;
+        self.world
+            .reset(self.ppo.random.random_range(0..1 << 31), is_training)?;
         self.ppo.network.memory(self.world.count(), self.ppo.device)
     }
 
     fn check_usable(&self) -> Result<()> {
         if self.has_failed {
-            Err(Error::Invalid("an update failed; start a new trainer from this one's checkpoint".to_owned()))
+            Err(Error::Invalid(
+                "an update failed; start a new trainer from this one's checkpoint".to_owned(),
+            ))
         } else {
             Ok(())
         }
@@ -232,15 +311,28 @@ impl Trainer {
 }
 
 fn device(name: &str) -> Result<Device> {
-    let index = if name == "cuda" { Some(0) } else { name.strip_prefix("cuda:").and_then(|index| index.parse::<u16>().ok()) };
+    let index = if name == "cuda" {
+        Some(0)
+    } else {
+        name.strip_prefix("cuda:")
+            .and_then(|index| index.parse::<u16>().ok())
+    };
     let why = match (name, index) {
         ("cpu", _) => return Ok(Device::Cpu),
         ("mps", _) if tch::utils::has_mps() => return Ok(Device::Mps),
-        (_, Some(index)) if i64::from(index) < Cuda::device_count() => return Ok(Device::Cuda(index.into())),
-        (_, Some(_)) if tch::utils::has_cuda() => format!("libtorch sees {} CUDA devices", Cuda::device_count()),
-        (_, Some(_)) => "this machine has no CUDA device, or this libtorch was built without CUDA".to_owned(),
+        (_, Some(index)) if i64::from(index) < Cuda::device_count() => {
+            return Ok(Device::Cuda(index.into()));
+        }
+        (_, Some(_)) if tch::utils::has_cuda() => {
+            format!("libtorch sees {} CUDA devices", Cuda::device_count())
+        }
+        (_, Some(_)) => {
+            "this machine has no CUDA device, or this libtorch was built without CUDA".to_owned()
+        }
         ("mps", _) => "this libtorch has no MPS".to_owned(),
         _ => "expected cpu, cuda, cuda:N or mps".to_owned(),
     };
-    Err(Error::Invalid(format!("the device `{name}` cannot be used: {why}")))
+    Err(Error::Invalid(format!(
+        "the device `{name}` cannot be used: {why}"
+    )))
 }

@@ -25,22 +25,41 @@ impl Weights {
     pub fn new(checkpoint: &Checkpoint, device: Device) -> Result<Self> {
         let (mut slots, mut values) = (Vec::new(), Vec::new());
         for parameter in optimizer::saved(checkpoint)?.parameters() {
-            let named = parameter.name.as_ref().and_then(|name| Some((name, checkpoint.tensors.get(name)?)));
-            let (name, tensor) = named.ok_or_else(|| Error::Invalid("the optimizer's parameters are not named tensors".to_owned()))?;
+            let named = parameter
+                .name
+                .as_ref()
+                .and_then(|name| Some((name, checkpoint.tensors.get(name)?)));
+            let (name, tensor) = named.ok_or_else(|| {
+                Error::Invalid("the optimizer's parameters are not named tensors".to_owned())
+            })?;
             let start = values.len();
             values.extend(tensor.to_f32()?);
-            slots.push(Slot { name: name.clone(), shape: tensor.shape().to_vec(), range: start..values.len() });
+            slots.push(Slot {
+                name: name.clone(),
+                shape: tensor.shape().to_vec(),
+                range: start..values.len(),
+            });
         }
         let flat = upload(&values, &[values.len()], device)?;
-        let leaf =
-            |slot: &Slot| Ok(part(&flat, &slot.range)?.f_view(sizes(&slot.shape).as_slice())?.f_detach()?.f_set_requires_grad(true)?);
+        let leaf = |slot: &Slot| {
+            Ok(part(&flat, &slot.range)?
+                .f_view(sizes(&slot.shape).as_slice())?
+                .f_detach()?
+                .f_set_requires_grad(true)?)
+        };
         let leaves = slots.iter().map(leaf).collect::<Result<_>>()?;
-        Ok(Self { flat, slots, leaves })
+        Ok(Self {
+            flat,
+            slots,
+            leaves,
+        })
     }
 
     pub fn get(&self, name: &str) -> Result<Tensor> {
         let position = self.slots.iter().position(|slot| slot.name == name);
-        position.map(|position| self.leaves[position].shallow_clone()).ok_or_else(|| Error::Invalid(format!("no optimizer holds `{name}`")))
+        position
+            .map(|position| self.leaves[position].shallow_clone())
+            .ok_or_else(|| Error::Invalid(format!("no optimizer holds `{name}`")))
     }
 
     /// The gradient of a scalar, laid out like [`flat`](Self::flat).
@@ -59,11 +78,19 @@ pub(crate) fn part(flat: &Tensor, range: &Range<usize>) -> Result<Tensor> {
 }
 
 pub(crate) fn upload(values: &[f32], shape: &[usize], device: Device) -> Result<Tensor> {
-    Ok(Tensor::f_from_slice(values)?.f_view(sizes(shape).as_slice())?.f_to(device)?)
+    Ok(Tensor::f_from_slice(values)?
+        .f_view(sizes(shape).as_slice())?
+        .f_to(device)?)
 }
 
 pub(crate) fn indices(values: impl IntoIterator<Item = usize>, device: Device) -> Result<Tensor> {
-    Ok(Tensor::f_from_slice(&values.into_iter().map(|value| value as i64).collect::<Vec<_>>())?.f_to(device)?)
+    Ok(Tensor::f_from_slice(
+        &values
+            .into_iter()
+            .map(|value| value as i64)
+            .collect::<Vec<_>>(),
+    )?
+    .f_to(device)?)
 }
 
 pub(crate) fn download(tensor: &Tensor) -> Result<Vec<f32>> {

@@ -72,7 +72,11 @@ impl World {
     }
 
     pub fn go_on(&self) -> Result<()> {
-        if self.stop.load(Ordering::Relaxed) { Err(Error::Stopped) } else { Ok(()) }
+        if self.stop.load(Ordering::Relaxed) {
+            Err(Error::Stopped)
+        } else {
+            Ok(())
+        }
     }
 
     pub fn reset(&mut self, seed: u64, is_training: bool) -> Result<()> {
@@ -80,23 +84,34 @@ impl World {
         self.batch = Batch::new(self.count(), self.layout.len(), self.envs.is_wide());
         let result = self.envs.reset(seed, &mut self.batch);
         self.starts.fill(true);
-        self.normalizer.iter_mut().for_each(Normalizer::forget_returns);
+        self.normalizer
+            .iter_mut()
+            .for_each(Normalizer::forget_returns);
         self.observe(result)
     }
 
     pub fn step(&mut self, actions: &[f32]) -> Result<()> {
         self.batch.episodes.clear();
         let result = self.envs.step(actions, &mut self.batch);
-        self.starts.iter_mut().zip(&self.batch.ends).for_each(|(start, end)| *start = *end != End::Running);
+        self.starts
+            .iter_mut()
+            .zip(&self.batch.ends)
+            .for_each(|(start, end)| *start = *end != End::Running);
         self.observe(result)?;
         self.rewards.copy_from_slice(&self.batch.rewards);
         if let Some(normalizer) = &mut self.normalizer {
             if self.is_training && normalizer.statistics.training {
                 normalizer.learn_rewards(&self.rewards, &self.starts);
             }
-            self.rewards.iter_mut().for_each(|reward| *reward = normalizer.reward(*reward));
+            self.rewards
+                .iter_mut()
+                .for_each(|reward| *reward = normalizer.reward(*reward));
         }
-        self.batch.episodes.iter().filter(|_| self.is_training).for_each(|episode| self.episodes.push(episode));
+        self.batch
+            .episodes
+            .iter()
+            .filter(|_| self.is_training)
+            .for_each(|episode| self.episodes.push(episode));
         Ok(())
     }
 
@@ -105,16 +120,29 @@ impl World {
         self.go_on()?;
         exchange.map_err(Error::Env)?;
         let len = self.layout.len();
-        let cut_off = || (0..self.starts.len()).filter(|&env| self.batch.ends[env] == End::Truncated).map(|env| env * len..(env + 1) * len);
-        let is_finite = |values: &[f32]| values.iter().fold(true, |all, value| all & value.is_finite());
+        let cut_off = || {
+            (0..self.starts.len())
+                .filter(|&env| self.batch.ends[env] == End::Truncated)
+                .map(|env| env * len..(env + 1) * len)
+        };
+        let is_finite = |values: &[f32]| {
+            values
+                .iter()
+                .fold(true, |all, value| all & value.is_finite())
+        };
         if !(is_finite(&self.batch.observations)
             && is_finite(&self.batch.rewards)
             && cut_off().all(|row| is_finite(&self.batch.terminal[row])))
         {
-            return Err(Error::Env("it gave an observation or a reward that is NaN or infinite".into()));
+            return Err(Error::Env(
+                "it gave an observation or a reward that is NaN or infinite".into(),
+            ));
         }
         self.layout.arrange(&self.batch.observations, &mut self.raw);
-        cut_off().for_each(|row| self.layout.arrange(&self.batch.terminal[row.clone()], &mut self.terminal[row]));
+        cut_off().for_each(|row| {
+            self.layout
+                .arrange(&self.batch.terminal[row.clone()], &mut self.terminal[row])
+        });
         self.layout.arrange(&self.batch.exact, &mut self.exact);
         let Some(normalizer) = &mut self.normalizer else {
             self.observations.copy_from_slice(&self.raw);
@@ -131,19 +159,41 @@ impl World {
         let previous = std::mem::replace(&mut self.observations, self.raw.clone());
         let mut exact_terminal = vec![0.0; if is_wide { len } else { 0 }];
         for row in cut_off() {
-            self.layout.arrange(self.batch.exact_terminal.get(row.clone()).unwrap_or_default(), &mut exact_terminal);
-            normalizer.observation(&mut self.terminal[row.clone()], &exact_terminal, Some(&previous[row]));
+            self.layout.arrange(
+                self.batch
+                    .exact_terminal
+                    .get(row.clone())
+                    .unwrap_or_default(),
+                &mut exact_terminal,
+            );
+            normalizer.observation(
+                &mut self.terminal[row.clone()],
+                &exact_terminal,
+                Some(&previous[row]),
+            );
         }
         for (env, &is_start) in self.starts.iter().enumerate() {
             let row = env * len..(env + 1) * len;
-            let before = if is_start { None } else { Some(&previous[row.clone()]) };
-            normalizer.observation(&mut self.observations[row.clone()], self.exact.get(row).unwrap_or_default(), before);
+            let before = if is_start {
+                None
+            } else {
+                Some(&previous[row.clone()])
+            };
+            normalizer.observation(
+                &mut self.observations[row.clone()],
+                self.exact.get(row).unwrap_or_default(),
+                before,
+            );
         }
         Ok(())
     }
 
     /// The observations before normalising, as exactly as the environment gave them.
     pub fn originals(&self) -> Vec<f64> {
-        if self.exact.is_empty() { self.raw.iter().copied().map(f64::from).collect() } else { self.exact.clone() }
+        if self.exact.is_empty() {
+            self.raw.iter().copied().map(f64::from).collect()
+        } else {
+            self.exact.clone()
+        }
     }
 }

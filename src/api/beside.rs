@@ -19,7 +19,11 @@ pub(super) fn twin(archive: &Path) -> PathBuf {
 
 /// The names that tie a file to `archive`, so that it must not outlive it.
 pub(crate) fn side_files(archive: &Path) -> Vec<PathBuf> {
-    let mut names = vec![twin(archive), named_after(archive, BUFFER_SUFFIX), named_after(archive, "").join("vecnormalize.pkl")];
+    let mut names = vec![
+        twin(archive),
+        named_after(archive, BUFFER_SUFFIX),
+        named_after(archive, "").join("vecnormalize.pkl"),
+    ];
     names.extend(of_callback(archive, "vecnormalize"));
     names.extend(of_callback(archive, "replay_buffer"));
     names
@@ -37,7 +41,11 @@ struct Places {
 /// `CheckpointCallback` saves `PREFIX_500_steps.zip` and `PREFIX_{kind}_500_steps.pkl`.
 fn of_callback(model: &Path, kind: &str) -> Option<PathBuf> {
     let stem = named_after(model, "");
-    let (prefix, steps) = stem.file_name()?.to_str()?.strip_suffix("_steps")?.rsplit_once('_')?;
+    let (prefix, steps) = stem
+        .file_name()?
+        .to_str()?
+        .strip_suffix("_steps")?
+        .rsplit_once('_')?;
     steps.parse::<u64>().ok()?;
     Some(stem.with_file_name(format!("{prefix}_{kind}_{steps}_steps.pkl")))
 }
@@ -46,7 +54,9 @@ fn statistics_places(model: &Path) -> Places {
     let stem = named_after(model, "");
     let mut places = Places::default();
     // Ours, and RL Zoo's for the last model of a run.
-    places.own.extend([twin(model), stem.join("vecnormalize.pkl")]);
+    places
+        .own
+        .extend([twin(model), stem.join("vecnormalize.pkl")]);
     places.own.extend(of_callback(model, "vecnormalize"));
     // RL Zoo uploads one zip to the Hugging Face Hub, beside its unpacked twin.
     let of_hub = stem.with_file_name("vec_normalize.pkl");
@@ -74,12 +84,24 @@ fn of_zoo_run(stem: &Path) -> Option<PathBuf> {
 }
 
 fn buffer_places(model: &Path) -> Places {
-    let own = [named_after(model, BUFFER_SUFFIX)].into_iter().chain(of_callback(model, "replay_buffer")).collect();
-    Places { own, of_run: vec![named_after(model, "").with_file_name("replay_buffer.pkl"), named_after(model, "_replay_buffer.pkl")] }
+    let own = [named_after(model, BUFFER_SUFFIX)]
+        .into_iter()
+        .chain(of_callback(model, "replay_buffer"))
+        .collect();
+    Places {
+        own,
+        of_run: vec![
+            named_after(model, "").with_file_name("replay_buffer.pkl"),
+            named_after(model, "_replay_buffer.pkl"),
+        ],
+    }
 }
 
 fn holding(kind: FileKind, places: Vec<PathBuf>) -> Vec<PathBuf> {
-    places.into_iter().filter(|path| path.is_file() && FileKind::of(path).ok() == Some(kind)).collect()
+    places
+        .into_iter()
+        .filter(|path| path.is_file() && FileKind::of(path).ok() == Some(kind))
+        .collect()
 }
 
 /// The statistics whose names tie them to `model`.
@@ -111,8 +133,15 @@ impl StatisticsBeside {
             let read = objects::statistics(&path, &options, &mut options.reading(&Budget::small()));
             let (fits, problem) = judge(read, checkpoint);
             if are_own && let Some(problem) = problem {
-                let message = format!("of this model would be in {}, which {problem}", path.display());
-                beside.strays.push(Finding::kept(Rule::StatisticsMismatch, "statistics", message));
+                let message = format!(
+                    "of this model would be in {}, which {problem}",
+                    path.display()
+                );
+                beside.strays.push(Finding::kept(
+                    Rule::StatisticsMismatch,
+                    "statistics",
+                    message,
+                ));
             }
             if fits && may_need_any {
                 beside.fitting.push(path);
@@ -124,16 +153,35 @@ impl StatisticsBeside {
     /// For a checkpoint that needs statistics and has none.
     pub fn missing(&self, checkpoint: &Checkpoint) -> Finding {
         let (key, cause) = if checkpoint.shows_statistics() == Some(true) {
-            ("_last_original_obs", "shows that training used VecNormalize, and the agent plays badly without those statistics")
+            (
+                "_last_original_obs",
+                "shows that training used VecNormalize, and the agent plays badly without those statistics",
+            )
         } else {
-            ("statistics", "of VecNormalize are not in the archive, and the agent plays badly without them if it was trained with them")
+            (
+                "statistics",
+                "of VecNormalize are not in the archive, and the agent plays badly without them if it was trained with them",
+            )
         };
         let finding = Finding::kept(Rule::MissingStatistics, key, cause);
-        let names: Vec<_> = self.fitting.iter().map(|path| path.to_string_lossy()).collect();
+        let names: Vec<_> = self
+            .fitting
+            .iter()
+            .map(|path| path.to_string_lossy())
+            .collect();
         match &self.fitting[..] {
-            [only] => finding.with_caveat(&format!("{} lies beside it and fits", names[0])).with_path("--vecnormalize", only),
-            [] => finding.with_caveat("FILE stands for what VecNormalize.save() wrote").with("--vecnormalize", "FILE"),
-            _ => finding.with_caveat(&format!("FILE stands for one of {}, which all fit", listed(&names))).with("--vecnormalize", "FILE"),
+            [only] => finding
+                .with_caveat(&format!("{} lies beside it and fits", names[0]))
+                .with_path("--vecnormalize", only),
+            [] => finding
+                .with_caveat("FILE stands for what VecNormalize.save() wrote")
+                .with("--vecnormalize", "FILE"),
+            _ => finding
+                .with_caveat(&format!(
+                    "FILE stands for one of {}, which all fit",
+                    listed(&names)
+                ))
+                .with("--vecnormalize", "FILE"),
         }
     }
 }
@@ -142,11 +190,16 @@ impl StatisticsBeside {
 fn judge(read: Result<Option<Statistics>>, checkpoint: &Checkpoint) -> (bool, Option<String>) {
     let statistics = match read {
         Ok(Some(statistics)) => statistics,
-        Err(error) if error.kind() != ErrorKind::Limit => return (false, Some(format!("cannot be read: {error}"))),
+        Err(error) if error.kind() != ErrorKind::Limit => {
+            return (false, Some(format!("cannot be read: {error}")));
+        }
         // A flag may get them read.
         _ => return (true, None),
     };
-    let fits = checkpoint.is_network_refused() || statistics.check_against(&checkpoint.observation_space).is_ok();
+    let fits = checkpoint.is_network_refused()
+        || statistics
+            .check_against(&checkpoint.observation_space)
+            .is_ok();
     let problem = match &checkpoint.statistics {
         Some(own) if !own.has_moments_of(&statistics) => {
             "holds other statistics than those in use. If they are not this agent's, move the file away"
@@ -163,7 +216,11 @@ pub(crate) fn buffers_beside(model: &Path, checkpoint: &Checkpoint) -> Vec<PathB
     }
     let places = buffer_places(model);
     let own = holding(FileKind::ReplayBuffer, places.own);
-    if own.is_empty() { holding(FileKind::ReplayBuffer, places.of_run) } else { own }
+    if own.is_empty() {
+        holding(FileKind::ReplayBuffer, places.of_run)
+    } else {
+        own
+    }
 }
 
 /// A buffer is a file of its own, and takes a command of its own.
@@ -174,9 +231,17 @@ pub(super) fn buffers_left_behind(old: &Path, new: &Path, checkpoint: &Checkpoin
         return found;
     }
     for buffer in buffers_beside(old, checkpoint) {
-        let command = format!("ckpt-migrate {} {}", shell_path(&buffer), shell_path(&target));
+        let command = format!(
+            "ckpt-migrate {} {}",
+            shell_path(&buffer),
+            shell_path(&target)
+        );
         let message = format!("is a replay buffer beside the model. To migrate it too: {command}");
-        found.push(Finding::kept(Rule::SideFile, &buffer.to_string_lossy(), message));
+        found.push(Finding::kept(
+            Rule::SideFile,
+            &buffer.to_string_lossy(),
+            message,
+        ));
     }
     found
 }

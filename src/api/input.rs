@@ -9,7 +9,11 @@ use crate::formats::archive::Folder;
 /// SB3 lets a path leave out its `.zip`.
 pub(crate) fn resolve(path: &Path) -> PathBuf {
     let zipped = output::with_suffix(path, ".zip");
-    if !path.exists() && zipped.is_file() { zipped } else { path.to_owned() }
+    if !path.exists() && zipped.is_file() {
+        zipped
+    } else {
+        path.to_owned()
+    }
 }
 
 /// The files that reading `path` opens.
@@ -35,7 +39,12 @@ fn file_size(path: &Path) -> Result<u64> {
     fs::read_dir(path)?;
     let zipped = output::named_after(path, ".zip");
     if zipped.is_file() {
-        return Err(Error::foreign(format!("this is a folder; the model is {}", zipped.display())));
+        return Err(Error::foreign(format!(
+            "this is a folder; the model is {}",
+            zipped.display()
+        )));
     }
-    Err(Error::foreign("this folder does not hold a checkpoint's members: `data` and policy.pth, or manifest.json"))
+    Err(Error::foreign(
+        "this folder does not hold a checkpoint's members: `data` and policy.pth, or manifest.json",
+    ))
 }

@@ -38,7 +38,11 @@ impl FileKind {
     }
 
     pub(super) fn of_record(kind: RecordKind) -> Self {
-        if kind == RecordKind::VecNormalize { Self::Statistics } else { Self::ReplayBuffer }
+        if kind == RecordKind::VecNormalize {
+            Self::Statistics
+        } else {
+            Self::ReplayBuffer
+        }
     }
 }
 
@@ -56,23 +60,46 @@ impl Identified {
 
 fn identify(path: &Path) -> Result<Identified> {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
-    let suffix = name.rsplit_once('.').map(|(_, suffix)| suffix.to_lowercase()).unwrap_or_default();
+    let suffix = name
+        .rsplit_once('.')
+        .map(|(_, suffix)| suffix.to_lowercase())
+        .unwrap_or_default();
     let metadata = match fs::metadata(path) {
         // A link to nowhere matters only in place of one of ours.
         Err(_) if !is_ours(&suffix) => fs::symlink_metadata(path)?,
         metadata => metadata?,
     };
     if !metadata.is_file() {
-        let kind = if Folder::at(path).is_some() { FileKind::Checkpoint } else { FileKind::Other };
+        let kind = if Folder::at(path).is_some() {
+            FileKind::Checkpoint
+        } else {
+            FileKind::Other
+        };
         return Ok(Identified { kind, probe: None });
     }
-    if archive::is_member_name(&name) && path.parent().and_then(Folder::at).is_some_and(|folder| folder.names.contains(&&*name)) {
-        return Ok(Identified { kind: FileKind::Member, probe: None });
+    if archive::is_member_name(&name)
+        && path
+            .parent()
+            .and_then(Folder::at)
+            .is_some_and(|folder| folder.names.contains(&&*name))
+    {
+        return Ok(Identified {
+            kind: FileKind::Member,
+            probe: None,
+        });
     }
     let probe = Probe::new(Blob::on_disk(File::open(path)?)?)?;
-    let kind = if magic::is_zip(&probe.head) { kind_of_zip(&probe, &suffix)? } else { kind_of_other(&probe, path, &suffix)? };
+    let kind = if magic::is_zip(&probe.head) {
+        kind_of_zip(&probe, &suffix)?
+    } else {
+        kind_of_other(&probe, path, &suffix)?
+    };
     // A checkpoint is read faster from memory, so it is opened anew.
-    let probe = if kind == FileKind::Checkpoint { None } else { Some(probe) };
+    let probe = if kind == FileKind::Checkpoint {
+        None
+    } else {
+        Some(probe)
+    };
     Ok(Identified { kind, probe })
 }
 
@@ -81,7 +108,11 @@ fn is_ours(suffix: &str) -> bool {
 }
 
 fn kind_by_suffix(suffix: &str) -> FileKind {
-    if matches!(suffix, "pkl" | "pickle" | "pth" | "pt" | "joblib") { FileKind::Pickle } else { FileKind::Other }
+    if matches!(suffix, "pkl" | "pickle" | "pth" | "pt" | "joblib") {
+        FileKind::Pickle
+    } else {
+        FileKind::Other
+    }
 }
 
 fn kind_of_zip(probe: &Probe, suffix: &str) -> Result<FileKind> {
@@ -89,7 +120,13 @@ fn kind_of_zip(probe: &Probe, suffix: &str) -> Result<FileKind> {
     match archive::holds_checkpoint(&probe.blob, &Budget::new(size, SIZE.most.max(size))?, 0) {
         Ok(true) => Ok(FileKind::Checkpoint),
         Ok(false) if probe.content == Content::Torch => Ok(FileKind::Pickle),
-        Err(error) if is_ours(suffix) || starts_as_checkpoint(&probe.head) || error.kind() == ErrorKind::Io => Err(error),
+        Err(error)
+            if is_ours(suffix)
+                || starts_as_checkpoint(&probe.head)
+                || error.kind() == ErrorKind::Io =>
+        {
+            Err(error)
+        }
         Err(error) if archive::hides_checkpoint(&probe.blob) => Err(error),
         _ => Ok(kind_by_suffix(suffix)),
     }
@@ -99,14 +136,17 @@ fn kind_of_zip(probe: &Probe, suffix: &str) -> Result<FileKind> {
 fn starts_as_checkpoint(head: &[u8]) -> bool {
     const NAME_LENGTH: usize = 26;
     const NAME: usize = 30;
-    let name = head.get(NAME_LENGTH).and_then(|&len| head.get(NAME..NAME + usize::from(len)));
+    let name = head
+        .get(NAME_LENGTH)
+        .and_then(|&len| head.get(NAME..NAME + usize::from(len)));
     matches!(name, Some(b"data" | b"manifest.json"))
 }
 
 fn kind_of_other(probe: &Probe, path: &Path, suffix: &str) -> Result<FileKind> {
     let head = &probe.head;
     // `load` opens a file of any name, and `model` before `model.zip`. A tar archive may well end with a checkpoint.
-    let is_plain_tar = suffix == "tar" && magic::is_tar(head) && !output::with_suffix(path, ".zip").exists();
+    let is_plain_tar =
+        suffix == "tar" && magic::is_tar(head) && !output::with_suffix(path, ".zip").exists();
     if !is_plain_tar && archive::hides_checkpoint(&probe.blob) {
         return Err(archive::behind_prefix());
     }
@@ -117,7 +157,9 @@ fn kind_of_other(probe: &Probe, path: &Path, suffix: &str) -> Result<FileKind> {
         (_, "zip") => Err(archive::what_else(head)),
         (_, "pkl") if magic::is_stand_in(head) => Err(archive::what_else(head)),
         (Content::Pickle, "pkl") if magic::is_pickle(head) && !ends_as_pickle(&probe.blob)? => {
-            Err(Error::damaged("the pickle is cut off, as after an interrupted download or save; get it again"))
+            Err(Error::damaged(
+                "the pickle is cut off, as after an interrupted download or save; get it again",
+            ))
         }
         (Content::Pickle | Content::Torch, _) => Ok(FileKind::Pickle),
         _ => Ok(kind_by_suffix(suffix)),

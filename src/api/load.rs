@@ -29,7 +29,12 @@ pub(super) fn load(source: Source, options: &ReadOptions) -> (Report, Option<Sta
         Source::Path(path, _) => Some(input::resolve(path)),
         Source::Bytes(_) => None,
     };
-    let mut load = Load { path: path.as_deref(), options, report: Report::of(path.clone()), standalone: None };
+    let mut load = Load {
+        path: path.as_deref(),
+        options,
+        report: Report::of(path.clone()),
+        standalone: None,
+    };
     if let Err(error) = load.run(source) {
         load.report.fail(error);
     }
@@ -73,12 +78,19 @@ impl Load<'_> {
         let probe = match source {
             Source::Bytes(bytes) => Probe::new(bytes.into())?,
             Source::Path(_, Some(probe)) => probe,
-            Source::Path(given, None) => Probe::new(Blob::from_file(File::open(self.path.unwrap_or(given))?)?)?,
+            Source::Path(given, None) => {
+                Probe::new(Blob::from_file(File::open(self.path.unwrap_or(given))?)?)?
+            }
         };
         if probe.content != Content::Zip {
             return self.object(probe, reading);
         }
-        let members = archive::members(&probe.blob, reading.budget, is_member, &mut reading.findings)?;
+        let members = archive::members(
+            &probe.blob,
+            reading.budget,
+            is_member,
+            &mut reading.findings,
+        )?;
         self.archive(&members, reading)
     }
 
@@ -86,12 +98,18 @@ impl Load<'_> {
         if let Content::Object(kind) = probe.content {
             self.report.kind = Some(FileKind::of_record(kind));
         }
-        let Some(standalone) = objects::read(probe, Role::Input, self.options, reading)? else { return Ok(()) };
+        let Some(standalone) = objects::read(probe, Role::Input, self.options, reading)? else {
+            return Ok(());
+        };
         for finding in standalone.newer_features() {
             reading.report(finding);
         }
         if matches!(&standalone, Standalone::Statistics(statistics) if !statistics.is_finite()) {
-            reading.report(Finding::refused(Rule::NonFinite, "statistics", "holds NaN or infinity"));
+            reading.report(Finding::refused(
+                Rule::NonFinite,
+                "statistics",
+                "holds NaN or infinity",
+            ));
         }
         self.standalone = Some(standalone);
         Ok(())
@@ -100,7 +118,9 @@ impl Load<'_> {
     fn archive(&mut self, members: &Members, reading: &mut Reading) -> Result<()> {
         self.report.kind = Some(FileKind::Checkpoint);
         let statistics = match &self.options.statistics {
-            Some(path) => objects::statistics(path, self.options, reading).within(path.display())?,
+            Some(path) => {
+                objects::statistics(path, self.options, reading).within(path.display())?
+            }
             None => None,
         };
         let is_migrated = portable::is_present(members);
@@ -119,18 +139,38 @@ impl Load<'_> {
         for finding in self.findings(&mut checkpoint, is_migrated)? {
             reading.report(edit::in_view_of_edits(finding, &self.options.edits.list));
         }
-        for finding in reading.findings.iter_mut().filter(|finding| finding.is_refusal()) {
+        for finding in reading
+            .findings
+            .iter_mut()
+            .filter(|finding| finding.is_refusal())
+        {
             let attribute = finding.exact_key.split('.').next().unwrap_or_default();
-            finding.hides_setting = attribute == "policy_kwargs" || checkpoint.algorithm.has_setting(attribute);
+            finding.hides_setting =
+                attribute == "policy_kwargs" || checkpoint.algorithm.has_setting(attribute);
         }
         self.report.checkpoint = Some(checkpoint);
         Ok(())
     }
 
-    fn legacy(&self, members: &Members, statistics: Option<Statistics>, reading: &mut Reading) -> Result<Checkpoint> {
+    fn legacy(
+        &self,
+        members: &Members,
+        statistics: Option<Statistics>,
+        reading: &mut Reading,
+    ) -> Result<Checkpoint> {
         let parts = sb3::read(members, reading)?;
-        let Draft { mut checkpoint, data, saved_exploration } = sb3::assemble(parts, statistics, reading)?;
-        edit::apply(&mut checkpoint, data, &self.options.edits, reading, sb3::upgrade_model)?;
+        let Draft {
+            mut checkpoint,
+            data,
+            saved_exploration,
+        } = sb3::assemble(parts, statistics, reading)?;
+        edit::apply(
+            &mut checkpoint,
+            data,
+            &self.options.edits,
+            reading,
+            sb3::upgrade_model,
+        )?;
         if let Some(saved) = saved_exploration {
             sb3::compare_exploration(&saved, &checkpoint, reading);
         }
@@ -143,7 +183,10 @@ impl Load<'_> {
             checkpoint.check_structure()?;
         }
         let mut found = checkpoint.findings()?;
-        let beside = self.path.map(|path| StatisticsBeside::find(path, checkpoint)).unwrap_or_default();
+        let beside = self
+            .path
+            .map(|path| StatisticsBeside::find(path, checkpoint))
+            .unwrap_or_default();
         if checkpoint.statistics.is_none() {
             checkpoint.has_statistics_beside = !beside.fitting.is_empty();
             if checkpoint.needs_statistics() {

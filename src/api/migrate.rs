@@ -30,7 +30,12 @@ use crate::model::{Checkpoint, Value};
 /// assert_eq!(report.written, [new]);
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
-pub fn migrate(old: impl AsRef<Path>, new: impl AsRef<Path>, read: &ReadOptions, write: &WriteOptions) -> Report {
+pub fn migrate(
+    old: impl AsRef<Path>,
+    new: impl AsRef<Path>,
+    read: &ReadOptions,
+    write: &WriteOptions,
+) -> Report {
     let old = old.as_ref();
     let new = new.as_ref();
     let mut write = write.clone().made_from(old, read);
@@ -39,7 +44,11 @@ pub fn migrate(old: impl AsRef<Path>, new: impl AsRef<Path>, read: &ReadOptions,
         report.failure = Some(error);
         return report;
     }
-    let original = if write.placement.existing == Existing::BackUp && old.is_file() { Handle::from_path(old).ok() } else { None };
+    let original = if write.placement.existing == Existing::BackUp && old.is_file() {
+        Handle::from_path(old).ok()
+    } else {
+        None
+    };
     let (mut report, standalone) = load::load(Source::Path(old, None), read);
     if write.format != Format::Portable || standalone.is_some() {
         refuse_newer_features(&mut report.findings, &write);
@@ -47,15 +56,28 @@ pub fn migrate(old: impl AsRef<Path>, new: impl AsRef<Path>, read: &ReadOptions,
     if report.check().is_err() {
         return report;
     }
-    let is_near_limits = weight(report.checkpoint.as_ref(), standalone.as_ref()) > SURELY_WITHIN_LIMITS;
-    let verify = |output: &Path| if is_near_limits { check_limits(output, read) } else { Ok(()) };
-    let checks = Checks { verify: &verify, original: original.as_ref() };
+    let is_near_limits =
+        weight(report.checkpoint.as_ref(), standalone.as_ref()) > SURELY_WITHIN_LIMITS;
+    let verify = |output: &Path| {
+        if is_near_limits {
+            check_limits(output, read)
+        } else {
+            Ok(())
+        }
+    };
+    let checks = Checks {
+        verify: &verify,
+        original: original.as_ref(),
+    };
     let placed = match (&report.checkpoint, standalone) {
         (Some(checkpoint), _) => {
             if !write.omits_twin {
                 // An unpacked checkpoint has the side files of the zip that it becomes.
                 let of_input = side_files(&input::resolve(old));
-                write.placement.side_files = side_files(new).into_iter().filter(|path| !of_input.contains(path)).collect();
+                write.placement.side_files = side_files(new)
+                    .into_iter()
+                    .filter(|path| !of_input.contains(path))
+                    .collect();
             }
             write.save_sound(checkpoint, new, &checks, &mut report.findings)
         }
@@ -66,7 +88,11 @@ pub fn migrate(old: impl AsRef<Path>, new: impl AsRef<Path>, read: &ReadOptions,
         Ok(placed) => {
             report.findings.extend(placed.findings);
             if let Some(checkpoint) = report.checkpoint.as_ref().filter(|_| !write.omits_twin) {
-                report.findings.extend(beside::buffers_left_behind(&input::resolve(old), new, checkpoint));
+                report.findings.extend(beside::buffers_left_behind(
+                    &input::resolve(old),
+                    new,
+                    checkpoint,
+                ));
             }
             report.written = placed.written;
             report.backup = placed.backup;
@@ -83,7 +109,9 @@ impl WriteOptions {
     pub(crate) fn made_from(mut self, old: &Path, read: &ReadOptions) -> Self {
         let inputs = input::files(&input::resolve(old));
         let sources = inputs.first().into_iter().chain(&read.statistics);
-        self.placement.source = sources.min_by_key(|path| Access::at(path).map(Access::readers)).cloned();
+        self.placement.source = sources
+            .min_by_key(|path| Access::at(path).map(Access::readers))
+            .cloned();
         self.placement.protected.extend(inputs);
         self.placement.protected.extend(read.statistics.clone());
         self
@@ -92,7 +120,10 @@ impl WriteOptions {
 
 /// This comes before the view is made, so that one refusal names every flag.
 fn refuse_newer_features(findings: &mut [Finding], write: &WriteOptions) {
-    for finding in findings.iter_mut().filter(|finding| finding.rule == Rule::NewerFeature && finding.outcome == Outcome::Kept) {
+    for finding in findings
+        .iter_mut()
+        .filter(|finding| finding.rule == Rule::NewerFeature && finding.outcome == Outcome::Kept)
+    {
         if finding.severity(write.oldest) == Severity::Error {
             finding.outcome = Outcome::Refused;
         }
@@ -128,9 +159,21 @@ fn weight(checkpoint: Option<&Checkpoint>, standalone: Option<&Standalone>) -> u
 /// Whatever is written must open with the flags that read its input.
 fn check_limits(output: &Path, read: &ReadOptions) -> Result<()> {
     let report = read.unchanging().max_size(read.max_size).examine(output);
-    let is_over = report.failure.is_some_and(|failure| failure.kind() == ErrorKind::Limit);
-    match report.findings.iter().find(|finding| is_over && finding.rule == Rule::Unreadable) {
-        Some(finding) => Err(Error::new(ErrorKind::Limit, format!("it is not written, since it would not open: {}", finding.message))),
+    let is_over = report
+        .failure
+        .is_some_and(|failure| failure.kind() == ErrorKind::Limit);
+    match report
+        .findings
+        .iter()
+        .find(|finding| is_over && finding.rule == Rule::Unreadable)
+    {
+        Some(finding) => Err(Error::new(
+            ErrorKind::Limit,
+            format!(
+                "it is not written, since it would not open: {}",
+                finding.message
+            ),
+        )),
         None => Ok(()),
     }
 }

@@ -9,7 +9,12 @@ use crate::formats::{portable, sb3};
 use crate::lint::{Finding, Reading, Rule};
 use crate::model::{Checkpoint, Statistics, Value};
 
-pub(super) fn read(members: &Members, given: Option<Statistics>, options: &ReadOptions, reading: &mut Reading) -> Result<Checkpoint> {
+pub(super) fn read(
+    members: &Members,
+    given: Option<Statistics>,
+    options: &ReadOptions,
+    reading: &mut Reading,
+) -> Result<Checkpoint> {
     let mut checkpoint = portable::read(members, reading.budget)?;
     if members.contains("data") {
         compare_view(members, &checkpoint, options, reading)?;
@@ -25,37 +30,68 @@ pub(super) fn read(members: &Members, given: Option<Statistics>, options: &ReadO
         checkpoint.statistics = given;
     }
     sb3::repair(&mut data, reading);
-    edit::apply(&mut checkpoint, data, &options.edits, reading, |_| Vec::new())?;
+    edit::apply(&mut checkpoint, data, &options.edits, reading, |_| {
+        Vec::new()
+    })?;
     Ok(checkpoint)
 }
 
 /// The view is read as strictly as any legacy file.
-fn compare_view(members: &Members, checkpoint: &Checkpoint, options: &ReadOptions, reading: &mut Reading) -> Result<()> {
+fn compare_view(
+    members: &Members,
+    checkpoint: &Checkpoint,
+    options: &ReadOptions,
+    reading: &mut Reading,
+) -> Result<()> {
     let unchanging = options.unchanging();
     let budget = reading.budget.again();
     let mut of_view = unchanging.reading(&budget);
     let parts = sb3::read(members, &mut of_view);
     // The portable half reports each class itself, where edits apply. One that only the view names is a difference.
-    for finding in of_view.findings.into_iter().filter(|finding| finding.rule != Rule::UserClass) {
+    for finding in of_view
+        .findings
+        .into_iter()
+        .filter(|finding| finding.rule != Rule::UserClass)
+    {
         reading.report(finding);
     }
     let differing = sb3::difference(checkpoint, &parts?);
     if !differing.is_empty() {
-        let message = format!("and the SB3 view differ in {}; remove the half that you do not want", listed(&differing));
-        reading.report(Finding::refused(Rule::HalvesDisagree, "manifest.json", message));
+        let message = format!(
+            "and the SB3 view differ in {}; remove the half that you do not want",
+            listed(&differing)
+        );
+        reading.report(Finding::refused(
+            Rule::HalvesDisagree,
+            "manifest.json",
+            message,
+        ));
     }
     Ok(())
 }
 
-fn take_statistics(own: &mut Statistics, given: Option<&Statistics>, options: &ReadOptions, reading: &mut Reading) -> Result<()> {
+fn take_statistics(
+    own: &mut Statistics,
+    given: Option<&Statistics>,
+    options: &ReadOptions,
+    reading: &mut Reading,
+) -> Result<()> {
     for (key, value) in &mut own.attributes {
         ask_about_classes(&format!("statistics.{key}"), value, reading)?;
     }
-    let is_dropped = options.edits.list.iter().any(|edit| edit.key == "statistics" && edit.value.is_none());
+    let is_dropped = options
+        .edits
+        .list
+        .iter()
+        .any(|edit| edit.key == "statistics" && edit.value.is_none());
     if let Some(given) = given {
         if !own.has_moments_of(given) {
             let message = "of the archive differ from those given, which replace them";
-            reading.report(Finding::changed(Rule::StatisticsMismatch, "statistics", message));
+            reading.report(Finding::changed(
+                Rule::StatisticsMismatch,
+                "statistics",
+                message,
+            ));
         }
     } else if !is_dropped && let Some(class) = &mut own.class {
         *class = reading.class_that_stays("statistics", class.clone(), false);

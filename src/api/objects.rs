@@ -21,7 +21,12 @@ pub(super) enum Role {
 }
 
 /// `None` if the object as a whole was refused.
-pub(super) fn read(probe: Probe, role: Role, options: &ReadOptions, reading: &mut Reading) -> Result<Option<Standalone>> {
+pub(super) fn read(
+    probe: Probe,
+    role: Role,
+    options: &ReadOptions,
+    reading: &mut Reading,
+) -> Result<Option<Standalone>> {
     let Content::Object(kind) = probe.content else {
         return Err(other_pickles::what_else(probe, reading)?);
     };
@@ -29,7 +34,9 @@ pub(super) fn read(probe: Probe, role: Role, options: &ReadOptions, reading: &mu
     let parsed = probe.parse(reading.budget);
     let Some(object) = sb3::read_object(parsed, kind, reading)? else {
         if role == Role::Input && !reading.findings.iter().any(Finding::is_refusal) {
-            return Err(Error::invalid(format!("`{key}` is all that the file holds, so nothing would be left to write")));
+            return Err(Error::invalid(format!(
+                "`{key}` is all that the file holds, so nothing would be left to write"
+            )));
         }
         return Ok(None);
     };
@@ -38,10 +45,16 @@ pub(super) fn read(probe: Probe, role: Role, options: &ReadOptions, reading: &mu
 }
 
 /// The statistics that go with a checkpoint, unless they are refused.
-pub(super) fn statistics(path: &Path, options: &ReadOptions, reading: &mut Reading) -> Result<Option<Statistics>> {
+pub(super) fn statistics(
+    path: &Path,
+    options: &ReadOptions,
+    reading: &mut Reading,
+) -> Result<Option<Statistics>> {
     let probe = Probe::new(Blob::from_file(File::open(path)?)?)?;
     let problem = match probe.content {
-        Content::Object(RecordKind::ReplayBuffer) => "this is a replay buffer, not the statistics that VecNormalize.save() writes",
+        Content::Object(RecordKind::ReplayBuffer) => {
+            "this is a replay buffer, not the statistics that VecNormalize.save() writes"
+        }
         Content::Zip if archive::holds_checkpoint(&probe.blob, reading.budget, 0)? => {
             "this is a saved model, not VecNormalize statistics. Those come from env.save(), not from model.save()"
         }

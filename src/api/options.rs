@@ -32,7 +32,12 @@ pub struct ReadOptions {
 
 impl Default for ReadOptions {
     fn default() -> Self {
-        Self { allowed: Allowed::default(), edits: Edits::default(), statistics: None, max_size: SIZE.most }
+        Self {
+            allowed: Allowed::default(),
+            edits: Edits::default(),
+            statistics: None,
+            max_size: SIZE.most,
+        }
     }
 }
 
@@ -50,7 +55,9 @@ impl ReadOptions {
         let (old, new) = class.split_once('=').unwrap_or((class, class));
         let (old, new): (ClassName, ClassName) = (old.parse()?, new.parse()?);
         if let Some(class) = [&old, &new].into_iter().find(|class| class.is_forbidden()) {
-            return Err(Error::invalid(format!("{class} can reach the system, so it cannot be allowed; use --drop or --set for its key")));
+            return Err(Error::invalid(format!(
+                "{class} can reach the system, so it cannot be allowed; use --drop or --set for its key"
+            )));
         }
         self.allowed.add(old, new);
         Ok(self)
@@ -59,14 +66,20 @@ impl ReadOptions {
     /// Replaces the value at a dotted `key` by a Python literal, a class name, a space or a [`Schedule`](crate::Schedule).
     #[must_use]
     pub fn set(mut self, key: &str, value: &str) -> Self {
-        self.edits.list.push(Edit { key: key.trim().to_owned(), value: Some(value.to_owned()) });
+        self.edits.list.push(Edit {
+            key: key.trim().to_owned(),
+            value: Some(value.to_owned()),
+        });
         self
     }
 
     /// Leaves a dotted `key` out. For an optimizer, such as `policy.optimizer`, that resets its state.
     #[must_use]
     pub fn drop(mut self, key: &str) -> Self {
-        self.edits.list.push(Edit { key: key.to_owned(), value: None });
+        self.edits.list.push(Edit {
+            key: key.to_owned(),
+            value: None,
+        });
         self
     }
 
@@ -94,12 +107,20 @@ impl ReadOptions {
 
     /// The start of one read with these options.
     pub(super) fn reading<'a>(&'a self, budget: &'a Budget) -> Reading<'a> {
-        let edited = self.edits.list.iter().map(|edit| edit.key.as_str()).collect();
+        let edited = self
+            .edits
+            .list
+            .iter()
+            .map(|edit| edit.key.as_str())
+            .collect();
         Reading::new(&self.allowed, edited, budget)
     }
 
     /// For the view beside a portable half, which is only compared with it.
     pub(crate) fn unchanging(&self) -> Self {
-        Self { allowed: self.allowed.without_renaming(), ..Self::default() }
+        Self {
+            allowed: self.allowed.without_renaming(),
+            ..Self::default()
+        }
     }
 }

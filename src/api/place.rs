@@ -57,7 +57,11 @@ pub(super) struct Job<'a> {
 
 impl Placement {
     fn is_protected(&self, path: &Path) -> bool {
-        path.is_file() && self.protected.iter().any(|input| same_file::is_same_file(input, path).unwrap_or(false))
+        path.is_file()
+            && self
+                .protected
+                .iter()
+                .any(|input| same_file::is_same_file(input, path).unwrap_or(false))
     }
 
     /// Fails now, before the work, if the archive could not get this name.
@@ -75,12 +79,19 @@ impl Placement {
 
     /// A side file that is there already, with the same bytes, is in nobody's way.
     fn existing_for(&self, position: usize) -> Existing {
-        if position > 0 && self.existing == Existing::Refuse && !self.is_dry_run { Existing::Compare } else { self.existing }
+        if position > 0 && self.existing == Existing::Refuse && !self.is_dry_run {
+            Existing::Compare
+        } else {
+            self.existing
+        }
     }
 
     /// Every file is whole before any gets its name.
     pub(super) fn write(&self, job: &Job) -> Result<Placed> {
-        let mut placed = Placed { written: job.files.iter().map(|(path, _)| path.clone()).collect(), ..Placed::default() };
+        let mut placed = Placed {
+            written: job.files.iter().map(|(path, _)| path.clone()).collect(),
+            ..Placed::default()
+        };
         for (position, (path, _)) in job.files.iter().enumerate() {
             self.check_as(self.existing_for(position), path)?;
         }
@@ -89,16 +100,29 @@ impl Placement {
         }
         let mut outputs = Vec::new();
         for (path, content) in job.files {
-            outputs.push(Output::write(path, self.source.as_deref(), job.progress, content)?);
+            outputs.push(Output::write(
+                path,
+                self.source.as_deref(),
+                job.progress,
+                content,
+            )?);
         }
-        let Some(archive) = outputs.first() else { return Ok(placed) };
+        let Some(archive) = outputs.first() else {
+            return Ok(placed);
+        };
         (job.verify)(archive.path()).within(archive.target.display())?;
         let lock = FolderLock::around(&archive.target);
         self.commit(outputs, job.original, &mut placed, &lock)?;
         Ok(placed)
     }
 
-    fn commit(&self, outputs: Vec<Output>, original: Option<&Handle>, placed: &mut Placed, lock: &FolderLock) -> Result<()> {
+    fn commit(
+        &self,
+        outputs: Vec<Output>,
+        original: Option<&Handle>,
+        placed: &mut Placed,
+        lock: &FolderLock,
+    ) -> Result<()> {
         let archive = placed.written[0].clone();
         let has_side_file = self.side_files.iter().any(|path| path.is_file());
         let mut pending = Vec::new();
@@ -110,7 +134,8 @@ impl Placement {
                 return Err(output::exists().within(output.target.display()));
             }
             if existing == Existing::Replace {
-                is_replacing |= position == 0 && is_there && has_side_file && !output.is_already_there();
+                is_replacing |=
+                    position == 0 && is_there && has_side_file && !output.is_already_there();
             } else if is_there && output.is_already_there() {
                 placed.was_done |= position == 0;
                 continue;
@@ -130,22 +155,41 @@ impl Placement {
         self.settle_side_files(is_replacing, placed, lock)?;
         // The archive comes last, so that it is never there without its statistics.
         for (output, existing) in pending.into_iter().rev() {
-            output.commit(matches!(existing, Existing::Replace | Existing::BackUp), lock)?;
+            output.commit(
+                matches!(existing, Existing::Replace | Existing::BackUp),
+                lock,
+            )?;
         }
         Ok(())
     }
 
     /// They may be the only copy, so they are renamed and not deleted.
-    fn settle_side_files(&self, is_replacing: bool, placed: &mut Placed, lock: &FolderLock) -> Result<()> {
-        for path in self.side_files.iter().filter(|path| path.is_file() && !placed.written.contains(path)) {
+    fn settle_side_files(
+        &self,
+        is_replacing: bool,
+        placed: &mut Placed,
+        lock: &FolderLock,
+    ) -> Result<()> {
+        for path in self
+            .side_files
+            .iter()
+            .filter(|path| path.is_file() && !placed.written.contains(path))
+        {
             let key = path.to_string_lossy();
             if is_replacing && !self.is_protected(path) {
                 let backup = output::set_aside(path, lock)?;
-                let message = format!("went with the archive that was replaced, and is now {}", backup.display());
-                placed.findings.push(Finding::changed(Rule::SideFile, &key, message));
+                let message = format!(
+                    "went with the archive that was replaced, and is now {}",
+                    backup.display()
+                );
+                placed
+                    .findings
+                    .push(Finding::changed(Rule::SideFile, &key, message));
             } else if key.ends_with(super::beside::STATISTICS_SUFFIX) {
                 let message = "lies beside the archive, which has no statistics. If they are not this agent's, move the file away";
-                placed.findings.push(Finding::kept(Rule::SideFile, &key, message));
+                placed
+                    .findings
+                    .push(Finding::kept(Rule::SideFile, &key, message));
             }
         }
         Ok(())

@@ -36,7 +36,10 @@ impl ReadOptions {
         report.check()?;
         match standalone {
             Some(Standalone::Buffer(buffer)) => Ok(buffer),
-            _ => Err(Error::foreign("this is not the replay buffer that save_replay_buffer() writes").within(path.display())),
+            _ => Err(Error::foreign(
+                "this is not the replay buffer that save_replay_buffer() writes",
+            )
+            .within(path.display())),
         }
     }
 

@@ -56,11 +56,17 @@ impl Report {
     }
 
     fn located(&self, error: Error) -> Error {
-        self.path.as_ref().map_or(error.clone(), |path| error.within(path.display()))
+        self.path
+            .as_ref()
+            .map_or(error.clone(), |path| error.within(path.display()))
     }
 
     pub(super) fn fail(&mut self, error: Error) {
-        self.findings.push(Finding::refused(Rule::Unreadable, "file", error.to_string()));
+        self.findings.push(Finding::refused(
+            Rule::Unreadable,
+            "file",
+            error.to_string(),
+        ));
         self.failure = Some(self.located(error));
     }
 
@@ -73,7 +79,12 @@ impl Report {
     }
 
     fn check_for(&self, is_obstacle: fn(&Finding) -> bool) -> Result<()> {
-        let refusals: Vec<_> = self.findings.iter().filter(|finding| is_obstacle(finding)).cloned().collect();
+        let refusals: Vec<_> = self
+            .findings
+            .iter()
+            .filter(|finding| is_obstacle(finding))
+            .cloned()
+            .collect();
         match &self.failure {
             Some(failure) => Err(failure.clone()),
             None if refusals.is_empty() => Ok(()),
@@ -87,8 +98,10 @@ impl Report {
     /// As [`check`](Self::check), or if the file holds statistics or a replay buffer.
     pub fn into_checkpoint(mut self) -> Result<Checkpoint> {
         self.check_for(|finding| finding.is_refusal() && !finding.leaves_readable)?;
-        self.checkpoint
-            .take()
-            .ok_or_else(|| self.located(Error::foreign("this holds statistics or a replay buffer; pass the model's .zip")))
+        self.checkpoint.take().ok_or_else(|| {
+            self.located(Error::foreign(
+                "this holds statistics or a replay buffer; pass the model's .zip",
+            ))
+        })
     }
 }

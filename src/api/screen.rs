@@ -13,7 +13,14 @@ use crate::formats::sb3::{other_pickles, zoo_config};
 use crate::lint::{Finding, Rule};
 
 /// Parts of the names under which SB3's manual, its callbacks, RL Zoo and we save what is later unpickled.
-const LOADED_NAMES: [&str; 6] = ["vecnorm", "replaybuffer", "obsrms", "retrms", "envstats", "normstats"];
+const LOADED_NAMES: [&str; 6] = [
+    "vecnorm",
+    "replaybuffer",
+    "obsrms",
+    "retrms",
+    "envstats",
+    "normstats",
+];
 /// People load these too, but give the names to other things as well, so the suffix must tell.
 const LIKELY_NAMES: [&str; 3] = ["normaliz", "buffer", "policy"];
 
@@ -28,8 +35,14 @@ pub(crate) enum Screening {
 
 /// For a file of the kind [`FileKind::Pickle`] or [`FileKind::Other`].
 pub(crate) fn screen(path: &Path, identified: Identified, options: &ReadOptions) -> Screening {
-    let Some(probe) = identified.probe else { return Screening::Harmless };
-    let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+    let Some(probe) = identified.probe else {
+        return Screening::Harmless;
+    };
+    let name = path
+        .file_name()
+        .unwrap_or_default()
+        .to_string_lossy()
+        .to_lowercase();
     let has_loaded_name = has_any(&name, &LOADED_NAMES);
     // SB3 opens a name without a suffix as it is.
     let is_pickle = identified.kind == FileKind::Pickle || has_loaded_name && !name.contains('.');
@@ -44,7 +57,11 @@ pub(crate) fn screen(path: &Path, identified: Identified, options: &ReadOptions)
     match screening {
         Ok(screening) => screening,
         Err(_) if is_pickle && !is_loaded => Screening::Unchecked,
-        Err(error) => Screening::Judged(vec![Finding::refused(Rule::Unreadable, "file", error.to_string())]),
+        Err(error) => Screening::Judged(vec![Finding::refused(
+            Rule::Unreadable,
+            "file",
+            error.to_string(),
+        )]),
     }
 }
 
@@ -56,13 +73,23 @@ fn has_any(name: &str, parts: &[&str]) -> bool {
 
 fn pickle(probe: Probe, is_loaded: bool, options: &ReadOptions) -> Result<Screening> {
     // Another library's data set can be huge, and gets only a first look.
-    let budget = if is_loaded { Budget::new(probe.blob.len(), options.max_size)? } else { Budget::small() };
+    let budget = if is_loaded {
+        Budget::new(probe.blob.len(), options.max_size)?
+    } else {
+        Budget::small()
+    };
     let mut screened = other_pickles::screen(probe, &options.reading(&budget))?;
     if screened.is_policy && screened.findings.is_empty() {
         let message = "is a policy.save() file. It names only known classes, but holds no algorithm and cannot be migrated";
-        screened.findings.push(Finding::kept(Rule::PolicyFile, "file", message));
+        screened
+            .findings
+            .push(Finding::kept(Rule::PolicyFile, "file", message));
     } else if screened.is_policy {
-        screened.findings = screened.findings.into_iter().map(|finding| finding.with_caveat("this is a policy.save() file")).collect();
+        screened.findings = screened
+            .findings
+            .into_iter()
+            .map(|finding| finding.with_caveat("this is a policy.save() file"))
+            .collect();
     }
     Ok(if screened.findings.is_empty() {
         Screening::Harmless
@@ -81,11 +108,20 @@ fn is_zoo_config(path: &Path, name: &str) -> bool {
 
 fn has_zip(folder: &Path) -> bool {
     let mut entries = fs::read_dir(folder).into_iter().flatten().flatten();
-    entries.any(|entry| entry.path().extension().is_some_and(|suffix| suffix == "zip"))
+    entries.any(|entry| {
+        entry
+            .path()
+            .extension()
+            .is_some_and(|suffix| suffix == "zip")
+    })
 }
 
 fn zoo_settings(blob: &Blob, options: &ReadOptions) -> Result<Screening> {
     Budget::small().text.charge(blob.len())?;
     let findings = zoo_config::check(&String::from_utf8_lossy(&blob.bytes()?), &options.allowed);
-    Ok(if findings.is_empty() { Screening::Harmless } else { Screening::Judged(findings) })
+    Ok(if findings.is_empty() {
+        Screening::Harmless
+    } else {
+        Screening::Judged(findings)
+    })
 }

@@ -37,7 +37,9 @@ impl FromStr for Format {
             "both" => Ok(Self::Both),
             "portable" => Ok(Self::Portable),
             "sb3" => Ok(Self::Sb3),
-            _ => Err(Error::invalid(format!("`{name}` is not one of both, portable and sb3"))),
+            _ => Err(Error::invalid(format!(
+                "`{name}` is not one of both, portable and sb3"
+            ))),
         }
     }
 }
@@ -78,7 +80,10 @@ pub(super) struct Checks<'a> {
 }
 
 impl Checks<'_> {
-    const NONE: Self = Self { verify: &|_| Ok(()), original: None };
+    const NONE: Self = Self {
+        verify: &|_| Ok(()),
+        original: None,
+    };
 }
 
 struct Halves {
@@ -89,7 +94,9 @@ struct Halves {
 impl Halves {
     fn write(&self, out: impl Write + Seek) -> Result<()> {
         let mut zip = Packer::new(out);
-        self.portable.iter().try_for_each(|portable| portable.write(&mut zip))?;
+        self.portable
+            .iter()
+            .try_for_each(|portable| portable.write(&mut zip))?;
         self.view.iter().try_for_each(|view| view.write(&mut zip))?;
         zip.finish()
     }
@@ -110,14 +117,21 @@ impl WriteOptions {
     /// The oldest SB3 release that must load the view. A model that needs a newer one is then refused.
     #[must_use]
     pub fn oldest_sb3(self, release: Release) -> Self {
-        Self { oldest: Some(release), ..self }
+        Self {
+            oldest: Some(release),
+            ..self
+        }
     }
 
     /// Whether an existing file is replaced. That happens in one step, when the new one is whole, and it keeps its
     /// permissions and its owner.
     #[must_use]
     pub fn overwrite(mut self, overwrite: bool) -> Self {
-        self.placement.existing = if overwrite { Existing::Replace } else { Existing::Refuse };
+        self.placement.existing = if overwrite {
+            Existing::Replace
+        } else {
+            Existing::Refuse
+        };
         self
     }
 
@@ -131,7 +145,10 @@ impl WriteOptions {
     /// Whether statistics also go beside `new.zip` as `new.vecnormalize.pkl`, for `VecNormalize.load`. They do by default.
     #[must_use]
     pub fn statistics_twin(self, is_written: bool) -> Self {
-        Self { omits_twin: !is_written, ..self }
+        Self {
+            omits_twin: !is_written,
+            ..self
+        }
     }
 
     /// Never replaces this file, under any of its names, even with [`overwrite`](Self::overwrite).
@@ -144,7 +161,10 @@ impl WriteOptions {
     /// Calls `report` with the size of each piece that is written to a file.
     #[must_use]
     pub fn on_progress(self, report: impl Fn(u64) + Send + Sync + 'static) -> Self {
-        Self { progress: Some(Arc::new(report)), ..self }
+        Self {
+            progress: Some(Arc::new(report)),
+            ..self
+        }
     }
 
     /// Writes `checkpoint` atomically, and returns what the SB3 view could not keep exactly.
@@ -153,7 +173,12 @@ impl WriteOptions {
     /// If the checkpoint does not [add up](Checkpoint::validate), has no SB3 view, or the file cannot be written.
     pub fn save(&self, checkpoint: &Checkpoint, path: impl AsRef<Path>) -> Result<Vec<Finding>> {
         let mut findings = Vec::new();
-        let placed = self.save_sound(&validated(checkpoint)?, path.as_ref(), &Checks::NONE, &mut findings)?;
+        let placed = self.save_sound(
+            &validated(checkpoint)?,
+            path.as_ref(),
+            &Checks::NONE,
+            &mut findings,
+        )?;
         findings.extend(placed.findings);
         Ok(findings)
     }
@@ -163,7 +188,12 @@ impl WriteOptions {
     /// # Errors
     /// If it holds something that is not data, or the file cannot be written.
     pub fn save_replay_buffer(&self, buffer: &ReplayBuffer, path: impl AsRef<Path>) -> Result<()> {
-        self.save_standalone(&Standalone::Buffer(buffer.clone()), path.as_ref(), &Checks::NONE).map(drop)
+        self.save_standalone(
+            &Standalone::Buffer(buffer.clone()),
+            path.as_ref(),
+            &Checks::NONE,
+        )
+        .map(drop)
     }
 
     /// The archive as bytes.
@@ -172,38 +202,78 @@ impl WriteOptions {
     /// As [`save`](Self::save).
     pub fn to_bytes(&self, checkpoint: &Checkpoint) -> Result<Vec<u8>> {
         let mut bytes = Cursor::new(Vec::new());
-        self.halves(&validated(checkpoint)?, &mut Vec::new())?.write(&mut bytes).map(|()| bytes.into_inner())
+        self.halves(&validated(checkpoint)?, &mut Vec::new())?
+            .write(&mut bytes)
+            .map(|()| bytes.into_inner())
     }
 
     fn halves(&self, checkpoint: &Checkpoint, findings: &mut Vec<Finding>) -> Result<Halves> {
-        let view = (self.format != Format::Portable).then(|| View::new(checkpoint, self.oldest)).transpose()?;
+        let view = (self.format != Format::Portable)
+            .then(|| View::new(checkpoint, self.oldest))
+            .transpose()?;
         let of_view = view.as_ref().map_or(&[][..], |view| &view.findings);
         findings.retain(|earlier| {
-            !of_view.iter().any(|finding| (finding.rule, &finding.key, &finding.message) == (earlier.rule, &earlier.key, &earlier.message))
+            !of_view.iter().any(|finding| {
+                (finding.rule, &finding.key, &finding.message)
+                    == (earlier.rule, &earlier.key, &earlier.message)
+            })
         });
         findings.extend_from_slice(of_view);
-        let refusals: Vec<_> = of_view.iter().filter(|finding| finding.is_refusal()).cloned().collect();
+        let refusals: Vec<_> = of_view
+            .iter()
+            .filter(|finding| finding.is_refusal())
+            .cloned()
+            .collect();
         if !refusals.is_empty() {
             return Err(Error::from_findings(ErrorKind::Refused, refusals));
         }
-        Ok(Halves { portable: (self.format != Format::Sb3).then(|| Portable::new(checkpoint)).transpose()?, view })
+        Ok(Halves {
+            portable: (self.format != Format::Sb3)
+                .then(|| Portable::new(checkpoint))
+                .transpose()?,
+            view,
+        })
     }
 
     fn write_all(&self, files: &[(PathBuf, Content)], checks: &Checks) -> Result<Placed> {
         let progress = |bytes| self.progress.iter().for_each(|report| report(bytes));
-        self.placement.write(&Job { files, progress: &progress, verify: checks.verify, original: checks.original })
+        self.placement.write(&Job {
+            files,
+            progress: &progress,
+            verify: checks.verify,
+            original: checks.original,
+        })
     }
 
-    pub(super) fn save_sound(&self, checkpoint: &Checkpoint, path: &Path, checks: &Checks, findings: &mut Vec<Finding>) -> Result<Placed> {
+    pub(super) fn save_sound(
+        &self,
+        checkpoint: &Checkpoint,
+        path: &Path,
+        checks: &Checks,
+        findings: &mut Vec<Finding>,
+    ) -> Result<Placed> {
         let halves = self.halves(checkpoint, findings)?;
         let archive: (_, Content) = (path.to_owned(), &|out| halves.write(out));
         match checkpoint.statistics.as_ref().filter(|_| !self.omits_twin) {
-            Some(statistics) => self.write_all(&[archive, (beside::twin(path), &|out| sb3::write_statistics(out, statistics))], checks),
+            Some(statistics) => self.write_all(
+                &[
+                    archive,
+                    (beside::twin(path), &|out| {
+                        sb3::write_statistics(out, statistics)
+                    }),
+                ],
+                checks,
+            ),
             None => self.write_all(&[archive], checks),
         }
     }
 
-    pub(super) fn save_standalone(&self, standalone: &Standalone, path: &Path, checks: &Checks) -> Result<Placed> {
+    pub(super) fn save_standalone(
+        &self,
+        standalone: &Standalone,
+        path: &Path,
+        checks: &Checks,
+    ) -> Result<Placed> {
         let content: Content = &|out| match standalone {
             Standalone::Statistics(statistics) => sb3::write_statistics(out, statistics),
             Standalone::Buffer(buffer) => sb3::write_buffer(out, buffer),
@@ -226,7 +296,10 @@ impl Checkpoint {
     /// # Errors
     /// As [`WriteOptions::save`].
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        WriteOptions::new().overwrite(true).save(self, path).map(drop)
+        WriteOptions::new()
+            .overwrite(true)
+            .save(self, path)
+            .map(drop)
     }
 }
 
@@ -236,6 +309,8 @@ impl ReplayBuffer {
     /// # Errors
     /// As [`WriteOptions::save_replay_buffer`].
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        WriteOptions::new().overwrite(true).save_replay_buffer(self, path)
+        WriteOptions::new()
+            .overwrite(true)
+            .save_replay_buffer(self, path)
     }
 }

@@ -29,12 +29,17 @@ enum Source {
 type Stamp = (u64, Option<SystemTime>);
 
 fn stamp(file: &File) -> io::Result<Stamp> {
-    file.metadata().map(|metadata| (metadata.len(), metadata.modified().ok()))
+    file.metadata()
+        .map(|metadata| (metadata.len(), metadata.modified().ok()))
 }
 
 impl From<Vec<u8>> for Blob {
     fn from(bytes: Vec<u8>) -> Self {
-        Self { start: 0, len: bytes.len() as u64, source: Arc::new(Source::Memory(bytes)) }
+        Self {
+            start: 0,
+            len: bytes.len() as u64,
+            source: Arc::new(Source::Memory(bytes)),
+        }
     }
 }
 
@@ -47,12 +52,20 @@ impl std::fmt::Debug for Blob {
 impl Blob {
     pub fn from_file(file: File) -> Result<Self> {
         let blob = Self::on_disk(file)?;
-        if blob.len <= IN_MEMORY { Ok(blob.bytes()?.into_owned().into()) } else { Ok(blob) }
+        if blob.len <= IN_MEMORY {
+            Ok(blob.bytes()?.into_owned().into())
+        } else {
+            Ok(blob)
+        }
     }
 
     pub fn on_disk(file: File) -> Result<Self> {
         let stamp = stamp(&file)?;
-        Ok(Self { start: 0, len: stamp.0, source: Arc::new(Source::File(Mutex::new(file), stamp)) })
+        Ok(Self {
+            start: 0,
+            len: stamp.0,
+            source: Arc::new(Source::File(Mutex::new(file), stamp)),
+        })
     }
 
     pub fn len(&self) -> u64 {
@@ -64,12 +77,17 @@ impl Blob {
     }
 
     fn window(&self, offset: u64, len: u64) -> Self {
-        Self { source: Arc::clone(&self.source), start: self.start + offset, len }
+        Self {
+            source: Arc::clone(&self.source),
+            start: self.start + offset,
+            len,
+        }
     }
 
     /// Whether both are the same window, which proves equality without a read.
     pub fn is_same(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.source, &other.source) && (self.start, self.len) == (other.start, other.len)
+        Arc::ptr_eq(&self.source, &other.source)
+            && (self.start, self.len) == (other.start, other.len)
     }
 
     /// The first `most` bytes, or all if there are fewer.
@@ -88,7 +106,9 @@ impl Blob {
 
     fn in_memory(&self) -> Option<&[u8]> {
         match &*self.source {
-            Source::Memory(bytes) => bytes.get(self.start as usize..(self.start + self.len) as usize),
+            Source::Memory(bytes) => {
+                bytes.get(self.start as usize..(self.start + self.len) as usize)
+            }
             Source::File(..) => None,
         }
     }
@@ -97,13 +117,20 @@ impl Blob {
     fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<()> {
         let start = self.start + offset;
         match &*self.source {
-            Source::Memory(bytes) => buffer.copy_from_slice(&bytes[start as usize..][..buffer.len()]),
+            Source::Memory(bytes) => {
+                buffer.copy_from_slice(&bytes[start as usize..][..buffer.len()])
+            }
             Source::File(file, opened) => {
                 let mut file = file.lock().unwrap_or_else(PoisonError::into_inner);
-                let read = file.seek(SeekFrom::Start(start)).and_then(|_| file.read_exact(buffer));
+                let read = file
+                    .seek(SeekFrom::Start(start))
+                    .and_then(|_| file.read_exact(buffer));
                 // The checksums were verified earlier, so a later change would otherwise go unseen.
                 if stamp(&file)? != *opened {
-                    return Err(Error::new(ErrorKind::Io, "the input file changed while it was in use"));
+                    return Err(Error::new(
+                        ErrorKind::Io,
+                        "the input file changed while it was in use",
+                    ));
                 }
                 read?;
             }
@@ -139,7 +166,13 @@ impl Blob {
     }
 
     pub fn reader(&self) -> io::BufReader<Reader> {
-        io::BufReader::with_capacity(self.len.clamp(1, 4096) as usize, Reader { blob: self.clone(), position: 0 })
+        io::BufReader::with_capacity(
+            self.len.clamp(1, 4096) as usize,
+            Reader {
+                blob: self.clone(),
+                position: 0,
+            },
+        )
     }
 }
 
@@ -151,9 +184,15 @@ pub(crate) struct Reader {
 
 impl Read for Reader {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let count = self.blob.len.saturating_sub(self.position).min(buffer.len() as u64);
+        let count = self
+            .blob
+            .len
+            .saturating_sub(self.position)
+            .min(buffer.len() as u64);
         if count > 0 {
-            self.blob.read_at(self.position, &mut buffer[..count as usize]).map_err(io::Error::other)?;
+            self.blob
+                .read_at(self.position, &mut buffer[..count as usize])
+                .map_err(io::Error::other)?;
         }
         self.position += count;
         Ok(count as usize)

@@ -57,7 +57,12 @@ impl Error {
 
     pub(crate) fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
         let message = printable(&message.to_string());
-        Self(Box::new(Details { kind, message, source: None, attachment: None }))
+        Self(Box::new(Details {
+            kind,
+            message,
+            source: None,
+            attachment: None,
+        }))
     }
 
     pub(crate) fn with_attachment(mut self, attachment: impl Any + Send + Sync) -> Self {

@@ -47,7 +47,13 @@ limits! {
 }
 
 const EXPANSION_FACTOR: u64 = 32;
-const RAISED_BY_FLAG: [&str; 5] = [SIZE.name, EXPANSION.name, TEXT.name, STEPS.name, VALUES.name];
+const RAISED_BY_FLAG: [&str; 5] = [
+    SIZE.name,
+    EXPANSION.name,
+    TEXT.name,
+    STEPS.name,
+    VALUES.name,
+];
 /// A large file may hold more, as a replay buffer with a dict for each step does. This bounds the memory that it can ask for.
 const MOST_GROWTH: u64 = 16;
 
@@ -57,12 +63,23 @@ impl Limit {
     }
 
     pub fn describe(self) -> String {
-        let advice = if RAISED_BY_FLAG.contains(&self.name) { "; raise it with --max-size, as in --max-size 64G" } else { "" };
-        format!("over the `{}` limit of {} {}{advice}", self.name, self.most, self.unit)
+        let advice = if RAISED_BY_FLAG.contains(&self.name) {
+            "; raise it with --max-size, as in --max-size 64G"
+        } else {
+            ""
+        };
+        format!(
+            "over the `{}` limit of {} {}{advice}",
+            self.name, self.most, self.unit
+        )
     }
 
     pub fn check(self, amount: usize) -> Result<()> {
-        if amount as u64 > self.most { Err(self.exceeded()) } else { Ok(()) }
+        if amount as u64 > self.most {
+            Err(self.exceeded())
+        } else {
+            Ok(())
+        }
     }
 }
 
@@ -81,7 +98,11 @@ impl Meter {
     }
 
     fn granting(limit: Limit, granted: u64) -> Self {
-        Self { limit, left: granted.into(), granted }
+        Self {
+            limit,
+            left: granted.into(),
+            granted,
+        }
     }
 
     pub fn used(&self) -> u64 {
@@ -117,14 +138,22 @@ impl Budget {
     /// The limits on text, steps and values grow with the input, and again with a size limit above the default.
     pub fn new(input_size: u64, max_size: u64) -> Result<Self> {
         if input_size > max_size {
-            return Err(Limit { most: max_size, ..SIZE }.exceeded());
+            return Err(Limit {
+                most: max_size,
+                ..SIZE
+            }
+            .exceeded());
         }
         let factor = max_size.div_ceil(SIZE.most).max(1);
         let scaled = |limit: Limit, for_input: u64| {
-            let most = for_input.clamp(limit.most, MOST_GROWTH * limit.most).saturating_mul(factor);
+            let most = for_input
+                .clamp(limit.most, MOST_GROWTH * limit.most)
+                .saturating_mul(factor);
             Meter::new(Limit { most, ..limit })
         };
-        let expansion = scaled(EXPANSION, 0).left().saturating_add(input_size.saturating_mul(EXPANSION_FACTOR));
+        let expansion = scaled(EXPANSION, 0)
+            .left()
+            .saturating_add(input_size.saturating_mul(EXPANSION_FACTOR));
         Ok(Self {
             inflated: Meter::granting(EXPANSION, expansion),
             expanded: Meter::granting(EXPANSION, expansion),
@@ -176,7 +205,10 @@ mod tests {
                 most => most.to_string(),
             };
             let row = format!("| `{}` | {amount} |", limit.name);
-            assert!(docs.replace(',', "").contains(&row), "docs/safety.md lacks the row {row}");
+            assert!(
+                docs.replace(',', "").contains(&row),
+                "docs/safety.md lacks the row {row}"
+            );
         }
     }
 }

@@ -50,7 +50,10 @@ impl FolderLock {
         if let Some(folder) = &folder {
             let _ = folder.lock();
         }
-        Self { folder, _commit: COMMITS.read().unwrap_or_else(PoisonError::into_inner) }
+        Self {
+            folder,
+            _commit: COMMITS.read().unwrap_or_else(PoisonError::into_inner),
+        }
     }
 }
 
@@ -88,8 +91,12 @@ impl Output {
     /// Fails now, before the work, if the target cannot be replaced.
     pub fn check(target: &Path, overwrite: bool) -> Result<()> {
         let problem = match fs::metadata(target).or_else(|_| fs::symlink_metadata(target)) {
-            Ok(existing) if existing.is_dir() => Error::new(ErrorKind::Io, "this is a folder; name the file to write"),
-            Ok(existing) if !existing.is_file() && !existing.is_symlink() => Error::new(ErrorKind::Io, "this is not a regular file"),
+            Ok(existing) if existing.is_dir() => {
+                Error::new(ErrorKind::Io, "this is a folder; name the file to write")
+            }
+            Ok(existing) if !existing.is_file() && !existing.is_symlink() => {
+                Error::new(ErrorKind::Io, "this is not a regular file")
+            }
             Ok(_) if !overwrite => exists(),
             Ok(_) => return Ok(()),
             Err(_) => return check_route(target),
@@ -115,7 +122,9 @@ impl Output {
 
     pub fn copy(source: &Path, target: &Path) -> Result<Self> {
         let blob = Blob::on_disk(File::open(source).within(source.display())?)?;
-        Self::write(target, Some(source), &|_| {}, |out| blob.for_each_chunk(|chunk| Ok(out.write_all(chunk)?)))
+        Self::write(target, Some(source), &|_| {}, |out| {
+            blob.for_each_chunk(|chunk| Ok(out.write_all(chunk)?))
+        })
     }
 
     fn create(target: &Path, access: Option<Access>) -> io::Result<(File, Self)> {
@@ -128,10 +137,18 @@ impl Output {
             builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o666));
         }
         let mut partials = partials();
-        let (file, partial) = builder.prefix(PARTIAL_PREFIX).suffix(PARTIAL_SUFFIX).tempfile_in(folder)?.into_parts();
+        let (file, partial) = builder
+            .prefix(PARTIAL_PREFIX)
+            .suffix(PARTIAL_SUFFIX)
+            .tempfile_in(folder)?
+            .into_parts();
         partials.insert(partial.to_path_buf());
         drop(partials);
-        let output = Self { _entry: Entry(partial.to_path_buf()), partial, target: target.to_owned() };
+        let output = Self {
+            _entry: Entry(partial.to_path_buf()),
+            partial,
+            target: target.to_owned(),
+        };
         if let Some(access) = access {
             access.give_to(&file)?;
         }
@@ -149,17 +166,40 @@ impl Output {
     }
 
     pub fn commit(self, overwrite: bool, _: &FolderLock) -> Result<()> {
-        let Self { partial, target, _entry } = self;
-        let renamed = if overwrite { partial.persist(&target) } else { partial.persist_noclobber(&target) };
-        let explain = |error: io::Error| if error.kind() == io::ErrorKind::AlreadyExists { exists() } else { error.into() };
-        renamed.map_err(|failure| explain(failure.error)).within(target.display())
+        let Self {
+            partial,
+            target,
+            _entry,
+        } = self;
+        let renamed = if overwrite {
+            partial.persist(&target)
+        } else {
+            partial.persist_noclobber(&target)
+        };
+        let explain = |error: io::Error| {
+            if error.kind() == io::ErrorKind::AlreadyExists {
+                exists()
+            } else {
+                error.into()
+            }
+        };
+        renamed
+            .map_err(|failure| explain(failure.error))
+            .within(target.display())
     }
 }
 
 /// Making a missing folder in front of `..` would turn the path into the name of a file that nothing has checked.
 pub(crate) fn check_route(target: &Path) -> Result<()> {
-    if target.ancestors().any(|part| part.ends_with("..") && !part.exists()) {
-        return Err(Error::new(ErrorKind::Io, "the path leads through a folder that does not exist").within(target.display()));
+    if target
+        .ancestors()
+        .any(|part| part.ends_with("..") && !part.exists())
+    {
+        return Err(Error::new(
+            ErrorKind::Io,
+            "the path leads through a folder that does not exist",
+        )
+        .within(target.display()));
     }
     Ok(())
 }
@@ -170,13 +210,19 @@ pub(crate) fn back_up(path: &Path, lock: &FolderLock) -> Result<PathBuf> {
     loop {
         match fs::symlink_metadata(&backup) {
             // A link would show the same content, and keep none of it.
-            Ok(existing) if existing.is_file() && has_same_content(path, &backup) => return Ok(backup),
+            Ok(existing) if existing.is_file() && has_same_content(path, &backup) => {
+                return Ok(backup);
+            }
             Ok(_) => backup = with_suffix(&backup, ".bak"),
             Err(_) => match fs::hard_link(path, &backup) {
                 Ok(()) => return Ok(backup),
                 Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
                 // Not every file system has hard links.
-                Err(_) => return Output::copy(path, &backup)?.commit(false, lock).map(|()| backup),
+                Err(_) => {
+                    return Output::copy(path, &backup)?
+                        .commit(false, lock)
+                        .map(|()| backup);
+                }
             },
         }
     }
@@ -191,7 +237,11 @@ pub(crate) fn set_aside(path: &Path, lock: &FolderLock) -> Result<PathBuf> {
 
 pub(crate) fn has_same_content(a: &Path, b: &Path) -> bool {
     let open = |path: &Path| Blob::on_disk(File::open(path).ok()?).ok();
-    a.is_file() && b.is_file() && open(a).zip(open(b)).is_some_and(|(a, b)| a.equals(&b).unwrap_or(false))
+    a.is_file()
+        && b.is_file()
+        && open(a)
+            .zip(open(b))
+            .is_some_and(|(a, b)| a.equals(&b).unwrap_or(false))
 }
 
 pub(crate) fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
@@ -202,12 +252,21 @@ pub(crate) fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
 
 /// `NAME` and `suffix`, for `NAME.zip` or `NAME`.
 pub(crate) fn named_after(archive: &Path, suffix: &str) -> PathBuf {
-    let is_zip = archive.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("zip"));
+    let is_zip = archive
+        .extension()
+        .is_some_and(|extension| extension.eq_ignore_ascii_case("zip"));
     // Without a slash at its end, a folder's name takes the suffix too.
-    let stem: PathBuf = if is_zip { archive.with_extension("") } else { archive.components().collect() };
+    let stem: PathBuf = if is_zip {
+        archive.with_extension("")
+    } else {
+        archive.components().collect()
+    };
     with_suffix(&stem, suffix)
 }
 
 pub(crate) fn folder_of(target: &Path) -> &Path {
-    target.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+    target
+        .parent()
+        .filter(|folder| !folder.as_os_str().is_empty())
+        .unwrap_or(Path::new("."))
 }

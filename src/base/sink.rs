@@ -15,13 +15,25 @@ pub(crate) struct Sink<'a> {
 
 impl<'a> Sink<'a> {
     /// Writes all of `content` to `file`. `progress` hears of each piece's size.
-    pub(super) fn fill(file: &'a File, progress: &'a dyn Fn(u64), content: impl FnOnce(&mut Sink) -> Result<()>) -> Result<()> {
-        let mut sink = Self { file: BufWriter::with_capacity(128 << 10, file), progress, position: 0, failure: None };
+    pub(super) fn fill(
+        file: &'a File,
+        progress: &'a dyn Fn(u64),
+        content: impl FnOnce(&mut Sink) -> Result<()>,
+    ) -> Result<()> {
+        let mut sink = Self {
+            file: BufWriter::with_capacity(128 << 10, file),
+            progress,
+            position: 0,
+            failure: None,
+        };
         let result = content(&mut sink).and_then(|()| Ok(sink.flush()?));
         sink.failure.take().map_or(result, Err)
     }
 
-    fn attempt(&mut self, action: impl FnOnce(&mut BufWriter<&'a File>) -> io::Result<()>) -> io::Result<()> {
+    fn attempt(
+        &mut self,
+        action: impl FnOnce(&mut BufWriter<&'a File>) -> io::Result<()>,
+    ) -> io::Result<()> {
         if self.failure.is_some() {
             return Ok(());
         }
@@ -48,7 +60,11 @@ impl Write for Sink<'_> {
 
 impl Seek for Sink<'_> {
     fn seek(&mut self, target: SeekFrom) -> io::Result<u64> {
-        let mut position = if let SeekFrom::Start(position) = target { position } else { self.position };
+        let mut position = if let SeekFrom::Start(position) = target {
+            position
+        } else {
+            self.position
+        };
         if target != SeekFrom::Current(0) {
             self.attempt(|file| file.seek(target).map(|reached| position = reached))?;
         }

@@ -21,7 +21,8 @@ pub fn printable(text: &str) -> String {
 }
 
 fn is_hidden(character: char) -> bool {
-    character.is_control() || matches!(character, '\u{61c}' | '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+    character.is_control()
+        || matches!(character, '\u{61c}' | '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
 /// Cuts text that a file can make as long as it likes.
@@ -35,7 +36,11 @@ pub(crate) fn shortened(text: &str, most: usize) -> String {
 /// The first few of `items`, and how many more there are.
 pub(crate) fn listed<T: AsRef<str>>(items: &[T]) -> String {
     const SHOWN: usize = 5;
-    let shown: Vec<_> = items.iter().take(SHOWN).map(|item| shortened(item.as_ref(), 120)).collect();
+    let shown: Vec<_> = items
+        .iter()
+        .take(SHOWN)
+        .map(|item| shortened(item.as_ref(), 120))
+        .collect();
     match items.len().saturating_sub(SHOWN) {
         0 => shown.join(", "),
         more => format!("{} and {more} more", shown.join(", ")),
@@ -58,9 +63,17 @@ pub(crate) fn shell_argument(word: &OsStr) -> String {
     match word.to_str() {
         Some(text) if !text.is_empty() && bytes.iter().all(is_plain) => text.to_owned(),
         // A CI runner takes `##[` anywhere in a line for a command, so a pair of quotes goes between.
-        Some(text) if !text.chars().any(is_hidden) => format!("'{}'", text.replace('\'', r"'\''").replace("##[", "#''#[")),
+        Some(text) if !text.chars().any(is_hidden) => {
+            format!("'{}'", text.replace('\'', r"'\''").replace("##[", "#''#["))
+        }
         _ => {
-            let escape = |byte: &u8| if is_plain(byte) { char::from(*byte).to_string() } else { format!("\\x{byte:02x}") };
+            let escape = |byte: &u8| {
+                if is_plain(byte) {
+                    char::from(*byte).to_string()
+                } else {
+                    format!("\\x{byte:02x}")
+                }
+            };
             format!("$'{}'", bytes.iter().map(escape).collect::<String>())
         }
     }
@@ -76,7 +89,8 @@ pub(crate) fn shell_path(path: &Path) -> String {
 
 /// Whether the dotted `key` is `path` or lies inside it.
 pub(crate) fn is_within(key: &str, path: &str) -> bool {
-    key.strip_prefix(path).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+    key.strip_prefix(path)
+        .is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
 }
 
 /// Whether a path is absolute on any system, or a URL.
@@ -90,10 +104,20 @@ pub(crate) fn home_folder(path: &str) -> Option<&str> {
     let taken = match parts[..] {
         ["", "root", _] => 2,
         ["", "home" | "Users", user] if !user.is_empty() => 3,
-        [drive, "Users" | "users", user] if drive.len() == 2 && drive.ends_with(':') && !user.is_empty() => 3,
+        [drive, "Users" | "users", user]
+            if drive.len() == 2 && drive.ends_with(':') && !user.is_empty() =>
+        {
+            3
+        }
         _ => return None,
     };
-    path.get(..parts[..taken].iter().map(|part| part.len() + 1).sum::<usize>() - 1)
+    path.get(
+        ..parts[..taken]
+            .iter()
+            .map(|part| part.len() + 1)
+            .sum::<usize>()
+            - 1,
+    )
 }
 
 /// A float as Python's `repr` writes it.
@@ -102,7 +126,10 @@ pub(crate) fn python_float(value: f64) -> String {
         return "nan".to_owned();
     }
     let scientific = format!("{value:e}");
-    match scientific.split_once('e').and_then(|(digits, power)| Some((digits, power.parse::<i32>().ok()?))) {
+    match scientific
+        .split_once('e')
+        .and_then(|(digits, power)| Some((digits, power.parse::<i32>().ok()?)))
+    {
         Some((digits, power)) if !(-4..16).contains(&power) => format!("{digits}e{power:+03}"),
         _ => format!("{value:?}"),
     }
@@ -114,7 +141,13 @@ mod tests {
 
     #[test]
     fn floats_print_as_in_python() {
-        let cases = [(1e-5, "1e-05"), (3e-4, "0.0003"), (2.0, "2.0"), (1.5e16, "1.5e+16"), (-0.0, "-0.0")];
+        let cases = [
+            (1e-5, "1e-05"),
+            (3e-4, "0.0003"),
+            (2.0, "2.0"),
+            (1.5e16, "1.5e+16"),
+            (-0.0, "-0.0"),
+        ];
         for (value, text) in cases {
             assert_eq!(python_float(value), text);
         }

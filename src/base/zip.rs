@@ -15,7 +15,11 @@ type Archive = ZipArchive<io::BufReader<Reader>>;
 
 impl From<zip::result::ZipError> for Error {
     fn from(error: zip::result::ZipError) -> Self {
-        if let zip::result::ZipError::Io(error) = error { error.into() } else { Self::damaged(error) }
+        if let zip::result::ZipError::Io(error) = error {
+            error.into()
+        } else {
+            Self::damaged(error)
+        }
     }
 }
 
@@ -29,32 +33,60 @@ fn as_damage(error: impl Into<zip::result::ZipError>) -> Error {
 
 fn open(blob: &Blob) -> Result<Archive> {
     // Where the directory is gone, the crate finds that of a `.pth` member, which is a zip too.
-    let whole = |archive: Archive| if archive.offset() == 0 { Ok(archive) } else { Err(Error::damaged("its directory is missing")) };
-    let archive = ZipArchive::new(blob.reader()).map_err(as_damage).and_then(whole);
-    let archive = archive.within("the zip is cut off or damaged, as after an interrupted download or save; get it again")?;
+    let whole = |archive: Archive| {
+        if archive.offset() == 0 {
+            Ok(archive)
+        } else {
+            Err(Error::damaged("its directory is missing"))
+        }
+    };
+    let archive = ZipArchive::new(blob.reader())
+        .map_err(as_damage)
+        .and_then(whole);
+    let archive = archive.within(
+        "the zip is cut off or damaged, as after an interrupted download or save; get it again",
+    )?;
     ENTRIES.check(archive.len()).map(|()| archive)
 }
 
 /// Whether two readers would find the same members.
 fn check_directory(archive: &Archive, blob: &Blob) -> Result<()> {
-    let ours = Directory { start: archive.central_directory_start(), entries: archive.len() };
-    if zip_directory::as_python_finds_it(blob)? == ours { Ok(()) } else { Err(Error::damaged("Python would find other members in it")) }
+    let ours = Directory {
+        start: archive.central_directory_start(),
+        entries: archive.len(),
+    };
+    if zip_directory::as_python_finds_it(blob)? == ours {
+        Ok(())
+    } else {
+        Err(Error::damaged("Python would find other members in it"))
+    }
 }
 
 /// The names in a zip that has other bytes in front of it, which Python passes over.
 pub(crate) fn names_behind_prefix(blob: &Blob) -> Vec<String> {
     // Python looks only near the end, where the crate would search all of a large file.
-    if zip_directory::as_python_finds_it(blob).is_err_and(|error| error.kind() != ErrorKind::Limit) {
+    if zip_directory::as_python_finds_it(blob).is_err_and(|error| error.kind() != ErrorKind::Limit)
+    {
         return Vec::new();
     }
-    let Ok(archive) = ZipArchive::new(blob.reader()) else { return Vec::new() };
-    archive.file_names().filter_map(|name| Some(name.ok()?.into_owned())).collect()
+    let Ok(archive) = ZipArchive::new(blob.reader()) else {
+        return Vec::new();
+    };
+    archive
+        .file_names()
+        .filter_map(|name| Some(name.ok()?.into_owned()))
+        .collect()
 }
 
 /// The first `most` bytes of one member.
 pub(crate) fn member_head(blob: &Blob, name: &str, most: u64) -> Result<Vec<u8>> {
     let mut head = Vec::new();
-    open(blob)?.by_name(name).map_err(as_damage)?.take(most).read_to_end(&mut head).map_err(as_damage)?;
+    open(blob)?
+        .by_name(name)
+        .map_err(as_damage)?
+        .take(most)
+        .read_to_end(&mut head)
+        .map_err(as_damage)?;
     Ok(head)
 }
 
@@ -72,7 +104,10 @@ pub(crate) enum Checksums {
 pub(crate) fn names(blob: &Blob) -> Result<Vec<String>> {
     let archive = open(blob)?;
     check_directory(&archive, blob).within("the zip contradicts itself")?;
-    archive.file_names().map(|name| Ok(name.map_err(as_damage)?.into_owned())).collect()
+    archive
+        .file_names()
+        .map(|name| Ok(name.map_err(as_damage)?.into_owned()))
+        .collect()
 }
 
 enum Content {
@@ -81,9 +116,16 @@ enum Content {
 }
 
 /// Every file of a zip, with its checksum verified. Whatever two zip readers could see differently is refused.
-pub(crate) fn unzip(blob: &Blob, checksums: Checksums, budget: &Budget) -> Result<Vec<(String, Blob)>> {
+pub(crate) fn unzip(
+    blob: &Blob,
+    checksums: Checksums,
+    budget: &Budget,
+) -> Result<Vec<(String, Blob)>> {
     let mut archive = open(blob)?;
-    archive.validate_header_consistency().map_err(as_damage).within("the zip contradicts itself")?;
+    archive
+        .validate_header_consistency()
+        .map_err(as_damage)
+        .within("the zip contradicts itself")?;
     check_directory(&archive, blob).within("the zip contradicts itself")?;
     let (mut contents, mut inflated_size) = (Vec::new(), 0);
     for index in 0..archive.len() {
@@ -91,13 +133,18 @@ pub(crate) fn unzip(blob: &Blob, checksums: Checksums, budget: &Budget) -> Resul
         let file = archive.by_index_raw(index).map_err(as_damage)?;
         let name = file.name().map_err(as_damage)?.into_owned();
         let content = if file.encrypted() {
-            Err(Error::damaged("is encrypted; unpack it with its password first"))
+            Err(Error::damaged(
+                "is encrypted; unpack it with its password first",
+            ))
         } else if file.is_dir() && file.size() == 0 {
             continue;
         } else if file.compression() == CompressionMethod::Stored {
-            let bytes =
-                file.data_start().and_then(|start| blob.slice(start, file.size())).filter(|_| file.size() == file.compressed_size());
-            let is_skipped = checksums == Checksums::Ignored || checksums == Checksums::UnlessZero && file.crc32() == 0;
+            let bytes = file
+                .data_start()
+                .and_then(|start| blob.slice(start, file.size()))
+                .filter(|_| file.size() == file.compressed_size());
+            let is_skipped = checksums == Checksums::Ignored
+                || checksums == Checksums::UnlessZero && file.crc32() == 0;
             match bytes {
                 None => Err(Error::damaged("lies outside the zip")),
                 Some(bytes) if is_skipped => Ok(Content::Stored(bytes)),
@@ -106,7 +153,10 @@ pub(crate) fn unzip(blob: &Blob, checksums: Checksums, budget: &Budget) -> Resul
         } else {
             budget.inflated.charge(file.size()).map(|()| {
                 inflated_size += file.size();
-                Content::Compressed { index, size: file.size() }
+                Content::Compressed {
+                    index,
+                    size: file.size(),
+                }
             })
         };
         contents.push((content.within(shortened(&name, 200))?, name));
@@ -119,7 +169,11 @@ pub(crate) fn unzip(blob: &Blob, checksums: Checksums, budget: &Budget) -> Resul
             Some((name, inflated.slice(offset - size, size)?))
         }
     };
-    contents.into_iter().map(resolve).collect::<Option<_>>().ok_or_else(wrong_size)
+    contents
+        .into_iter()
+        .map(resolve)
+        .collect::<Option<_>>()
+        .ok_or_else(wrong_size)
 }
 
 fn wrong_size() -> Error {
@@ -135,17 +189,28 @@ fn verified(bytes: Blob, expected: u32) -> Result<Blob> {
     if checksum.finalize() == expected {
         Ok(bytes)
     } else {
-        Err(Error::damaged("fails its checksum, so the file is damaged; get it again"))
+        Err(Error::damaged(
+            "fails its checksum, so the file is damaged; get it again",
+        ))
     }
 }
 
 /// All compressed members end to end: in memory while the file's total is small, and else in a nameless file.
-fn inflate(archive: &mut Archive, contents: &[(Content, String)], total: u64, budget: &Budget) -> Result<Blob> {
+fn inflate(
+    archive: &mut Archive,
+    contents: &[(Content, String)],
+    total: u64,
+    budget: &Budget,
+) -> Result<Blob> {
     let mut copy_all = |out: &mut dyn Write| {
-        contents.iter().try_for_each(|(content, name)| match *content {
-            Content::Compressed { index, size } => inflate_one(archive, index, size, out).within(shortened(name, 200)),
-            Content::Stored(_) => Ok(()),
-        })
+        contents
+            .iter()
+            .try_for_each(|(content, name)| match *content {
+                Content::Compressed { index, size } => {
+                    inflate_one(archive, index, size, out).within(shortened(name, 200))
+                }
+                Content::Stored(_) => Ok(()),
+            })
     };
     if total == 0 || budget.inflated.used() <= 2 * IN_MEMORY {
         let mut bytes = Vec::new();
@@ -185,9 +250,22 @@ impl<W: Write + Seek> Packer<W> {
     }
 
     /// `size` is an estimate, which decides whether the member needs ZIP64.
-    pub fn add(&mut self, name: &str, size: u64, content: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
-        let options = SimpleFileOptions::default().compression_method(CompressionMethod::Stored).last_modified_time(DateTime::DEFAULT);
-        self.0.start_file(name, options.system(System::Unix).unix_permissions(0o644).large_file(size >= 1 << 31))?;
+    pub fn add(
+        &mut self,
+        name: &str,
+        size: u64,
+        content: impl FnOnce(&mut dyn Write) -> Result<()>,
+    ) -> Result<()> {
+        let options = SimpleFileOptions::default()
+            .compression_method(CompressionMethod::Stored)
+            .last_modified_time(DateTime::DEFAULT);
+        self.0.start_file(
+            name,
+            options
+                .system(System::Unix)
+                .unix_permissions(0o644)
+                .large_file(size >= 1 << 31),
+        )?;
         content(&mut self.0)
     }
 

@@ -23,7 +23,13 @@ pub(super) struct Directory {
 }
 
 fn number(bytes: &[u8], at: usize, len: usize) -> Option<u64> {
-    Some(bytes.get(at..at + len)?.iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte)))
+    Some(
+        bytes
+            .get(at..at + len)?
+            .iter()
+            .rev()
+            .fold(0, |value, &byte| value << 8 | u64::from(byte)),
+    )
 }
 
 fn malformed() -> Error {
@@ -31,17 +37,28 @@ fn malformed() -> Error {
 }
 
 pub(super) fn as_python_finds_it(blob: &Blob) -> Result<Directory> {
-    let tail_len = blob.len().min((1 << 16) + (END_LEN + LOCATOR_64_LEN + END_64_LEN) as u64);
+    let tail_len = blob
+        .len()
+        .min((1 << 16) + (END_LEN + LOCATOR_64_LEN + END_64_LEN) as u64);
     let tail_start = blob.len() - tail_len;
     let tail = blob.slice(tail_start, tail_len).ok_or_else(malformed)?;
     let (end, size) = end_and_size(&tail.bytes()?).ok_or_else(malformed)?;
-    let start = (tail_start + end as u64).checked_sub(size).ok_or_else(malformed)?;
+    let start = (tail_start + end as u64)
+        .checked_sub(size)
+        .ok_or_else(malformed)?;
     let mut entries = 0;
     let mut used = 0;
     while used < size {
-        let entry = blob.slice(start + used, ENTRY_LEN).ok_or_else(malformed)?.head(ENTRY_LEN)?;
+        let entry = blob
+            .slice(start + used, ENTRY_LEN)
+            .ok_or_else(malformed)?
+            .head(ENTRY_LEN)?;
         // The lengths of the name, the extra field and the comment.
-        used += ENTRY_LEN + [28, 30, 32].into_iter().filter_map(|at| number(&entry, at, 2)).sum::<u64>();
+        used += ENTRY_LEN
+            + [28, 30, 32]
+                .into_iter()
+                .filter_map(|at| number(&entry, at, 2))
+                .sum::<u64>();
         entries += 1;
         ENTRIES.check(entries)?;
     }
@@ -52,7 +69,11 @@ pub(super) fn as_python_finds_it(blob: &Blob) -> Result<Directory> {
 fn end_and_size(tail: &[u8]) -> Option<(usize, u64)> {
     let last = tail.len().checked_sub(END_LEN)?;
     let has_no_comment = tail[last..].starts_with(END) && tail.ends_with(&[0, 0]);
-    let end = if has_no_comment { last } else { tail.windows(END.len()).rposition(|window| window == END)? };
+    let end = if has_no_comment {
+        last
+    } else {
+        tail.windows(END.len()).rposition(|window| window == END)?
+    };
     if let Some(end_64) = end.checked_sub(LOCATOR_64_LEN + END_64_LEN)
         && tail[end - LOCATOR_64_LEN..].starts_with(LOCATOR_64)
         && tail[end_64..].starts_with(END_64)

@@ -5,7 +5,10 @@ use crate::lint::Finding;
 
 /// The flags that settle all of these, each once and with a space in front.
 pub(super) fn remedies<'a>(findings: impl Iterator<Item = &'a Finding>) -> String {
-    let lines: indexmap::IndexSet<_> = findings.filter(|finding| !finding.remedy.is_empty()).map(Finding::remedy_line).collect();
+    let lines: indexmap::IndexSet<_> = findings
+        .filter(|finding| !finding.remedy.is_empty())
+        .map(Finding::remedy_line)
+        .collect();
     lines.iter().map(|line| format!(" {line}")).collect()
 }
 
@@ -19,7 +22,10 @@ pub struct Command {
 impl Command {
     /// `start` is quoted already.
     pub(super) fn new(start: String) -> Self {
-        Self { front: start, back: String::new() }
+        Self {
+            front: start,
+            back: String::new(),
+        }
     }
 
     /// `word` is quoted already.
@@ -35,9 +41,16 @@ impl Command {
 
     /// The one that started this process.
     pub fn own(program: &str) -> Self {
-        let mut command = Self { front: program.to_owned(), back: String::new() };
+        let mut command = Self {
+            front: program.to_owned(),
+            back: String::new(),
+        };
         for word in std::env::args_os().skip(1) {
-            let part = if word == "--" || !command.back.is_empty() { &mut command.back } else { &mut command.front };
+            let part = if word == "--" || !command.back.is_empty() {
+                &mut command.back
+            } else {
+                &mut command.front
+            };
             part.push(' ');
             part.push_str(&shell_argument(&word));
         }

@@ -40,14 +40,35 @@ pub fn folder_of(path: &Path) -> &Path {
 }
 
 /// Other formats, whose tools would be handed an SB3 zip.
-const OTHER_FORMATS: [&str; 12] = ["onnx", "safetensors", "h5", "keras", "tflite", "pb", "npz", "json", "h", "c", "tar", "gz"];
+const OTHER_FORMATS: [&str; 12] = [
+    "onnx",
+    "safetensors",
+    "h5",
+    "keras",
+    "tflite",
+    "pb",
+    "npz",
+    "json",
+    "h",
+    "c",
+    "tar",
+    "gz",
+];
 
 /// Fails if the output's name promises a conversion.
 pub fn check_suffix(input: &Path, output: &Path) -> anyhow::Result<()> {
-    let suffix = |path: &Path| path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
+    let suffix = |path: &Path| {
+        path.extension()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .to_lowercase()
+    };
     let promised = suffix(output);
     if promised != suffix(input) && OTHER_FORMATS.contains(&promised.as_str()) {
-        anyhow::bail!("{}: this program writes SB3's own files and converts nothing to .{promised}; name a .zip", output.display());
+        anyhow::bail!(
+            "{}: this program writes SB3's own files and converts nothing to .{promised}; name a .zip",
+            output.display()
+        );
     }
     Ok(())
 }

@@ -29,19 +29,34 @@ pub fn outcome(finding: &Finding) -> &'static str {
 pub fn grouped<'a>(findings: impl Iterator<Item = &'a Finding>) -> Vec<(&'a Finding, String)> {
     let mut groups = IndexMap::new();
     for finding in findings {
-        let likeness = (finding.rule, &finding.message, &finding.remedy, outcome(finding));
+        let likeness = (
+            finding.rule,
+            &finding.message,
+            &finding.remedy,
+            outcome(finding),
+        );
         let (_, keys) = groups.entry(likeness).or_insert((finding, Vec::new()));
         keys.push(finding.key.as_str());
     }
-    groups.into_values().map(|(first, keys)| (first, keys.join(", "))).collect()
+    groups
+        .into_values()
+        .map(|(first, keys)| (first, keys.join(", ")))
+        .collect()
 }
 
 /// What to do about a finding that no flag settles.
 pub fn cure(kind: Option<FileKind>, finding: &Finding) -> &'static str {
-    let is_of_code = matches!(finding.rule, Rule::Bytecode | Rule::UnknownName | Rule::DangerousName | Rule::HiddenCall);
+    let is_of_code = matches!(
+        finding.rule,
+        Rule::Bytecode | Rule::UnknownName | Rule::DangerousName | Rule::HiddenCall
+    );
     match kind {
         _ if !is_of_code || !finding.remedy.is_empty() => finding.rule.cure(),
-        Some(FileKind::Checkpoint) => "The weights cannot be read without it; get the file from a source that you trust.",
-        _ => "No flag can mend this file. Load it only if you trust whoever saved it; ckpt-lint's setting `exclude` passes over it.",
+        Some(FileKind::Checkpoint) => {
+            "The weights cannot be read without it; get the file from a source that you trust."
+        }
+        _ => {
+            "No flag can mend this file. Load it only if you trust whoever saved it; ckpt-lint's setting `exclude` passes over it."
+        }
     }
 }

@@ -44,7 +44,10 @@ pub fn paths(paths: &[PathBuf]) -> Vec<Cow<'_, str>> {
 /// Prints JSON in which nothing can act on a terminal or a CI runner: serde escapes only the ASCII controls.
 pub fn print(report: &impl Serialize) -> anyhow::Result<()> {
     let mut text = String::new();
-    for character in serde_json::to_string_pretty(report)?.replace("##[", r"#\u0023[").chars() {
+    for character in serde_json::to_string_pretty(report)?
+        .replace("##[", r"#\u0023[")
+        .chars()
+    {
         if character.is_ascii() && character != '\x7f' {
             text.push(character);
         } else {

@@ -16,12 +16,18 @@ pub fn reading(max_size: Option<u64>, allow: &[String]) -> anyhow::Result<ReadOp
 }
 
 /// Every `--drop` comes before any `--set`.
-pub fn with_edits(mut options: ReadOptions, drop: &[String], set: &[String]) -> anyhow::Result<ReadOptions> {
+pub fn with_edits(
+    mut options: ReadOptions,
+    drop: &[String],
+    set: &[String],
+) -> anyhow::Result<ReadOptions> {
     for key in drop {
         options = options.drop(key);
     }
     for pair in set {
-        let (key, value) = pair.split_once('=').with_context(|| format!("--set {pair}: expected KEY=VALUE"))?;
+        let (key, value) = pair
+            .split_once('=')
+            .with_context(|| format!("--set {pair}: expected KEY=VALUE"))?;
         options = options.set(key, value);
     }
     Ok(options)

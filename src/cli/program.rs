@@ -17,7 +17,9 @@ pub const REJECTED: u8 = 1;
 pub const FAILED: u8 = 2;
 
 /// Reads the command line and hands it to `run`, whose error becomes a message.
-pub fn main<Arguments: clap::Parser>(run: impl FnOnce(&Arguments) -> anyhow::Result<u8>) -> ExitCode {
+pub fn main<Arguments: clap::Parser>(
+    run: impl FnOnce(&Arguments) -> anyhow::Result<u8>,
+) -> ExitCode {
     let result = match Arguments::try_parse() {
         Ok(arguments) => run(&arguments),
         Err(usage) if usage.use_stderr() => {
@@ -28,7 +30,10 @@ pub fn main<Arguments: clap::Parser>(run: impl FnOnce(&Arguments) -> anyhow::Res
         Err(help) => say(&help.render().ansi().to_string()).map(|()| DONE),
     };
     ExitCode::from(result.unwrap_or_else(|error| {
-        complain(&format!("{RED}error:{RED:#} {}\n", crate::base::text::printable(&describe(&error))));
+        complain(&format!(
+            "{RED}error:{RED:#} {}\n",
+            crate::base::text::printable(&describe(&error))
+        ));
         FAILED
     }))
 }
@@ -37,7 +42,10 @@ pub fn main<Arguments: clap::Parser>(run: impl FnOnce(&Arguments) -> anyhow::Res
 pub fn describe(error: &anyhow::Error) -> String {
     let mut causes = Vec::new();
     for cause in error.chain().map(ToString::to_string) {
-        if !causes.last().is_some_and(|last: &String| last.ends_with(&cause)) {
+        if !causes
+            .last()
+            .is_some_and(|last: &String| last.ends_with(&cause))
+        {
             causes.push(cause);
         }
     }
@@ -48,8 +56,16 @@ pub fn describe(error: &anyhow::Error) -> String {
 fn inert(text: &str) -> String {
     let mut safe = String::with_capacity(text.len());
     for line in text.replace("##[", r"#\#[").split_inclusive('\n') {
-        let is_command = line.contains("::") && anstream::adapter::strip_str(line).to_string().trim_start().starts_with("::");
-        safe += &if is_command { line.replacen("::", r"\::", 1) } else { line.to_owned() };
+        let is_command = line.contains("::")
+            && anstream::adapter::strip_str(line)
+                .to_string()
+                .trim_start()
+                .starts_with("::");
+        safe += &if is_command {
+            line.replacen("::", r"\::", 1)
+        } else {
+            line.to_owned()
+        };
     }
     safe
 }
@@ -63,7 +79,9 @@ pub fn say(text: &str) -> anyhow::Result<()> {
 pub(super) fn say_as_it_is(text: &str) -> anyhow::Result<()> {
     let mut out = anstream::stdout();
     match out.write_all(text.as_bytes()).and_then(|()| out.flush()) {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(anyhow::Error::new(error).context("standard output")),
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+            Err(anyhow::Error::new(error).context("standard output"))
+        }
         _ => Ok(()),
     }
 }
@@ -76,9 +94,21 @@ pub fn complain(text: &str) {
 
 /// Bytes, or a number with K, M, G or T, which are powers of 1024.
 pub fn parse_size(text: &str) -> Result<u64, String> {
-    let (digits, unit) = text.split_at(text.find(|character: char| !character.is_ascii_digit()).unwrap_or(text.len()));
-    let power =
-        ["", "K", "M", "G", "T"].iter().position(|known| unit.trim().to_uppercase().trim_end_matches('B').trim_end_matches('I') == *known);
-    let bytes = digits.parse::<u64>().ok().zip(power).and_then(|(count, power)| count.checked_mul(1 << (10 * power)));
+    let (digits, unit) = text.split_at(
+        text.find(|character: char| !character.is_ascii_digit())
+            .unwrap_or(text.len()),
+    );
+    let power = ["", "K", "M", "G", "T"].iter().position(|known| {
+        unit.trim()
+            .to_uppercase()
+            .trim_end_matches('B')
+            .trim_end_matches('I')
+            == *known
+    });
+    let bytes = digits
+        .parse::<u64>()
+        .ok()
+        .zip(power)
+        .and_then(|(count, power)| count.checked_mul(1 << (10 * power)));
     bytes.ok_or_else(|| format!("`{text}` is not a size such as 500M or 64G"))
 }

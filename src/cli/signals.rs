@@ -15,24 +15,34 @@ pub fn ending() -> Vec<i32> {
 }
 
 #[cfg(unix)]
-#[expect(unsafe_code, reason = "no safe call tells whether a signal is ignored, and a handler would undo `nohup`")]
+#[expect(
+    unsafe_code,
+    reason = "no safe call tells whether a signal is ignored, and a handler would undo `nohup`"
+)]
 fn is_ignored(signal: i32) -> bool {
     // SAFETY: all zeros are a valid `sigaction`, and without a new action the call only fills it in.
     unsafe {
         let mut action: libc::sigaction = std::mem::zeroed();
-        libc::sigaction(signal, std::ptr::null(), &raw mut action) == 0 && action.sa_sigaction == libc::SIG_IGN
+        libc::sigaction(signal, std::ptr::null(), &raw mut action) == 0
+            && action.sa_sigaction == libc::SIG_IGN
     }
 }
 
 /// From now on such a signal removes the temporary files, and then ends the process as it would have.
 #[cfg(unix)]
 pub(super) fn clean_up_on_signal() -> io::Result<()> {
-    let mut signals = signal_hook::iterator::Signals::new(ending().into_iter().filter(|&signal| !is_ignored(signal)))?;
-    std::thread::Builder::new().stack_size(64 << 10).spawn(move || {
-        if let Some(signal) = signals.forever().next() {
-            crate::base::output::abandon_outputs(|| drop(signal_hook::low_level::emulate_default_handler(signal)));
-        }
-    })?;
+    let mut signals = signal_hook::iterator::Signals::new(
+        ending().into_iter().filter(|&signal| !is_ignored(signal)),
+    )?;
+    std::thread::Builder::new()
+        .stack_size(64 << 10)
+        .spawn(move || {
+            if let Some(signal) = signals.forever().next() {
+                crate::base::output::abandon_outputs(|| {
+                    drop(signal_hook::low_level::emulate_default_handler(signal))
+                });
+            }
+        })?;
     Ok(())
 }
 

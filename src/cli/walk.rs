@@ -14,7 +14,11 @@ fn is_passed_over(name: &str) -> bool {
 
 /// Files, links and folders, without `root` itself.
 pub fn walk(root: &Path, follows_links: bool) -> Vec<Result<PathBuf, Unlisted>> {
-    let entries = walkdir::WalkDir::new(root).min_depth(1).follow_links(follows_links).sort_by_file_name().into_iter();
+    let entries = walkdir::WalkDir::new(root)
+        .min_depth(1)
+        .follow_links(follows_links)
+        .sort_by_file_name()
+        .into_iter();
     let path = |entry: Result<walkdir::DirEntry, walkdir::Error>| match entry {
         Ok(entry) => Some(Ok(entry.into_path())),
         // What a link back to an ancestor leads to is walked anyway.
@@ -24,9 +28,17 @@ pub fn walk(root: &Path, follows_links: bool) -> Vec<Result<PathBuf, Unlisted>> 
             Some(if path.is_symlink() && !path.exists() {
                 Ok(path)
             } else {
-                Err((path, error.io_error().map_or_else(|| error.to_string(), ToString::to_string)))
+                Err((
+                    path,
+                    error
+                        .io_error()
+                        .map_or_else(|| error.to_string(), ToString::to_string),
+                ))
             })
         }
     };
-    entries.filter_entry(|entry| !is_passed_over(&entry.file_name().to_string_lossy())).filter_map(path).collect()
+    entries
+        .filter_entry(|entry| !is_passed_over(&entry.file_name().to_string_lossy()))
+        .filter_map(path)
+        .collect()
 }

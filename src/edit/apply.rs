@@ -8,9 +8,22 @@ use crate::model::{Checkpoint, ENTROPY, Map, SCHEDULE_KEYS, Value};
 
 /// What `--set` may add to a file of any algorithm. It may also add each setting in the table of the file's own.
 const ADDABLE: [&str; 16] = [
-    "policy_class", "policy_kwargs", "observation_space", "action_space", "learning_rate", "normalize_advantage", "target_kl",
-    "tensorboard_log", "seed", "n_steps", "_stats_window_size", "rollout_buffer_class", "rollout_buffer_kwargs", "replay_buffer_class",
-    "replay_buffer_kwargs", "action_noise",
+    "policy_class",
+    "policy_kwargs",
+    "observation_space",
+    "action_space",
+    "learning_rate",
+    "normalize_advantage",
+    "target_kl",
+    "tensorboard_log",
+    "seed",
+    "n_steps",
+    "_stats_window_size",
+    "rollout_buffer_class",
+    "rollout_buffer_kwargs",
+    "replay_buffer_class",
+    "replay_buffer_kwargs",
+    "action_noise",
 ];
 const STATISTICS: &str = "statistics";
 
@@ -23,7 +36,11 @@ enum Effect {
 
 impl From<bool> for Effect {
     fn from(is_changed: bool) -> Self {
-        if is_changed { Self::Changed } else { Self::Same }
+        if is_changed {
+            Self::Changed
+        } else {
+            Self::Same
+        }
     }
 }
 
@@ -45,13 +62,20 @@ pub(crate) fn apply(
                 resets.push((edit, member));
                 continue;
             }
-            None if checkpoint.modules.remove(member).is_some() || checkpoint.optimizers.remove(member).is_some() => Effect::Changed,
+            None if checkpoint.modules.remove(member).is_some()
+                || checkpoint.optimizers.remove(member).is_some() =>
+            {
+                Effect::Changed
+            }
             None if checkpoint.variables.remove(member).is_some() => Effect::Changed,
-            None if edit.key == STATISTICS && checkpoint.statistics.take().is_some() => Effect::Changed,
+            None if edit.key == STATISTICS && checkpoint.statistics.take().is_some() => {
+                Effect::Changed
+            }
             // The statistics' own file has had these.
             _ if is_within(&edit.key, STATISTICS) && edits.has_statistics_file => Effect::Changed,
             _ => {
-                let may_add = ADDABLE.contains(&edit.key.as_str()) || checkpoint.algorithm.has_setting(&edit.key);
+                let may_add = ADDABLE.contains(&edit.key.as_str())
+                    || checkpoint.algorithm.has_setting(&edit.key);
                 edit_value(&mut data, &edit.key, edit, may_add, reading).within(edit)?
             }
         };
@@ -59,14 +83,21 @@ pub(crate) fn apply(
     }
     checkpoint.refused.clone_from(&reading.refused);
     checkpoint.set_data(data.into_map().unwrap_or_default())?;
-    upgrade(checkpoint).into_iter().for_each(|finding| reading.report(finding));
-    complete::follow_edits(checkpoint, &edits.list).into_iter().for_each(|finding| reading.report(finding));
+    upgrade(checkpoint)
+        .into_iter()
+        .for_each(|finding| reading.report(finding));
+    complete::follow_edits(checkpoint, &edits.list)
+        .into_iter()
+        .for_each(|finding| reading.report(finding));
     for (edit, key) in resets {
         let before = checkpoint.optimizers.get(key).cloned();
         if key == ENTROPY && !checkpoint.learns_entropy() {
             checkpoint.optimizers.remove(key);
         } else {
-            checkpoint.reset_optimizer(key, reading.is_edited("policy_kwargs.optimizer_class") && key != ENTROPY)?;
+            checkpoint.reset_optimizer(
+                key,
+                reading.is_edited("policy_kwargs.optimizer_class") && key != ENTROPY,
+            )?;
         }
         checkpoint.name_parameters();
         let effect = (before.as_ref() != checkpoint.optimizers.get(key)).into();
@@ -77,11 +108,22 @@ pub(crate) fn apply(
 }
 
 /// Edits the fields of statistics or a replay buffer, which go by `root` and a dot. Other edits apply if the pickle is `the_input`.
-pub(crate) fn apply_to_object(root: &str, object: Value, the_input: bool, edits: &Edits, reading: &mut Reading) -> Result<Value> {
-    let Value::Object(class, fields) = object else { return Ok(object) };
+pub(crate) fn apply_to_object(
+    root: &str,
+    object: Value,
+    the_input: bool,
+    edits: &Edits,
+    reading: &mut Reading,
+) -> Result<Value> {
+    let Value::Object(class, fields) = object else {
+        return Ok(object);
+    };
     let mut fields = Value::from(*fields);
     for edit in &edits.list {
-        let inner = edit.key.strip_prefix(root).and_then(|rest| rest.strip_prefix('.'));
+        let inner = edit
+            .key
+            .strip_prefix(root)
+            .and_then(|rest| rest.strip_prefix('.'));
         if let Some(path) = inner.or((the_input && !edits.skips_absent_keys).then_some(&edit.key)) {
             let effect = edit_value(&mut fields, path, edit, false, reading).within(edit)?;
             record(&mut Vec::new(), edit, effect, edits, reading)?;
@@ -89,58 +131,117 @@ pub(crate) fn apply_to_object(root: &str, object: Value, the_input: bool, edits:
             reading.absent.push(edit.key.clone());
         }
     }
-    Ok(Value::Object(class, Box::new(fields.into_map().unwrap_or_default())))
+    Ok(Value::Object(
+        class,
+        Box::new(fields.into_map().unwrap_or_default()),
+    ))
 }
 
-fn record(history: &mut Vec<String>, edit: &Edit, effect: Effect, edits: &Edits, reading: &mut Reading) -> Result<()> {
+fn record(
+    history: &mut Vec<String>,
+    edit: &Edit,
+    effect: Effect,
+    edits: &Edits,
+    reading: &mut Reading,
+) -> Result<()> {
     match effect {
         Effect::Changed => history.push(edit.to_string()),
         Effect::Absent if history.contains(&edit.to_string()) => {}
         Effect::Absent if edits.skips_absent_keys => reading.absent.push(edit.key.clone()),
-        Effect::Absent => return Err(Error::invalid(format!("{edit}: the file has no such key; `ckpt-inspect --json` lists them"))),
+        Effect::Absent => {
+            return Err(Error::invalid(format!(
+                "{edit}: the file has no such key; `ckpt-inspect --json` lists them"
+            )));
+        }
         Effect::Same => {}
     }
     Ok(())
 }
 
-fn edit_value(root: &mut Value, path: &str, edit: &Edit, may_add: bool, reading: &Reading) -> Result<Effect> {
+fn edit_value(
+    root: &mut Value,
+    path: &str,
+    edit: &Edit,
+    may_add: bool,
+    reading: &Reading,
+) -> Result<Effect> {
     if path == "exploration_schedule" && edit.value.is_some() {
-        return Err(Error::invalid("SB3 rebuilds it on load; set exploration_initial_eps, exploration_final_eps or exploration_fraction"));
+        return Err(Error::invalid(
+            "SB3 rebuilds it on load; set exploration_initial_eps, exploration_final_eps or exploration_fraction",
+        ));
     }
     if matches!(path, "lr_schedule" | "delta_std_schedule") && edit.value.is_some() {
-        return Err(Error::invalid(format!("SB3 derives it; set {}", if path == "lr_schedule" { "learning_rate" } else { "delta_std" })));
+        return Err(Error::invalid(format!(
+            "SB3 derives it; set {}",
+            if path == "lr_schedule" {
+                "learning_rate"
+            } else {
+                "delta_std"
+            }
+        )));
     }
     if let Some(placeholder) = edit.value.as_deref().and_then(remedy::placeholder_in) {
-        return Err(Error::invalid(format!("{placeholder} only shows the form; put your own value in its place")));
+        return Err(Error::invalid(format!(
+            "{placeholder} only shows the form; put your own value in its place"
+        )));
     }
-    let was_refused = reading.settled.iter().any(|key| is_within(key, &edit.key) || key.strip_suffix("_schedule") == Some(&edit.key));
+    let was_refused = reading
+        .settled
+        .iter()
+        .any(|key| is_within(key, &edit.key) || key.strip_suffix("_schedule") == Some(&edit.key));
     let is_derived = matches!(path, "lr_schedule" | "exploration_schedule");
-    Ok(match edit_within(root, path, edit, may_add || was_refused, reading)? {
-        _ if was_refused => Effect::Changed,
-        Effect::Absent if is_derived => Effect::Same,
-        effect => effect,
-    })
+    Ok(
+        match edit_within(root, path, edit, may_add || was_refused, reading)? {
+            _ if was_refused => Effect::Changed,
+            Effect::Absent if is_derived => Effect::Same,
+            effect => effect,
+        },
+    )
 }
 
-fn edit_within(parent: &mut Value, path: &str, edit: &Edit, may_add: bool, reading: &Reading) -> Result<Effect> {
+fn edit_within(
+    parent: &mut Value,
+    path: &str,
+    edit: &Edit,
+    may_add: bool,
+    reading: &Reading,
+) -> Result<Effect> {
     match parent {
         Value::Dict(entries) => {
-            let position = entries.iter().rposition(|(key, _)| key.as_str() == Some(path));
-            let position = position.or_else(|| entries.iter().rposition(|(key, _)| key.as_str().is_some_and(|key| is_within(path, key))));
+            let position = entries
+                .iter()
+                .rposition(|(key, _)| key.as_str() == Some(path));
+            let position = position.or_else(|| {
+                entries
+                    .iter()
+                    .rposition(|(key, _)| key.as_str().is_some_and(|key| is_within(path, key)))
+            });
             let Some(position) = position else {
                 // SB3 saves a dict of arguments only if it was given one.
-                if let Some((name, _)) =
-                    path.split_once('.').filter(|(name, _)| may_add && name.ends_with("_kwargs") && edit.value.is_some())
-                {
+                if let Some((name, _)) = path.split_once('.').filter(|(name, _)| {
+                    may_add && name.ends_with("_kwargs") && edit.value.is_some()
+                }) {
                     entries.push((name.into(), Value::None));
                     return edit_within(parent, path, edit, may_add, reading);
                 }
-                let Some(text) = edit.value.as_ref().filter(|_| may_add && !path.contains('.')) else { return Ok(Effect::Absent) };
-                entries.push((path.into(), typed_value::parse(&edit.key, text, None, reading.budget)?));
+                let Some(text) = edit
+                    .value
+                    .as_ref()
+                    .filter(|_| may_add && !path.contains('.'))
+                else {
+                    return Ok(Effect::Absent);
+                };
+                entries.push((
+                    path.into(),
+                    typed_value::parse(&edit.key, text, None, reading.budget)?,
+                ));
                 return Ok(Effect::Changed);
             };
             let (key, value) = &mut entries[position];
-            match (path.get(key.as_str().map_or(0, str::len) + 1..), &edit.value) {
+            match (
+                path.get(key.as_str().map_or(0, str::len) + 1..),
+                &edit.value,
+            ) {
                 (Some(rest), _) => {
                     if value.is_none() && edit.value.is_some() {
                         *value = Value::Dict(Vec::new());
@@ -149,7 +250,8 @@ fn edit_within(parent: &mut Value, path: &str, edit: &Edit, may_add: bool, readi
                 }
                 (None, Some(text)) => {
                     let new = typed_value::parse(&edit.key, text, Some(value), reading.budget)?;
-                    let is_same = new.to_string() == value.to_string() && new == *value || is_same_constant(&edit.key, value, &new);
+                    let is_same = new.to_string() == value.to_string() && new == *value
+                        || is_same_constant(&edit.key, value, &new);
                     *value = new;
                     Ok((!is_same).into())
                 }
@@ -166,8 +268,12 @@ fn edit_within(parent: &mut Value, path: &str, edit: &Edit, may_add: bool, readi
             effect
         }
         Value::Space(space) => {
-            let Some(text) = &edit.value else { return Ok(Effect::Absent) };
-            let Some(new) = typed_value::with_bound(space, path, text, reading.budget)? else { return Ok(Effect::Absent) };
+            let Some(text) = &edit.value else {
+                return Ok(Effect::Absent);
+            };
+            let Some(new) = typed_value::with_bound(space, path, text, reading.budget)? else {
+                return Ok(Effect::Absent);
+            };
             Ok((std::mem::replace(&mut **space, new) != **space).into())
         }
         _ => Ok(Effect::Absent),
@@ -175,5 +281,6 @@ fn edit_within(parent: &mut Value, path: &str, edit: &Edit, may_add: bool, readi
 }
 
 fn is_same_constant(key: &str, old: &Value, new: &Value) -> bool {
-    SCHEDULE_KEYS.contains(&key) && matches!(new, Value::Schedule(new) if old.as_f64().is_some() && new.as_constant() == old.as_f64())
+    SCHEDULE_KEYS.contains(&key)
+        && matches!(new, Value::Schedule(new) if old.as_f64().is_some() && new.as_constant() == old.as_f64())
 }

@@ -7,7 +7,11 @@ use crate::model::domain::Entropy;
 use crate::model::{Algorithm, Checkpoint, Map, Tensor, Value};
 
 pub(super) fn follow_edits(checkpoint: &mut Checkpoint, edits: &[Edit]) -> Vec<Finding> {
-    let touches = |key: &str| edits.iter().any(|edit| is_within(key, &edit.key) || is_within(&edit.key, key));
+    let touches = |key: &str| {
+        edits
+            .iter()
+            .any(|edit| is_within(key, &edit.key) || is_within(&edit.key, key))
+    };
     let mut found = Vec::new();
     if touches("ent_coef") {
         found.extend(entropy_variable(checkpoint));
@@ -24,13 +28,20 @@ pub(super) fn follow_edits(checkpoint: &mut Checkpoint, edits: &[Edit]) -> Vec<F
         }
     }
     let arguments = checkpoint.optimizer_arguments();
-    let edited = arguments.into_iter().filter(|(name, _)| touches(&format!("policy_kwargs.optimizer_kwargs.{name}"))).collect();
+    let edited = arguments
+        .into_iter()
+        .filter(|(name, _)| touches(&format!("policy_kwargs.optimizer_kwargs.{name}")))
+        .collect();
     optimizer_settings(checkpoint, &edited);
     found
 }
 
 fn follows(key: &str, value: &Value, cause: &str) -> Finding {
-    Finding::changed(Rule::FollowsEdit, key, format!("becomes {value}, to go with {cause}"))
+    Finding::changed(
+        Rule::FollowsEdit,
+        key,
+        format!("becomes {value}, to go with {cause}"),
+    )
 }
 
 /// SAC keeps the coefficient that it uses as a tensor, under one of two names.
@@ -51,21 +62,38 @@ fn entropy_variable(checkpoint: &mut Checkpoint) -> Option<Finding> {
 /// SB3 works `auto` out from an environment, which `load` may not have.
 fn target_entropy(checkpoint: &mut Checkpoint) -> Option<Finding> {
     checkpoint.entropy()?;
-    if checkpoint.attributes.get("target_entropy").is_some_and(|value| value.as_str() != Some("auto")) {
+    if checkpoint
+        .attributes
+        .get("target_entropy")
+        .is_some_and(|value| value.as_str() != Some("auto"))
+    {
         return None;
     }
     let value = Value::Float(-(checkpoint.action_space.flat_len()? as f64));
-    checkpoint.attributes.insert("target_entropy", value.clone());
+    checkpoint
+        .attributes
+        .insert("target_entropy", value.clone());
     Some(follows("target_entropy", &value, "the action space"))
 }
 
 /// ARS's constructor derives both from `n_delta`.
-fn population(checkpoint: &mut Checkpoint, touches: &dyn Fn(&str) -> bool, found: &mut Vec<Finding>) {
+fn population(
+    checkpoint: &mut Checkpoint,
+    touches: &dyn Fn(&str) -> bool,
+    found: &mut Vec<Finding>,
+) {
     let count = |key| checkpoint.attributes.get(key).and_then(Value::as_usize);
-    let Some(directions) = count("n_delta").filter(|&directions| directions > 0) else { return };
+    let Some(directions) = count("n_delta").filter(|&directions| directions > 0) else {
+        return;
+    };
     let top = count("n_top").map_or(directions, |top| top.min(directions));
-    for (key, value) in [("pop_size", Value::from(directions.saturating_mul(2))), ("n_top", top.into())] {
-        if !touches(key) && checkpoint.attributes.insert(key, value.clone()).as_ref() != Some(&value) {
+    for (key, value) in [
+        ("pop_size", Value::from(directions.saturating_mul(2))),
+        ("n_top", top.into()),
+    ] {
+        if !touches(key)
+            && checkpoint.attributes.insert(key, value.clone()).as_ref() != Some(&value)
+        {
             found.push(follows(key, &value, "n_delta"));
         }
     }
@@ -77,12 +105,18 @@ fn n_step_buffer(checkpoint: &mut Checkpoint, key: &str) -> Option<Finding> {
         return None;
     }
     let value = checkpoint.attributes.get(key)?.clone();
-    let mut arguments = checkpoint.attributes.get("replay_buffer_kwargs")?.clone().into_map()?;
+    let mut arguments = checkpoint
+        .attributes
+        .get("replay_buffer_kwargs")?
+        .clone()
+        .into_map()?;
     if *arguments.get(key)? == value {
         return None;
     }
     arguments.insert(key, value.clone());
-    checkpoint.attributes.insert("replay_buffer_kwargs", arguments.into());
+    checkpoint
+        .attributes
+        .insert("replay_buffer_kwargs", arguments.into());
     Some(follows(&format!("replay_buffer_kwargs.{key}"), &value, key))
 }
 
@@ -92,8 +126,15 @@ fn optimizer_settings(checkpoint: &mut Checkpoint, edited: &Map<Value>) {
         if !checkpoint.is_state_of_its_class(key) {
             continue;
         }
-        for group in checkpoint.optimizers.get_mut(key).into_iter().flat_map(|optimizer| &mut optimizer.groups) {
-            group.settings.extend(edited.iter().map(|(name, value)| (name, value.clone())));
+        for group in checkpoint
+            .optimizers
+            .get_mut(key)
+            .into_iter()
+            .flat_map(|optimizer| &mut optimizer.groups)
+        {
+            group
+                .settings
+                .extend(edited.iter().map(|(name, value)| (name, value.clone())));
         }
     }
 }

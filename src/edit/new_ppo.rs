@@ -23,29 +23,65 @@ impl Checkpoint {
     ///
     /// # Errors
     /// If SB3 could not build that policy, or it has a layer that only Python can build.
-    pub fn new_ppo(observation_space: Space, action_space: Space, policy_kwargs: Map<Value>) -> Result<Self> {
+    pub fn new_ppo(
+        observation_space: Space,
+        action_space: Space,
+        policy_kwargs: Map<Value>,
+    ) -> Result<Self> {
         let class = match &observation_space {
             Space::Dict(_) => "MultiInputActorCriticPolicy",
             space if space.is_image() => "ActorCriticCnnPolicy",
             _ => "ActorCriticPolicy",
         };
-        let mut new =
-            Self::blank(Algorithm::Ppo, ClassName::literal("stable_baselines3.common.policies", class), observation_space, action_space);
+        let mut new = Self::blank(
+            Algorithm::Ppo,
+            ClassName::literal("stable_baselines3.common.policies", class),
+            observation_space,
+            action_space,
+        );
         new.policy_kwargs = policy_kwargs;
-        new.schedules.extend([("learning_rate", Schedule::constant(3e-4)), ("clip_range", Schedule::constant(0.2))]);
+        new.schedules.extend([
+            ("learning_rate", Schedule::constant(3e-4)),
+            ("clip_range", Schedule::constant(0.2)),
+        ]);
         new.attributes.extend(
-            [("verbose", 0), ("n_envs", 1), ("n_steps", 2048), ("batch_size", 64), ("n_epochs", 10), ("sde_sample_freq", -1)]
-                .map(|(key, value)| (key, value.into())),
+            [
+                ("verbose", 0),
+                ("n_envs", 1),
+                ("n_steps", 2048),
+                ("batch_size", 64),
+                ("n_epochs", 10),
+                ("sde_sample_freq", -1),
+            ]
+            .map(|(key, value)| (key, value.into())),
         );
         new.attributes.extend(
-            [("gamma", 0.99), ("gae_lambda", 0.95), ("ent_coef", 0.0), ("vf_coef", 0.5), ("max_grad_norm", 0.5)]
-                .map(|(key, value)| (key, value.into())),
+            [
+                ("gamma", 0.99),
+                ("gae_lambda", 0.95),
+                ("ent_coef", 0.0),
+                ("vf_coef", 0.5),
+                ("max_grad_norm", 0.5),
+            ]
+            .map(|(key, value)| (key, value.into())),
         );
-        new.attributes.extend([("normalize_advantage", true.into()), ("use_sde", false.into()), ("target_kl", Value::None)]);
+        new.attributes.extend([
+            ("normalize_advantage", true.into()),
+            ("use_sde", false.into()),
+            ("target_kl", Value::None),
+        ]);
 
         let graph = Graph::of(&new)?.filter(|graph| !graph.is_open);
-        let shapes = graph.ok_or_else(|| Error::unsupported("only Python can build the weights of a user's own class"))?.shapes;
-        let log_std = new.policy_kwargs.get("log_std_init").and_then(Value::as_f64).unwrap_or(0.0) as f32;
+        let shapes = graph
+            .ok_or_else(|| {
+                Error::unsupported("only Python can build the weights of a user's own class")
+            })?
+            .shapes;
+        let log_std = new
+            .policy_kwargs
+            .get("log_std_init")
+            .and_then(Value::as_f64)
+            .unwrap_or(0.0) as f32;
         let mut seed = 0;
         for (name, shape) in shapes.iter() {
             let len = tensor::element_count(shape)?;
@@ -66,7 +102,9 @@ impl Checkpoint {
                 _ => vec![0.0; len],
             };
             new.tensors.insert(name, Tensor::from_f32(shape, &values)?);
-            let original = new.original_of(name).and_then(|original| new.tensors.get(&original).cloned());
+            let original = new
+                .original_of(name)
+                .and_then(|original| new.tensors.get(&original).cloned());
             new.tensors.extend(original.map(|tensor| (name, tensor)));
         }
         new.reset_optimizer("policy.optimizer", true)?;

@@ -18,10 +18,22 @@ const NEEDED: [(&str, &str); 6] = [
 /// Gives a remedy to each refused value that has none.
 pub(crate) fn suggest(findings: &mut [Finding], checkpoint: Option<&Checkpoint>) {
     let is_standalone = checkpoint.is_none();
-    let is_rate_refused = findings.iter().any(|finding| finding.is_refusal() && finding.key == "learning_rate");
-    let is_of_value =
-        |rule| matches!(rule, Rule::Bytecode | Rule::UnknownName | Rule::DangerousName | Rule::HiddenCall | Rule::UnsupportedValue);
-    for finding in findings.iter_mut().filter(|finding| finding.is_refusal() && finding.remedy.is_empty() && is_of_value(finding.rule)) {
+    let is_rate_refused = findings
+        .iter()
+        .any(|finding| finding.is_refusal() && finding.key == "learning_rate");
+    let is_of_value = |rule| {
+        matches!(
+            rule,
+            Rule::Bytecode
+                | Rule::UnknownName
+                | Rule::DangerousName
+                | Rule::HiddenCall
+                | Rule::UnsupportedValue
+        )
+    };
+    for finding in findings.iter_mut().filter(|finding| {
+        finding.is_refusal() && finding.remedy.is_empty() && is_of_value(finding.rule)
+    }) {
         let key = match finding.exact_key.as_str() {
             "lr_schedule" if is_rate_refused => "learning_rate",
             "delta_std_schedule" => "delta_std",
@@ -31,11 +43,17 @@ pub(crate) fn suggest(findings: &mut [Finding], checkpoint: Option<&Checkpoint>)
         *finding = match NEEDED.iter().find(|(needed, _)| is_within(key, needed)) {
             Some((_, placeholder)) => {
                 let caveat = format!("only you know what belongs in the place of {placeholder}");
-                unsettled.with_caveat(&caveat).with("--set", format!("{key}={placeholder}"))
+                unsettled
+                    .with_caveat(&caveat)
+                    .with("--set", format!("{key}={placeholder}"))
             }
-            None if SCHEDULE_KEYS.contains(&key) => Checkpoint::suggest_constant(checkpoint, key, unsettled),
+            None if SCHEDULE_KEYS.contains(&key) => {
+                Checkpoint::suggest_constant(checkpoint, key, unsettled)
+            }
             // Nothing can stand in for the weights, or for all that a pickle holds.
-            None if matches!(key, "policy.pth" | "pytorch_variables.pth" | "tensors.pth") => continue,
+            None if matches!(key, "policy.pth" | "pytorch_variables.pth" | "tensors.pth") => {
+                continue;
+            }
             None if is_standalone && matches!(key, "statistics" | "buffer" | "pickle") => continue,
             None => unsettled.with("--drop", key.strip_suffix(".pth").unwrap_or(key)),
         };
@@ -44,23 +62,36 @@ pub(crate) fn suggest(findings: &mut [Finding], checkpoint: Option<&Checkpoint>)
 
 /// A finding about a setting reads differently if the value was typed just now.
 pub(crate) fn in_view_of_edits(finding: Finding, edits: &[Edit]) -> Finding {
-    let overlaps = |edit: &&Edit| is_within(&finding.exact_key, &edit.key) || is_within(&edit.key, &finding.exact_key);
+    let overlaps = |edit: &&Edit| {
+        is_within(&finding.exact_key, &edit.key) || is_within(&edit.key, &finding.exact_key)
+    };
     let is_edited = edits.iter().any(|edit| overlaps(&edit));
-    let is_set = edits.iter().filter(overlaps).any(|edit| edit.value.is_some());
+    let is_set = edits
+        .iter()
+        .filter(overlaps)
+        .any(|edit| edit.value.is_some());
     let drops_itself = finding.remedy == ["--drop", finding.exact_key.as_str()];
-    let undoes_edit =
-        matches!(&finding.remedy[..], [flag, pair] if flag == "--set" && pair.starts_with(&format!("{}=", finding.exact_key)));
+    let undoes_edit = matches!(&finding.remedy[..], [flag, pair] if flag == "--set" && pair.starts_with(&format!("{}=", finding.exact_key)));
     match finding.rule {
         // A value that a run has had may be odd. One that is typed is more likely a slip.
-        Rule::OddSetting if is_edited => Finding::unfit(finding.rule, &finding.exact_key, &finding.message),
+        Rule::OddSetting if is_edited => {
+            Finding::unfit(finding.rule, &finding.exact_key, &finding.message)
+        }
         // `--set` comes after `--drop`, so a command with both would change nothing.
-        Rule::BadSetting if (drops_itself || undoes_edit) && is_set => Finding::unfit(finding.rule, &finding.exact_key, &finding.message),
-        Rule::BadSetting if drops_itself => finding.with_caveat("--drop leaves it to SB3's default"),
+        Rule::BadSetting if (drops_itself || undoes_edit) && is_set => {
+            Finding::unfit(finding.rule, &finding.exact_key, &finding.message)
+        }
+        Rule::BadSetting if drops_itself => {
+            finding.with_caveat("--drop leaves it to SB3's default")
+        }
         _ => finding,
     }
 }
 
 /// The placeholder of ours that a user has pasted as it was.
 pub(super) fn placeholder_in(text: &str) -> Option<&'static str> {
-    NEEDED.iter().map(|(_, placeholder)| *placeholder).find(|placeholder| *placeholder == text.trim())
+    NEEDED
+        .iter()
+        .map(|(_, placeholder)| *placeholder)
+        .find(|placeholder| *placeholder == text.trim())
 }

@@ -13,31 +13,52 @@ pub(super) fn parse(key: &str, text: &str, old: Option<&Value>, budget: &Budget)
     if formula.is_some() || is_schedule && !matches!(text.trim(), "None" | "null") {
         return Ok(formula.unwrap_or(text).parse::<Schedule>()?.into());
     }
-    let is_class = key.ends_with("_class") || key.ends_with("_fn") || matches!(old, Some(Value::Class(_)));
+    let is_class =
+        key.ends_with("_class") || key.ends_with("_fn") || matches!(old, Some(Value::Class(_)));
     let value = match (literal::parse(text, budget), old) {
         (Ok(value), _) => value,
         (Err(_), _) if is_class => text.trim().parse::<ClassName>()?.into(),
         // A bare word, or a path.
-        (Err(_), None | Some(Value::None | Value::Str(_))) if !text.contains(['(', '[', '{', '"', '\'']) => text.into(),
-        (Err(_), _) if text.starts_with("auto") && matches!(key, "ent_coef" | "target_entropy") => text.into(),
+        (Err(_), None | Some(Value::None | Value::Str(_)))
+            if !text.contains(['(', '[', '{', '"', '\'']) =>
+        {
+            text.into()
+        }
+        (Err(_), _) if text.starts_with("auto") && matches!(key, "ent_coef" | "target_entropy") => {
+            text.into()
+        }
         (Err(error), _) => return Err(error),
     };
     match (old, &value) {
         // `1e6` is how people write a count, and SB3 needs an int.
-        (Some(Value::Int(_)), Value::Float(number)) if number.fract() == 0.0 && number.abs() < 1e18 => Ok(Value::Int(*number as i128)),
+        (Some(Value::Int(_)), Value::Float(number))
+            if number.fract() == 0.0 && number.abs() < 1e18 =>
+        {
+            Ok(Value::Int(*number as i128))
+        }
         (
             Some(old @ (Value::Int(_) | Value::Float(_) | Value::Bool(_))),
             Value::List(_) | Value::Dict(_) | Value::Class(_) | Value::Space(_),
-        ) => Err(Error::invalid(format!("the value is {old} now, and cannot become {value}"))),
+        ) => Err(Error::invalid(format!(
+            "the value is {old} now, and cannot become {value}"
+        ))),
         _ => Ok(value),
     }
 }
 
 /// The space with `low` or `high` replaced, perhaps under a key of a `Dict`.
-pub(super) fn with_bound(space: &Space, path: &str, text: &str, budget: &Budget) -> Result<Option<Space>> {
+pub(super) fn with_bound(
+    space: &Space,
+    path: &str,
+    text: &str,
+    budget: &Budget,
+) -> Result<Option<Space>> {
     match (space, path.rsplit_once('.')) {
         (Space::Box { low, high }, None) if matches!(path, "low" | "high") => {
-            let mut fields = Map::from_iter([("low", Value::Array(low.clone())), ("high", Value::Array(high.clone()))]);
+            let mut fields = Map::from_iter([
+                ("low", Value::Array(low.clone())),
+                ("high", Value::Array(high.clone())),
+            ]);
             fields.extend([
                 ("shape", Value::sizes(low.shape())),
                 ("dtype", Value::DType(low.dtype())),
@@ -46,7 +67,12 @@ pub(super) fn with_bound(space: &Space, path: &str, text: &str, budget: &Budget)
             Space::from_fields(SpaceKind::Box, &fields, budget).map(Some)
         }
         (Space::Dict(entries), Some((key, side))) => {
-            let Some(new) = entries.get(key).map(|inner| with_bound(inner, side, text, budget)).transpose()?.flatten() else {
+            let Some(new) = entries
+                .get(key)
+                .map(|inner| with_bound(inner, side, text, budget))
+                .transpose()?
+                .flatten()
+            else {
                 return Ok(None);
             };
             let mut entries = entries.clone();

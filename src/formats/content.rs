@@ -10,7 +10,13 @@ use crate::python::pickle::{self, Broken, Graph, Node};
 
 const STATISTICS_FIELDS: [&str; 4] = ["observation_space", "ret_rms", "norm_obs", "clip_reward"];
 /// These come before the arrays, so even the start of a long pickle has them.
-const BUFFER_FIELDS: [&str; 5] = ["buffer_size", "observation_space", "obs_shape", "action_dim", "pos"];
+const BUFFER_FIELDS: [&str; 5] = [
+    "buffer_size",
+    "observation_space",
+    "obs_shape",
+    "action_dim",
+    "pos",
+];
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Content {
@@ -40,22 +46,35 @@ impl Probe {
         let mut parsed = None;
         let content = if magic::is_zip(&head) {
             // Reading a damaged zip says what is wrong with it.
-            if archive::is_torch_file(&blob).unwrap_or(false) { Content::Torch } else { Content::Zip }
+            if archive::is_torch_file(&blob).unwrap_or(false) {
+                Content::Torch
+            } else {
+                Content::Zip
+            }
         } else if magic::is_pickle(&head) && magic::is_legacy_torch(&head) {
             Content::Torch
-        } else if let Some(kind) = first_name(&head).and_then(|(module, name)| kind_of_class(&module, &name)) {
+        } else if let Some(kind) =
+            first_name(&head).and_then(|(module, name)| kind_of_class(&module, &name))
+        {
             Content::Object(kind)
         } else {
             let first_look = parsed.insert(pickle::parse(&blob, &Budget::small()));
             content_of_parsed(first_look, magic::is_pickle(&head))
         };
-        Ok(Self { blob, head, content, parsed })
+        Ok(Self {
+            blob,
+            head,
+            content,
+            parsed,
+        })
     }
 
     /// The file as one pickle. It is parsed again only if it was too large for the first look.
     pub fn parse(self, budget: &Budget) -> Result<Graph, Broken> {
         match self.parsed {
-            Some(Err(broken)) if broken.error.kind() == ErrorKind::Limit => pickle::parse(&self.blob, budget),
+            Some(Err(broken)) if broken.error.kind() == ErrorKind::Limit => {
+                pickle::parse(&self.blob, budget)
+            }
             Some(parsed) => parsed,
             None => pickle::parse(&self.blob, budget),
         }
@@ -66,9 +85,17 @@ impl Probe {
 fn content_of_parsed(parsed: &Result<Graph, Broken>, has_mark: bool) -> Content {
     let graph = parsed.as_ref().unwrap_or_else(|broken| &broken.partial);
     if !has_mark {
-        return if is_unmarked_pickle(graph, parsed.is_ok()) { Content::Pickle } else { Content::Other };
+        return if is_unmarked_pickle(graph, parsed.is_ok()) {
+            Content::Pickle
+        } else {
+            Content::Other
+        };
     }
-    let kind = if parsed.is_ok() { kind_of_result(graph) } else { kind_of_result(graph).or_else(|| kind_of_start(graph)) };
+    let kind = if parsed.is_ok() {
+        kind_of_result(graph)
+    } else {
+        kind_of_result(graph).or_else(|| kind_of_start(graph))
+    };
     kind.map_or(Content::Pickle, Content::Object)
 }
 
@@ -86,7 +113,11 @@ fn first_name(head: &[u8]) -> Option<(String, String)> {
     const GLOBAL: u8 = b'c';
     const SHORT_BINUNICODE: u8 = 0x8c;
     let body = head.get(2..).filter(|_| magic::is_pickle(head))?;
-    let body = if body.first() == Some(&FRAME) { body.get(9..)? } else { body };
+    let body = if body.first() == Some(&FRAME) {
+        body.get(9..)?
+    } else {
+        body
+    };
     let (module, name) = match body {
         [GLOBAL, rest @ ..] => {
             let mut lines = rest.split(|&byte| byte == b'\n');
@@ -94,17 +125,24 @@ fn first_name(head: &[u8]) -> Option<(String, String)> {
         }
         [SHORT_BINUNICODE, len, rest @ ..] => {
             let (module, rest) = rest.split_at_checked(usize::from(*len))?;
-            let [_memoize, SHORT_BINUNICODE, len, rest @ ..] = rest else { return None };
+            let [_memoize, SHORT_BINUNICODE, len, rest @ ..] = rest else {
+                return None;
+            };
             (module, rest.get(..usize::from(*len))?)
         }
         _ => return None,
     };
-    Some((String::from_utf8(module.to_vec()).ok()?, String::from_utf8(name.to_vec()).ok()?))
+    Some((
+        String::from_utf8(module.to_vec()).ok()?,
+        String::from_utf8(name.to_vec()).ok()?,
+    ))
 }
 
 fn kind_of_class(module: &str, name: &str) -> Option<RecordKind> {
     match names::lookup(module, name) {
-        Some(Known::Record(kind @ (RecordKind::VecNormalize | RecordKind::ReplayBuffer))) => Some(kind),
+        Some(Known::Record(kind @ (RecordKind::VecNormalize | RecordKind::ReplayBuffer))) => {
+            Some(kind)
+        }
         _ => None,
     }
 }
@@ -112,14 +150,22 @@ fn kind_of_class(module: &str, name: &str) -> Option<RecordKind> {
 fn kind_of_result(graph: &Graph) -> Option<RecordKind> {
     let call = graph.call(graph.root)?;
     let (module, name) = graph.name(call.callee)?;
-    let has = |field: &str| call.state.and_then(|state| graph.field(state, field)).is_some();
+    let has = |field: &str| {
+        call.state
+            .and_then(|state| graph.field(state, field))
+            .is_some()
+    };
     kind_of_class(module, name).or_else(|| kind_of_subclass(module, name, has))
 }
 
 /// For a pickle that is cut off, or longer than a first look takes.
 fn kind_of_start(graph: &Graph) -> Option<RecordKind> {
     let (module, name) = graph.iter().find_map(|(id, _)| graph.name(id))?;
-    let has = |field: &str| graph.iter().any(|(_, node)| matches!(node, Node::Str(text) if text == field));
+    let has = |field: &str| {
+        graph
+            .iter()
+            .any(|(_, node)| matches!(node, Node::Str(text) if text == field))
+    };
     kind_of_subclass(module, name, has)
 }
 

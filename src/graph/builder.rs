@@ -25,7 +25,12 @@ pub(super) struct Sequential {
 
 impl Sequential {
     pub fn new(name: impl Into<String>) -> Self {
-        Self { name: name.into(), len: 0, has_bias: true, has_renorm: false }
+        Self {
+            name: name.into(),
+            len: 0,
+            has_bias: true,
+            has_renorm: false,
+        }
     }
 
     pub fn with_bias(self, has_bias: bool) -> Self {
@@ -62,7 +67,10 @@ impl Builder<'_> {
     }
 
     pub fn concat(&mut self, inputs: Vec<NodeId>) -> NodeId {
-        let widths: Option<Vec<_>> = inputs.iter().map(|input| self.nodes[input.0].width).collect();
+        let widths: Option<Vec<_>> = inputs
+            .iter()
+            .map(|input| self.nodes[input.0].width)
+            .collect();
         self.add(Op::Concat, inputs, widths.map(total))
     }
 
@@ -97,9 +105,19 @@ impl Builder<'_> {
         })
     }
 
-    fn extractor_part(&mut self, module: &str, key: Option<&str>, space: &Space, offset: usize) -> Result<NodeId> {
+    fn extractor_part(
+        &mut self,
+        module: &str,
+        key: Option<&str>,
+        space: &Space,
+        offset: usize,
+    ) -> Result<NodeId> {
         let shape = space.shape().ok_or_else(|| self.cannot_read())?;
-        let observation = Op::Observation { key: key.map(str::to_owned), shape: shape.to_vec(), offset };
+        let observation = Op::Observation {
+            key: key.map(str::to_owned),
+            shape: shape.to_vec(),
+            offset,
+        };
         let mut part = self.add(observation, Vec::new(), space.flat_len());
         if let Some(sizes) = space.choices() {
             let width = total(sizes.iter().copied());
@@ -112,21 +130,38 @@ impl Builder<'_> {
                 let features = self.settings.extractor_size("features_dim", 512)?;
                 self.nature_cnn(part, module, shape, features)
             }
-            (Ok(Extractor::Combined), Some(key)) if space.is_image() || self.settings.takes_float_image(space) => {
+            (Ok(Extractor::Combined), Some(key))
+                if space.is_image() || self.settings.takes_float_image(space) =>
+            {
                 let features = self.settings.extractor_size("cnn_output_dim", 256)?;
                 self.nature_cnn(part, &format!("{module}.extractors.{key}"), shape, features)
             }
-            (Ok(Extractor::Flatten), None) | (Ok(Extractor::Combined), Some(_)) | (Err(_), _) => Ok(part),
+            (Ok(Extractor::Flatten), None) | (Ok(Extractor::Combined), Some(_)) | (Err(_), _) => {
+                Ok(part)
+            }
             _ => Err(self.cannot_read()),
         }
     }
 
     fn cannot_read(&self) -> Error {
-        Error::invalid(format!("the policy's features extractor cannot read {}", self.checkpoint.observation_space))
+        Error::invalid(format!(
+            "the policy's features extractor cannot read {}",
+            self.checkpoint.observation_space
+        ))
     }
 
-    fn nature_cnn(&mut self, input: NodeId, module: &str, shape: &[usize], features: usize) -> Result<NodeId> {
-        let too_small = || Error::invalid(format!("NatureCNN cannot read observations of shape {shape:?}"));
+    fn nature_cnn(
+        &mut self,
+        input: NodeId,
+        module: &str,
+        shape: &[usize],
+        features: usize,
+    ) -> Result<NodeId> {
+        let too_small = || {
+            Error::invalid(format!(
+                "NatureCNN cannot read observations of shape {shape:?}"
+            ))
+        };
         let mut image = <[usize; 3]>::try_from(shape).map_err(|_| too_small())?;
         let mut last = input;
         for (index, (outputs, kernel, stride)) in NATURE_CNN.into_iter().enumerate() {
@@ -134,10 +169,23 @@ impl Builder<'_> {
             if height.min(width) < kernel {
                 return Err(too_small());
             }
-            let weight = self.tensor(format!("{module}.cnn.{}.weight", 2 * index), &[outputs, channels, kernel, kernel]);
+            let weight = self.tensor(
+                format!("{module}.cnn.{}.weight", 2 * index),
+                &[outputs, channels, kernel, kernel],
+            );
             let bias = self.tensor(format!("{module}.cnn.{}.bias", 2 * index), &[outputs]);
-            let convolution = Op::Conv2d { weight, bias, image, kernel, stride };
-            image = [outputs, (height - kernel) / stride + 1, (width - kernel) / stride + 1];
+            let convolution = Op::Conv2d {
+                weight,
+                bias,
+                image,
+                kernel,
+                stride,
+            };
+            image = [
+                outputs,
+                (height - kernel) / stride + 1,
+                (width - kernel) / stride + 1,
+            ];
             last = self.add(convolution, vec![last], Some(image.iter().product()));
             last = self.apply(Op::Activation(Activation::ReLU), last);
         }
@@ -146,12 +194,23 @@ impl Builder<'_> {
     }
 
     /// SB3's `create_mlp` with an output layer.
-    pub fn mlp(&mut self, input: NodeId, mut sequential: Sequential, sizes: &[usize], outputs: usize) -> Result<NodeId> {
+    pub fn mlp(
+        &mut self,
+        input: NodeId,
+        mut sequential: Sequential,
+        sizes: &[usize],
+        outputs: usize,
+    ) -> Result<NodeId> {
         let hidden = self.hidden_layers(input, &mut sequential, sizes)?;
         self.linear_in(hidden, &mut sequential, outputs)
     }
 
-    pub fn hidden_layers(&mut self, input: NodeId, sequential: &mut Sequential, sizes: &[usize]) -> Result<NodeId> {
+    pub fn hidden_layers(
+        &mut self,
+        input: NodeId,
+        sequential: &mut Sequential,
+        sizes: &[usize],
+    ) -> Result<NodeId> {
         LAYERS.check(sizes.len())?;
         let mut last = input;
         for &size in sizes {
@@ -173,18 +232,38 @@ impl Builder<'_> {
         Ok(self.foreign(class.to_string(), input, self.nodes[input.0].width))
     }
 
-    fn linear_in(&mut self, mut input: NodeId, sequential: &mut Sequential, outputs: usize) -> Result<NodeId> {
+    fn linear_in(
+        &mut self,
+        mut input: NodeId,
+        sequential: &mut Sequential,
+        outputs: usize,
+    ) -> Result<NodeId> {
         if sequential.has_renorm {
             input = self.batch_renorm(input, sequential.next_module())?;
         }
-        Ok(self.linear(input, &sequential.next_module(), outputs, sequential.has_bias))
+        Ok(self.linear(
+            input,
+            &sequential.next_module(),
+            outputs,
+            sequential.has_bias,
+        ))
     }
 
-    pub fn linear(&mut self, input: NodeId, module: &str, outputs: usize, has_bias: bool) -> NodeId {
+    pub fn linear(
+        &mut self,
+        input: NodeId,
+        module: &str,
+        outputs: usize,
+        has_bias: bool,
+    ) -> NodeId {
         let weight = format!("{module}.weight");
         let inputs = self.width(input, &weight);
         let weight = self.tensor(weight, &[outputs, inputs]);
-        let bias = if has_bias { Some(self.tensor(format!("{module}.bias"), &[outputs])) } else { None };
+        let bias = if has_bias {
+            Some(self.tensor(format!("{module}.bias"), &[outputs]))
+        } else {
+            None
+        };
         self.add(Op::Linear { weight, bias }, vec![input], Some(outputs))
     }
 
@@ -199,7 +278,10 @@ impl Builder<'_> {
     }
 
     pub fn lstm(&mut self, input: NodeId, module: &str, hidden: usize) -> Result<NodeId> {
-        if ["bidirectional", "proj_size", "batch_first"].into_iter().any(|name| self.lstm_option(name) == Some(true)) {
+        if ["bidirectional", "proj_size", "batch_first"]
+            .into_iter()
+            .any(|name| self.lstm_option(name) == Some(true))
+        {
             return Ok(self.foreign("an LSTM with lstm_kwargs".to_owned(), input, Some(hidden)));
         }
         let depth = self.settings.size("n_lstm_layers", 1)?;
@@ -216,12 +298,22 @@ impl Builder<'_> {
                 biases.push(self.tensor(format!("{module}.bias_ih_l{layer}"), &[gates]));
                 biases.push(self.tensor(format!("{module}.bias_hh_l{layer}"), &[gates]));
             }
-            last = self.add(Op::Lstm { weight_ih, weight_hh, biases }, vec![last], Some(hidden));
+            last = self.add(
+                Op::Lstm {
+                    weight_ih,
+                    weight_hh,
+                    biases,
+                },
+                vec![last],
+                Some(hidden),
+            );
         }
         Ok(last)
     }
 
     fn lstm_option(&self, name: &str) -> Option<bool> {
-        self.settings.nested("lstm_kwargs", name).and_then(Value::as_bool)
+        self.settings
+            .nested("lstm_kwargs", name)
+            .and_then(Value::as_bool)
     }
 }

@@ -7,14 +7,25 @@ use crate::base::limits::LAYERS;
 use crate::base::{Error, Result};
 use crate::model::{Checkpoint, Family, Map, Role, Space, Value};
 
-const SQUASHED: Head = Head::Continuous { tanh: true, rescale: true };
+const SQUASHED: Head = Head::Continuous {
+    tanh: true,
+    rescale: true,
+};
 
 impl Graph {
     /// `None` for a user's own policy class.
     pub fn of(checkpoint: &Checkpoint) -> Result<Option<Self>> {
-        let Some(Role::Policy(family, default_extractor)) = checkpoint.policy_class.role() else { return Ok(None) };
+        let Some(Role::Policy(family, default_extractor)) = checkpoint.policy_class.role() else {
+            return Ok(None);
+        };
         let settings = Settings::new(checkpoint, family, default_extractor)?;
-        let builder = Builder { checkpoint, settings, nodes: Vec::new(), shapes: Map::new(), is_open: false };
+        let builder = Builder {
+            checkpoint,
+            settings,
+            nodes: Vec::new(),
+            shapes: Map::new(),
+            is_open: false,
+        };
         let mut graph = match family {
             Family::ActorCritic | Family::Maskable | Family::Recurrent => builder.actor_critic(),
             Family::Dqn | Family::QrDqn => builder.q_network(),
@@ -23,9 +34,17 @@ impl Graph {
             Family::Ars | Family::ArsLinear => builder.random_search(),
         }?;
         // Before SB3 1.6 gSDE could have layers of its own, which only exploration uses.
-        if checkpoint.policy_kwargs.get("sde_net_arch").is_some_and(|layers| !layers.is_none()) {
+        if checkpoint
+            .policy_kwargs
+            .get("sde_net_arch")
+            .is_some_and(|layers| !layers.is_none())
+        {
             graph.is_open = true;
-            graph.shapes.remove(if family.is_on_policy() { "log_std" } else { "actor.log_std" });
+            graph.shapes.remove(if family.is_on_policy() {
+                "log_std"
+            } else {
+                "actor.log_std"
+            });
         }
         Ok(Some(graph))
     }
@@ -36,7 +55,10 @@ impl Checkpoint {
     pub(crate) fn graph(&self) -> Result<Graph> {
         match Graph::of(self)? {
             Some(graph) if !self.is_network_refused() => Ok(graph),
-            _ => Err(Error::unsupported(format!("the network of {} is defined by code that only Python can run", self.policy_class))),
+            _ => Err(Error::unsupported(format!(
+                "the network of {} is defined by code that only Python can run",
+                self.policy_class
+            ))),
         }
     }
 }
@@ -77,14 +99,30 @@ impl Builder<'_> {
         }
         let recurrent_shapes = std::mem::replace(&mut self.shapes, earlier);
 
-        let shared = self.hidden_layers(actor, &mut Sequential::new("mlp_extractor.shared_net"), &architecture.shared)?;
+        let shared = self.hidden_layers(
+            actor,
+            &mut Sequential::new("mlp_extractor.shared_net"),
+            &architecture.shared,
+        )?;
         critic = if critic == actor {
             shared
         } else {
-            self.hidden_layers(critic, &mut Sequential::new("mlp_extractor.shared_net"), &architecture.shared)?
+            self.hidden_layers(
+                critic,
+                &mut Sequential::new("mlp_extractor.shared_net"),
+                &architecture.shared,
+            )?
         };
-        let latent = self.hidden_layers(shared, &mut Sequential::new("mlp_extractor.policy_net"), &architecture.actor)?;
-        critic = self.hidden_layers(critic, &mut Sequential::new("mlp_extractor.value_net"), &architecture.critic)?;
+        let latent = self.hidden_layers(
+            shared,
+            &mut Sequential::new("mlp_extractor.policy_net"),
+            &architecture.actor,
+        )?;
+        critic = self.hidden_layers(
+            critic,
+            &mut Sequential::new("mlp_extractor.value_net"),
+            &architecture.critic,
+        )?;
         let output = self.linear(latent, "action_net", outputs, true);
         let value = self.linear(critic, "value_net", 1, true);
         self.shapes.extend(recurrent_shapes.into_iter());
@@ -95,7 +133,14 @@ impl Builder<'_> {
             *tanh &= matches!(noise, Exploration::StateDependent { .. });
             exploration = Some(noise);
         }
-        Ok(Graph { value: Some(value), ..self.finish(Actor { output, head, exploration }) })
+        Ok(Graph {
+            value: Some(value),
+            ..self.finish(Actor {
+                output,
+                head,
+                exploration,
+            })
+        })
     }
 
     fn recurrent_layers(&mut self, actor: NodeId, critic: NodeId) -> Result<(NodeId, NodeId)> {
@@ -114,32 +159,72 @@ impl Builder<'_> {
     fn on_policy_exploration(&mut self, latent: NodeId, actions: usize) -> Result<Exploration> {
         let log_std = "log_std".to_owned();
         let expln = self.settings.flag("use_expln", false)?;
-        if self.checkpoint.attributes.get("use_sde").and_then(Value::as_bool) != Some(true) {
+        if self
+            .checkpoint
+            .attributes
+            .get("use_sde")
+            .and_then(Value::as_bool)
+            != Some(true)
+        {
             return Ok(Exploration::Fixed { log_std });
         }
         let rows = self.width(latent, "action_net.weight");
-        let columns = if self.settings.flag("full_std", true)? { actions } else { 1 };
+        let columns = if self.settings.flag("full_std", true)? {
+            actions
+        } else {
+            1
+        };
         let log_std = self.tensor(log_std, &[rows, columns]);
-        Ok(Exploration::StateDependent { latent, log_std, expln })
+        Ok(Exploration::StateDependent {
+            latent,
+            log_std,
+            expln,
+        })
     }
 
     /// DQN and QR-DQN.
     fn q_network(mut self) -> Result<Graph> {
-        let Space::Discrete { n: actions, .. } = self.checkpoint.action_space else { return Err(self.wrong_actions()) };
-        let name = if self.settings.family == Family::QrDqn { "quantile_net" } else { "q_net" };
+        let Space::Discrete { n: actions, .. } = self.checkpoint.action_space else {
+            return Err(self.wrong_actions());
+        };
+        let name = if self.settings.family == Family::QrDqn {
+            "quantile_net"
+        } else {
+            "q_net"
+        };
         let output = self.action_values(name, name, actions)?;
         let target = self.action_values(&format!("{name}_target"), name, actions)?;
-        let actor = Actor { output, head: Head::Categorical(vec![actions]), exploration: None };
-        Ok(Graph { target_actor: Some(target), ..self.finish(actor) })
+        let actor = Actor {
+            output,
+            head: Head::Categorical(vec![actions]),
+            exploration: None,
+        };
+        Ok(Graph {
+            target_actor: Some(target),
+            ..self.finish(actor)
+        })
     }
 
     fn action_values(&mut self, owner: &str, name: &str, actions: usize) -> Result<NodeId> {
         let has_quantiles = self.settings.family == Family::QrDqn;
-        let quantiles = if has_quantiles { self.settings.size("n_quantiles", 200)? } else { 1 };
+        let quantiles = if has_quantiles {
+            self.settings.size("n_quantiles", 200)?
+        } else {
+            1
+        };
         let sizes = self.settings.architecture()?.actor;
         let features = self.extractor(&format!("{owner}.features_extractor"))?;
-        let values = self.mlp(features, Sequential::new(format!("{owner}.{name}")), &sizes, actions.saturating_mul(quantiles))?;
-        Ok(if has_quantiles { self.add(Op::QuantileMean(quantiles), vec![values], Some(actions)) } else { values })
+        let values = self.mlp(
+            features,
+            Sequential::new(format!("{owner}.{name}")),
+            &sizes,
+            actions.saturating_mul(quantiles),
+        )?;
+        Ok(if has_quantiles {
+            self.add(Op::QuantileMean(quantiles), vec![values], Some(actions))
+        } else {
+            values
+        })
     }
 
     /// SAC, TQC and CrossQ.
@@ -170,17 +255,44 @@ impl Builder<'_> {
         let exploration = if uses_sde {
             let rows = self.width(latent, &format!("{mean_layer}.weight"));
             let log_std = self.tensor("actor.log_std".to_owned(), &[rows, actions]);
-            let expln = self.checkpoint.policy_kwargs.get("use_expln").and_then(Value::as_bool) == Some(true);
-            Exploration::StateDependent { latent, log_std, expln }
+            let expln = self
+                .checkpoint
+                .policy_kwargs
+                .get("use_expln")
+                .and_then(Value::as_bool)
+                == Some(true);
+            Exploration::StateDependent {
+                latent,
+                log_std,
+                expln,
+            }
         } else {
-            Exploration::Predicted { log_std: self.linear(latent, "actor.log_std", actions, true) }
+            Exploration::Predicted {
+                log_std: self.linear(latent, "actor.log_std", actions, true),
+            }
         };
 
-        let outputs = if self.settings.family == Family::Tqc { self.settings.size("n_quantiles", 25)? } else { 1 };
+        let outputs = if self.settings.family == Family::Tqc {
+            self.settings.size("n_quantiles", 25)?
+        } else {
+            1
+        };
         let critics = self.critics("critic", &architecture.critic, outputs, has_renorm)?;
-        let target_critics = if is_crossq { Vec::new() } else { self.critics("critic_target", &architecture.critic, outputs, false)? };
-        let actor = Actor { output, head: SQUASHED, exploration: Some(exploration) };
-        Ok(Graph { critics, target_critics, ..self.finish(actor) })
+        let target_critics = if is_crossq {
+            Vec::new()
+        } else {
+            self.critics("critic_target", &architecture.critic, outputs, false)?
+        };
+        let actor = Actor {
+            output,
+            head: SQUASHED,
+            exploration: Some(exploration),
+        };
+        Ok(Graph {
+            critics,
+            target_critics,
+            ..self.finish(actor)
+        })
     }
 
     /// TD3 and DDPG.
@@ -188,16 +300,41 @@ impl Builder<'_> {
         let actions = self.continuous_actions()?;
         let architecture = self.settings.architecture()?;
         let features = self.extractor("actor.features_extractor")?;
-        let output = self.mlp(features, Sequential::new("actor.mu"), &architecture.actor, actions)?;
+        let output = self.mlp(
+            features,
+            Sequential::new("actor.mu"),
+            &architecture.actor,
+            actions,
+        )?;
         let features = self.extractor("actor_target.features_extractor")?;
-        let target = self.mlp(features, Sequential::new("actor_target.mu"), &architecture.actor, actions)?;
+        let target = self.mlp(
+            features,
+            Sequential::new("actor_target.mu"),
+            &architecture.actor,
+            actions,
+        )?;
         let critics = self.critics("critic", &architecture.critic, 1, false)?;
         let target_critics = self.critics("critic_target", &architecture.critic, 1, false)?;
-        let actor = Actor { output, head: SQUASHED, exploration: None };
-        Ok(Graph { critics, target_actor: Some(target), target_critics, ..self.finish(actor) })
+        let actor = Actor {
+            output,
+            head: SQUASHED,
+            exploration: None,
+        };
+        Ok(Graph {
+            critics,
+            target_actor: Some(target),
+            target_critics,
+            ..self.finish(actor)
+        })
     }
 
-    fn critics(&mut self, owner: &str, sizes: &[usize], outputs: usize, has_renorm: bool) -> Result<Vec<NodeId>> {
+    fn critics(
+        &mut self,
+        owner: &str,
+        sizes: &[usize],
+        outputs: usize,
+        has_renorm: bool,
+    ) -> Result<Vec<NodeId>> {
         let count = self.settings.size("n_critics", 2)?;
         LAYERS.check(count.saturating_mul(sizes.len() + 1))?;
         let mut features = self.extractor(&format!("{owner}.features_extractor"))?;
@@ -219,10 +356,20 @@ impl Builder<'_> {
     fn random_search(mut self) -> Result<Graph> {
         let is_deep = self.settings.family == Family::Ars;
         let (outputs, head) = self.head(self.settings.flag("squash_output", is_deep)?)?;
-        let layers = Sequential::new("action_net").with_bias(self.settings.flag("with_bias", is_deep)?);
+        let layers =
+            Sequential::new("action_net").with_bias(self.settings.flag("with_bias", is_deep)?);
         let features = self.extractor("features_extractor")?;
-        let output = self.mlp(features, layers, &self.settings.architecture()?.actor, outputs)?;
-        Ok(self.finish(Actor { output, head, exploration: None }))
+        let output = self.mlp(
+            features,
+            layers,
+            &self.settings.architecture()?.actor,
+            outputs,
+        )?;
+        Ok(self.finish(Actor {
+            output,
+            head,
+            exploration: None,
+        }))
     }
 
     /// How many outputs the actor has, and what they mean.
@@ -233,12 +380,26 @@ impl Builder<'_> {
         }
         let len = space.flat_len().ok_or_else(|| self.wrong_actions())?;
         match space {
-            Space::MultiBinary { .. } if self.settings.family != Family::Maskable => Ok((len, Head::Bernoulli)),
+            Space::MultiBinary { .. } if self.settings.family != Family::Maskable => {
+                Ok((len, Head::Bernoulli))
+            }
             // The test keeps a huge count in a small file from being allocated.
-            Space::MultiBinary { .. } if self.checkpoint.tensors.iter().any(|(_, tensor)| tensor.len() >= len) => {
+            Space::MultiBinary { .. }
+                if self
+                    .checkpoint
+                    .tensors
+                    .iter()
+                    .any(|(_, tensor)| tensor.len() >= len) =>
+            {
                 Ok((2 * len, Head::Categorical(vec![2; len])))
             }
-            Space::Box { .. } => Ok((len, Head::Continuous { tanh: squash, rescale: squash })),
+            Space::Box { .. } => Ok((
+                len,
+                Head::Continuous {
+                    tanh: squash,
+                    rescale: squash,
+                },
+            )),
             _ => Err(self.wrong_actions()),
         }
     }
@@ -251,6 +412,10 @@ impl Builder<'_> {
     }
 
     fn wrong_actions(&self) -> Error {
-        Error::invalid(format!("{} cannot act in {}", self.checkpoint.policy_class.name(), self.checkpoint.action_space))
+        Error::invalid(format!(
+            "{} cannot act in {}",
+            self.checkpoint.policy_class.name(),
+            self.checkpoint.action_space
+        ))
     }
 }

@@ -165,6 +165,9 @@ records! {
 impl Branch {
     /// The layers of every input, then the branch's own.
     pub fn all_layers(&self) -> impl Iterator<Item = &Layer> {
-        self.inputs.iter().flat_map(|input| &input.layers).chain(&self.layers)
+        self.inputs
+            .iter()
+            .flat_map(|input| &input.layers)
+            .chain(&self.layers)
     }
 }

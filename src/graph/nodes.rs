@@ -110,7 +110,11 @@ pub(crate) enum Exploration {
     /// The same from a layer, as in SAC.
     Predicted { log_std: NodeId },
     /// gSDE: `latent` times a random matrix. With `expln` the deviation grows slowly for positive `log_std`.
-    StateDependent { latent: NodeId, log_std: String, expln: bool },
+    StateDependent {
+        latent: NodeId,
+        log_std: String,
+        expln: bool,
+    },
 }
 
 impl std::ops::Index<NodeId> for Graph {
@@ -135,14 +139,19 @@ impl Graph {
                 }
             }
         }
-        (0..self.nodes.len()).filter(|&position| is_needed[position]).map(NodeId).collect()
+        (0..self.nodes.len())
+            .filter(|&position| is_needed[position])
+            .map(NodeId)
+            .collect()
     }
 
     /// The first thing on the way to `outputs` that only Python can run.
     pub fn foreign_before(&self, outputs: &[NodeId]) -> Option<&str> {
-        self.leading_to(outputs).into_iter().find_map(|id| match &self[id].op {
-            Op::Foreign(name) => Some(name.as_str()),
-            _ => None,
-        })
+        self.leading_to(outputs)
+            .into_iter()
+            .find_map(|id| match &self[id].op {
+                Op::Foreign(name) => Some(name.as_str()),
+                _ => None,
+            })
     }
 }

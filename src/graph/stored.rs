@@ -13,13 +13,23 @@ impl Checkpoint {
     pub fn network(&self) -> Result<Network> {
         let graph = self.graph()?;
         let action = match &graph.actor.head {
-            Head::Categorical(sizes) => network::Head::Categorical { sizes: sizes.clone() },
+            Head::Categorical(sizes) => network::Head::Categorical {
+                sizes: sizes.clone(),
+            },
             Head::Bernoulli => network::Head::Bernoulli,
-            &Head::Continuous { tanh, rescale } => network::Head::Continuous { tanh, rescale, noise: self.noise(&graph) },
+            &Head::Continuous { tanh, rescale } => network::Head::Continuous {
+                tanh,
+                rescale,
+                noise: self.noise(&graph),
+            },
         };
         let actor = branch(&graph, graph.actor.output);
         let critic = graph.value.map(|value| branch(&graph, value));
-        Ok(Network { actor, critic, action })
+        Ok(Network {
+            actor,
+            critic,
+            action,
+        })
     }
 
     /// Only that of the on-policy algorithms is stored.
@@ -31,7 +41,11 @@ impl Checkpoint {
             Exploration::Predicted { .. } => return None,
         };
         let expln = self.policy_kwargs.get("use_expln").and_then(Value::as_bool) == Some(true);
-        Some(Noise { log_std, state_dependent, expln })
+        Some(Noise {
+            log_std,
+            state_dependent,
+            expln,
+        })
     }
 }
 
@@ -41,7 +55,11 @@ fn branch(graph: &Graph, output: NodeId) -> Branch {
     for &part in &graph[features].inputs {
         let (start, layers) = layers_before(graph, part);
         if let Op::Observation { key, shape, .. } = &graph[start].op {
-            inputs.push(Input { key: key.clone(), shape: shape.clone(), layers });
+            inputs.push(Input {
+                key: key.clone(),
+                shape: shape.clone(),
+                layers,
+            });
         }
     }
     Branch { inputs, layers }
@@ -64,9 +82,28 @@ fn layer(op: Op) -> Option<Layer> {
         Op::ScaleImage => Layer::ScaleImage,
         Op::OneHot(sizes) => Layer::OneHot { sizes },
         Op::Linear { weight, bias } => Layer::Linear { weight, bias },
-        Op::Conv2d { weight, bias, stride, .. } => Layer::Conv2d { weight, bias, stride },
-        Op::Activation(activation) => Layer::Activation { function: activation.name().to_owned() },
-        Op::Lstm { weight_ih, weight_hh, biases } => Layer::Lstm { weight_ih, weight_hh, biases },
+        Op::Conv2d {
+            weight,
+            bias,
+            stride,
+            ..
+        } => Layer::Conv2d {
+            weight,
+            bias,
+            stride,
+        },
+        Op::Activation(activation) => Layer::Activation {
+            function: activation.name().to_owned(),
+        },
+        Op::Lstm {
+            weight_ih,
+            weight_hh,
+            biases,
+        } => Layer::Lstm {
+            weight_ih,
+            weight_hh,
+            biases,
+        },
         Op::BatchRenorm { module, epsilon } => Layer::Normalize {
             mean: format!("{module}.ra_mean"),
             var: format!("{module}.ra_var"),

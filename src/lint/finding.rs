@@ -83,7 +83,10 @@ impl Finding {
 
     /// Something on which SB3 would fail, though the checkpoint is whole. It opens, so that the agent can still act.
     pub(crate) fn unfit(rule: Rule, key: &str, message: impl AsRef<str>) -> Self {
-        Self { leaves_readable: true, ..Self::refused(rule, key, message) }
+        Self {
+            leaves_readable: true,
+            ..Self::refused(rule, key, message)
+        }
     }
 
     /// Something that current SB3 no longer loads, and that migration mends.
@@ -104,13 +107,17 @@ impl Finding {
 
     /// The remedy keeps the path as it is, which need not be UTF-8.
     pub(crate) fn with_path(mut self, flag: &str, path: &Path) -> Self {
-        self.remedy.extend([flag.to_owned(), path.to_string_lossy().into_owned()]);
+        self.remedy
+            .extend([flag.to_owned(), path.to_string_lossy().into_owned()]);
         self.remedy_path = Some(path.to_owned());
         self
     }
 
     pub(crate) fn into_refusal(self) -> Self {
-        Self { outcome: Outcome::Refused, ..self }
+        Self {
+            outcome: Outcome::Refused,
+            ..self
+        }
     }
 
     pub(crate) fn failing_before(mut self, release: Release) -> Self {
@@ -139,10 +146,18 @@ impl Finding {
         if self.hides_setting {
             return Severity::Error;
         }
-        let Some(oldest) = oldest else { return self.rule.severity() };
-        if self.fails_before.is_some_and(|first_working| oldest < first_working) {
+        let Some(oldest) = oldest else {
+            return self.rule.severity();
+        };
+        if self
+            .fails_before
+            .is_some_and(|first_working| oldest < first_working)
+        {
             Severity::Error
-        } else if self.matters_before.is_some_and(|first_unaffected| oldest >= first_unaffected) {
+        } else if self
+            .matters_before
+            .is_some_and(|first_unaffected| oldest >= first_unaffected)
+        {
             Severity::Note
         } else {
             self.rule.severity()
@@ -162,7 +177,11 @@ impl Finding {
 impl fmt::Display for Finding {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}: {}", self.key, self.message)?;
-        if self.remedy.is_empty() { Ok(()) } else { write!(f, " (use {})", self.remedy_line()) }
+        if self.remedy.is_empty() {
+            Ok(())
+        } else {
+            write!(f, " (use {})", self.remedy_line())
+        }
     }
 }
 

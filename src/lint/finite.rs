@@ -16,26 +16,69 @@ impl Checkpoint {
                 names.extend((tensor.finiteness()? > tolerated).then_some(name));
             }
             if !names.is_empty() {
-                found.push(Finding::refused(Rule::NonFinite, key, format!("holds NaN or infinity in {}", listed(&names))));
+                found.push(Finding::refused(
+                    Rule::NonFinite,
+                    key,
+                    format!("holds NaN or infinity in {}", listed(&names)),
+                ));
             }
             Ok::<_, Error>(())
         };
         // A user's own layer may hold infinity on purpose, as an attention mask does.
-        let tolerated =
-            |name| if graph.is_some_and(|graph| graph.shapes.contains(name)) { Finiteness::Finite } else { Finiteness::HasInfinity };
-        report("policy", self.tensors.iter().map(|(name, tensor)| (name, tensor, tolerated(name))).collect())?;
-        report("pytorch_variables", self.variables.iter().map(|(name, tensor)| (name, tensor, Finiteness::Finite)).collect())?;
+        let tolerated = |name| {
+            if graph.is_some_and(|graph| graph.shapes.contains(name)) {
+                Finiteness::Finite
+            } else {
+                Finiteness::HasInfinity
+            }
+        };
+        report(
+            "policy",
+            self.tensors
+                .iter()
+                .map(|(name, tensor)| (name, tensor, tolerated(name)))
+                .collect(),
+        )?;
+        report(
+            "pytorch_variables",
+            self.variables
+                .iter()
+                .map(|(name, tensor)| (name, tensor, Finiteness::Finite))
+                .collect(),
+        )?;
         for (key, optimizer) in self.optimizers.iter() {
-            let states = optimizer
-                .parameters()
-                .flat_map(|parameter| parameter.state.names().filter_map(|name| Some((name, parameter.tensor(name)?))));
-            report(key, states.map(|(name, tensor)| (name, tensor, Finiteness::Finite)).collect())?;
+            let states = optimizer.parameters().flat_map(|parameter| {
+                parameter
+                    .state
+                    .names()
+                    .filter_map(|name| Some((name, parameter.tensor(name)?)))
+            });
+            report(
+                key,
+                states
+                    .map(|(name, tensor)| (name, tensor, Finiteness::Finite))
+                    .collect(),
+            )?;
         }
-        if found.iter().all(|finding| self.optimizers.contains(&finding.key)) {
-            found = found.into_iter().map(|finding| finding.clone().with("--drop", finding.key)).collect();
+        if found
+            .iter()
+            .all(|finding| self.optimizers.contains(&finding.key))
+        {
+            found = found
+                .into_iter()
+                .map(|finding| finding.clone().with("--drop", finding.key))
+                .collect();
         }
-        if self.statistics.as_ref().is_some_and(|statistics| !statistics.is_finite()) {
-            found.push(Finding::refused(Rule::NonFinite, "statistics", "holds NaN or infinity"));
+        if self
+            .statistics
+            .as_ref()
+            .is_some_and(|statistics| !statistics.is_finite())
+        {
+            found.push(Finding::refused(
+                Rule::NonFinite,
+                "statistics",
+                "holds NaN or infinity",
+            ));
         }
         Ok(found)
     }

@@ -10,13 +10,18 @@ impl Checkpoint {
         for (key, value) in self.values() {
             let message = if let Some(home) = home_in(value) {
                 format!("names the folder {home}")
-            } else if key == "tensorboard_log" && value.as_str().is_some_and(leaves_working_folder) {
+            } else if key == "tensorboard_log" && value.as_str().is_some_and(leaves_working_folder)
+            {
                 format!("is {value}, so learn() writes outside the working folder")
             } else {
                 continue;
             };
             let finding = Finding::kept(Rule::HomePath, &key, message);
-            found.push(if is_within(&key, "policy_kwargs") { finding } else { finding.with("--drop", key) });
+            found.push(if is_within(&key, "policy_kwargs") {
+                finding
+            } else {
+                finding.with("--drop", key)
+            });
         }
         found
     }

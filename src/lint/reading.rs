@@ -69,11 +69,16 @@ impl<'a> Reading<'a> {
             "delta_std_schedule" => "delta_std",
             other => other,
         };
-        self.edited.iter().any(|&edited| is_within(key, edited) || source == edited)
+        self.edited
+            .iter()
+            .any(|&edited| is_within(key, edited) || source == edited)
     }
 
     pub fn report(&mut self, finding: Finding) {
-        if self.reported.insert((finding.rule, finding.key.clone(), finding.message.clone())) {
+        if self
+            .reported
+            .insert((finding.rule, finding.key.clone(), finding.message.clone()))
+        {
             self.findings.push(finding);
         }
     }
@@ -87,7 +92,12 @@ impl<'a> Reading<'a> {
             finding.remedy.clear();
         }
         self.report(finding);
-        (if is_edited { &mut self.settled } else { &mut self.refused }).push(key.to_owned());
+        (if is_edited {
+            &mut self.settled
+        } else {
+            &mut self.refused
+        })
+        .push(key.to_owned());
     }
 
     /// The name to keep for the class at `key`. A user's class that was not allowed is reported, and kept only to be shown.
@@ -99,7 +109,12 @@ impl<'a> Reading<'a> {
     }
 
     /// As [`class`](Self::class), for a class that no edit takes away.
-    pub fn class_that_stays(&mut self, key: &str, class: ClassName, is_embedded: bool) -> ClassName {
+    pub fn class_that_stays(
+        &mut self,
+        key: &str,
+        class: ClassName,
+        is_embedded: bool,
+    ) -> ClassName {
         if let Some(new) = self.allowed.name_for(&class) {
             let entry = (class, new.clone());
             if !self.kept_classes.contains(&entry) {
@@ -117,7 +132,12 @@ impl<'a> Reading<'a> {
                 ),
             };
             self.report(
-                Finding::refused(Rule::UserClass, key, format!("names the class {class}, {how}")).with("--allow", class.to_string()),
+                Finding::refused(
+                    Rule::UserClass,
+                    key,
+                    format!("names the class {class}, {how}"),
+                )
+                .with("--allow", class.to_string()),
             );
             self.refused.push(format!("the class {class}"));
         }

@@ -90,120 +90,250 @@ impl Checkpoint {
     }
 
     fn policy_flag(&self, key: &str, default: bool) -> bool {
-        self.policy_kwargs.get(key).map_or(default, |value| value.as_bool() == Some(true))
+        self.policy_kwargs
+            .get(key)
+            .map_or(default, |value| value.as_bool() == Some(true))
     }
 
     fn check_machinery(&self, found: &mut Vec<Finding>) {
         for &key in MACHINERY {
-            let is_optional = matches!(key, "env" | "_logger" | "_vec_normalize_env" | "ent_coef_optimizer");
-            let is_shadowed = if is_optional { self.given(key).is_some() } else { self.attributes.contains(key) };
+            let is_optional = matches!(
+                key,
+                "env" | "_logger" | "_vec_normalize_env" | "ent_coef_optimizer"
+            );
+            let is_shadowed = if is_optional {
+                self.given(key).is_some()
+            } else {
+                self.attributes.contains(key)
+            };
             if is_shadowed || self.schedules.contains(key) {
-                found.push(bad(key, format!("would take the place of SB3's own `{key}`")).with("--drop", key));
+                found.push(
+                    bad(key, format!("would take the place of SB3's own `{key}`"))
+                        .with("--drop", key),
+                );
             }
         }
         let is_off_policy = self.algorithm.has_setting("replay_buffer_class");
-        if is_off_policy && self.given("replay_buffer").is_some_and(|buffer| buffer.get("buffer_size").is_none()) {
-            found.push(bad("replay_buffer", "is no replay buffer, and SB3 would use it as one").with("--drop", "replay_buffer"));
+        if is_off_policy
+            && self
+                .given("replay_buffer")
+                .is_some_and(|buffer| buffer.get("buffer_size").is_none())
+        {
+            found.push(
+                bad(
+                    "replay_buffer",
+                    "is no replay buffer, and SB3 would use it as one",
+                )
+                .with("--drop", "replay_buffer"),
+            );
         }
         // SB3 calls the classes in `policy_kwargs` with arguments from the file, and an algorithm would import its `env`.
-        for (key, value) in self.values().filter(|(key, _)| key.contains("_kwargs") || key.ends_with("_buffer_class")) {
+        for (key, value) in self
+            .values()
+            .filter(|(key, _)| key.contains("_kwargs") || key.ends_with("_buffer_class"))
+        {
             let mut has_algorithm = false;
-            value.walk(&mut |value, _| has_algorithm |= value.as_class().is_some_and(|class| class.role() == Some(Role::Algorithm)));
+            value.walk(&mut |value, _| {
+                has_algorithm |= value
+                    .as_class()
+                    .is_some_and(|class| class.role() == Some(Role::Algorithm))
+            });
             if has_algorithm {
-                found.push(bad(&key, "names an algorithm, which SB3 would call with arguments from the file").with("--drop", &key));
+                found.push(
+                    bad(
+                        &key,
+                        "names an algorithm, which SB3 would call with arguments from the file",
+                    )
+                    .with("--drop", &key),
+                );
             }
         }
-        if self.given("ep_info_buffer").is_some() && self.given("ep_success_buffer").is_none() && !self.is_refused("ep_success_buffer") {
-            found.push(bad("ep_success_buffer", "is missing, and SB3 needs it beside ep_info_buffer").with("--drop", "ep_info_buffer"));
+        if self.given("ep_info_buffer").is_some()
+            && self.given("ep_success_buffer").is_none()
+            && !self.is_refused("ep_success_buffer")
+        {
+            found.push(
+                bad(
+                    "ep_success_buffer",
+                    "is missing, and SB3 needs it beside ep_info_buffer",
+                )
+                .with("--drop", "ep_info_buffer"),
+            );
         }
     }
 
     fn check_rates(&self, found: &mut Vec<Finding>) {
         let keys = self.algorithm.schedules();
         for &key in keys {
-            let Some(schedule) = self.schedules.get(key) else { continue };
+            let Some(schedule) = self.schedules.get(key) else {
+                continue;
+            };
             let values = [1.0, 0.5, NEAR_THE_END, 0.0].map(|progress| schedule.at(progress).ok());
             let is_for_torch = key == "learning_rate" && self.algorithm != Algorithm::Ars;
             match values[0] {
                 Some(first) if first < 0.0 && is_for_torch => {
-                    found.push(bad(key, format!("starts at {}, and torch takes no rate below 0", Value::Float(first))));
+                    found.push(bad(
+                        key,
+                        format!(
+                            "starts at {}, and torch takes no rate below 0",
+                            Value::Float(first)
+                        ),
+                    ));
                 }
-                Some(first) if first < 0.0 => found.push(odd(key, format!("starts at {}, which is below 0", Value::Float(first)))),
-                _ if values.iter().flatten().any(|value| value.abs() > HIGHEST_USUAL_RATE) => {
-                    found.push(odd(key, format!("goes beyond {HIGHEST_USUAL_RATE}, where training is unlikely to work")));
+                Some(first) if first < 0.0 => found.push(odd(
+                    key,
+                    format!("starts at {}, which is below 0", Value::Float(first)),
+                )),
+                _ if values
+                    .iter()
+                    .flatten()
+                    .any(|value| value.abs() > HIGHEST_USUAL_RATE) =>
+                {
+                    found.push(odd(
+                        key,
+                        format!(
+                            "goes beyond {HIGHEST_USUAL_RATE}, where training is unlikely to work"
+                        ),
+                    ));
                 }
                 _ => {}
             }
         }
-        let value_range = self.schedules.get("clip_range_vf").and_then(crate::schedule::Schedule::as_constant);
+        let value_range = self
+            .schedules
+            .get("clip_range_vf")
+            .and_then(crate::schedule::Schedule::as_constant);
         if keys.contains(&"clip_range") && value_range.is_some_and(|range| range <= 0.0) {
-            found.push(bad("clip_range_vf", "must be above 0, or None for no clipping").with("--set", "clip_range_vf=None"));
+            found.push(
+                bad("clip_range_vf", "must be above 0, or None for no clipping")
+                    .with("--set", "clip_range_vf=None"),
+            );
         }
     }
 
     fn check_exploration(&self, found: &mut Vec<Finding>) {
         let can_use_sde = match self.algorithm.family() {
             _ if self.policy_class.is_users() => true,
-            Family::ActorCritic | Family::Recurrent => matches!(self.action_space, Space::Box { .. }),
+            Family::ActorCritic | Family::Recurrent => {
+                matches!(self.action_space, Space::Box { .. })
+            }
             Family::Sac | Family::Tqc | Family::CrossQ => self.policy_flag("use_sde", false),
             _ => false,
         };
         if self.is_on("use_sde") && !can_use_sde {
-            found.push(bad("use_sde", "is True, and this policy was not built for gSDE").with("--set", "use_sde=False"));
+            found.push(
+                bad("use_sde", "is True, and this policy was not built for gSDE")
+                    .with("--set", "use_sde=False"),
+            );
         }
-        let Some(Value::Object(class, fields)) = self.given("action_noise") else { return };
+        let Some(Value::Object(class, fields)) = self.given("action_noise") else {
+            return;
+        };
         if !class.name().ends_with("ActionNoise") || fields.contains("_base_noise") {
             return;
         }
         let actions = self.action_space.flat_len();
         let fits = |field: &str| match fields.get(field) {
             Some(Value::Array(array)) => array.len() == 1 || Some(array.len()) == actions,
-            Some(Value::List(items) | Value::Tuple(items)) => items.len() == 1 || Some(items.len()) == actions,
+            Some(Value::List(items) | Value::Tuple(items)) => {
+                items.len() == 1 || Some(items.len()) == actions
+            }
             other => other.is_some_and(|number| number.as_f64().is_some()),
         };
         if matches!(self.action_space, Space::Box { .. }) && !(fits("_mu") && fits("_sigma")) {
-            let message = format!("needs a mean and a sigma for each action of {}", self.action_space);
+            let message = format!(
+                "needs a mean and a sigma for each action of {}",
+                self.action_space
+            );
             found.push(bad("action_noise", message).with("--set", "action_noise=None"));
         }
     }
 
     fn check_buffer(&self, found: &mut Vec<Finding>) {
-        let Some(class) = self.buffer_class() else { return };
+        let Some(class) = self.buffer_class() else {
+            return;
+        };
         let is_on_policy = self.algorithm.family().is_on_policy();
-        let key = if is_on_policy { "rollout_buffer_class" } else { "replay_buffer_class" };
-        let has_key = |wanted| self.observation_space.parts().iter().any(|(key, _)| *key == Some(wanted));
+        let key = if is_on_policy {
+            "rollout_buffer_class"
+        } else {
+            "replay_buffer_class"
+        };
+        let has_key = |wanted| {
+            self.observation_space
+                .parts()
+                .iter()
+                .any(|(key, _)| *key == Some(wanted))
+        };
         let fits_observations = match class {
             "HerReplayBuffer" => has_key("achieved_goal") && has_key("desired_goal"),
             _ => class.contains("Dict") == matches!(self.observation_space, Space::Dict(_)),
         };
-        let fits_algorithm = class.starts_with("Maskable") == (self.algorithm == Algorithm::MaskablePpo) && !class.starts_with("Recurrent");
+        let fits_algorithm = class.starts_with("Maskable")
+            == (self.algorithm == Algorithm::MaskablePpo)
+            && !class.starts_with("Recurrent");
         if !fits_observations || !fits_algorithm {
-            found.push(bad(key, format!("is {class}, which does not fit {} on these observations", self.algorithm)).with("--drop", key));
+            found.push(
+                bad(
+                    key,
+                    format!(
+                        "is {class}, which does not fit {} on these observations",
+                        self.algorithm
+                    ),
+                )
+                .with("--drop", key),
+            );
         }
         if is_on_policy {
             return;
         }
-        let handles_timeouts = self.given("replay_buffer_kwargs").and_then(|kwargs| kwargs.get("handle_timeout_termination"));
+        let handles_timeouts = self
+            .given("replay_buffer_kwargs")
+            .and_then(|kwargs| kwargs.get("handle_timeout_termination"));
         if self.is_on("optimize_memory_usage") && class != "ReplayBuffer" {
             found.push(
-                bad("optimize_memory_usage", format!("is True, which {class} cannot do")).with("--set", "optimize_memory_usage=False"),
+                bad(
+                    "optimize_memory_usage",
+                    format!("is True, which {class} cannot do"),
+                )
+                .with("--set", "optimize_memory_usage=False"),
             );
-        } else if self.is_on("optimize_memory_usage") && handles_timeouts.is_none_or(|flag| flag.as_bool() == Some(true)) {
+        } else if self.is_on("optimize_memory_usage")
+            && handles_timeouts.is_none_or(|flag| flag.as_bool() == Some(true))
+        {
             let message = "is True, which SB3 takes only if time limits count as real ends";
-            found.push(bad("optimize_memory_usage", message).with("--set", "replay_buffer_kwargs.handle_timeout_termination=False"));
+            found.push(bad("optimize_memory_usage", message).with(
+                "--set",
+                "replay_buffer_kwargs.handle_timeout_termination=False",
+            ));
         }
         if self.count("n_steps").is_some_and(|steps| steps > 1) && class != "NStepReplayBuffer" {
             if self.given(key).is_none() {
-                found.push(bad("n_steps", "is above 1, which SB3 cannot do on Dict observations").with("--set", "n_steps=1"));
+                found.push(
+                    bad(
+                        "n_steps",
+                        "is above 1, which SB3 cannot do on Dict observations",
+                    )
+                    .with("--set", "n_steps=1"),
+                );
             } else {
-                found.push(odd("n_steps", format!("is above 1, and has no effect while {key} is {class}")));
+                found.push(odd(
+                    "n_steps",
+                    format!("is above 1, and has no effect while {key} is {class}"),
+                ));
             }
         }
     }
 
     /// Each family's constructor takes `net_arch` in forms of its own.
     fn check_widths(&self, found: &mut Vec<Finding>) {
-        let Some(widths) = self.policy_kwargs.get("net_arch").filter(|_| !self.policy_class.is_users()) else { return };
+        let Some(widths) = self
+            .policy_kwargs
+            .get("net_arch")
+            .filter(|_| !self.policy_class.is_users())
+        else {
+            return;
+        };
         let wanted = match (self.algorithm.family(), widths) {
             (Family::Dqn | Family::QrDqn | Family::Ars, Value::Dict(_)) => "a list",
             (Family::Sac | Family::Tqc | Family::CrossQ | Family::Td3, Value::Dict(_))
@@ -220,22 +350,38 @@ impl Checkpoint {
                 "widths without a decimal point"
             }
         };
-        found.push(bad("policy_kwargs.net_arch", format!("is {widths}, and {} needs {wanted}", self.algorithm)));
+        found.push(bad(
+            "policy_kwargs.net_arch",
+            format!("is {widths}, and {} needs {wanted}", self.algorithm),
+        ));
     }
 
     /// The deviation of a single advantage is NaN. Only PPO itself guards against that.
     fn check_rollouts(&self, found: &mut Vec<Finding>) {
-        let Some(steps) = self.count("n_steps") else { return };
+        let Some(steps) = self.count("n_steps") else {
+            return;
+        };
         let rollout = steps.saturating_mul(self.count("n_envs").unwrap_or(1));
-        let batch = self.count("batch_size").filter(|&size| size > 0).unwrap_or(rollout);
+        let batch = self
+            .count("batch_size")
+            .filter(|&size| size > 0)
+            .unwrap_or(rollout);
         let (key, is_single) = match self.algorithm {
             Algorithm::Ppo => return,
-            Algorithm::MaskablePpo | Algorithm::RecurrentPpo if rollout > 1 => ("batch_size", batch == 1 || rollout % batch == 1),
-            Algorithm::Trpo if rollout > 1 => ("sub_sampling_factor", self.count("sub_sampling_factor") >= Some(rollout)),
+            Algorithm::MaskablePpo | Algorithm::RecurrentPpo if rollout > 1 => {
+                ("batch_size", batch == 1 || rollout % batch == 1)
+            }
+            Algorithm::Trpo if rollout > 1 => (
+                "sub_sampling_factor",
+                self.count("sub_sampling_factor") >= Some(rollout),
+            ),
             _ => ("n_steps", rollout == 1),
         };
         if is_single && self.is_on("normalize_advantage") {
-            found.push(odd(key, "leaves a batch of one step, whose advantage normalises to NaN"));
+            found.push(odd(
+                key,
+                "leaves a batch of one step, whose advantage normalises to NaN",
+            ));
         }
     }
 
@@ -246,37 +392,71 @@ impl Checkpoint {
             None => return,
         };
         if self.variables.contains(stray) {
-            found.push(bad(stray, "is in pytorch_variables.pth, and has no place with this `ent_coef`").with("--drop", stray));
+            found.push(
+                bad(
+                    stray,
+                    "is in pytorch_variables.pth, and has no place with this `ent_coef`",
+                )
+                .with("--drop", stray),
+            );
         }
     }
 
     fn check_population(&self, found: &mut Vec<Finding>) {
-        let Some(directions) = self.count("n_delta") else { return };
+        let Some(directions) = self.count("n_delta") else {
+            return;
+        };
         let pairs = directions.saturating_mul(2);
         if self.count("pop_size") != Some(pairs) {
-            found.push(bad("pop_size", "must be twice n_delta").with("--set", format!("pop_size={pairs}")));
+            found.push(
+                bad("pop_size", "must be twice n_delta").with("--set", format!("pop_size={pairs}")),
+            );
         }
         if self.count("n_top").is_none_or(|top| top > directions) {
-            found.push(bad("n_top", "must be at most n_delta").with("--set", format!("n_top={directions}")));
+            found.push(
+                bad("n_top", "must be at most n_delta")
+                    .with("--set", format!("n_top={directions}")),
+            );
         }
     }
 
     fn check_policy(&self, found: &mut Vec<Finding>) {
         if self.algorithm == Algorithm::RecurrentPpo && self.policy_flag("shared_lstm", false) {
             if self.policy_flag("enable_critic_lstm", true) {
-                let finding = bad("policy_kwargs.shared_lstm", "is True, so the critic cannot have an LSTM of its own");
+                let finding = bad(
+                    "policy_kwargs.shared_lstm",
+                    "is True, so the critic cannot have an LSTM of its own",
+                );
                 found.push(finding.with("--set", "policy_kwargs.enable_critic_lstm=False"));
             }
             if !self.policy_flag("share_features_extractor", true) {
-                found.push(bad("policy_kwargs.shared_lstm", "is True, which needs share_features_extractor"));
+                found.push(bad(
+                    "policy_kwargs.shared_lstm",
+                    "is True, which needs share_features_extractor",
+                ));
             }
         }
-        if self.algorithm == Algorithm::CrossQ && self.policy_flag("batch_norm", true) && self.count("batch_size") == Some(1) {
-            found.push(odd("batch_size", "is 1, and batch normalisation makes NaN of a single sample"));
+        if self.algorithm == Algorithm::CrossQ
+            && self.policy_flag("batch_norm", true)
+            && self.count("batch_size") == Some(1)
+        {
+            found.push(odd(
+                "batch_size",
+                "is 1, and batch normalisation makes NaN of a single sample",
+            ));
         }
-        let quantiles = self.policy_kwargs.get("n_quantiles").and_then(Value::as_usize).unwrap_or(25);
-        if self.algorithm == Algorithm::Tqc && self.count("top_quantiles_to_drop_per_net").unwrap_or(2) >= quantiles {
-            found.push(bad("top_quantiles_to_drop_per_net", format!("leaves none of the {quantiles} quantiles")));
+        let quantiles = self
+            .policy_kwargs
+            .get("n_quantiles")
+            .and_then(Value::as_usize)
+            .unwrap_or(25);
+        if self.algorithm == Algorithm::Tqc
+            && self.count("top_quantiles_to_drop_per_net").unwrap_or(2) >= quantiles
+        {
+            found.push(bad(
+                "top_quantiles_to_drop_per_net",
+                format!("leaves none of the {quantiles} quantiles"),
+            ));
         }
     }
 }

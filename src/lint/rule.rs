@@ -223,9 +223,16 @@ impl FromStr for Rule {
     type Err = Error;
 
     fn from_str(id: &str) -> Result<Self> {
-        Self::ALL.iter().copied().find(|rule| rule.id() == id).ok_or_else(|| {
-            let ids: Vec<_> = Self::ALL.iter().map(|rule| rule.id()).collect();
-            Error::invalid(format!("there is no rule `{id}`; the rules are {}", ids.join(", ")))
-        })
+        Self::ALL
+            .iter()
+            .copied()
+            .find(|rule| rule.id() == id)
+            .ok_or_else(|| {
+                let ids: Vec<_> = Self::ALL.iter().map(|rule| rule.id()).collect();
+                Error::invalid(format!(
+                    "there is no rule `{id}`; the rules are {}",
+                    ids.join(", ")
+                ))
+            })
     }
 }

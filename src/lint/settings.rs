@@ -3,7 +3,9 @@
 use super::{Finding, Rule};
 use crate::base::text::shortened;
 use crate::model::domain::Domain;
-use crate::model::settings::{CNN, COMBINED, HINDSIGHT, N_STEP_REPLAY, REPLAY, Setting, Table, find, policy_tables};
+use crate::model::settings::{
+    CNN, COMBINED, HINDSIGHT, N_STEP_REPLAY, REPLAY, Setting, Table, find, policy_tables,
+};
 use crate::model::{Checkpoint, Extractor, Map, Role, Value};
 
 impl Checkpoint {
@@ -14,24 +16,53 @@ impl Checkpoint {
             if let Some(value) = self.attributes.get(setting.key) {
                 found.extend(setting.judge(setting.key, value));
             } else if self.schedules.contains(setting.key) {
-                let message = format!("is a schedule, where SB3's own {} needs a number", self.algorithm);
+                let message = format!(
+                    "is a schedule, where SB3's own {} needs a number",
+                    self.algorithm
+                );
                 found.push(Finding::kept(Rule::OddSetting, setting.key, message));
             } else if setting.is_needed && !self.is_refused(setting.key) {
-                found.push(Finding::kept(Rule::OddSetting, setting.key, "is missing, and SB3's `load` may need it"));
+                found.push(Finding::kept(
+                    Rule::OddSetting,
+                    setting.key,
+                    "is missing, and SB3's `load` may need it",
+                ));
             }
         }
         self.judge_policy_kwargs(&mut found);
         if let Some((class, tables)) = self.buffer_tables() {
-            let key = if self.algorithm.family().is_on_policy() { "rollout_buffer_kwargs" } else { "replay_buffer_kwargs" };
-            judge_arguments(key, &arguments(self.attributes.get(key)), class, tables, &mut found);
+            let key = if self.algorithm.family().is_on_policy() {
+                "rollout_buffer_kwargs"
+            } else {
+                "replay_buffer_kwargs"
+            };
+            judge_arguments(
+                key,
+                &arguments(self.attributes.get(key)),
+                class,
+                tables,
+                &mut found,
+            );
         }
         found
     }
 
     fn judge_policy_kwargs(&self, found: &mut Vec<Finding>) {
-        let Some(Role::Policy(family, default_extractor)) = self.policy_class.role() else { return };
-        judge_arguments("policy_kwargs", &self.policy_kwargs, self.policy_class.name(), policy_tables(family), found);
-        let extractor = match self.policy_kwargs.get("features_extractor_class").and_then(Value::as_class) {
+        let Some(Role::Policy(family, default_extractor)) = self.policy_class.role() else {
+            return;
+        };
+        judge_arguments(
+            "policy_kwargs",
+            &self.policy_kwargs,
+            self.policy_class.name(),
+            policy_tables(family),
+            found,
+        );
+        let extractor = match self
+            .policy_kwargs
+            .get("features_extractor_class")
+            .and_then(Value::as_class)
+        {
             Some(class) => class.role(),
             None if self.is_refused("policy_kwargs") => None,
             None => Some(Role::Extractor(default_extractor)),
@@ -43,7 +74,13 @@ impl Checkpoint {
             _ => return,
         };
         let given = arguments(self.policy_kwargs.get("features_extractor_kwargs"));
-        judge_arguments("policy_kwargs.features_extractor_kwargs", &given, class, &[table], found);
+        judge_arguments(
+            "policy_kwargs.features_extractor_kwargs",
+            &given,
+            class,
+            &[table],
+            found,
+        );
     }
 
     /// The buffer's class and its arguments, unless it is the user's.
@@ -64,7 +101,13 @@ fn arguments(dict: Option<&Value>) -> Map<Value> {
 }
 
 /// Python's constructors raise on a keyword that they do not have.
-fn judge_arguments(parent: &str, given: &Map<Value>, class: &str, tables: &[Table], found: &mut Vec<Finding>) {
+fn judge_arguments(
+    parent: &str,
+    given: &Map<Value>,
+    class: &str,
+    tables: &[Table],
+    found: &mut Vec<Finding>,
+) {
     for (name, value) in given.iter() {
         let key = format!("{parent}.{name}");
         match find(tables, name) {
@@ -79,7 +122,11 @@ pub(super) fn no_argument(key: &str, class: &str) -> Finding {
 }
 
 pub(super) fn outside_domain(key: &str, value: &Value, domain: Domain) -> Finding {
-    let message = format!("is {}, and SB3 needs {}", shortened(&value.to_string(), 80), domain.describe());
+    let message = format!(
+        "is {}, and SB3 needs {}",
+        shortened(&value.to_string(), 80),
+        domain.describe()
+    );
     Finding::unfit(Rule::BadSetting, key, message)
 }
 
@@ -87,7 +134,11 @@ impl Setting {
     fn judge(&self, key: &str, value: &Value) -> Option<Finding> {
         if !self.domain.contains(value) {
             let finding = outside_domain(key, value, self.domain);
-            return Some(if self.is_needed { finding } else { finding.with("--drop", key) });
+            return Some(if self.is_needed {
+                finding
+            } else {
+                finding.with("--drop", key)
+            });
         }
         let number = value.as_scalar()?;
         let (side, bound) = if number < *self.usual.start() {
@@ -97,6 +148,10 @@ impl Setting {
         } else {
             return None;
         };
-        Some(Finding::kept(Rule::OddSetting, key, format!("is {value}, and training is unlikely to work {side} {bound}")))
+        Some(Finding::kept(
+            Rule::OddSetting,
+            key,
+            format!("is {value}, and training is unlikely to work {side} {bound}"),
+        ))
     }
 }

@@ -23,9 +23,10 @@ impl Checkpoint {
         for (name, shape) in graph.shapes.iter() {
             match self.tensors.get(name) {
                 None => problems.push(format!("`{name}` is missing")),
-                Some(tensor) if tensor.shape() != shape => {
-                    problems.push(format!("`{name}` has the shape {:?}, not {shape:?}", tensor.shape()))
-                }
+                Some(tensor) if tensor.shape() != shape => problems.push(format!(
+                    "`{name}` has the shape {:?}, not {shape:?}",
+                    tensor.shape()
+                )),
                 Some(_) => {}
             }
         }
@@ -33,12 +34,23 @@ impl Checkpoint {
             if !graph.is_open && !graph.shapes.contains(name) {
                 problems.push(format!("`{name}` has no place"));
             } else if let Some(original) = self.original_of(name)
-                && !self.tensors.get(&original).map_or(Ok(true), |other| other.equals(tensor))?
+                && !self
+                    .tensors
+                    .get(&original)
+                    .map_or(Ok(true), |other| other.equals(tensor))?
             {
-                problems.push(format!("`{name}` differs from `{original}`, which it shares"));
+                problems.push(format!(
+                    "`{name}` differs from `{original}`, which it shares"
+                ));
             }
         }
-        let message = format!("the tensors contradict the spaces or policy_kwargs: {}", listed(&problems));
-        Ok((!problems.is_empty()).then(|| Finding::refused(Rule::ShapeMismatch, "policy", message)))
+        let message = format!(
+            "the tensors contradict the spaces or policy_kwargs: {}",
+            listed(&problems)
+        );
+        Ok(
+            (!problems.is_empty())
+                .then(|| Finding::refused(Rule::ShapeMismatch, "policy", message)),
+        )
     }
 }

@@ -13,24 +13,50 @@ impl Checkpoint {
     /// Of kind [`ErrorKind::Invalid`], with a finding for each wrong shape, missing tensor or non-finite weight.
     pub fn validate(&self) -> Result<()> {
         if !self.refused.is_empty() {
-            return Err(Error::new(ErrorKind::Refused, format!("the checkpoint lacks what was refused: {}", listed(&self.refused))));
+            return Err(Error::new(
+                ErrorKind::Refused,
+                format!(
+                    "the checkpoint lacks what was refused: {}",
+                    listed(&self.refused)
+                ),
+            ));
         }
         self.check_structure()?;
-        let refusals: Vec<_> = self.findings()?.into_iter().filter(Finding::is_refusal).collect();
-        if refusals.is_empty() { Ok(()) } else { Err(Error::from_findings(ErrorKind::Invalid, refusals)) }
+        let refusals: Vec<_> = self
+            .findings()?
+            .into_iter()
+            .filter(Finding::is_refusal)
+            .collect();
+        if refusals.is_empty() {
+            Ok(())
+        } else {
+            Err(Error::from_findings(ErrorKind::Invalid, refusals))
+        }
     }
 
     pub(crate) fn findings(&self) -> Result<Vec<Finding>> {
         let mut found = Vec::new();
-        let graph = if self.is_network_refused() { Ok(None) } else { Graph::of(self) };
+        let graph = if self.is_network_refused() {
+            Ok(None)
+        } else {
+            Graph::of(self)
+        };
         match &graph {
             Ok(Some(graph)) => found.extend(self.wrong_shapes(graph)?),
             Ok(None) => {}
             Err(error) if error.kind() == ErrorKind::Limit => return Err(error.clone()),
-            Err(error) => found.push(Finding::refused(Rule::ShapeMismatch, "policy_kwargs", error.to_string())),
+            Err(error) => found.push(Finding::refused(
+                Rule::ShapeMismatch,
+                "policy_kwargs",
+                error.to_string(),
+            )),
         }
         let graph = graph.ok().flatten();
-        if found.is_empty() && !self.is_network_refused() && !self.is_refused("pytorch_variables.pth") && !self.is_refused("ent_coef") {
+        if found.is_empty()
+            && !self.is_network_refused()
+            && !self.is_refused("pytorch_variables.pth")
+            && !self.is_refused("ent_coef")
+        {
             found.extend(self.wrong_optimizers(graph.as_ref().is_some_and(|graph| !graph.is_open)));
         }
         found.extend(self.wrong_settings());
@@ -38,7 +64,11 @@ impl Checkpoint {
         found.extend(self.non_finite(graph.as_ref())?);
         found.extend(self.wrong_schedules());
         found.extend(self.old_bounds()?);
-        found.extend(self.statistics.as_ref().and_then(|statistics| self.other_count(statistics)));
+        found.extend(
+            self.statistics
+                .as_ref()
+                .and_then(|statistics| self.other_count(statistics)),
+        );
         Ok(found)
     }
 }

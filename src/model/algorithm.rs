@@ -53,13 +53,19 @@ impl Algorithm {
 
     /// The first release from 2.0 on that has it.
     pub(crate) fn first_release(self) -> Release {
-        if self == Self::CrossQ { Release::v2(4) } else { Release::OLDEST }
+        if self == Self::CrossQ {
+            Release::v2(4)
+        } else {
+            Release::OLDEST
+        }
     }
 
     /// The optimizers without which SB3 does not load it.
     pub(crate) fn optimizers(self) -> &'static [&'static str] {
         match self.family() {
-            Family::Sac | Family::Tqc | Family::CrossQ | Family::Td3 => &["actor.optimizer", "critic.optimizer"],
+            Family::Sac | Family::Tqc | Family::CrossQ | Family::Td3 => {
+                &["actor.optimizer", "critic.optimizer"]
+            }
             Family::Ars | Family::ArsLinear => &[],
             _ => &["policy.optimizer"],
         }

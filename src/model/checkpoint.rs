@@ -1,6 +1,8 @@
 //! A trained agent, as data.
 
-use super::{Algorithm, ClassName, Map, Optimizer, Space, Statistics, Tensor, Value, domain, saver};
+use super::{
+    Algorithm, ClassName, Map, Optimizer, Space, Statistics, Tensor, Value, domain, saver,
+};
 use crate::base::{Error, Result};
 use crate::schedule::Schedule;
 
@@ -98,7 +100,12 @@ pub struct Progress {
 }
 
 impl Progress {
-    pub(super) const START: Self = Self { num_timesteps: 0, total_timesteps: 0.0, remaining: 1.0, n_updates: 0 };
+    pub(super) const START: Self = Self {
+        num_timesteps: 0,
+        total_timesteps: 0.0,
+        remaining: 1.0,
+        n_updates: 0,
+    };
 }
 
 /// RecurrentPPO's `_last_lstm_states`. Each tensor has the shape `[layers, environments, hidden]`.
@@ -119,7 +126,12 @@ impl LstmStates {
 }
 
 impl Checkpoint {
-    pub(crate) fn blank(algorithm: Algorithm, policy_class: ClassName, observation_space: Space, action_space: Space) -> Self {
+    pub(crate) fn blank(
+        algorithm: Algorithm,
+        policy_class: ClassName,
+        observation_space: Space,
+        action_space: Space,
+    ) -> Self {
         Self {
             algorithm,
             policy_class,
@@ -144,14 +156,20 @@ impl Checkpoint {
 
     /// The class of the policy's optimizers.
     pub fn optimizer_class(&self) -> ClassName {
-        let given = self.policy_kwargs.get("optimizer_class").and_then(Value::as_class);
-        given.cloned().unwrap_or_else(|| ClassName::literal("torch.optim.adam", "Adam"))
+        let given = self
+            .policy_kwargs
+            .get("optimizer_class")
+            .and_then(Value::as_class);
+        given
+            .cloned()
+            .unwrap_or_else(|| ClassName::literal("torch.optim.adam", "Adam"))
     }
 
     /// Whether training used `VecNormalize`. The files of on-policy algorithms and ARS show that. For the others, statistics
     /// that fit and lie beside the file are the evidence.
     pub fn needs_statistics(&self) -> bool {
-        self.shows_statistics().unwrap_or(self.has_statistics_beside)
+        self.shows_statistics()
+            .unwrap_or(self.has_statistics_beside)
     }
 
     /// What the file itself shows of `VecNormalize`, if it can.
@@ -174,7 +192,11 @@ impl Checkpoint {
         match self.tensors.get(name) {
             None => return Err(Error::invalid(format!("the policy has no tensor `{name}`"))),
             Some(old) if old.shape() != tensor.shape() => {
-                return Err(Error::invalid(format!("`{name}` has the shape {:?}, not {:?}", old.shape(), tensor.shape())));
+                return Err(Error::invalid(format!(
+                    "`{name}` has the shape {:?}, not {:?}",
+                    old.shape(),
+                    tensor.shape()
+                )));
             }
             Some(_) => {}
         }
@@ -188,7 +210,12 @@ impl Checkpoint {
     /// The exploration schedule of DQN and QR-DQN, which SB3 rebuilds from three numbers on every load.
     pub(crate) fn derived_exploration(&self) -> Option<Schedule> {
         let number = |key| self.attributes.get(key)?.as_f64();
-        Schedule::ramp(number("exploration_initial_eps")?, number("exploration_final_eps")?, number("exploration_fraction")?).ok()
+        Schedule::ramp(
+            number("exploration_initial_eps")?,
+            number("exploration_final_eps")?,
+            number("exploration_fraction")?,
+        )
+        .ok()
     }
 
     /// Whether SAC or one of its kin tunes its entropy coefficient, with an optimizer of its own.
@@ -202,9 +229,20 @@ impl Checkpoint {
 
     /// Every value outside the optimizers, each with the key that holds it.
     pub(crate) fn values(&self) -> impl Iterator<Item = (String, &Value)> {
-        let statistics = self.statistics.iter().flat_map(|statistics| statistics.attributes.iter());
-        let kwargs = self.policy_kwargs.iter().map(|(key, value)| (format!("policy_kwargs.{key}"), value));
-        let attributes = self.attributes.iter().map(|(key, value)| (key.to_owned(), value));
-        kwargs.chain(attributes).chain(statistics.map(|(key, value)| (format!("statistics.{key}"), value)))
+        let statistics = self
+            .statistics
+            .iter()
+            .flat_map(|statistics| statistics.attributes.iter());
+        let kwargs = self
+            .policy_kwargs
+            .iter()
+            .map(|(key, value)| (format!("policy_kwargs.{key}"), value));
+        let attributes = self
+            .attributes
+            .iter()
+            .map(|(key, value)| (key.to_owned(), value));
+        kwargs
+            .chain(attributes)
+            .chain(statistics.map(|(key, value)| (format!("statistics.{key}"), value)))
     }
 }

@@ -20,9 +20,19 @@ pub struct ClassName(Box<(String, String)>);
 impl ClassName {
     /// Both parts must be dotted identifiers, which makes them safe in a pickle, a message and a command.
     pub(crate) fn new(module: &str, name: &str) -> Result<Self> {
-        let is_identifier = |part: &str| !part.is_empty() && part.chars().all(|character| character.is_alphanumeric() || character == '_');
-        if module.len() + name.len() > 300 || !module.split('.').chain(name.split('.')).all(is_identifier) {
-            return Err(Error::invalid(format!("`{}` is not a name that Python can import", shortened(&format!("{module}.{name}"), 100))));
+        let is_identifier = |part: &str| {
+            !part.is_empty()
+                && part
+                    .chars()
+                    .all(|character| character.is_alphanumeric() || character == '_')
+        };
+        if module.len() + name.len() > 300
+            || !module.split('.').chain(name.split('.')).all(is_identifier)
+        {
+            return Err(Error::invalid(format!(
+                "`{}` is not a name that Python can import",
+                shortened(&format!("{module}.{name}"), 100)
+            )));
         }
         Ok(Self::literal(module, name))
     }
@@ -47,7 +57,10 @@ impl ClassName {
         !matches!(
             self.kind(),
             Some(
-                ClassKind::Role(_) | ClassKind::Record(RecordKind::ReplayBuffer) | ClassKind::TorchDType(_) | ClassKind::NumpyScalarType(_)
+                ClassKind::Role(_)
+                    | ClassKind::Record(RecordKind::ReplayBuffer)
+                    | ClassKind::TorchDType(_)
+                    | ClassKind::NumpyScalarType(_)
             )
         )
     }
@@ -57,7 +70,11 @@ impl ClassName {
     }
 
     pub(crate) fn role(&self) -> Option<Role> {
-        if let Some(ClassKind::Role(role)) = self.kind() { Some(role) } else { None }
+        if let Some(ClassKind::Role(role)) = self.kind() {
+            Some(role)
+        } else {
+            None
+        }
     }
 
     /// Whether no user could mean to allow it: it reaches the system, or is part of pickling itself.
@@ -73,19 +90,38 @@ impl FromStr for ClassName {
     /// Takes `module.Name`, or `module:Outer.Inner`. torch's short names become the defining ones.
     fn from_str(text: &str) -> Result<Self> {
         let split = text.split_once(':').or_else(|| text.rsplit_once('.'));
-        let (module, name) = split.ok_or_else(|| Error::invalid(format!("`{text}` lacks its module, as in `my_models.{text}`")))?;
+        let (module, name) = split.ok_or_else(|| {
+            Error::invalid(format!(
+                "`{text}` lacks its module, as in `my_models.{text}`"
+            ))
+        })?;
         let defining = match module {
-            "torch.nn" | "nn" | "th.nn" => vec!["torch.nn.modules.activation".to_owned(), "torch.nn.modules.linear".to_owned()],
+            "torch.nn" | "nn" | "th.nn" => vec![
+                "torch.nn.modules.activation".to_owned(),
+                "torch.nn.modules.linear".to_owned(),
+            ],
             "torch.optim" | "th.optim" => vec![format!("torch.optim.{}", name.to_lowercase())],
             _ => Vec::new(),
         };
-        Self::new(defining.iter().find(|module| ClassKind::of(module, name).is_some()).map_or(module, String::as_str), name)
+        Self::new(
+            defining
+                .iter()
+                .find(|module| ClassKind::of(module, name).is_some())
+                .map_or(module, String::as_str),
+            name,
+        )
     }
 }
 
 impl fmt::Display for ClassName {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}{}{}", self.module(), if self.name().contains('.') { ':' } else { '.' }, self.name())
+        write!(
+            f,
+            "{}{}{}",
+            self.module(),
+            if self.name().contains('.') { ':' } else { '.' },
+            self.name()
+        )
     }
 }
 
@@ -94,14 +130,60 @@ impl fmt::Display for ClassName {
 /// Safety never rests on this list: it only sharpens a finding, and keeps `--allow` from being offered.
 pub(crate) fn is_dangerous(module: &str, name: &str) -> bool {
     const PACKAGES: &[&str] = &[
-        "os", "posix", "nt", "subprocess", "sys", "socket", "shutil", "runpy", "importlib", "ctypes", "pty", "pickle", "_pickle",
-        "marshal", "code", "webbrowser", "urllib", "http", "requests", "pip", "pdb", "bdb", "timeit", "multiprocessing", "asyncio", "io",
-        "_io", "pkgutil", "pydoc", "cloudpickle", "dill", "operator", "_operator", "functools", "types", "_posixsubprocess",
+        "os",
+        "posix",
+        "nt",
+        "subprocess",
+        "sys",
+        "socket",
+        "shutil",
+        "runpy",
+        "importlib",
+        "ctypes",
+        "pty",
+        "pickle",
+        "_pickle",
+        "marshal",
+        "code",
+        "webbrowser",
+        "urllib",
+        "http",
+        "requests",
+        "pip",
+        "pdb",
+        "bdb",
+        "timeit",
+        "multiprocessing",
+        "asyncio",
+        "io",
+        "_io",
+        "pkgutil",
+        "pydoc",
+        "cloudpickle",
+        "dill",
+        "operator",
+        "_operator",
+        "functools",
+        "types",
+        "_posixsubprocess",
     ];
-    const BUILTINS: &[&str] = &["eval", "exec", "compile", "open", "__import__", "breakpoint", "input", "getattr", "setattr", "globals"];
+    const BUILTINS: &[&str] = &[
+        "eval",
+        "exec",
+        "compile",
+        "open",
+        "__import__",
+        "breakpoint",
+        "input",
+        "getattr",
+        "setattr",
+        "globals",
+    ];
     let package = module.split('.').next().unwrap_or(module);
     PACKAGES.contains(&package)
         || matches!(module, "builtins" | "__builtin__") && BUILTINS.contains(&name)
         || matches!(package, "torch" | "numpy") && name.trim_start_matches('_').starts_with("load")
-        || name.split('.').any(|part| part.starts_with("__") || matches!(part, "os" | "sys" | "subprocess"))
+        || name
+            .split('.')
+            .any(|part| part.starts_with("__") || matches!(part, "os" | "sys" | "subprocess"))
 }

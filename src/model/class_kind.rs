@@ -71,11 +71,37 @@ pub(crate) enum RecordKind {
 }
 
 const ACTIVATIONS: &[&str] = &[
-    "CELU", "ELU", "GELU", "Hardshrink", "Hardsigmoid", "Hardswish", "Hardtanh", "LeakyReLU", "LogSigmoid", "LogSoftmax", "Mish", "PReLU",
-    "RReLU", "ReLU", "ReLU6", "SELU", "SiLU", "Sigmoid", "Softmax", "Softmin", "Softplus", "Softshrink", "Softsign", "Tanh", "Tanhshrink",
+    "CELU",
+    "ELU",
+    "GELU",
+    "Hardshrink",
+    "Hardsigmoid",
+    "Hardswish",
+    "Hardtanh",
+    "LeakyReLU",
+    "LogSigmoid",
+    "LogSoftmax",
+    "Mish",
+    "PReLU",
+    "RReLU",
+    "ReLU",
+    "ReLU6",
+    "SELU",
+    "SiLU",
+    "Sigmoid",
+    "Softmax",
+    "Softmin",
+    "Softplus",
+    "Softshrink",
+    "Softsign",
+    "Tanh",
+    "Tanhshrink",
 ];
 
-const OPTIMIZERS: &[&str] = &["ASGD", "Adadelta", "Adagrad", "Adam", "AdamW", "Adamax", "NAdam", "RAdam", "RMSprop", "Rprop", "SGD"];
+const OPTIMIZERS: &[&str] = &[
+    "ASGD", "Adadelta", "Adagrad", "Adam", "AdamW", "Adamax", "NAdam", "RAdam", "RMSprop", "Rprop",
+    "SGD",
+];
 
 impl SpaceKind {
     const ALL: [Self; 10] = [
@@ -120,12 +146,16 @@ impl ClassKind {
         match module.split_once('.').unwrap_or((module, "")) {
             _ if module.ends_with('.') => None,
             ("numpy", "") if name == "bool_" => Some(Self::NumpyScalarType(DType::Bool)),
-            ("numpy", "") => DType::named(name).filter(|dtype| dtype.is_numpy()).map(Self::NumpyScalarType),
+            ("numpy", "") => DType::named(name)
+                .filter(|dtype| dtype.is_numpy())
+                .map(Self::NumpyScalarType),
             ("torch", "") if name == "device" => Some(Self::Device),
             ("torch", "") => DType::named(name).map(Self::TorchDType),
             ("torch", inner) => torch_role(inner, name).map(Self::Role),
             ("gym" | "gymnasium", inner) => space(inner, name).map(Self::Space),
-            ("stable_baselines3", inner) => sb3_record(inner, name).map(Self::Record).or_else(|| sb3_role(inner, name).map(Self::Role)),
+            ("stable_baselines3", inner) => sb3_record(inner, name)
+                .map(Self::Record)
+                .or_else(|| sb3_role(inner, name).map(Self::Role)),
             ("sb3_contrib", inner) => contrib_role(inner, name).map(Self::Role),
             ("argparse", "") if name == "Namespace" => Some(Self::Record(RecordKind::Namespace)),
             ("types", "") if name == "SimpleNamespace" => Some(Self::Record(RecordKind::Namespace)),
@@ -135,7 +165,8 @@ impl ClassKind {
 }
 
 fn torch_role(module: &str, name: &str) -> Option<Role> {
-    let is_optimizer_module = module == "optim" || module.strip_prefix("optim.") == Some(&name.to_lowercase());
+    let is_optimizer_module =
+        module == "optim" || module.strip_prefix("optim.") == Some(&name.to_lowercase());
     match (module, name) {
         ("nn.modules.activation", _) if ACTIVATIONS.contains(&name) => Some(Role::Activation),
         ("nn.modules.linear", "Identity") => Some(Role::Activation),
@@ -145,9 +176,15 @@ fn torch_role(module: &str, name: &str) -> Option<Role> {
 }
 
 fn space(module: &str, name: &str) -> Option<SpaceKind> {
-    let kind = SpaceKind::ALL.into_iter().find(|kind| kind.path().1 == name)?;
+    let kind = SpaceKind::ALL
+        .into_iter()
+        .find(|kind| kind.path().1 == name)?;
     let (defining_module, _) = kind.path();
-    if module == "spaces" || module.strip_prefix("spaces.") == Some(defining_module) { Some(kind) } else { None }
+    if module == "spaces" || module.strip_prefix("spaces.") == Some(defining_module) {
+        Some(kind)
+    } else {
+        None
+    }
 }
 
 /// One of a family's three policy classes, which differ in their default extractor.
@@ -163,9 +200,15 @@ fn off_policy(family: Family, name: &str, base: &str) -> Option<Role> {
 
 fn sb3_role(module: &str, name: &str) -> Option<Role> {
     Some(match (module, name) {
-        ("common.policies", _) => {
-            policy(Family::ActorCritic, name, ["ActorCriticPolicy", "ActorCriticCnnPolicy", "MultiInputActorCriticPolicy"])?
-        }
+        ("common.policies", _) => policy(
+            Family::ActorCritic,
+            name,
+            [
+                "ActorCriticPolicy",
+                "ActorCriticCnnPolicy",
+                "MultiInputActorCriticPolicy",
+            ],
+        )?,
         ("dqn.policies", _) => off_policy(Family::Dqn, name, "DQNPolicy")?,
         ("sac.policies", _) => off_policy(Family::Sac, name, "SACPolicy")?,
         ("td3.policies", _) => off_policy(Family::Td3, name, "TD3Policy")?,
@@ -174,17 +217,21 @@ fn sb3_role(module: &str, name: &str) -> Option<Role> {
         ("common.torch_layers", "CombinedExtractor") => Role::Extractor(Extractor::Combined),
         ("common.sb2_compat.rmsprop_tf_like", "RMSpropTFLike") => Role::Optimizer,
         ("common.buffers", "RolloutBuffer" | "DictRolloutBuffer") => Role::RolloutBuffer,
-        ("sac.sac", "SAC") | ("td3.td3", "TD3") | ("ddpg.ddpg", "DDPG") | ("dqn.dqn", "DQN") => Role::Algorithm,
+        ("sac.sac", "SAC") | ("td3.td3", "TD3") | ("ddpg.ddpg", "DDPG") | ("dqn.dqn", "DQN") => {
+            Role::Algorithm
+        }
         _ => return None,
     })
 }
 
 fn sb3_record(module: &str, name: &str) -> Option<RecordKind> {
     Some(match (module, name) {
-        ("common.buffers", "ReplayBuffer" | "DictReplayBuffer" | "NStepReplayBuffer") | ("her.her_replay_buffer", "HerReplayBuffer") => {
-            RecordKind::ReplayBuffer
-        }
-        ("common.noise", "NormalActionNoise" | "OrnsteinUhlenbeckActionNoise" | "VectorizedActionNoise") => RecordKind::Noise,
+        ("common.buffers", "ReplayBuffer" | "DictReplayBuffer" | "NStepReplayBuffer")
+        | ("her.her_replay_buffer", "HerReplayBuffer") => RecordKind::ReplayBuffer,
+        (
+            "common.noise",
+            "NormalActionNoise" | "OrnsteinUhlenbeckActionNoise" | "VectorizedActionNoise",
+        ) => RecordKind::Noise,
         ("common.running_mean_std", "RunningMeanStd") => RecordKind::Moments,
         ("common.vec_env.vec_normalize", "VecNormalize") => RecordKind::VecNormalize,
         _ => return None,
@@ -196,12 +243,20 @@ fn contrib_role(module: &str, name: &str) -> Option<Role> {
         ("common.maskable.policies", _) => policy(
             Family::Maskable,
             name,
-            ["MaskableActorCriticPolicy", "MaskableActorCriticCnnPolicy", "MaskableMultiInputActorCriticPolicy"],
+            [
+                "MaskableActorCriticPolicy",
+                "MaskableActorCriticCnnPolicy",
+                "MaskableMultiInputActorCriticPolicy",
+            ],
         )?,
         ("common.recurrent.policies", _) => policy(
             Family::Recurrent,
             name,
-            ["RecurrentActorCriticPolicy", "RecurrentActorCriticCnnPolicy", "RecurrentMultiInputActorCriticPolicy"],
+            [
+                "RecurrentActorCriticPolicy",
+                "RecurrentActorCriticCnnPolicy",
+                "RecurrentMultiInputActorCriticPolicy",
+            ],
         )?,
         ("qrdqn.policies", _) => off_policy(Family::QrDqn, name, "QRDQNPolicy")?,
         ("tqc.policies", _) => off_policy(Family::Tqc, name, "TQCPolicy")?,
@@ -209,7 +264,9 @@ fn contrib_role(module: &str, name: &str) -> Option<Role> {
         ("ars.policies", "ARSPolicy") => Role::Policy(Family::Ars, Extractor::Flatten),
         ("ars.policies", "ARSLinearPolicy") => Role::Policy(Family::ArsLinear, Extractor::Flatten),
         ("common.maskable.buffers", "MaskableRolloutBuffer" | "MaskableDictRolloutBuffer")
-        | ("common.recurrent.buffers", "RecurrentRolloutBuffer" | "RecurrentDictRolloutBuffer") => Role::RolloutBuffer,
+        | ("common.recurrent.buffers", "RecurrentRolloutBuffer" | "RecurrentDictRolloutBuffer") => {
+            Role::RolloutBuffer
+        }
         ("tqc.tqc", "TQC") | ("qrdqn.qrdqn", "QRDQN") => Role::Algorithm,
         _ => return None,
     })

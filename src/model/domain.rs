@@ -62,18 +62,25 @@ impl Domain {
             Self::Threshold => number.is_some_and(|number| !number.is_nan()),
             Self::NotNegative => number.is_some_and(|number| number.is_finite() && number >= 0.0),
             Self::Positive => number.is_some_and(|number| number > 0.0),
-            Self::Decays => pair(value).is_some_and(|decays| decays.iter().all(|decay| (0.0..1.0).contains(decay))),
+            Self::Decays => pair(value)
+                .is_some_and(|decays| decays.iter().all(|decay| (0.0..1.0).contains(decay))),
             Self::Pair => pair(value).is_some(),
             Self::Text => value.as_str().is_some(),
-            Self::Dict => matches!(value, Value::Dict(entries) if entries.iter().all(|(key, _)| key.as_str().is_some())),
+            Self::Dict => {
+                matches!(value, Value::Dict(entries) if entries.iter().all(|(key, _)| key.as_str().is_some()))
+            }
             Self::Class(wanted) => value.as_class().is_some_and(|class| wanted.fits(class)),
-            Self::Noise => matches!(value, Value::Object(class, _) if class.kind() == Some(ClassKind::Record(RecordKind::Noise))),
+            Self::Noise => {
+                matches!(value, Value::Object(class, _) if class.kind() == Some(ClassKind::Record(RecordKind::Noise)))
+            }
             Self::TrainFrequency => match value {
                 Value::Tuple(parts) => is_frequency(parts),
                 steps => Self::Integer(1).contains(steps),
             },
             Self::EntropyCoefficient => Entropy::of(value).is_some(),
-            Self::GoalStrategy => value.as_str().is_some_and(|name| GOAL_STRATEGIES.contains(&name.to_lowercase().as_str())),
+            Self::GoalStrategy => value
+                .as_str()
+                .is_some_and(|name| GOAL_STRATEGIES.contains(&name.to_lowercase().as_str())),
             Self::Episodes => is_queue(value, is_episode),
             Self::Successes => is_queue(value, |_| true),
             Self::Optional(inner) => value.is_none() || inner.contains(value),
@@ -85,7 +92,9 @@ impl Domain {
     pub fn describe(self) -> String {
         let text = match self {
             Self::Integer(i64::MIN) => "a whole number, without a decimal point",
-            Self::Integer(least) => return format!("a whole number from {least} on, without a decimal point"),
+            Self::Integer(least) => {
+                return format!("a whole number from {least} on, without a decimal point");
+            }
             Self::Optional(inner) => return format!("None or {}", inner.describe()),
             Self::Flag => "True or False",
             Self::Seed => "a whole number from 0 to 4294967295",
@@ -103,7 +112,9 @@ impl Domain {
             Self::Class(Use::RolloutBuffer) => "a rollout buffer class",
             Self::Class(Use::ReplayBuffer) => "a replay buffer class",
             Self::Noise => "one of SB3's action noises",
-            Self::TrainFrequency => "a whole number from 1 on, or one with its unit, as in (4, 'step') or (1, 'episode')",
+            Self::TrainFrequency => {
+                "a whole number from 1 on, or one with its unit, as in (4, 'step') or (1, 'episode')"
+            }
             Self::EntropyCoefficient => "a number, 'auto', or 'auto_' and a first value above 0",
             Self::GoalStrategy => "'future', 'final' or 'episode'",
             Self::Episodes => "a list of episodes, each with its `r` and `l`",
@@ -118,7 +129,9 @@ impl Use {
     fn fits(self, class: &ClassName) -> bool {
         match (self, class.role()) {
             _ if class.is_users() => true,
-            (Self::ReplayBuffer, _) => class.kind() == Some(ClassKind::Record(RecordKind::ReplayBuffer)),
+            (Self::ReplayBuffer, _) => {
+                class.kind() == Some(ClassKind::Record(RecordKind::ReplayBuffer))
+            }
             (Self::Activation, Some(Role::Activation))
             | (Self::Extractor, Some(Role::Extractor(_)))
             | (Self::Optimizer, Some(Role::Optimizer))
@@ -138,7 +151,10 @@ pub(crate) enum Entropy {
 impl Entropy {
     pub fn of(value: &Value) -> Option<Self> {
         let Some(text) = value.as_str() else {
-            return value.as_scalar().filter(|fixed| fixed.is_finite()).map(Self::Fixed);
+            return value
+                .as_scalar()
+                .filter(|fixed| fixed.is_finite())
+                .map(Self::Fixed);
         };
         if !text.starts_with("auto") {
             return Self::of(&Value::Float(text.trim().parse().ok()?));
@@ -147,22 +163,28 @@ impl Entropy {
             Some(first) => first.parse().ok()?,
             None => 1.0,
         };
-        if first > 0.0 && first.is_finite() { Some(Self::Learned { first }) } else { None }
+        if first > 0.0 && first.is_finite() {
+            Some(Self::Learned { first })
+        } else {
+            None
+        }
     }
 }
 
 fn is_integer(value: &Value, least: i128, most: i128) -> bool {
     match value {
         Value::Int(number) => (least..=most).contains(number),
-        Value::Array(array) if array.shape().is_empty() && array.dtype().is_integer() => {
-            value.as_scalar().is_some_and(|number| (least..=most).contains(&(number as i128)))
-        }
+        Value::Array(array) if array.shape().is_empty() && array.dtype().is_integer() => value
+            .as_scalar()
+            .is_some_and(|number| (least..=most).contains(&(number as i128))),
         _ => false,
     }
 }
 
 fn pair(value: &Value) -> Option<[f64; 2]> {
-    let [first, second] = value.as_items()? else { return None };
+    let [first, second] = value.as_items()? else {
+        return None;
+    };
     Some([first.as_scalar()?, second.as_scalar()?])
 }
 

@@ -67,12 +67,18 @@ impl DType {
     }
 
     pub(crate) fn of_storage(class: &str) -> Option<Self> {
-        Self::ALL.iter().copied().find(|dtype| dtype.storage() == Some(class))
+        Self::ALL
+            .iter()
+            .copied()
+            .find(|dtype| dtype.storage() == Some(class))
     }
 
     /// From a code such as `f4`, or a name.
     pub(crate) fn of_numpy(code: &str) -> Option<Self> {
-        Self::ALL.iter().copied().find(|dtype| dtype.is_numpy() && (dtype.numpy_code() == code || dtype.name() == code))
+        Self::ALL
+            .iter()
+            .copied()
+            .find(|dtype| dtype.is_numpy() && (dtype.numpy_code() == code || dtype.name() == code))
     }
 
     pub(crate) fn is_numpy(self) -> bool {
@@ -101,7 +107,14 @@ impl DType {
     /// One little-endian element, if this is an integer type.
     pub(crate) fn decode_integer(self, bytes: &[u8]) -> Option<i128> {
         let negative = self.numpy_code().starts_with('i') && bytes.last()? & 0x80 != 0;
-        self.is_integer().then(|| bytes.iter().rev().fold(-i128::from(negative), |value, &byte| value << 8 | i128::from(byte)))
+        self.is_integer().then(|| {
+            bytes
+                .iter()
+                .rev()
+                .fold(-i128::from(negative), |value, &byte| {
+                    value << 8 | i128::from(byte)
+                })
+        })
     }
 
     /// One little-endian element, if this is a real type of 16 bits or more, or an integer.
@@ -131,7 +144,9 @@ impl DType {
             Self::F64 => out.extend(value.to_le_bytes()),
             Self::F16 => out.extend(half::f16::from_f64(value).to_le_bytes()),
             Self::BF16 => out.extend(half::bf16::from_f64(value).to_le_bytes()),
-            _ if self.is_integer() && value.fract() == 0.0 => self.encode_integer(value as i128, out)?,
+            _ if self.is_integer() && value.fract() == 0.0 => {
+                self.encode_integer(value as i128, out)?
+            }
             _ => return None,
         }
         Some(())

@@ -58,7 +58,9 @@ impl<T> Map<T> {
 
     /// Names and values, in order, to change the values.
     pub fn iter_mut(&mut self) -> impl Iterator<Item = (&str, &mut T)> {
-        self.0.iter_mut().map(|(name, value)| (name.as_str(), value))
+        self.0
+            .iter_mut()
+            .map(|(name, value)| (name.as_str(), value))
     }
 
     /// The names, in order.
@@ -79,13 +81,22 @@ impl<T> Map<T> {
 
 impl<N: Into<String>, T> FromIterator<(N, T)> for Map<T> {
     fn from_iter<I: IntoIterator<Item = (N, T)>>(entries: I) -> Self {
-        Self(entries.into_iter().map(|(name, value)| (name.into(), value)).collect())
+        Self(
+            entries
+                .into_iter()
+                .map(|(name, value)| (name.into(), value))
+                .collect(),
+        )
     }
 }
 
 impl<N: Into<String>, T> Extend<(N, T)> for Map<T> {
     fn extend<I: IntoIterator<Item = (N, T)>>(&mut self, entries: I) {
-        self.0.extend(entries.into_iter().map(|(name, value)| (name.into(), value)));
+        self.0.extend(
+            entries
+                .into_iter()
+                .map(|(name, value)| (name.into(), value)),
+        );
     }
 }
 

@@ -7,12 +7,19 @@ use crate::base::{Error, Result};
 
 impl Tensor {
     /// From numbers in row-major order, or from one number for every element.
-    pub(crate) fn from_numbers(dtype: DType, shape: &[usize], numbers: &[Value], budget: &Budget) -> Result<Self> {
+    pub(crate) fn from_numbers(
+        dtype: DType,
+        shape: &[usize],
+        numbers: &[Value],
+        budget: &Budget,
+    ) -> Result<Self> {
         let mut bytes = Vec::new();
         for number in numbers {
             let encoded = match number {
                 Value::Int(value) => dtype.encode_integer(*value, &mut bytes),
-                other => other.as_f64().and_then(|value| dtype.encode(value, &mut bytes)),
+                other => other
+                    .as_f64()
+                    .and_then(|value| dtype.encode(value, &mut bytes)),
             };
             encoded.ok_or_else(|| Error::invalid(format!("{dtype} cannot hold {number}")))?;
         }
@@ -27,8 +34,14 @@ impl Tensor {
     /// The elements as Python numbers, exactly. If all are the same, only one is returned.
     pub(crate) fn distinct_numbers(&self) -> Result<Vec<Value>> {
         let (dtype, bytes) = (self.dtype(), self.to_bytes()?);
-        let is_uniform = bytes.chunks(dtype.size()).all(|element| bytes.starts_with(element));
-        let elements = bytes.chunks(dtype.size()).take(if is_uniform { 1 } else { usize::MAX });
-        elements.map(|element| Value::decode(dtype, element).ok_or_else(|| unreadable(dtype))).collect()
+        let is_uniform = bytes
+            .chunks(dtype.size())
+            .all(|element| bytes.starts_with(element));
+        let elements = bytes
+            .chunks(dtype.size())
+            .take(if is_uniform { 1 } else { usize::MAX });
+        elements
+            .map(|element| Value::decode(dtype, element).ok_or_else(|| unreadable(dtype)))
+            .collect()
     }
 }

@@ -35,7 +35,11 @@ pub struct ParameterState {
 impl ParameterState {
     /// The tensor under `key`, such as `exp_avg`.
     pub fn tensor(&self, key: &str) -> Option<&Tensor> {
-        if let Some(Value::Tensor(tensor)) = self.state.get(key) { Some(tensor) } else { None }
+        if let Some(Value::Tensor(tensor)) = self.state.get(key) {
+            Some(tensor)
+        } else {
+            None
+        }
     }
 
     /// How many updates it has had. Old torch saves an integer and new torch a tensor.
@@ -48,8 +52,13 @@ impl ParameterState {
 
     /// The first state tensor that is neither a scalar nor of this shape.
     pub(crate) fn misfit(&self, shape: &[usize]) -> Option<(&str, &Tensor)> {
-        let tensors = self.state.names().filter_map(|key| Some((key, self.tensor(key)?)));
-        tensors.into_iter().find(|(key, tensor)| *key != "step" && !tensor.shape().is_empty() && tensor.shape() != shape)
+        let tensors = self
+            .state
+            .names()
+            .filter_map(|key| Some((key, self.tensor(key)?)));
+        tensors.into_iter().find(|(key, tensor)| {
+            *key != "step" && !tensor.shape().is_empty() && tensor.shape() != shape
+        })
     }
 }
 
@@ -61,6 +70,8 @@ impl Optimizer {
 
     /// The parameters of all groups, to change.
     pub fn parameters_mut(&mut self) -> impl Iterator<Item = &mut ParameterState> {
-        self.groups.iter_mut().flat_map(|group| &mut group.parameters)
+        self.groups
+            .iter_mut()
+            .flat_map(|group| &mut group.parameters)
     }
 }

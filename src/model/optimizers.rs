@@ -17,16 +17,26 @@ impl Checkpoint {
 
     /// The class that SB3 builds for the optimizer `key`.
     pub(crate) fn class_of_optimizer(&self, key: &str) -> ClassName {
-        if key == ENTROPY { ClassName::literal("torch.optim.adam", "Adam") } else { self.optimizer_class() }
+        if key == ENTROPY {
+            ClassName::literal("torch.optim.adam", "Adam")
+        } else {
+            self.optimizer_class()
+        }
     }
 
     pub(crate) fn optimizer_arguments(&self) -> Map<Value> {
-        self.policy_kwargs.get("optimizer_kwargs").cloned().and_then(Value::into_map).unwrap_or_default()
+        self.policy_kwargs
+            .get("optimizer_kwargs")
+            .cloned()
+            .and_then(Value::into_map)
+            .unwrap_or_default()
     }
 
     /// Whether the optimizer `key` may have been saved by the class that SB3 would build for it.
     pub(crate) fn is_state_of_its_class(&self, key: &str) -> bool {
         let class = OptimizerClass::of(&self.class_of_optimizer(key));
-        class.zip(self.optimizers.get(key)).is_none_or(|(class, optimizer)| class.misfit(optimizer).is_none())
+        class
+            .zip(self.optimizers.get(key))
+            .is_none_or(|(class, optimizer)| class.misfit(optimizer).is_none())
     }
 }

@@ -4,11 +4,21 @@ use super::{Checkpoint, Family, Optimizer, Value};
 
 const EXTRACTOR: &str = "features_extractor.";
 /// What torch's own layers and CrossQ's register as buffers. Files do not mark them.
-const BUFFERS: [&str; 6] = [".running_mean", ".running_var", ".num_batches_tracked", ".ra_mean", ".ra_var", ".steps"];
+const BUFFERS: [&str; 6] = [
+    ".running_mean",
+    ".running_var",
+    ".num_batches_tracked",
+    ".ra_mean",
+    ".ra_var",
+    ".steps",
+];
 
 impl Checkpoint {
     pub(crate) fn shares_extractor(&self) -> bool {
-        let given = self.policy_kwargs.get("share_features_extractor").and_then(Value::as_bool);
+        let given = self
+            .policy_kwargs
+            .get("share_features_extractor")
+            .and_then(Value::as_bool);
         given.unwrap_or(self.algorithm.family().is_on_policy())
     }
 
@@ -17,9 +27,21 @@ impl Checkpoint {
         let (family, shares) = (self.algorithm.family(), self.shares_extractor());
         [
             (EXTRACTOR, "pi_features_extractor.", family.is_on_policy()),
-            (EXTRACTOR, "vf_features_extractor.", family.is_on_policy() && shares),
-            ("actor.features_extractor.", "critic.features_extractor.", !family.is_on_policy() && shares),
-            ("actor_target.features_extractor.", "critic_target.features_extractor.", family == Family::Td3 && shares),
+            (
+                EXTRACTOR,
+                "vf_features_extractor.",
+                family.is_on_policy() && shares,
+            ),
+            (
+                "actor.features_extractor.",
+                "critic.features_extractor.",
+                !family.is_on_policy() && shares,
+            ),
+            (
+                "actor_target.features_extractor.",
+                "critic_target.features_extractor.",
+                family == Family::Td3 && shares,
+            ),
         ]
         .into_iter()
         .filter_map(|(original, alias, applies)| applies.then_some((original, alias)))
@@ -28,7 +50,8 @@ impl Checkpoint {
 
     /// The tensor of which `name` is a second name.
     pub(crate) fn original_of(&self, name: &str) -> Option<String> {
-        let original = |(original, alias)| Some(format!("{original}{}", name.strip_prefix::<&str>(alias)?));
+        let original =
+            |(original, alias)| Some(format!("{original}{}", name.strip_prefix::<&str>(alias)?));
         name.contains(EXTRACTOR)
             .then(|| self.alias_prefixes().into_iter().find_map(original))
             .flatten()
@@ -36,15 +59,25 @@ impl Checkpoint {
     }
 
     pub(crate) fn aliases_of(&self, name: &str) -> Vec<String> {
-        let alias = |(original, alias)| Some(format!("{alias}{}", name.strip_prefix::<&str>(original)?));
-        self.alias_prefixes().into_iter().filter_map(alias).filter(|name| self.tensors.contains(name)).collect()
+        let alias =
+            |(original, alias)| Some(format!("{alias}{}", name.strip_prefix::<&str>(original)?));
+        self.alias_prefixes()
+            .into_iter()
+            .filter_map(alias)
+            .filter(|name| self.tensors.contains(name))
+            .collect()
     }
 
     /// The parameters of one of SB3's own optimizers, in order, with their shapes.
     pub(crate) fn parameters_of(&self, optimizer: &str) -> Option<Vec<(&str, &[usize])>> {
         let family = self.algorithm.family();
         let prefix = match (optimizer, family) {
-            ("ent_coef_optimizer", _) => return Some(vec![("log_ent_coef", self.variables.get("log_ent_coef")?.shape())]),
+            ("ent_coef_optimizer", _) => {
+                return Some(vec![(
+                    "log_ent_coef",
+                    self.variables.get("log_ent_coef")?.shape(),
+                )]);
+            }
             ("policy.optimizer", Family::Dqn) => "q_net.",
             ("policy.optimizer", Family::QrDqn) => "quantile_net.",
             ("policy.optimizer", _) => "",
@@ -54,18 +87,48 @@ impl Checkpoint {
         };
         // TD3 gives a shared extractor to both of its optimizers.
         let is_held = |name: &str| family == Family::Td3 || self.original_of(name).is_none();
-        let is_parameter = |name: &str| name.starts_with(prefix) && !BUFFERS.iter().any(|buffer| name.ends_with(buffer)) && is_held(name);
-        Some(self.tensors.iter().filter(|(name, _)| is_parameter(name)).map(|(name, tensor)| (name, tensor.shape())).collect())
+        let is_parameter = |name: &str| {
+            name.starts_with(prefix)
+                && !BUFFERS.iter().any(|buffer| name.ends_with(buffer))
+                && is_held(name)
+        };
+        Some(
+            self.tensors
+                .iter()
+                .filter(|(name, _)| is_parameter(name))
+                .map(|(name, tensor)| (name, tensor.shape()))
+                .collect(),
+        )
     }
 
     /// Names each optimizer's parameters if their count and shapes prove which is which.
     pub(crate) fn name_parameters(&mut self) {
-        for key in self.optimizers.names().map(str::to_owned).collect::<Vec<_>>() {
-            let fitting =
-                self.optimizers.get(&key).zip(self.parameters_of(&key)).filter(|(optimizer, wanted)| misfit(optimizer, wanted).is_none());
-            let mut names =
-                fitting.map(|(_, wanted)| wanted.iter().map(|(name, _)| (*name).to_owned()).collect::<Vec<_>>()).into_iter().flatten();
-            for parameter in self.optimizers.get_mut(&key).into_iter().flat_map(Optimizer::parameters_mut) {
+        for key in self
+            .optimizers
+            .names()
+            .map(str::to_owned)
+            .collect::<Vec<_>>()
+        {
+            let fitting = self
+                .optimizers
+                .get(&key)
+                .zip(self.parameters_of(&key))
+                .filter(|(optimizer, wanted)| misfit(optimizer, wanted).is_none());
+            let mut names = fitting
+                .map(|(_, wanted)| {
+                    wanted
+                        .iter()
+                        .map(|(name, _)| (*name).to_owned())
+                        .collect::<Vec<_>>()
+                })
+                .into_iter()
+                .flatten();
+            for parameter in self
+                .optimizers
+                .get_mut(&key)
+                .into_iter()
+                .flat_map(Optimizer::parameters_mut)
+            {
                 parameter.name = names.next();
             }
         }
@@ -76,10 +139,19 @@ impl Checkpoint {
 pub(crate) fn misfit(optimizer: &Optimizer, wanted: &[(&str, &[usize])]) -> Option<String> {
     let count = optimizer.parameters().count();
     if count != wanted.len() {
-        return Some(format!("it holds {count} parameters, and the policy has {}", wanted.len()));
+        return Some(format!(
+            "it holds {count} parameters, and the policy has {}",
+            wanted.len()
+        ));
     }
-    optimizer.parameters().zip(wanted).find_map(|(parameter, (name, shape))| {
-        let (key, tensor) = parameter.misfit(shape)?;
-        Some(format!("its `{key}` for `{name}` has the shape {:?}, not {shape:?}", tensor.shape()))
-    })
+    optimizer
+        .parameters()
+        .zip(wanted)
+        .find_map(|(parameter, (name, shape))| {
+            let (key, tensor) = parameter.misfit(shape)?;
+            Some(format!(
+                "its `{key}` for `{name}` has the shape {:?}, not {shape:?}",
+                tensor.shape()
+            ))
+        })
 }

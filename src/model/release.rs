@@ -38,7 +38,9 @@ impl FromStr for Release {
         match numbers.as_deref() {
             Ok([2]) => Ok(Self::OLDEST),
             Ok([2, minor] | [2, minor, _]) if *minor < u32::MAX => Ok(Self(*minor)),
-            _ => Err(Error::invalid(format!("`{text}` is not an SB3 release from 2.0 on, such as 2.7"))),
+            _ => Err(Error::invalid(format!(
+                "`{text}` is not an SB3 release from 2.0 on, such as 2.7"
+            ))),
         }
     }
 }

@@ -61,7 +61,11 @@ impl Transitions {
 
     /// How many rows hold a step.
     pub fn rows(&self) -> usize {
-        if self.is_full { self.capacity() } else { self.position }
+        if self.is_full {
+            self.capacity()
+        } else {
+            self.position
+        }
     }
 
     fn check(&self, observation_space: &Space, action_space: &Space) -> Result<()> {
@@ -69,7 +73,9 @@ impl Transitions {
         let has_next = self.next_observations.len() == parts.len()
             || self.next_observations.is_empty() && !matches!(observation_space, Space::Dict(_));
         if self.observations.len() != parts.len() || !has_next {
-            return Err(Error::invalid(format!("the buffer needs an array for each part of {observation_space}")));
+            return Err(Error::invalid(format!(
+                "the buffer needs an array for each part of {observation_space}"
+            )));
         }
         for arrays in [&self.observations, &self.next_observations] {
             for (array, (_, part)) in arrays.iter().zip(&parts) {
@@ -77,21 +83,36 @@ impl Transitions {
             }
         }
         self.check_array("actions", &self.actions, action_space.flat_len())?;
-        for (name, array) in [("rewards", &self.rewards), ("dones", &self.dones), ("timeouts", &self.timeouts)] {
+        for (name, array) in [
+            ("rewards", &self.rewards),
+            ("dones", &self.dones),
+            ("timeouts", &self.timeouts),
+        ] {
             self.check_array(name, array, Some(1))?;
         }
         if self.position >= self.capacity() || self.n_envs() == 0 {
-            return Err(Error::invalid(format!("the buffer's position {} is not one of its {} rows", self.position, self.capacity())));
+            return Err(Error::invalid(format!(
+                "the buffer's position {} is not one of its {} rows",
+                self.position,
+                self.capacity()
+            )));
         }
         Ok(())
     }
 
     fn check_array(&self, name: &str, array: &Tensor, width: Option<usize>) -> Result<()> {
-        let rest = array.shape().strip_prefix(&[self.capacity(), self.n_envs()]);
-        if array.dtype().is_real_numpy() && width.is_some() && rest.map(|rest| rest.iter().product()) == width {
+        let rest = array
+            .shape()
+            .strip_prefix(&[self.capacity(), self.n_envs()]);
+        if array.dtype().is_real_numpy()
+            && width.is_some()
+            && rest.map(|rest| rest.iter().product()) == width
+        {
             return Ok(());
         }
-        Err(Error::invalid(format!("the buffer's `{name}` are {array:?}, which does not fit its rewards and its spaces")))
+        Err(Error::invalid(format!(
+            "the buffer's `{name}` are {array:?}, which does not fit its rewards and its spaces"
+        )))
     }
 }
 
@@ -100,18 +121,39 @@ impl ReplayBuffer {
     ///
     /// # Errors
     /// If the arrays do not fit each other or the spaces.
-    pub fn new(observation_space: Space, action_space: Space, transitions: Transitions) -> Result<Self> {
-        let class = if matches!(observation_space, Space::Dict(_)) { "DictReplayBuffer" } else { "ReplayBuffer" };
-        let shapes = observation_space.parts().into_iter().map(|(_, part)| stored_shape(part)).collect();
+    pub fn new(
+        observation_space: Space,
+        action_space: Space,
+        transitions: Transitions,
+    ) -> Result<Self> {
+        let class = if matches!(observation_space, Space::Dict(_)) {
+            "DictReplayBuffer"
+        } else {
+            "ReplayBuffer"
+        };
+        let shapes = observation_space
+            .parts()
+            .into_iter()
+            .map(|(_, part)| stored_shape(part))
+            .collect();
         let attributes = Map::from_iter([
             ("obs_shape", by_part(&observation_space, shapes)),
             ("action_dim", action_space.flat_len().into()),
             ("observation_space", observation_space.into()),
             ("action_space", action_space.into()),
-            ("device", Value::Object(ClassName::literal("torch", "device"), Box::default())),
-            ("handle_timeout_termination", (!transitions.next_observations.is_empty()).into()),
+            (
+                "device",
+                Value::Object(ClassName::literal("torch", "device"), Box::default()),
+            ),
+            (
+                "handle_timeout_termination",
+                (!transitions.next_observations.is_empty()).into(),
+            ),
         ]);
-        let mut buffer = Self { class: ClassName::literal(MODULE, class), attributes };
+        let mut buffer = Self {
+            class: ClassName::literal(MODULE, class),
+            attributes,
+        };
         buffer.set_transitions(transitions)?;
         Ok(buffer)
     }
@@ -137,16 +179,32 @@ impl ReplayBuffer {
     /// # Errors
     /// If one is missing, or does not fit the others or the spaces.
     pub fn transitions(&self) -> Result<Transitions> {
-        let shares_rows = self.attributes.get("optimize_memory_usage").and_then(Value::as_bool) == Some(true);
+        let shares_rows = self
+            .attributes
+            .get("optimize_memory_usage")
+            .and_then(Value::as_bool)
+            == Some(true);
         let transitions = Transitions {
             observations: self.arrays("observations")?,
-            next_observations: if shares_rows { Vec::new() } else { self.arrays("next_observations")? },
+            next_observations: if shares_rows {
+                Vec::new()
+            } else {
+                self.arrays("next_observations")?
+            },
             actions: array("actions", self.attributes.get("actions"))?,
             rewards: array("rewards", self.attributes.get("rewards"))?,
             dones: array("dones", self.attributes.get("dones"))?,
             timeouts: array("timeouts", self.attributes.get("timeouts"))?,
-            position: self.attributes.get("pos").and_then(Value::as_usize).ok_or_else(|| missing("pos"))?,
-            is_full: self.attributes.get("full").and_then(Value::as_bool).ok_or_else(|| missing("full"))?,
+            position: self
+                .attributes
+                .get("pos")
+                .and_then(Value::as_usize)
+                .ok_or_else(|| missing("pos"))?,
+            is_full: self
+                .attributes
+                .get("full")
+                .and_then(Value::as_bool)
+                .ok_or_else(|| missing("full"))?,
         };
         transitions.check(self.observation_space()?, self.action_space()?)?;
         Ok(transitions)
@@ -171,8 +229,14 @@ impl ReplayBuffer {
             ("dones", Value::Array(transitions.dones)),
             ("timeouts", Value::Array(transitions.timeouts)),
         ]);
-        for (name, arrays) in [("observations", transitions.observations), ("next_observations", transitions.next_observations)] {
-            self.attributes.insert(name, by_part(&space, arrays.into_iter().map(Value::Array).collect()));
+        for (name, arrays) in [
+            ("observations", transitions.observations),
+            ("next_observations", transitions.next_observations),
+        ] {
+            self.attributes.insert(
+                name,
+                by_part(&space, arrays.into_iter().map(Value::Array).collect()),
+            );
         }
         Ok(())
     }
@@ -187,7 +251,10 @@ impl ReplayBuffer {
     fn arrays(&self, name: &str) -> Result<Vec<Tensor>> {
         let whole = self.attributes.get(name).ok_or_else(|| missing(name))?;
         let parts = self.observation_space()?.parts();
-        parts.into_iter().map(|(key, _)| array(name, key.map_or(Some(whole), |key| whole.get(key)))).collect()
+        parts
+            .into_iter()
+            .map(|(key, _)| array(name, key.map_or(Some(whole), |key| whole.get(key))))
+            .collect()
     }
 }
 
@@ -204,7 +271,11 @@ fn array(name: &str, value: Option<&Value>) -> Result<Tensor> {
 
 /// SB3 gives a `Discrete` observation an axis of its own.
 fn stored_shape(part: &Space) -> Value {
-    let shape = if matches!(part, Space::Discrete { .. }) { &[1] } else { part.shape().unwrap_or_default() };
+    let shape = if matches!(part, Space::Discrete { .. }) {
+        &[1]
+    } else {
+        part.shape().unwrap_or_default()
+    };
     Value::Tuple(shape.iter().map(|&size| size.into()).collect())
 }
 

@@ -19,7 +19,10 @@ impl Saver {
         let major = parts.next().and_then(|part| part.parse().ok());
         let minor = parts.next().and_then(|part| part.parse().ok());
         let is_preview = parts.next().is_some_and(|patch| patch.starts_with("0a"));
-        Self { release: major.zip(minor), is_preview }
+        Self {
+            release: major.zip(minor),
+            is_preview,
+        }
     }
 
     pub fn is_known(self) -> bool {
@@ -28,6 +31,8 @@ impl Saver {
 
     /// Whether it is known to be older than that release.
     pub fn is_before(self, major: u32, minor: u32) -> bool {
-        self.release.is_some_and(|release| release < (major, minor) || release == (major, minor) && self.is_preview)
+        self.release.is_some_and(|release| {
+            release < (major, minor) || release == (major, minor) && self.is_preview
+        })
     }
 }

@@ -18,7 +18,12 @@ pub(crate) struct Setting {
 }
 
 const fn setting(key: &'static str, domain: Domain) -> Setting {
-    Setting { key, domain, usual: f64::NEG_INFINITY..=f64::INFINITY, is_needed: false }
+    Setting {
+        key,
+        domain,
+        usual: f64::NEG_INFINITY..=f64::INFINITY,
+        is_needed: false,
+    }
 }
 
 impl Setting {
@@ -27,7 +32,10 @@ impl Setting {
     }
 
     const fn needed(self) -> Self {
-        Self { is_needed: true, ..self }
+        Self {
+            is_needed: true,
+            ..self
+        }
     }
 }
 
@@ -109,7 +117,8 @@ const Q_LEARNING: Table = &[
 ];
 
 const DQN: Table = &[setting("max_grad_norm", Threshold).usually(0.0..=f64::INFINITY)];
-const QR_DQN: Table = &[setting("max_grad_norm", Optional(&Threshold)).usually(0.0..=f64::INFINITY)];
+const QR_DQN: Table =
+    &[setting("max_grad_norm", Optional(&Threshold)).usually(0.0..=f64::INFINITY)];
 
 const SOFT: Table = &[
     setting("ent_coef", EntropyCoefficient).usually(WEIGHT),
@@ -120,8 +129,10 @@ const SOFT: Table = &[
 const SOFT_TARGETS: Table = &[setting("target_update_interval", Positive)];
 const TQC: Table = &[setting("top_quantiles_to_drop_per_net", Integer(0))];
 const DELAYED: Table = &[setting("policy_delay", Positive)];
-const TD3: Table =
-    &[setting("target_policy_noise", NotNegative).usually(WEIGHT), setting("target_noise_clip", Threshold).usually(0.0..=f64::INFINITY)];
+const TD3: Table = &[
+    setting("target_policy_noise", NotNegative).usually(WEIGHT),
+    setting("target_noise_clip", Threshold).usually(0.0..=f64::INFINITY),
+];
 
 const ARS: Table = &[
     setting("n_delta", Integer(1)).usually(SIZE),
@@ -133,7 +144,10 @@ const ARS: Table = &[
     setting("old_count", Finite),
 ];
 
-const NETWORK: Table = &[setting("net_arch", Any), setting("activation_fn", Class(Use::Activation))];
+const NETWORK: Table = &[
+    setting("net_arch", Any),
+    setting("activation_fn", Class(Use::Activation)),
+];
 
 const OPTIMIZED: Table = &[
     setting("features_extractor_class", Class(Use::Extractor)),
@@ -143,7 +157,10 @@ const OPTIMIZED: Table = &[
     setting("optimizer_kwargs", Optional(&Dict)),
 ];
 
-const ACTOR_CRITIC: Table = &[setting("ortho_init", Flag), setting("share_features_extractor", Flag)];
+const ACTOR_CRITIC: Table = &[
+    setting("ortho_init", Flag),
+    setting("share_features_extractor", Flag),
+];
 
 const GAUSSIAN: Table = &[
     // The saved `log_std` replaces it, but only after gSDE has sampled with it.
@@ -163,7 +180,10 @@ const LSTM: Table = &[
     setting("lstm_kwargs", Optional(&Dict)),
 ];
 
-const CRITICS: Table = &[setting("n_critics", Integer(1)), setting("share_features_extractor", Flag)];
+const CRITICS: Table = &[
+    setting("n_critics", Integer(1)),
+    setting("share_features_extractor", Flag),
+];
 const SOFT_ACTOR: Table = &[setting("use_sde", Flag), setting("clip_mean", Threshold)];
 const QUANTILES: Table = &[setting("n_quantiles", Integer(1))];
 
@@ -176,11 +196,20 @@ const RENORM: Table = &[
 
 const ARS_POLICY: Table = &[setting("with_bias", Flag), setting("squash_output", Flag)];
 
-pub(crate) const CNN: Table = &[setting("features_dim", Integer(1)), setting("normalized_image", Flag)];
-pub(crate) const COMBINED: Table = &[setting("cnn_output_dim", Integer(1)), setting("normalized_image", Flag)];
+pub(crate) const CNN: Table = &[
+    setting("features_dim", Integer(1)),
+    setting("normalized_image", Flag),
+];
+pub(crate) const COMBINED: Table = &[
+    setting("cnn_output_dim", Integer(1)),
+    setting("normalized_image", Flag),
+];
 
 pub(crate) const REPLAY: Table = &[setting("handle_timeout_termination", Flag)];
-pub(crate) const N_STEP_REPLAY: Table = &[setting("n_steps", Integer(1)), setting("gamma", Finite).usually(SHARE)];
+pub(crate) const N_STEP_REPLAY: Table = &[
+    setting("n_steps", Integer(1)),
+    setting("gamma", Finite).usually(SHARE),
+];
 
 pub(crate) const HINDSIGHT: Table = &[
     setting("n_sampled_goal", NotNegative).usually(0.0..=1e6),
@@ -191,7 +220,9 @@ pub(crate) const HINDSIGHT: Table = &[
 impl Algorithm {
     pub(crate) fn tables(self) -> &'static [Table] {
         match self {
-            Self::Ppo | Self::RecurrentPpo | Self::MaskablePpo => &[BASE, ON_POLICY, POLICY_GRADIENT, PPO],
+            Self::Ppo | Self::RecurrentPpo | Self::MaskablePpo => {
+                &[BASE, ON_POLICY, POLICY_GRADIENT, PPO]
+            }
             Self::A2c => &[BASE, ON_POLICY, POLICY_GRADIENT],
             Self::Trpo => &[BASE, ON_POLICY, TRPO],
             Self::Dqn => &[BASE, OFF_POLICY, Q_LEARNING, DQN],
@@ -213,8 +244,21 @@ impl Algorithm {
 /// The arguments of a family's policy classes.
 pub(crate) fn policy_tables(family: Family) -> &'static [Table] {
     match family {
-        Family::ActorCritic => &[NETWORK, OPTIMIZED, ACTOR_CRITIC, GAUSSIAN, GAUSSIAN_ON_POLICY],
-        Family::Recurrent => &[NETWORK, OPTIMIZED, ACTOR_CRITIC, GAUSSIAN, GAUSSIAN_ON_POLICY, LSTM],
+        Family::ActorCritic => &[
+            NETWORK,
+            OPTIMIZED,
+            ACTOR_CRITIC,
+            GAUSSIAN,
+            GAUSSIAN_ON_POLICY,
+        ],
+        Family::Recurrent => &[
+            NETWORK,
+            OPTIMIZED,
+            ACTOR_CRITIC,
+            GAUSSIAN,
+            GAUSSIAN_ON_POLICY,
+            LSTM,
+        ],
         Family::Maskable => &[NETWORK, OPTIMIZED, ACTOR_CRITIC],
         Family::Dqn => &[NETWORK, OPTIMIZED],
         Family::QrDqn => &[NETWORK, OPTIMIZED, QUANTILES],
@@ -228,7 +272,11 @@ pub(crate) fn policy_tables(family: Family) -> &'static [Table] {
 }
 
 pub(crate) fn find(tables: &[Table], key: &str) -> Option<&'static Setting> {
-    tables.iter().copied().flatten().find(|setting| setting.key == key)
+    tables
+        .iter()
+        .copied()
+        .flatten()
+        .find(|setting| setting.key == key)
 }
 
 impl Checkpoint {
@@ -244,14 +292,24 @@ impl Checkpoint {
     /// The name of the buffer class that SB3 will use, unless that is the user's or there is none.
     pub(crate) fn buffer_class(&self) -> Option<&str> {
         let is_on_policy = self.algorithm.family().is_on_policy();
-        let key = if is_on_policy { "rollout_buffer_class" } else { "replay_buffer_class" };
+        let key = if is_on_policy {
+            "rollout_buffer_class"
+        } else {
+            "replay_buffer_class"
+        };
         let is_dict = matches!(self.observation_space, Space::Dict(_));
         Some(match self.given(key) {
             // RecurrentPPO takes no notice of the setting.
-            _ if matches!(self.algorithm, Algorithm::Ars | Algorithm::RecurrentPpo) || self.is_refused(key) => return None,
+            _ if matches!(self.algorithm, Algorithm::Ars | Algorithm::RecurrentPpo)
+                || self.is_refused(key) =>
+            {
+                return None;
+            }
             Some(Value::Class(class)) if !class.is_users() => class.name(),
             Some(_) => return None,
-            None if self.algorithm == Algorithm::MaskablePpo && is_dict => "MaskableDictRolloutBuffer",
+            None if self.algorithm == Algorithm::MaskablePpo && is_dict => {
+                "MaskableDictRolloutBuffer"
+            }
             None if self.algorithm == Algorithm::MaskablePpo => "MaskableRolloutBuffer",
             None if is_on_policy && is_dict => "DictRolloutBuffer",
             None if is_on_policy => "RolloutBuffer",
@@ -263,9 +321,15 @@ impl Checkpoint {
 
     /// What SAC and its kin make of `ent_coef`.
     pub(crate) fn entropy(&self) -> Option<Entropy> {
-        if !matches!(self.algorithm.family(), Family::Sac | Family::Tqc | Family::CrossQ) || self.schedules.contains("ent_coef") {
+        if !matches!(
+            self.algorithm.family(),
+            Family::Sac | Family::Tqc | Family::CrossQ
+        ) || self.schedules.contains("ent_coef")
+        {
             return None;
         }
-        self.attributes.get("ent_coef").map_or(Some(Entropy::Learned { first: 1.0 }), Entropy::of)
+        self.attributes
+            .get("ent_coef")
+            .map_or(Some(Entropy::Learned { first: 1.0 }), Entropy::of)
     }
 }

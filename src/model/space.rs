@@ -94,12 +94,19 @@ impl Space {
     /// # Errors
     /// As [`bounded`](Self::bounded).
     pub fn vector(low: &[f32], high: &[f32]) -> Result<Self> {
-        Self::bounded(Tensor::from_f32(&[low.len()], low)?, Tensor::from_f32(&[high.len()], high)?)
+        Self::bounded(
+            Tensor::from_f32(&[low.len()], low)?,
+            Tensor::from_f32(&[high.len()], high)?,
+        )
     }
 
     /// `Discrete(n)`.
     pub fn discrete(n: usize) -> Self {
-        Self::Discrete { n, start: 0, dtype: DType::I64 }
+        Self::Discrete {
+            n,
+            start: 0,
+            dtype: DType::I64,
+        }
     }
 
     /// `MultiDiscrete(counts)`.
@@ -107,20 +114,32 @@ impl Space {
     /// # Errors
     /// If a count is 0.
     pub fn multi_discrete(counts: &[usize]) -> Result<Self> {
-        let bytes = counts.iter().flat_map(|&count| (count as i64).to_le_bytes()).collect();
+        let bytes = counts
+            .iter()
+            .flat_map(|&count| (count as i64).to_le_bytes())
+            .collect();
         let counts = Tensor::from_bytes(DType::I64, &[counts.len()], bytes)?;
-        Self::MultiDiscrete { counts, start: None }.checked()
+        Self::MultiDiscrete {
+            counts,
+            start: None,
+        }
+        .checked()
     }
 
     /// `MultiBinary(n)` for one axis, `MultiBinary(shape)` for more.
     pub fn multi_binary(shape: &[usize]) -> Self {
-        Self::MultiBinary { shape: shape.to_vec(), is_count: shape.len() == 1 }
+        Self::MultiBinary {
+            shape: shape.to_vec(),
+            is_count: shape.len() == 1,
+        }
     }
 
     /// The shape of one element of the space, unless it is made of other spaces or has no fixed size.
     pub fn shape(&self) -> Option<&[usize]> {
         match self {
-            Self::Box { low: tensor, .. } | Self::MultiDiscrete { counts: tensor, .. } => Some(tensor.shape()),
+            Self::Box { low: tensor, .. } | Self::MultiDiscrete { counts: tensor, .. } => {
+                Some(tensor.shape())
+            }
             Self::Discrete { .. } => Some(&[]),
             Self::MultiBinary { shape, .. } => Some(shape),
             _ => None,
@@ -130,20 +149,31 @@ impl Space {
     /// The entries of a `Dict` with their keys, or any other space alone and without one.
     pub fn parts(&self) -> Vec<(Option<&str>, &Self)> {
         match self {
-            Self::Dict(entries) => entries.iter().map(|(key, space)| (Some(key), space)).collect(),
+            Self::Dict(entries) => entries
+                .iter()
+                .map(|(key, space)| (Some(key), space))
+                .collect(),
             single => vec![(None, single)],
         }
     }
 
     /// How many numbers a flat observation or action has, if that is fixed.
     pub fn flat_len(&self) -> Option<usize> {
-        self.parts().iter().try_fold(0usize, |len, (_, part)| len.checked_add(element_count(part.shape()?).ok()?))
+        self.parts().iter().try_fold(0usize, |len, (_, part)| {
+            len.checked_add(element_count(part.shape()?).ok()?)
+        })
     }
 
     /// Whether SB3 takes this for an image: three axes of `uint8` from 0 to 255.
     pub fn is_image(&self) -> bool {
-        let Self::Box { low, high } = self else { return false };
-        let is_all = |bound: &Tensor, value| bound.to_bytes().is_ok_and(|bytes| bytes.iter().all(|&byte| byte == value));
+        let Self::Box { low, high } = self else {
+            return false;
+        };
+        let is_all = |bound: &Tensor, value| {
+            bound
+                .to_bytes()
+                .is_ok_and(|bytes| bytes.iter().all(|&byte| byte == value))
+        };
         low.shape().len() == 3 && low.dtype() == DType::U8 && is_all(low, 0) && is_all(high, 255)
     }
 
@@ -151,7 +181,14 @@ impl Space {
     pub(crate) fn choices(&self) -> Option<Vec<usize>> {
         match self {
             Self::Discrete { n, .. } => Some(vec![*n]),
-            Self::MultiDiscrete { counts, .. } => Some(counts.to_f64().ok()?.into_iter().map(|count| count as usize).collect()),
+            Self::MultiDiscrete { counts, .. } => Some(
+                counts
+                    .to_f64()
+                    .ok()?
+                    .into_iter()
+                    .map(|count| count as usize)
+                    .collect(),
+            ),
             _ => None,
         }
     }
@@ -180,24 +217,53 @@ impl Space {
         NESTING.check(depth)?;
         let alike = |a: &Tensor, b: &Tensor| a.shape() == b.shape() && a.dtype() == b.dtype();
         let holds = match self {
-            Self::Box { low, high } => alike(low, high) && low.dtype().is_real_numpy() && in_order(low, high)?,
-            Self::Discrete { n, dtype, .. } => (1..=i64::MAX as u64).contains(&(*n as u64)) && dtype.is_integer(),
+            Self::Box { low, high } => {
+                alike(low, high) && low.dtype().is_real_numpy() && in_order(low, high)?
+            }
+            Self::Discrete { n, dtype, .. } => {
+                (1..=i64::MAX as u64).contains(&(*n as u64)) && dtype.is_integer()
+            }
             Self::MultiDiscrete { counts, start } => {
-                let counts_fit = counts.dtype().is_integer() && counts.to_f32()?.iter().all(|&count| count > 0.0);
+                let counts_fit = counts.dtype().is_integer()
+                    && counts.to_f32()?.iter().all(|&count| count > 0.0);
                 counts_fit && start.iter().all(|start| alike(counts, start))
             }
-            Self::MultiBinary { shape, is_count } => element_count(shape)? > 0 && (!is_count || shape.len() == 1),
-            Self::Text { min_length, max_length, .. } => min_length <= max_length,
-            Self::Dict(entries) => return entries.iter().try_for_each(|(_, space)| space.check(depth + 1)),
-            Self::Tuple(spaces) | Self::OneOf(spaces) => return spaces.iter().try_for_each(|space| space.check(depth + 1)),
+            Self::MultiBinary { shape, is_count } => {
+                element_count(shape)? > 0 && (!is_count || shape.len() == 1)
+            }
+            Self::Text {
+                min_length,
+                max_length,
+                ..
+            } => min_length <= max_length,
+            Self::Dict(entries) => {
+                return entries
+                    .iter()
+                    .try_for_each(|(_, space)| space.check(depth + 1));
+            }
+            Self::Tuple(spaces) | Self::OneOf(spaces) => {
+                return spaces.iter().try_for_each(|space| space.check(depth + 1));
+            }
             Self::Sequence { item, .. } => return item.check(depth + 1),
-            Self::Graph { node, edge } => return edge.iter().chain([node]).try_for_each(|space| space.check(depth + 1)),
+            Self::Graph { node, edge } => {
+                return edge
+                    .iter()
+                    .chain([node])
+                    .try_for_each(|space| space.check(depth + 1));
+            }
         };
-        if holds { Ok(()) } else { Err(Error::invalid(format!("{self} is not a valid space"))) }
+        if holds {
+            Ok(())
+        } else {
+            Err(Error::invalid(format!("{self} is not a valid space")))
+        }
     }
 }
 
 fn in_order(low: &Tensor, high: &Tensor) -> Result<bool> {
     let (dtype, low, high) = (low.dtype(), low.to_bytes()?, high.to_bytes()?);
-    Ok(low.chunks(dtype.size()).zip(high.chunks(dtype.size())).all(|(low, high)| dtype.decode(low) <= dtype.decode(high)))
+    Ok(low
+        .chunks(dtype.size())
+        .zip(high.chunks(dtype.size()))
+        .all(|(low, high)| dtype.decode(low) <= dtype.decode(high)))
 }

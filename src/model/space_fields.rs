@@ -27,42 +27,102 @@ struct Fields<'a> {
 }
 
 impl Space {
-    pub(crate) fn from_fields(kind: SpaceKind, fields: &Map<Value>, budget: &Budget) -> Result<Self> {
-        let fields = Fields { kind, fields, budget };
-        let space = |value: &Value| if let Value::Space(space) = value { Some(Space::clone(space)) } else { None };
+    pub(crate) fn from_fields(
+        kind: SpaceKind,
+        fields: &Map<Value>,
+        budget: &Budget,
+    ) -> Result<Self> {
+        let fields = Fields {
+            kind,
+            fields,
+            budget,
+        };
+        let space = |value: &Value| {
+            if let Value::Space(space) = value {
+                Some(Space::clone(space))
+            } else {
+                None
+            }
+        };
         let spaces = |value: &Value| value.as_items()?.iter().map(space).collect();
         match kind {
             SpaceKind::Box => {
-                let shape = fields.optional("shape", Value::as_sizes)?.or(fields.optional("_shape", Value::as_sizes)?);
-                let shape = shape.or_else(|| ["low", "high"].into_iter().find_map(|side| shape_of(fields.fields.get(side)?)));
-                let (shape, dtype) = (shape.ok_or_else(|| fields.wrong("shape"))?, fields.dtype(DType::F32)?);
-                Self::Box { low: fields.array("low", dtype, &shape)?, high: fields.array("high", dtype, &shape)? }
+                let shape = fields
+                    .optional("shape", Value::as_sizes)?
+                    .or(fields.optional("_shape", Value::as_sizes)?);
+                let shape = shape.or_else(|| {
+                    ["low", "high"]
+                        .into_iter()
+                        .find_map(|side| shape_of(fields.fields.get(side)?))
+                });
+                let (shape, dtype) = (
+                    shape.ok_or_else(|| fields.wrong("shape"))?,
+                    fields.dtype(DType::F32)?,
+                );
+                Self::Box {
+                    low: fields.array("low", dtype, &shape)?,
+                    high: fields.array("high", dtype, &shape)?,
+                }
             }
             SpaceKind::Discrete => Self::Discrete {
                 n: fields.required("n", count)?,
                 start: fields
-                    .optional("start", |start| if let Value::Int(start) = start { (*start).try_into().ok() } else { None })?
+                    .optional("start", |start| {
+                        if let Value::Int(start) = start {
+                            (*start).try_into().ok()
+                        } else {
+                            None
+                        }
+                    })?
                     .unwrap_or(0),
                 dtype: fields.dtype(DType::I64)?,
             },
             SpaceKind::MultiDiscrete => {
-                let (shape, dtype) = (fields.required("nvec", shape_of)?, fields.dtype(DType::I64)?);
-                let start = fields.optional("start", |_| Some(()))?.map(|()| fields.array("start", dtype, &shape)).transpose()?;
-                let start = start.filter(|start| start.to_f64().map_or(true, |values| values.iter().any(|&value| value != 0.0)));
-                Self::MultiDiscrete { counts: fields.array("nvec", dtype, &shape)?, start }
+                let (shape, dtype) = (
+                    fields.required("nvec", shape_of)?,
+                    fields.dtype(DType::I64)?,
+                );
+                let start = fields
+                    .optional("start", |_| Some(()))?
+                    .map(|()| fields.array("start", dtype, &shape))
+                    .transpose()?;
+                let start = start.filter(|start| {
+                    start
+                        .to_f64()
+                        .map_or(true, |values| values.iter().any(|&value| value != 0.0))
+                });
+                Self::MultiDiscrete {
+                    counts: fields.array("nvec", dtype, &shape)?,
+                    start,
+                }
             }
             SpaceKind::MultiBinary => fields.required("n", |n| match count(n) {
                 Some(count) => Some(Self::multi_binary(&[count])),
-                None => Some(Self::MultiBinary { shape: numbers(n)?.iter().map(Value::as_usize).collect::<Option<_>>()?, is_count: false }),
+                None => Some(Self::MultiBinary {
+                    shape: numbers(n)?
+                        .iter()
+                        .map(Value::as_usize)
+                        .collect::<Option<_>>()?,
+                    is_count: false,
+                }),
             })?,
             SpaceKind::Dict => Self::Dict(fields.required("spaces", |entries| {
                 let entry = |key: &Value, value| Some((key.as_str()?.to_owned(), space(value)?));
                 match entries {
-                    Value::Dict(entries) => entries.iter().map(|(key, value)| entry(key, value)).collect(),
+                    Value::Dict(entries) => entries
+                        .iter()
+                        .map(|(key, value)| entry(key, value))
+                        .collect(),
                     pairs => pairs
                         .as_items()?
                         .iter()
-                        .map(|pair| if let [key, value] = pair.as_items()? { entry(key, value) } else { None })
+                        .map(|pair| {
+                            if let [key, value] = pair.as_items()? {
+                                entry(key, value)
+                            } else {
+                                None
+                            }
+                        })
                         .collect(),
                 }
             })?),
@@ -71,7 +131,9 @@ impl Space {
             SpaceKind::Text => Self::Text {
                 min_length: fields.required("min_length", count)?,
                 max_length: fields.required("max_length", count)?,
-                charset: fields.required("_char_list", |list| list.as_items()?.iter().map(Value::as_str).collect())?,
+                charset: fields.required("_char_list", |list| {
+                    list.as_items()?.iter().map(Value::as_str).collect()
+                })?,
             },
             SpaceKind::Sequence => Self::Sequence {
                 item: Box::new(fields.required("feature_space", space)?),
@@ -88,11 +150,18 @@ impl Space {
 
 impl Fields<'_> {
     fn wrong(&self, key: &str) -> Error {
-        Error::invalid(format!("a {} space with a missing or wrong `{key}`", self.kind.path().1))
+        Error::invalid(format!(
+            "a {} space with a missing or wrong `{key}`",
+            self.kind.path().1
+        ))
     }
 
     fn optional<T>(&self, key: &str, read: impl FnOnce(&Value) -> Option<T>) -> Result<Option<T>> {
-        self.fields.get(key).filter(|value| !value.is_none()).map(|value| read(value).ok_or_else(|| self.wrong(key))).transpose()
+        self.fields
+            .get(key)
+            .filter(|value| !value.is_none())
+            .map(|value| read(value).ok_or_else(|| self.wrong(key)))
+            .transpose()
     }
 
     fn required<T>(&self, key: &str, read: impl FnOnce(&Value) -> Option<T>) -> Result<T> {
@@ -100,13 +169,21 @@ impl Fields<'_> {
     }
 
     fn dtype(&self, default: DType) -> Result<DType> {
-        let read = |value: &Value| if let Value::DType(dtype) = value { Some(*dtype) } else { DType::of_numpy(value.as_str()?) };
+        let read = |value: &Value| {
+            if let Value::DType(dtype) = value {
+                Some(*dtype)
+            } else {
+                DType::of_numpy(value.as_str()?)
+            }
+        };
         Ok(self.optional("dtype", read)?.unwrap_or(default))
     }
 
     fn array(&self, key: &str, dtype: DType, shape: &[usize]) -> Result<Tensor> {
         match self.fields.get(key) {
-            Some(Value::Array(array)) if array.dtype() == dtype && array.shape() == shape => return Ok(array.clone()),
+            Some(Value::Array(array)) if array.dtype() == dtype && array.shape() == shape => {
+                return Ok(array.clone());
+            }
             Some(Value::Array(array)) => self.budget.values.charge(array.len() as u64)?,
             _ => {}
         }
@@ -126,7 +203,12 @@ fn shape_of(value: &Value) -> Option<Vec<usize>> {
         return Some(array.shape().to_vec());
     }
     let items = value.as_items()?;
-    Some([items.len()].into_iter().chain(items.first().and_then(shape_of).unwrap_or_default()).collect())
+    Some(
+        [items.len()]
+            .into_iter()
+            .chain(items.first().and_then(shape_of).unwrap_or_default())
+            .collect(),
+    )
 }
 
 /// Of an array, of nested lists, or one alone. A long array whose elements are all the same gives one.
@@ -139,7 +221,11 @@ fn numbers(value: &Value) -> Option<Vec<Value>> {
                 numbers
             }
         }),
-        (_, Some(items)) => items.iter().map(numbers).collect::<Option<Vec<_>>>().map(|rows| rows.concat()),
+        (_, Some(items)) => items
+            .iter()
+            .map(numbers)
+            .collect::<Option<Vec<_>>>()
+            .map(|rows| rows.concat()),
         (number, None) => number.as_f64().map(|_| vec![number.clone()]),
     }
 }

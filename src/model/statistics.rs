@@ -65,7 +65,13 @@ impl Moments {
     /// If the shape is too large for any array.
     pub fn new(key: Option<&str>, shape: &[usize]) -> Result<Self> {
         let len = super::tensor::element_count(shape)?;
-        Ok(Self { key: key.map(str::to_owned), shape: shape.to_vec(), mean: vec![0.0; len], var: vec![1.0; len], count: 1e-4 })
+        Ok(Self {
+            key: key.map(str::to_owned),
+            shape: shape.to_vec(),
+            mean: vec![0.0; len],
+            var: vec![1.0; len],
+            count: 1e-4,
+        })
     }
 }
 
@@ -103,7 +109,11 @@ impl Statistics {
             gamma: 0.99,
             epsilon: 1e-8,
             // SB3 reads these before it has set them.
-            attributes: Map::from_iter([("render_mode", Value::None), ("old_obs", Value::None), ("old_reward", Value::None)]),
+            attributes: Map::from_iter([
+                ("render_mode", Value::None),
+                ("old_obs", Value::None),
+                ("old_reward", Value::None),
+            ]),
             class: None,
         };
         statistics.check()?;
@@ -116,20 +126,42 @@ impl Statistics {
     /// # Errors
     /// If the statistics have another shape than `space`, as when frames were stacked after normalising.
     pub fn ranges_in(&self, space: &Space) -> Result<Vec<Range<usize>>> {
-        let by_key = |key| self.observations.iter().find(|moments| moments.key.as_deref() == Some(key));
-        let joined: Option<Vec<_>> = HER_KEYS.into_iter().map(|key| Some((Some(key), by_key(key)?.shape.as_slice()))).collect();
+        let by_key = |key| {
+            self.observations
+                .iter()
+                .find(|moments| moments.key.as_deref() == Some(key))
+        };
+        let joined: Option<Vec<_>> = HER_KEYS
+            .into_iter()
+            .map(|key| Some((Some(key), by_key(key)?.shape.as_slice())))
+            .collect();
         let joined = joined.filter(|_| matches!(space, Space::Box { .. }));
-        let own = || space.parts().into_iter().map(|(key, part)| (key, part.shape().unwrap_or_default())).collect();
+        let own = || {
+            space
+                .parts()
+                .into_iter()
+                .map(|(key, part)| (key, part.shape().unwrap_or_default()))
+                .collect()
+        };
         let (mut ranges, mut start) = (vec![None; self.observations.len()], 0);
         for (key, shape) in joined.clone().unwrap_or_else(own) {
             let end = start + shape.iter().product::<usize>();
-            if let Some(position) = self.observations.iter().position(|moments| moments.key.as_deref() == key && moments.shape == shape) {
+            if let Some(position) = self
+                .observations
+                .iter()
+                .position(|moments| moments.key.as_deref() == key && moments.shape == shape)
+            {
                 ranges[position] = Some(start..end);
             }
             start = end;
         }
-        let ranges: Option<Vec<_>> = ranges.into_iter().map(|range| range.or(joined.is_some().then_some(0..0))).collect();
-        ranges.filter(|_| Some(start) == space.flat_len()).ok_or_else(|| self.mismatch(space))
+        let ranges: Option<Vec<_>> = ranges
+            .into_iter()
+            .map(|range| range.or(joined.is_some().then_some(0..0)))
+            .collect();
+        ranges
+            .filter(|_| Some(start) == space.flat_len())
+            .ok_or_else(|| self.mismatch(space))
     }
 
     /// The bound on each element that `moments` normalises.
@@ -138,18 +170,31 @@ impl Statistics {
     /// If a subclass does the normalising, which only Python can run, or an array of bounds has another shape.
     pub fn bounds_of(&self, moments: &Moments) -> Result<Vec<f64>> {
         if let Some(class) = &self.class {
-            return Err(Error::unsupported(format!("the statistics are those of {class}, which only Python can run")));
+            return Err(Error::unsupported(format!(
+                "the statistics are those of {class}, which only Python can run"
+            )));
         }
         self.broadcast_bounds(moments)
     }
 
     fn broadcast_bounds(&self, moments: &Moments) -> Result<Vec<f64>> {
-        let Some(bounds) = &self.clip_obs_by_element else { return Ok(vec![self.clip_obs; moments.mean.len()]) };
+        let Some(bounds) = &self.clip_obs_by_element else {
+            return Ok(vec![self.clip_obs; moments.mean.len()]);
+        };
         let leading_ones = bounds.shape().iter().take_while(|&&size| size == 1).count();
         if bounds.len() == 0 || !moments.shape.ends_with(&bounds.shape()[leading_ones..]) {
-            return Err(Error::invalid(format!("clip_obs has the shape {:?}, and the observations {:?}", bounds.shape(), moments.shape)));
+            return Err(Error::invalid(format!(
+                "clip_obs has the shape {:?}, and the observations {:?}",
+                bounds.shape(),
+                moments.shape
+            )));
         }
-        Ok(bounds.to_f64()?.into_iter().cycle().take(moments.mean.len()).collect())
+        Ok(bounds
+            .to_f64()?
+            .into_iter()
+            .cycle()
+            .take(moments.mean.len())
+            .collect())
     }
 
     /// The moments' own shapes are what counts: an edit may have changed the space that is kept with them.
@@ -159,16 +204,27 @@ impl Statistics {
             None => format!("{:?}", moments.shape),
         };
         let shapes: Vec<_> = self.observations.iter().map(shape).collect();
-        Error::invalid(format!("the statistics are for observations of shape {}, and the model sees {space}", shapes.join(" and ")))
+        Error::invalid(format!(
+            "the statistics are for observations of shape {}, and the model sees {space}",
+            shapes.join(" and ")
+        ))
     }
 
     /// Proves that they can belong to a model that sees `space`, perhaps transposed or with frames stacked.
     pub(crate) fn check_against(&self, space: &Space) -> Result<()> {
         let is_stacked = |moments: &Moments| {
-            let part = space.parts().into_iter().find(|(key, _)| *key == moments.key.as_deref());
-            part.and_then(|(_, part)| part.flat_len()).is_some_and(|len| len.is_multiple_of(moments.mean.len()))
+            let part = space
+                .parts()
+                .into_iter()
+                .find(|(key, _)| *key == moments.key.as_deref());
+            part.and_then(|(_, part)| part.flat_len())
+                .is_some_and(|len| len.is_multiple_of(moments.mean.len()))
         };
-        if !self.norm_obs || self.observations.iter().all(is_stacked) { Ok(()) } else { self.ranges_in(space).map(drop) }
+        if !self.norm_obs || self.observations.iter().all(is_stacked) {
+            Ok(())
+        } else {
+            self.ranges_in(space).map(drop)
+        }
     }
 
     pub(crate) fn check(&self) -> Result<()> {
@@ -177,20 +233,39 @@ impl Statistics {
         for moments in self.observations.iter().chain([&self.returns]) {
             let len = super::tensor::element_count(&moments.shape)?;
             if moments.mean.len() != len || moments.var.len() != len {
-                return Err(Error::invalid(format!("the mean or the variance does not have the shape {:?}", moments.shape)));
+                return Err(Error::invalid(format!(
+                    "the mean or the variance does not have the shape {:?}",
+                    moments.shape
+                )));
             }
         }
         if self.clip_obs_by_element.is_some() {
-            self.observations.iter().try_for_each(|moments| self.broadcast_bounds(moments).map(drop))?;
+            self.observations
+                .iter()
+                .try_for_each(|moments| self.broadcast_bounds(moments).map(drop))?;
         }
-        if let Some(class) = self.class.as_ref().filter(|class| class.is_forbidden() || class.kind().is_some()) {
-            return Err(Error::invalid(format!("{class} is no subclass of VecNormalize")));
+        if let Some(class) = self
+            .class
+            .as_ref()
+            .filter(|class| class.is_forbidden() || class.kind().is_some())
+        {
+            return Err(Error::invalid(format!(
+                "{class} is no subclass of VecNormalize"
+            )));
         }
         let is_keyed = matches!(self.observation_space, Space::Dict(_));
-        let keys_fit =
-            self.observations.iter().all(|moments| moments.key.is_some() == is_keyed) && (is_keyed || self.observations.len() < 2);
-        if !keys_fit || self.returns.mean.len() != 1 || self.norm_obs && !is_keyed && self.observations.is_empty() {
-            return Err(Error::invalid("the moments do not match the space that they are for"));
+        let keys_fit = self
+            .observations
+            .iter()
+            .all(|moments| moments.key.is_some() == is_keyed)
+            && (is_keyed || self.observations.len() < 2);
+        if !keys_fit
+            || self.returns.mean.len() != 1
+            || self.norm_obs && !is_keyed && self.observations.is_empty()
+        {
+            return Err(Error::invalid(
+                "the moments do not match the space that they are for",
+            ));
         }
         Ok(())
     }
@@ -201,7 +276,14 @@ impl Statistics {
     }
 
     pub(crate) fn is_finite(&self) -> bool {
-        let finite = |moments: &Moments| moments.mean.iter().chain(&moments.var).chain([&moments.count]).all(|value| value.is_finite());
+        let finite = |moments: &Moments| {
+            moments
+                .mean
+                .iter()
+                .chain(&moments.var)
+                .chain([&moments.count])
+                .all(|value| value.is_finite())
+        };
         self.observations.iter().chain([&self.returns]).all(finite)
     }
 }

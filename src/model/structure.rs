@@ -6,9 +6,21 @@ use crate::base::{Error, Result};
 
 /// `data` keys that have a field of their own, or that SB3 rebuilds. An attribute must not shadow one.
 const RESERVED: [&str; 15] = [
-    "policy_class", "policy_kwargs", "observation_space", "action_space", "num_timesteps", "_total_timesteps",
-    "_current_progress_remaining", "_n_updates", "_last_lstm_states", "learning_rate", "lr_schedule", "clip_range", "clip_range_vf",
-    "exploration_schedule", "delta_std_schedule",
+    "policy_class",
+    "policy_kwargs",
+    "observation_space",
+    "action_space",
+    "num_timesteps",
+    "_total_timesteps",
+    "_current_progress_remaining",
+    "_n_updates",
+    "_last_lstm_states",
+    "learning_rate",
+    "lr_schedule",
+    "clip_range",
+    "clip_range_vf",
+    "exploration_schedule",
+    "delta_std_schedule",
 ];
 
 impl Checkpoint {
@@ -21,18 +33,33 @@ impl Checkpoint {
             statistics.check()?;
             statistics.check_against(&self.observation_space)?;
         }
-        let family = self.policy_class.role().map(|role| if let Role::Policy(family, _) = role { Some(family) } else { None });
-        let is_related =
-            |family: Family| family == self.algorithm.family() || family == Family::ArsLinear && self.algorithm == Algorithm::Ars;
+        let family = self.policy_class.role().map(|role| {
+            if let Role::Policy(family, _) = role {
+                Some(family)
+            } else {
+                None
+            }
+        });
+        let is_related = |family: Family| {
+            family == self.algorithm.family()
+                || family == Family::ArsLinear && self.algorithm == Algorithm::Ars
+        };
         if !self.policy_class.is_users() && !family.flatten().is_some_and(is_related) {
-            return invalid(format!("{} is not a policy of {}", self.policy_class, self.algorithm));
+            return invalid(format!(
+                "{} is not a policy of {}",
+                self.policy_class, self.algorithm
+            ));
         }
         let is_reserved = |key: &&str| RESERVED.contains(key) || self.schedules.contains(key);
         if let Some(key) = self.attributes.names().find(is_reserved) {
-            return invalid(format!("`{key}` has a place of its own, and cannot be an attribute"));
+            return invalid(format!(
+                "`{key}` has a place of its own, and cannot be an attribute"
+            ));
         }
         let is_schedule_key = |key: &str| {
-            !RESERVED.contains(&key) || key.starts_with("clip_range") || matches!(key, "learning_rate" | "exploration_schedule")
+            !RESERVED.contains(&key)
+                || key.starts_with("clip_range")
+                || matches!(key, "learning_rate" | "exploration_schedule")
         };
         if let Some(key) = self.schedules.names().find(|key| !is_schedule_key(key)) {
             return invalid(format!("`{key}` cannot be a schedule"));
@@ -40,30 +67,55 @@ impl Checkpoint {
         if self
             .schedules
             .get("exploration_schedule")
-            .is_some_and(|given| !self.derived_exploration().is_some_and(|derived| derived.is_close(given, 1e-12)))
+            .is_some_and(|given| {
+                !self
+                    .derived_exploration()
+                    .is_some_and(|derived| derived.is_close(given, 1e-12))
+            })
         {
             return invalid(
                 "`exploration_schedule` must follow from exploration_initial_eps, exploration_final_eps and exploration_fraction"
                     .to_owned(),
             );
         }
-        let is_member_name =
-            |name: &str| !name.is_empty() && name.chars().all(|character| character.is_ascii_alphanumeric() || "_.-".contains(character));
+        let is_member_name = |name: &str| {
+            !name.is_empty()
+                && name
+                    .chars()
+                    .all(|character| character.is_ascii_alphanumeric() || "_.-".contains(character))
+        };
         let is_taken = |name: &str| {
             matches!(name, "policy" | "pytorch_variables" | "tensors" | "state")
                 || self.optimizers.contains(name) && self.modules.contains(name)
         };
-        if let Some(name) = self.optimizers.names().chain(self.modules.names()).find(|name| !is_member_name(name) || is_taken(name)) {
+        if let Some(name) = self
+            .optimizers
+            .names()
+            .chain(self.modules.names())
+            .find(|name| !is_member_name(name) || is_taken(name))
+        {
             return invalid(format!("`{name}` cannot name an optimizer or a module"));
         }
         for (key, optimizer) in self.optimizers.iter() {
-            let maps = optimizer.groups.iter().map(|group| &group.settings).chain(optimizer.parameters().map(|parameter| &parameter.state));
+            let maps = optimizer
+                .groups
+                .iter()
+                .map(|group| &group.settings)
+                .chain(optimizer.parameters().map(|parameter| &parameter.state));
             let maps = maps.chain([&optimizer.extras]);
-            if let Some((name, _)) = maps.flat_map(super::Map::iter).find(|(_, value)| !is_plain(value)) {
-                return invalid(format!("`{name}` of `{key}` is neither a tensor nor plain data"));
+            if let Some((name, _)) = maps
+                .flat_map(super::Map::iter)
+                .find(|(_, value)| !is_plain(value))
+            {
+                return invalid(format!(
+                    "`{name}` of `{key}` is neither a tensor nor plain data"
+                ));
             }
         }
-        self.values().try_for_each(|(key, value)| KEY.check(key.len()).and_then(|()| check_value(value).map_err(|error| error.within(key))))
+        self.values().try_for_each(|(key, value)| {
+            KEY.check(key.len())
+                .and_then(|()| check_value(value).map_err(|error| error.within(key)))
+        })
     }
 }
 
@@ -71,8 +123,10 @@ impl Checkpoint {
 fn is_plain(value: &Value) -> bool {
     let mut is_plain = true;
     value.walk(&mut |value, depth| {
-        let is_scalar = value.as_f64().is_some() || matches!(value, Value::None | Value::Str(_) | Value::Tensor(_));
-        is_plain &= NESTING.check(depth).is_ok() && (is_scalar || matches!(value, Value::List(_) | Value::Tuple(_) | Value::Dict(_)));
+        let is_scalar = value.as_f64().is_some()
+            || matches!(value, Value::None | Value::Str(_) | Value::Tensor(_));
+        is_plain &= NESTING.check(depth).is_ok()
+            && (is_scalar || matches!(value, Value::List(_) | Value::Tuple(_) | Value::Dict(_)));
     });
     is_plain
 }

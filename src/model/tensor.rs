@@ -45,7 +45,11 @@ pub(crate) enum Finiteness {
 /// The number of elements, if even the shape's non-empty axes multiply without overflow.
 pub(crate) fn element_count(shape: &[usize]) -> Result<usize> {
     DIMENSIONS.check(shape.len())?;
-    let widest = shape.iter().try_fold(DType::Complex128.size(), |size, &axis| size.checked_mul(axis.max(1)));
+    let widest = shape
+        .iter()
+        .try_fold(DType::Complex128.size(), |size, &axis| {
+            size.checked_mul(axis.max(1))
+        });
     match widest {
         Some(size) if isize::try_from(size).is_ok() => Ok(shape.iter().product()),
         _ => Err(Error::damaged(format!("the shape {shape:?} overflows"))),
@@ -53,7 +57,9 @@ pub(crate) fn element_count(shape: &[usize]) -> Result<usize> {
 }
 
 pub(crate) fn row_major(shape: &[usize]) -> Vec<usize> {
-    (1..=shape.len()).map(|axis| shape[axis..].iter().map(|&size| size.max(1)).product()).collect()
+    (1..=shape.len())
+        .map(|axis| shape[axis..].iter().map(|&size| size.max(1)).product())
+        .collect()
 }
 
 impl Tensor {
@@ -62,7 +68,14 @@ impl Tensor {
     /// # Errors
     /// If `shape` does not have as many elements as `values`.
     pub fn from_f32(shape: &[usize], values: &[f32]) -> Result<Self> {
-        Self::from_bytes(DType::F32, shape, values.iter().flat_map(|value| value.to_le_bytes()).collect())
+        Self::from_bytes(
+            DType::F32,
+            shape,
+            values
+                .iter()
+                .flat_map(|value| value.to_le_bytes())
+                .collect(),
+        )
     }
 
     /// A tensor from little-endian `bytes` in row-major order.
@@ -70,7 +83,8 @@ impl Tensor {
     /// # Errors
     /// If `shape` and `dtype` need another number of bytes.
     pub fn from_bytes(dtype: DType, shape: &[usize], bytes: Vec<u8>) -> Result<Self> {
-        Self::dense(dtype, shape, bytes.into()).map_err(|error| error.with_kind(crate::base::ErrorKind::Invalid))
+        Self::dense(dtype, shape, bytes.into())
+            .map_err(|error| error.with_kind(crate::base::ErrorKind::Invalid))
     }
 
     /// A tensor of any real type from `values` in row-major order. A float type rounds them, and an integer type cuts them off.
@@ -80,8 +94,14 @@ impl Tensor {
     pub fn from_f64_as(dtype: DType, shape: &[usize], values: &[f64]) -> Result<Self> {
         let mut bytes = Vec::with_capacity(values.len() * dtype.size());
         for &value in values {
-            let value = if dtype.is_integer() { value.trunc() } else { value };
-            dtype.encode(value, &mut bytes).ok_or_else(|| Error::invalid(format!("{dtype} cannot hold {value}")))?;
+            let value = if dtype.is_integer() {
+                value.trunc()
+            } else {
+                value
+            };
+            dtype
+                .encode(value, &mut bytes)
+                .ok_or_else(|| Error::invalid(format!("{dtype} cannot hold {value}")))?;
         }
         Self::from_bytes(dtype, shape, bytes)
     }
@@ -89,9 +109,19 @@ impl Tensor {
     pub(crate) fn dense(dtype: DType, shape: &[usize], bytes: Blob) -> Result<Self> {
         let len = element_count(shape)?;
         if (len * dtype.size()) as u64 != bytes.len() {
-            return Err(Error::damaged(format!("{dtype} of shape {shape:?} does not take {} bytes", bytes.len())));
+            return Err(Error::damaged(format!(
+                "{dtype} of shape {shape:?} does not take {} bytes",
+                bytes.len()
+            )));
         }
-        Ok(Self(Arc::new(View { dtype, shape: shape.to_vec(), len, bytes, strides: None, finiteness: OnceLock::new() })))
+        Ok(Self(Arc::new(View {
+            dtype,
+            shape: shape.to_vec(),
+            len,
+            bytes,
+            strides: None,
+            finiteness: OnceLock::new(),
+        })))
     }
 
     /// Proves that every element lies inside `storage`; all later code relies on that.
@@ -108,9 +138,16 @@ impl Tensor {
             return Self::dense(dtype, shape, Vec::new().into());
         }
         let window = || {
-            let last =
-                shape.iter().zip(strides).try_fold(0usize, |last, (axis, stride)| last.checked_add((axis - 1).checked_mul(*stride)?))?;
-            storage.slice(offset.checked_mul(size)? as u64, last.checked_add(1)?.checked_mul(size)? as u64)
+            let last = shape
+                .iter()
+                .zip(strides)
+                .try_fold(0usize, |last, (axis, stride)| {
+                    last.checked_add((axis - 1).checked_mul(*stride)?)
+                })?;
+            storage.slice(
+                offset.checked_mul(size)? as u64,
+                last.checked_add(1)?.checked_mul(size)? as u64,
+            )
         };
         let bytes = window().filter(|_| strides.len() == shape.len()).ok_or_else(|| {
             Error::damaged(format!(
@@ -118,14 +155,34 @@ impl Tensor {
                 storage.len()
             ))
         })?;
-        budget.expanded.charge(bytes.len().max((len * size) as u64))?;
-        let in_order = shape.iter().zip(strides).zip(row_major(shape)).all(|((&axis, &stride), wanted)| axis == 1 || stride == wanted);
+        budget
+            .expanded
+            .charge(bytes.len().max((len * size) as u64))?;
+        let in_order = shape
+            .iter()
+            .zip(strides)
+            .zip(row_major(shape))
+            .all(|((&axis, &stride), wanted)| axis == 1 || stride == wanted);
         let strides = (!in_order).then(|| strides.to_vec());
-        Ok(Self(Arc::new(View { dtype, shape: shape.to_vec(), len, bytes, strides, finiteness: OnceLock::new() })))
+        Ok(Self(Arc::new(View {
+            dtype,
+            shape: shape.to_vec(),
+            len,
+            bytes,
+            strides,
+            finiteness: OnceLock::new(),
+        })))
     }
 
     pub(crate) fn from_f64(shape: &[usize], values: &[f64]) -> Result<Self> {
-        Self::from_bytes(DType::F64, shape, values.iter().flat_map(|value| value.to_le_bytes()).collect())
+        Self::from_bytes(
+            DType::F64,
+            shape,
+            values
+                .iter()
+                .flat_map(|value| value.to_le_bytes())
+                .collect(),
+        )
     }
 
     /// The element type.
@@ -189,8 +246,17 @@ impl Tensor {
     /// Passes whole elements to `visit` in row-major order.
     fn for_each_chunk(&self, mut visit: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
         const GATHERED: usize = 64 << 10;
-        let View { dtype, shape, len, bytes, strides, .. } = &*self.0;
-        let Some(strides) = strides else { return bytes.for_each_chunk(visit) };
+        let View {
+            dtype,
+            shape,
+            len,
+            bytes,
+            strides,
+            ..
+        } = &*self.0;
+        let Some(strides) = strides else {
+            return bytes.for_each_chunk(visit);
+        };
         let (bytes, size) = (bytes.bytes()?, dtype.size());
         let (mut index, mut offset, mut chunk) = (vec![0; shape.len()], 0, Vec::new());
         for _ in 0..*len {
@@ -230,10 +296,25 @@ impl Tensor {
         let (dtype, mut worst) = (self.dtype().component(), Finiteness::Finite);
         self.for_each_chunk(|chunk| {
             // No early exit, so that the common case vectorises.
-            let all_finite = || chunk.as_chunks().0.iter().fold(true, |finite, &bytes| finite & f32::from_le_bytes(bytes).is_finite());
+            let all_finite = || {
+                chunk.as_chunks().0.iter().fold(true, |finite, &bytes| {
+                    finite & f32::from_le_bytes(bytes).is_finite()
+                })
+            };
             if !(dtype.is_integer() || dtype == DType::F32 && all_finite()) {
-                let odd = chunk.chunks(dtype.size()).filter_map(|bytes| dtype.decode(bytes)).filter(|value| !value.is_finite());
-                worst = odd.map(|value| if value.is_nan() { Finiteness::HasNan } else { Finiteness::HasInfinity }).fold(worst, Ord::max);
+                let odd = chunk
+                    .chunks(dtype.size())
+                    .filter_map(|bytes| dtype.decode(bytes))
+                    .filter(|value| !value.is_finite());
+                worst = odd
+                    .map(|value| {
+                        if value.is_nan() {
+                            Finiteness::HasNan
+                        } else {
+                            Finiteness::HasInfinity
+                        }
+                    })
+                    .fold(worst, Ord::max);
             }
             Ok(())
         })?;

@@ -81,18 +81,30 @@ impl Value {
 
     /// The text of a `str`.
     pub fn as_str(&self) -> Option<&str> {
-        if let Self::Str(text) = self { Some(text) } else { None }
+        if let Self::Str(text) = self {
+            Some(text)
+        } else {
+            None
+        }
     }
 
     /// The items of a list, a tuple or a deque.
     pub fn as_items(&self) -> Option<&[Self]> {
-        if let Self::List(items) | Self::Tuple(items) | Self::Deque(items, _) = self { Some(items) } else { None }
+        if let Self::List(items) | Self::Tuple(items) | Self::Deque(items, _) = self {
+            Some(items)
+        } else {
+            None
+        }
     }
 
     /// The entry of a dict, or the attribute of an object.
     pub fn get(&self, key: &str) -> Option<&Self> {
         match self {
-            Self::Dict(entries) => entries.iter().rev().find(|(name, _)| name.as_str() == Some(key)).map(|(_, value)| value),
+            Self::Dict(entries) => entries
+                .iter()
+                .rev()
+                .find(|(name, _)| name.as_str() == Some(key))
+                .map(|(_, value)| value),
             Self::Object(_, fields) => fields.get(key),
             _ => None,
         }
@@ -100,7 +112,12 @@ impl Value {
 
     /// A dict with string keys.
     pub fn dict<N: Into<String>>(entries: impl IntoIterator<Item = (N, Self)>) -> Self {
-        Self::Dict(entries.into_iter().map(|(name, value)| (Self::Str(name.into()), value)).collect())
+        Self::Dict(
+            entries
+                .into_iter()
+                .map(|(name, value)| (Self::Str(name.into()), value))
+                .collect(),
+        )
     }
 
     pub(crate) fn is_none(&self) -> bool {
@@ -108,22 +125,37 @@ impl Value {
     }
 
     pub(crate) fn as_class(&self) -> Option<&ClassName> {
-        if let Self::Class(class) = self { Some(class) } else { None }
+        if let Self::Class(class) = self {
+            Some(class)
+        } else {
+            None
+        }
     }
 
     /// A number, or an array or a tensor that holds just one.
     pub(crate) fn as_scalar(&self) -> Option<f64> {
         match self {
-            Self::Array(array) | Self::Tensor(array) if array.len() == 1 => array.to_f64().ok()?.pop(),
+            Self::Array(array) | Self::Tensor(array) if array.len() == 1 => {
+                array.to_f64().ok()?.pop()
+            }
             other => other.as_f64(),
         }
     }
 
     pub(crate) fn as_sizes(&self) -> Option<Vec<usize>> {
         if let Self::Array(array) = self {
-            let is_list = array.shape().len() == 1 && array.dtype().is_integer() && crate::base::limits::LAYERS.check(array.len()).is_ok();
-            let numbers = if is_list { array.to_f64().ok()? } else { return None };
-            return numbers.into_iter().map(|number| Self::Float(number).as_usize()).collect();
+            let is_list = array.shape().len() == 1
+                && array.dtype().is_integer()
+                && crate::base::limits::LAYERS.check(array.len()).is_ok();
+            let numbers = if is_list {
+                array.to_f64().ok()?
+            } else {
+                return None;
+            };
+            return numbers
+                .into_iter()
+                .map(|number| Self::Float(number).as_usize())
+                .collect();
         }
         self.as_items()?.iter().map(Self::as_usize).collect()
     }
@@ -134,8 +166,19 @@ impl Value {
 
     /// A dict whose keys are all strings.
     pub(crate) fn into_map(self) -> Option<Map<Self>> {
-        let Self::Dict(entries) = self else { return None };
-        entries.into_iter().map(|(key, value)| if let Self::Str(key) = key { Some((key, value)) } else { None }).collect()
+        let Self::Dict(entries) = self else {
+            return None;
+        };
+        entries
+            .into_iter()
+            .map(|(key, value)| {
+                if let Self::Str(key) = key {
+                    Some((key, value))
+                } else {
+                    None
+                }
+            })
+            .collect()
     }
 
     /// One little-endian element as a Python number.
@@ -145,7 +188,10 @@ impl Value {
             Some(value) if dtype == DType::Bool => Self::Bool(value != 0),
             Some(value) => Self::Int(value),
             None if part == dtype => Self::Float(dtype.decode(bytes)?),
-            None => Self::Complex(part.decode(bytes.get(..part.size())?)?, part.decode(bytes.get(part.size()..)?)?),
+            None => Self::Complex(
+                part.decode(bytes.get(..part.size())?)?,
+                part.decode(bytes.get(part.size()..)?)?,
+            ),
         })
     }
 
@@ -156,12 +202,22 @@ impl Value {
             visit(value, depth);
             let inner = |child| (child, depth + 1);
             match value {
-                Self::List(items) | Self::Tuple(items) | Self::Set(items) | Self::FrozenSet(items) => {
+                Self::List(items)
+                | Self::Tuple(items)
+                | Self::Set(items)
+                | Self::FrozenSet(items) => pending.extend(items.iter().map(inner)),
+                Self::Deque(items, _) | Self::ObjectArray(_, items) => {
                     pending.extend(items.iter().map(inner))
                 }
-                Self::Deque(items, _) | Self::ObjectArray(_, items) => pending.extend(items.iter().map(inner)),
-                Self::Dict(entries) => pending.extend(entries.iter().flat_map(|(key, value)| [key, value]).map(inner)),
-                Self::Object(_, fields) => pending.extend(fields.iter().map(|(_, value)| inner(value))),
+                Self::Dict(entries) => pending.extend(
+                    entries
+                        .iter()
+                        .flat_map(|(key, value)| [key, value])
+                        .map(inner),
+                ),
+                Self::Object(_, fields) => {
+                    pending.extend(fields.iter().map(|(_, value)| inner(value)))
+                }
                 _ => {}
             }
         }
@@ -180,13 +236,19 @@ impl PartialEq for Value {
 
 impl Value {
     /// As `==`, with `same_schedule` as the test for the schedules in it.
-    pub(crate) fn is_like(&self, other: &Self, same_schedule: fn(&Schedule, &Schedule) -> bool) -> bool {
+    pub(crate) fn is_like(
+        &self,
+        other: &Self,
+        same_schedule: fn(&Schedule, &Schedule) -> bool,
+    ) -> bool {
         match (self, other) {
             (Self::None, Self::None) => true,
             (Self::Bool(a), Self::Bool(b)) => a == b,
             (Self::Int(a), Self::Int(b)) => a == b,
             (Self::Float(a), Self::Float(b)) => is_same_float(*a, *b),
-            (Self::Complex(a, i), Self::Complex(b, j)) => is_same_float(*a, *b) && is_same_float(*i, *j),
+            (Self::Complex(a, i), Self::Complex(b, j)) => {
+                is_same_float(*a, *b) && is_same_float(*i, *j)
+            }
             (Self::Str(a), Self::Str(b)) => a == b,
             (Self::Bytes(a), Self::Bytes(b)) => a == b,
             (Self::List(a), Self::List(b))
@@ -194,18 +256,27 @@ impl Value {
             | (Self::Set(a), Self::Set(b))
             | (Self::FrozenSet(a), Self::FrozenSet(b)) => are_alike(a, b, same_schedule),
             (Self::Dict(a), Self::Dict(b)) => {
-                a.len() == b.len() && a.iter().zip(b).all(|(a, b)| a.0.is_like(&b.0, same_schedule) && a.1.is_like(&b.1, same_schedule))
+                a.len() == b.len()
+                    && a.iter().zip(b).all(|(a, b)| {
+                        a.0.is_like(&b.0, same_schedule) && a.1.is_like(&b.1, same_schedule)
+                    })
             }
-            (Self::Deque(a, a_most), Self::Deque(b, b_most)) => a_most == b_most && are_alike(a, b, same_schedule),
+            (Self::Deque(a, a_most), Self::Deque(b, b_most)) => {
+                a_most == b_most && are_alike(a, b, same_schedule)
+            }
             (Self::Array(a), Self::Array(b)) | (Self::Tensor(a), Self::Tensor(b)) => a == b,
-            (Self::ObjectArray(a_shape, a), Self::ObjectArray(b_shape, b)) => a_shape == b_shape && are_alike(a, b, same_schedule),
+            (Self::ObjectArray(a_shape, a), Self::ObjectArray(b_shape, b)) => {
+                a_shape == b_shape && are_alike(a, b, same_schedule)
+            }
             (Self::DType(a), Self::DType(b)) => a == b,
             (Self::Space(a), Self::Space(b)) => a == b,
             (Self::Schedule(a), Self::Schedule(b)) => same_schedule(a, b),
             (Self::Class(a), Self::Class(b)) => a == b,
             (Self::Object(a_class, a), Self::Object(b_class, b)) => {
                 let mut fields = a.iter().map(|(name, field)| (field, b.get(name)));
-                a_class == b_class && a.len() == b.len() && fields.all(|(a, b)| b.is_some_and(|b| a.is_like(b, same_schedule)))
+                a_class == b_class
+                    && a.len() == b.len()
+                    && fields.all(|(a, b)| b.is_some_and(|b| a.is_like(b, same_schedule)))
             }
             _ => false,
         }
@@ -264,20 +335,39 @@ impl<T: Into<Self>> From<Option<T>> for Value {
 
 impl fmt::Display for Value {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let joined = |items: &[Self]| items.iter().map(Self::to_string).collect::<Vec<_>>().join(", ");
+        let joined = |items: &[Self]| {
+            items
+                .iter()
+                .map(Self::to_string)
+                .collect::<Vec<_>>()
+                .join(", ")
+        };
         match self {
             Self::None => f.write_str("None"),
             Self::Bool(value) => f.write_str(if *value { "True" } else { "False" }),
             Self::Int(value) => write!(f, "{value}"),
             Self::Float(value) => f.write_str(&python_float(*value)),
-            Self::Complex(real, imaginary) => write!(f, "complex({}, {})", python_float(*real), python_float(*imaginary)),
+            Self::Complex(real, imaginary) => write!(
+                f,
+                "complex({}, {})",
+                python_float(*real),
+                python_float(*imaginary)
+            ),
             Self::Str(text) => write!(f, "'{}'", printable(text)),
             Self::Bytes(bytes) => write!(f, "b'{}'", bytes.escape_ascii()),
             Self::List(items) => write!(f, "[{}]", joined(items)),
-            Self::Tuple(items) => write!(f, "({}{})", joined(items), if items.len() == 1 { "," } else { "" }),
+            Self::Tuple(items) => write!(
+                f,
+                "({}{})",
+                joined(items),
+                if items.len() == 1 { "," } else { "" }
+            ),
             Self::Set(items) | Self::FrozenSet(items) => write!(f, "{{{}}}", joined(items)),
             Self::Dict(entries) => {
-                let entries: Vec<_> = entries.iter().map(|(key, value)| format!("{key}: {value}")).collect();
+                let entries: Vec<_> = entries
+                    .iter()
+                    .map(|(key, value)| format!("{key}: {value}"))
+                    .collect();
                 write!(f, "{{{}}}", entries.join(", "))
             }
             Self::Deque(items, _) => write!(f, "deque([{}])", joined(items)),

@@ -34,8 +34,14 @@ fn elu(x: f32, alpha: f32) -> f32 {
 
 fn log_softmax(values: &mut [f32]) {
     let most = values.iter().copied().fold(f32::NEG_INFINITY, f32::max);
-    let log_sum = values.iter().map(|value| (value - most).exp()).sum::<f32>().ln();
-    values.iter_mut().for_each(|value| *value = *value - most - log_sum);
+    let log_sum = values
+        .iter()
+        .map(|value| (value - most).exp())
+        .sum::<f32>()
+        .ln();
+    values
+        .iter_mut()
+        .for_each(|value| *value = *value - most - log_sum);
 }
 
 fn softmax(values: &mut [f32]) {
@@ -50,7 +56,11 @@ pub(super) fn of(class: Class) -> Activation {
         Class::ReLU => each!(|x| if x < 0.0 { 0.0 } else { x }),
         Class::ReLU6 => each!(|x| x.clamp(0.0, 6.0)),
         Class::LeakyReLU => each!(|x| if x < 0.0 { 0.01 * x } else { x }),
-        Class::RReLU => each!(|x| if x < 0.0 { (1.0 / 8.0 + 1.0 / 3.0) / 2.0 * x } else { x }),
+        Class::RReLU => each!(|x| if x < 0.0 {
+            (1.0 / 8.0 + 1.0 / 3.0) / 2.0 * x
+        } else {
+            x
+        }),
         Class::ELU | Class::CELU => each!(|x| elu(x, 1.0)),
         Class::SELU => each!(|x| 1.050_701 * elu(x, 1.673_263_2)),
         Class::GELU => each!(|x| 0.5 * x * (1.0 + libm::erff(x * std::f32::consts::FRAC_1_SQRT_2))),

@@ -65,7 +65,10 @@ struct Normalizer {
 
 impl std::fmt::Debug for Policy {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Policy").field("observation_len", &self.observation_len).field("head", &self.head).finish_non_exhaustive()
+        f.debug_struct("Policy")
+            .field("observation_len", &self.observation_len)
+            .field("head", &self.head)
+            .finish_non_exhaustive()
     }
 }
 
@@ -109,7 +112,14 @@ impl Policy {
 
     /// The memory at the start of an episode.
     pub fn memory(&self) -> Memory {
-        Memory { layers: self.layers.iter().filter_map(Step::hidden_size).map(|size| [vec![0.0; size], vec![0.0; size]]).collect() }
+        Memory {
+            layers: self
+                .layers
+                .iter()
+                .filter_map(Step::hidden_size)
+                .map(|size| [vec![0.0; size], vec![0.0; size]])
+                .collect(),
+        }
     }
 
     /// SB3's `predict(observation, deterministic=True)`. A recurrent policy acts as at the start of an episode.
@@ -125,16 +135,31 @@ impl Policy {
     /// # Errors
     /// As [`predict`](Self::predict), or if the memory or the mask does not fit, or the mask allows nothing.
     /// The memory then stays as it was.
-    pub fn step(&self, observation: &[f32], memory: &mut Memory, mask: Option<&[bool]>) -> Result<Action> {
-        if observation.len() != self.observation_len || observation.iter().any(|value| value.is_nan()) {
+    pub fn step(
+        &self,
+        observation: &[f32],
+        memory: &mut Memory,
+        mask: Option<&[bool]>,
+    ) -> Result<Action> {
+        if observation.len() != self.observation_len
+            || observation.iter().any(|value| value.is_nan())
+        {
             return Err(Error::invalid(format!(
                 "an observation must be {} numbers and no NaN; this has {}",
                 self.observation_len,
                 observation.len()
             )));
         }
-        let sizes = self.layers.iter().filter_map(Step::hidden_size).map(|size| [size; 2]);
-        if !sizes.eq(memory.layers.iter().map(|states| states.each_ref().map(Vec::len))) {
+        let sizes = self
+            .layers
+            .iter()
+            .filter_map(Step::hidden_size)
+            .map(|size| [size; 2]);
+        if !sizes.eq(memory
+            .layers
+            .iter()
+            .map(|states| states.each_ref().map(Vec::len)))
+        {
             return Err(Error::invalid("the memory is not this policy's"));
         }
         if let Some(mask) = mask {
@@ -143,8 +168,12 @@ impl Policy {
         let (mut buffers, mut features, mut start) = (Buffers::default(), Vec::new(), 0);
         for (len, steps) in &self.inputs {
             buffers.values.clear();
-            buffers.values.extend_from_slice(&observation[start..start + len]);
-            self.normalizers.iter().for_each(|normalizer| normalizer.apply(start, &mut buffers.values));
+            buffers
+                .values
+                .extend_from_slice(&observation[start..start + len]);
+            self.normalizers
+                .iter()
+                .for_each(|normalizer| normalizer.apply(start, &mut buffers.values));
             buffers.run(steps, &mut [])?;
             features.extend_from_slice(&buffers.values);
             start += len;
@@ -160,7 +189,9 @@ impl Policy {
     fn check_mask(&self, mask: &[bool]) -> Result<()> {
         match &self.head {
             Head::Categorical(sizes) if sizes.iter().sum::<usize>() == mask.len() => Ok(()),
-            _ => Err(Error::invalid("a mask needs one entry for each choice of a discrete action")),
+            _ => Err(Error::invalid(
+                "a mask needs one entry for each choice of a discrete action",
+            )),
         }
     }
 
@@ -174,17 +205,38 @@ impl Policy {
                 let best = |size: &usize| {
                     let start = end;
                     end += size;
-                    let allowed = (start..end).filter(|&choice| mask.is_none_or(|mask| mask[choice]));
-                    let best = allowed.reduce(|best, choice| if outputs[choice] > outputs[best] { choice } else { best });
-                    best.map(|choice| choice - start).ok_or_else(|| Error::invalid("the mask allows no action"))
+                    let allowed =
+                        (start..end).filter(|&choice| mask.is_none_or(|mask| mask[choice]));
+                    let best = allowed.reduce(|best, choice| {
+                        if outputs[choice] > outputs[best] {
+                            choice
+                        } else {
+                            best
+                        }
+                    });
+                    best.map(|choice| choice - start)
+                        .ok_or_else(|| Error::invalid("the mask allows no action"))
                 };
-                sizes.iter().map(best).collect::<Result<_>>().map(Action::Discrete)
+                sizes
+                    .iter()
+                    .map(best)
+                    .collect::<Result<_>>()
+                    .map(Action::Discrete)
             }
-            Head::Bernoulli => Ok(Action::Discrete(outputs.iter().map(|&logit| usize::from(logit > 0.0)).collect())),
+            Head::Bernoulli => Ok(Action::Discrete(
+                outputs
+                    .iter()
+                    .map(|&logit| usize::from(logit > 0.0))
+                    .collect(),
+            )),
             Head::Continuous { tanh, rescale } => {
                 for (value, &(low, high)) in outputs.iter_mut().zip(&self.bounds) {
                     let mean = if *tanh { value.tanh() } else { *value };
-                    *value = if *rescale { low + 0.5 * (mean + 1.0) * (high - low) } else { mean.max(low).min(high) };
+                    *value = if *rescale {
+                        low + 0.5 * (mean + 1.0) * (high - low)
+                    } else {
+                        mean.max(low).min(high)
+                    };
                 }
                 Ok(Action::Continuous(outputs))
             }
@@ -193,7 +245,13 @@ impl Policy {
 }
 
 fn normalizers(checkpoint: &Checkpoint) -> Result<Vec<Normalizer>> {
-    let Some(statistics) = checkpoint.statistics.as_ref().filter(|statistics| statistics.norm_obs) else { return Ok(Vec::new()) };
+    let Some(statistics) = checkpoint
+        .statistics
+        .as_ref()
+        .filter(|statistics| statistics.norm_obs)
+    else {
+        return Ok(Vec::new());
+    };
     statistics.check()?;
     let ranges = statistics.ranges_in(&checkpoint.observation_space).map_err(|error| {
         Error::unsupported(format!("{error}; if frames are stacked, normalise each one yourself and set `statistics` to None"))
@@ -203,7 +261,11 @@ fn normalizers(checkpoint: &Checkpoint) -> Result<Vec<Normalizer>> {
         normalizers.push(Normalizer {
             range,
             mean: moments.mean.clone(),
-            deviation: moments.var.iter().map(|var| (var + statistics.epsilon).sqrt()).collect(),
+            deviation: moments
+                .var
+                .iter()
+                .map(|var| (var + statistics.epsilon).sqrt())
+                .collect(),
             bounds: statistics.bounds_of(moments)?,
         });
     }
@@ -213,11 +275,23 @@ fn normalizers(checkpoint: &Checkpoint) -> Result<Vec<Normalizer>> {
 impl Normalizer {
     /// `part` is the piece of the observation from `start` on.
     fn apply(&self, start: usize, part: &mut [f32]) {
-        let Some(values) = self.range.start.checked_sub(start).and_then(|offset| part.get_mut(offset..offset + self.range.len())) else {
+        let Some(values) = self
+            .range
+            .start
+            .checked_sub(start)
+            .and_then(|offset| part.get_mut(offset..offset + self.range.len()))
+        else {
             return;
         };
-        for (((value, mean), deviation), &bound) in values.iter_mut().zip(&self.mean).zip(&self.deviation).zip(&self.bounds) {
-            *value = ((f64::from(*value) - mean) / deviation).max(-bound).min(bound) as f32;
+        for (((value, mean), deviation), &bound) in values
+            .iter_mut()
+            .zip(&self.mean)
+            .zip(&self.deviation)
+            .zip(&self.bounds)
+        {
+            *value = ((f64::from(*value) - mean) / deviation)
+                .max(-bound)
+                .min(bound) as f32;
         }
     }
 }

@@ -17,21 +17,39 @@ pub(crate) const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
 pub(crate) fn text(blob: &Blob, budget: &Budget) -> Result<Vec<u8>> {
     budget.text.charge(blob.len())?;
     let bytes = blob.bytes()?;
-    Ok(bytes.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&bytes).to_vec())
+    Ok(bytes
+        .strip_prefix(BYTE_ORDER_MARK)
+        .unwrap_or(&bytes)
+        .to_vec())
 }
 
 /// Each level of a value may take `levels` levels of JSON.
 pub(crate) fn parse(text: &[u8], levels: usize, budget: &Budget) -> Result<Value> {
     let (value, oversized) = parse_partly(text, levels, budget)?;
-    oversized.first().map_or(Ok(value), |key| Err(Error::damaged(format!("`{}` {OVERSIZED}", shortened(key, 100)))))
+    oversized.first().map_or(Ok(value), |key| {
+        Err(Error::damaged(format!(
+            "`{}` {OVERSIZED}",
+            shortened(key, 100)
+        )))
+    })
 }
 
 pub(crate) const OVERSIZED: &str = "holds an integer of more than 128 bits";
 
 /// Also gives the keys of the outermost object under which an integer is too large, and reads as `None`.
-pub(crate) fn parse_partly(text: &[u8], levels: usize, budget: &Budget) -> Result<(Value, IndexSet<String>)> {
+pub(crate) fn parse_partly(
+    text: &[u8],
+    levels: usize,
+    budget: &Budget,
+) -> Result<(Value, IndexSet<String>)> {
     let jiter = Jiter::new(text).with_allow_inf_nan();
-    let mut parser = Parser { jiter, levels, budget, has_oversized: false, oversized: IndexSet::new() };
+    let mut parser = Parser {
+        jiter,
+        levels,
+        budget,
+        has_oversized: false,
+        oversized: IndexSet::new(),
+    };
     let first = parser.jiter.peek()?;
     let value = parser.value(first, 0)?;
     parser.jiter.finish()?;
@@ -108,8 +126,15 @@ impl Parser<'_> {
             next = self.jiter.next_key()?.map(Value::from);
         }
         let mut seen = HashSet::with_capacity(entries.len());
-        if let Some(key) = entries.iter().filter_map(|(key, _)| key.as_str()).find(|key| !seen.insert(*key)) {
-            return Err(Error::damaged(format!("the key `{}` is repeated", shortened(key, 100))));
+        if let Some(key) = entries
+            .iter()
+            .filter_map(|(key, _)| key.as_str())
+            .find(|key| !seen.insert(*key))
+        {
+            return Err(Error::damaged(format!(
+                "the key `{}` is repeated",
+                shortened(key, 100)
+            )));
         }
         entries.shrink_to_fit();
         Ok(Value::Dict(entries))
@@ -118,6 +143,12 @@ impl Parser<'_> {
 
 fn number(bytes: &[u8]) -> Option<Value> {
     let text = String::from_utf8_lossy(bytes);
-    let is_integer = bytes.iter().all(|byte| byte.is_ascii_digit() || *byte == b'-');
-    if is_integer { text.parse().ok().map(Value::Int) } else { text.parse().ok().map(Value::Float) }
+    let is_integer = bytes
+        .iter()
+        .all(|byte| byte.is_ascii_digit() || *byte == b'-');
+    if is_integer {
+        text.parse().ok().map(Value::Int)
+    } else {
+        text.parse().ok().map(Value::Float)
+    }
 }

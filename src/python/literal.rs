@@ -38,22 +38,32 @@ fn literal(scanner: &mut Scanner, depth: usize, budget: &Budget) -> Result<Value
     }
     if scanner.eat("{") {
         return scanner
-            .separated("}", |scanner| Ok((inner(scanner)?, scanner.expect(":").and_then(|()| inner(scanner))?)))
+            .separated("}", |scanner| {
+                Ok((
+                    inner(scanner)?,
+                    scanner.expect(":").and_then(|()| inner(scanner))?,
+                ))
+            })
             .map(Value::Dict);
     }
     let start = *scanner;
-    Ok(match scanner.word().ok_or_else(|| scanner.expected("a value"))? {
-        "None" | "null" => Value::None,
-        "True" | "true" => true.into(),
-        "False" | "false" => false.into(),
-        "inf" | "np.inf" => f64::INFINITY.into(),
-        name if scanner.eat("(") => call(name, scanner, depth, budget)?,
-        name => match (crate::model::DType::named(name.trim_start_matches("np.")), name.parse::<ClassName>()) {
-            (Some(dtype), _) if depth > 0 => Value::DType(dtype),
-            (_, Ok(class)) if depth > 0 || !class.is_users() => class.into(),
-            _ => return Err(start.expected("a value, or a string in quotes")),
+    Ok(
+        match scanner.word().ok_or_else(|| scanner.expected("a value"))? {
+            "None" | "null" => Value::None,
+            "True" | "true" => true.into(),
+            "False" | "false" => false.into(),
+            "inf" | "np.inf" => f64::INFINITY.into(),
+            name if scanner.eat("(") => call(name, scanner, depth, budget)?,
+            name => match (
+                crate::model::DType::named(name.trim_start_matches("np.")),
+                name.parse::<ClassName>(),
+            ) {
+                (Some(dtype), _) if depth > 0 => Value::DType(dtype),
+                (_, Ok(class)) if depth > 0 || !class.is_users() => class.into(),
+                _ => return Err(start.expected("a value, or a string in quotes")),
+            },
         },
-    })
+    )
 }
 
 /// `dict(...)`, or the constructor of a space.
@@ -66,16 +76,24 @@ fn call(name: &str, scanner: &mut Scanner, depth: usize, budget: &Budget) -> Res
     let mut positional = kind.map_or(&[][..], SpaceKind::parameters).iter().copied();
     let fields = scanner.separated(")", |scanner| {
         let mut ahead = *scanner;
-        let keyword = ahead.word().filter(|_| ahead.eat("=")).inspect(|_| *scanner = ahead);
-        let key = keyword.or_else(|| positional.next()).ok_or_else(|| scanner.expected("a keyword"))?;
+        let keyword = ahead
+            .word()
+            .filter(|_| ahead.eat("="))
+            .inspect(|_| *scanner = ahead);
+        let key = keyword
+            .or_else(|| positional.next())
+            .ok_or_else(|| scanner.expected("a keyword"))?;
         Ok((key, literal(scanner, depth + 1, budget)?))
     })?;
     let fields = Map::from_iter(fields);
     match kind {
         None => Ok(fields.into()),
-        Some(SpaceKind::Dict) if !fields.contains("spaces") => {
-            Space::from_fields(SpaceKind::Dict, &Map::from_iter([("spaces", fields.into())]), budget).map(Value::from)
-        }
+        Some(SpaceKind::Dict) if !fields.contains("spaces") => Space::from_fields(
+            SpaceKind::Dict,
+            &Map::from_iter([("spaces", fields.into())]),
+            budget,
+        )
+        .map(Value::from),
         Some(kind) => Space::from_fields(kind, &fields, budget).map(Value::from),
     }
 }

@@ -120,8 +120,16 @@ impl Known {
     pub fn place(self) -> Place {
         match self {
             Self::Code(_) => Place::Schedule,
-            Self::OrderedDict | Self::DefaultDict | Self::Bytes | Self::Encode | Self::PlainType => Place::Torch,
-            Self::NumpyDType | Self::NumpyScalar | Self::NdArray | Self::Reconstruct | Self::FromBuffer => Place::Torch,
+            Self::OrderedDict
+            | Self::DefaultDict
+            | Self::Bytes
+            | Self::Encode
+            | Self::PlainType => Place::Torch,
+            Self::NumpyDType
+            | Self::NumpyScalar
+            | Self::NdArray
+            | Self::Reconstruct
+            | Self::FromBuffer => Place::Torch,
             Self::RebuildTensor | Self::RebuildTypedTensor | Self::RebuildParameter => Place::Torch,
             Self::Storage(_) | Self::TorchDType(_) | Self::TorchSize | Self::Device => Place::Torch,
             _ => Place::Data,
@@ -132,7 +140,12 @@ impl Known {
     pub fn is_callable(self) -> bool {
         !matches!(
             self,
-            Self::PlainType | Self::NumpyScalarType(_) | Self::Storage(_) | Self::TorchDType(_) | Self::Class(_) | Self::Code(Code::Pure)
+            Self::PlainType
+                | Self::NumpyScalarType(_)
+                | Self::Storage(_)
+                | Self::TorchDType(_)
+                | Self::Class(_)
+                | Self::Code(Code::Pure)
         )
     }
 }
@@ -140,7 +153,8 @@ impl Known {
 impl Graph {
     /// What the name at `id` means.
     pub fn known(&self, id: Id) -> Option<Known> {
-        self.name(id).and_then(|(module, name)| lookup(module, name))
+        self.name(id)
+            .and_then(|(module, name)| lookup(module, name))
     }
 
     /// The call at `id`, if it is to a known name.
@@ -159,56 +173,92 @@ pub(crate) fn lookup(module: &str, name: &str) -> Option<Known> {
         ("numpy", inner) => numpy(inner, name),
         ("torch", inner) => torch(inner, name),
         // gym 0.22 to 0.25 wrapped numpy's generator in a class of their own.
-        ("gym", "utils.seeding") if matches!(name, "RandomNumberGenerator" | "RandomNumberGenerator._generator_ctor") => {
+        ("gym", "utils.seeding")
+            if matches!(
+                name,
+                "RandomNumberGenerator" | "RandomNumberGenerator._generator_ctor"
+            ) =>
+        {
             Some(Known::RandomState)
         }
         ("stable_baselines3", inner) => sb3(inner, name),
-        ("sb3_contrib", "common.recurrent.type_aliases") if name == "RNNStates" => Some(Known::RnnStates),
+        ("sb3_contrib", "common.recurrent.type_aliases") if name == "RNNStates" => {
+            Some(Known::RnnStates)
+        }
         ("cloudpickle", "cloudpickle" | "cloudpickle_fast") => cloudpickle(name).map(Known::Code),
         _ => standard(module, name),
     };
-    known.or_else(|| crate::python::bytecode::is_pure(module, name).then_some(Known::Code(Code::Pure)))
+    known.or_else(|| {
+        crate::python::bytecode::is_pure(module, name).then_some(Known::Code(Code::Pure))
+    })
 }
 
 fn standard(module: &str, name: &str) -> Option<Known> {
-    Some(match (if module == "__builtin__" { "builtins" } else { module }, name) {
-        ("collections", "OrderedDict") => Known::OrderedDict,
-        ("collections", "defaultdict") => Known::DefaultDict,
-        ("collections", "deque") => Known::Deque,
-        ("builtins", "set") => Known::Set,
-        ("builtins", "frozenset") => Known::FrozenSet,
-        ("builtins", "bytes" | "bytearray") => Known::Bytes,
-        ("builtins", "complex") => Known::Complex,
-        ("builtins", "range" | "xrange") => Known::Range,
-        ("builtins", "object" | "int" | "float" | "bool" | "str" | "list" | "tuple" | "dict") => Known::PlainType,
-        ("_codecs", "encode") => Known::Encode,
-        ("copyreg" | "copy_reg", "_reconstructor") => Known::Reconstructor,
-        ("pathlib" | "pathlib._local", "PosixPath" | "WindowsPath" | "PurePosixPath" | "PureWindowsPath") => Known::Path,
-        ("builtins", "getattr") => Known::Code(Code::GetAttr),
-        ("builtins", "staticmethod") => Known::Code(Code::StaticMethod),
-        ("builtins", "classmethod") => Known::Code(Code::ClassMethod),
-        ("builtins", "property") => Known::Code(Code::Property),
-        ("builtins", "slice") => Known::Code(Code::Slice),
-        ("logging", "getLogger") => Known::Code(Code::Logger),
-        ("functools", "partial") => Known::Code(Code::Partial),
-        ("rl_zoo3.utils", "SimpleLinearSchedule") => Known::Code(Code::ZooSchedule),
-        ("builtins", "type" | "frozendict" | "Ellipsis" | "NotImplemented")
-        | ("_operator" | "operator", "getitem" | "or_" | "itemgetter")
-        | ("_thread", "get_ident")
-        | ("abc", "ABC" | "ABCMeta")
-        | ("collections.abc", "Callable" | "Sequence" | "Mapping" | "Iterable")
-        | ("collections" | "_collections", "_tuplegetter")
-        | ("types", "GenericAlias" | "UnionType")
-        | ("enum", "Enum" | "IntEnum" | "StrEnum" | "EnumMeta" | "EnumType")
-        | ("enum", "Enum.__new__" | "Enum._generate_next_value_" | "StrEnum._generate_next_value_" | "Enum.__reduce_ex__")
-        | ("enum", "Enum.__repr__" | "Enum.__str__" | "Enum.__format__" | "StrEnum.__new__")
-        | ("dataclasses", "Field" | "MISSING" | "_MISSING_TYPE" | "_FIELD_BASE" | "_DataclassParams" | "_AutoDocstring")
-        | ("dataclasses", "_HAS_DEFAULT_FACTORY_CLASS" | "_replace" | "FrozenInstanceError")
-        | ("typing", "Any" | "Callable" | "Union" | "Optional" | "Literal" | "List" | "Tuple" | "Dict" | "Sequence") => {
-            Known::Code(Code::Metadata)
-        }
-        _ => return None,
-    })
+    Some(
+        match (
+            if module == "__builtin__" {
+                "builtins"
+            } else {
+                module
+            },
+            name,
+        ) {
+            ("collections", "OrderedDict") => Known::OrderedDict,
+            ("collections", "defaultdict") => Known::DefaultDict,
+            ("collections", "deque") => Known::Deque,
+            ("builtins", "set") => Known::Set,
+            ("builtins", "frozenset") => Known::FrozenSet,
+            ("builtins", "bytes" | "bytearray") => Known::Bytes,
+            ("builtins", "complex") => Known::Complex,
+            ("builtins", "range" | "xrange") => Known::Range,
+            (
+                "builtins",
+                "object" | "int" | "float" | "bool" | "str" | "list" | "tuple" | "dict",
+            ) => Known::PlainType,
+            ("_codecs", "encode") => Known::Encode,
+            ("copyreg" | "copy_reg", "_reconstructor") => Known::Reconstructor,
+            (
+                "pathlib" | "pathlib._local",
+                "PosixPath" | "WindowsPath" | "PurePosixPath" | "PureWindowsPath",
+            ) => Known::Path,
+            ("builtins", "getattr") => Known::Code(Code::GetAttr),
+            ("builtins", "staticmethod") => Known::Code(Code::StaticMethod),
+            ("builtins", "classmethod") => Known::Code(Code::ClassMethod),
+            ("builtins", "property") => Known::Code(Code::Property),
+            ("builtins", "slice") => Known::Code(Code::Slice),
+            ("logging", "getLogger") => Known::Code(Code::Logger),
+            ("functools", "partial") => Known::Code(Code::Partial),
+            ("rl_zoo3.utils", "SimpleLinearSchedule") => Known::Code(Code::ZooSchedule),
+            ("builtins", "type" | "frozendict" | "Ellipsis" | "NotImplemented")
+            | ("_operator" | "operator", "getitem" | "or_" | "itemgetter")
+            | ("_thread", "get_ident")
+            | ("abc", "ABC" | "ABCMeta")
+            | ("collections.abc", "Callable" | "Sequence" | "Mapping" | "Iterable")
+            | ("collections" | "_collections", "_tuplegetter")
+            | ("types", "GenericAlias" | "UnionType")
+            | ("enum", "Enum" | "IntEnum" | "StrEnum" | "EnumMeta" | "EnumType")
+            | (
+                "enum",
+                "Enum.__new__"
+                | "Enum._generate_next_value_"
+                | "StrEnum._generate_next_value_"
+                | "Enum.__reduce_ex__",
+            )
+            | ("enum", "Enum.__repr__" | "Enum.__str__" | "Enum.__format__" | "StrEnum.__new__")
+            | (
+                "dataclasses",
+                "Field" | "MISSING" | "_MISSING_TYPE" | "_FIELD_BASE" | "_DataclassParams"
+                | "_AutoDocstring",
+            )
+            | ("dataclasses", "_HAS_DEFAULT_FACTORY_CLASS" | "_replace" | "FrozenInstanceError")
+            | (
+                "typing",
+                "Any" | "Callable" | "Union" | "Optional" | "Literal" | "List" | "Tuple" | "Dict"
+                | "Sequence",
+            ) => Known::Code(Code::Metadata),
+            _ => return None,
+        },
+    )
 }
 
 fn cloudpickle(name: &str) -> Option<Code> {
@@ -224,7 +274,10 @@ fn cloudpickle(name: &str) -> Option<Code> {
         "_class_setstate" | "_rehydrate_skeleton_class" => Code::SetClassState,
         "subimport" => Code::Import,
         "dynamic_subimport" => Code::EmbeddedModule,
-        "_empty_cell_value" | "_get_dataclass_field_type_sentinel" | "_make_typevar" | "_create_parametrized_type_hint" => Code::Metadata,
+        "_empty_cell_value"
+        | "_get_dataclass_field_type_sentinel"
+        | "_make_typevar"
+        | "_create_parametrized_type_hint" => Code::Metadata,
         _ => return None,
     })
 }
@@ -245,7 +298,10 @@ fn numpy(module: &str, name: &str) -> Option<Known> {
         | ("random._mt19937", "MT19937")
         | ("random._philox", "Philox")
         | ("random._sfc64", "SFC64")
-        | ("random.bit_generator" | "random._bit_generator", "SeedSequence" | "__pyx_unpickle_SeedSequence") => Known::RandomState,
+        | (
+            "random.bit_generator" | "random._bit_generator",
+            "SeedSequence" | "__pyx_unpickle_SeedSequence",
+        ) => Known::RandomState,
         _ => return None,
     })
 }
@@ -280,6 +336,10 @@ fn sb3(module: &str, name: &str) -> Option<Known> {
 /// Whether a name starts a program or runs text as code. Other libraries' pickles do name `functools` and the like.
 pub(crate) fn is_hostile(module: &str, name: &str) -> bool {
     let package = module.split('.').next().unwrap_or(module);
-    matches!(package, "os" | "posix" | "nt" | "subprocess" | "runpy" | "pty" | "shutil" | "webbrowser") && name != "stat_result"
-        || matches!(module, "builtins" | "__builtin__") && matches!(name, "eval" | "exec" | "compile" | "open" | "__import__")
+    matches!(
+        package,
+        "os" | "posix" | "nt" | "subprocess" | "runpy" | "pty" | "shutil" | "webbrowser"
+    ) && name != "stat_result"
+        || matches!(module, "builtins" | "__builtin__")
+            && matches!(name, "eval" | "exec" | "compile" | "open" | "__import__")
 }

@@ -75,12 +75,19 @@ impl Builder {
     pub const PROGRESS: Term = 0;
 
     pub fn new() -> Self {
-        Self { nodes: IndexSet::from([Node::Progress]), size: Meter::new(FORMULA_SIZE) }
+        Self {
+            nodes: IndexSet::from([Node::Progress]),
+            size: Meter::new(FORMULA_SIZE),
+        }
     }
 
     pub fn constant(&mut self, number: Number) -> Result<Term> {
         // Every NaN prints alike, so all must be one node.
-        self.intern(Node::Constant(if number.real().is_nan() { number.with_real(f64::NAN) } else { number }))
+        self.intern(Node::Constant(if number.real().is_nan() {
+            number.with_real(f64::NAN)
+        } else {
+            number
+        }))
     }
 
     pub fn float(&mut self, value: f64) -> Result<Term> {
@@ -88,19 +95,31 @@ impl Builder {
     }
 
     pub fn as_constant(&self, term: Term) -> Option<Number> {
-        if let Node::Constant(number) = self[term] { Some(number) } else { None }
+        if let Node::Constant(number) = self[term] {
+            Some(number)
+        } else {
+            None
+        }
     }
 
     pub fn apply(&mut self, op: Op, args: &[Term]) -> Result<Term> {
         if !op.takes(args.len()) {
-            return Err(Error::invalid(format!("`{}` does not take {} arguments", op.name(), args.len())));
+            return Err(Error::invalid(format!(
+                "`{}` does not take {} arguments",
+                op.name(),
+                args.len()
+            )));
         }
         let constants: Option<Vec<_>> = args.iter().map(|&arg| self.as_constant(arg)).collect();
         if let Some(Ok(folded)) = constants.map(|constants| op.apply(&constants)) {
             return self.constant(folded);
         }
         match (op, args) {
-            (Op::ToFloat, &[x]) if matches!(self[x], Node::Progress | Node::Apply(Op::ToFloat, _)) => Ok(x),
+            (Op::ToFloat, &[x])
+                if matches!(self[x], Node::Progress | Node::Apply(Op::ToFloat, _)) =>
+            {
+                Ok(x)
+            }
             _ => self.intern(Node::Apply(op, args.to_vec())),
         }
     }
@@ -115,7 +134,9 @@ impl Builder {
     fn intern(&mut self, node: Node) -> Result<Term> {
         let size = 1 + node.operands().len() as u64;
         let (term, is_new) = self.nodes.insert_full(node);
-        self.size.charge(if is_new { size } else { 0 }).map(|()| term)
+        self.size
+            .charge(if is_new { size } else { 0 })
+            .map(|()| term)
     }
 
     /// The nodes that `root` needs, operands first.
@@ -130,7 +151,12 @@ impl Builder {
             }
         }
         let position = |term| order.get_index_of(&term).unwrap_or_default();
-        Formula { nodes: order.iter().map(|&term| self[term].renumbered(position)).collect() }
+        Formula {
+            nodes: order
+                .iter()
+                .map(|&term| self[term].renumbered(position))
+                .collect(),
+        }
     }
 }
 
@@ -145,7 +171,12 @@ pub(super) struct Evaluator<'a> {
 
 impl<'a> Evaluator<'a> {
     pub fn new(formula: &'a Formula) -> Self {
-        Self { nodes: &formula.nodes, values: vec![None; formula.nodes.len()], visited: Vec::new(), stack: Vec::new() }
+        Self {
+            nodes: &formula.nodes,
+            values: vec![None; formula.nodes.len()],
+            visited: Vec::new(),
+            stack: Vec::new(),
+        }
     }
 
     pub fn value(&self, term: Term) -> Computed {
@@ -153,7 +184,9 @@ impl<'a> Evaluator<'a> {
     }
 
     pub fn run(&mut self, progress: f64) -> Computed {
-        self.visited.drain(..).for_each(|term| self.values[term] = None);
+        self.visited
+            .drain(..)
+            .for_each(|term| self.values[term] = None);
         let root = self.nodes.len() - 1;
         self.stack.push(root);
         while let Some(&term) = self.stack.last() {
@@ -178,7 +211,8 @@ impl<'a> Evaluator<'a> {
                 Ok(x) => Ok(Number::Np64(table.at(x.real()))),
                 Err(fault) => Err(Op::ToFloat.on_fault(fault)),
             },
-            Node::Apply(op, args) if op.is_lazy() => match op.chosen(operand(args[0])?, args.len()) {
+            Node::Apply(op, args) if op.is_lazy() => match op.chosen(operand(args[0])?, args.len())
+            {
                 Ok(position) => operand(args[position])?,
                 Err(fault) => Err(fault),
             },
@@ -195,7 +229,13 @@ impl<'a> Evaluator<'a> {
                     }
                 }
                 let is_numpy = numbers.iter().any(|number| number.is_numpy());
-                let worst = worst.map(|fault| if is_numpy { fault.max(Fault::NpComplex) } else { fault });
+                let worst = worst.map(|fault| {
+                    if is_numpy {
+                        fault.max(Fault::NpComplex)
+                    } else {
+                        fault
+                    }
+                });
                 worst.map_or_else(|| op.apply(numbers), |fault| Err(op.on_fault(fault)))
             }
         })

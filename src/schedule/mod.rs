@@ -56,7 +56,14 @@ impl Schedule {
 
     /// A straight line from `start` at progress 1 to `end` at progress 0, which goes on past both.
     pub fn linear(start: f64, end: f64) -> Self {
-        if start == end { Self::constant(start) } else { Self(Record::Linear { start, end: end + 0.0 }) }
+        if start == end {
+            Self::constant(start)
+        } else {
+            Self(Record::Linear {
+                start,
+                end: end + 0.0,
+            })
+        }
     }
 
     /// Straight lines between `values` at `knots` of progress, flat outside them, as `numpy.interp`.
@@ -69,12 +76,20 @@ impl Schedule {
 
     fn from_table(table: Arc<Table>) -> Self {
         let first = table.values()[0];
-        if table.values().iter().all(|&value| value == first) { Self::constant(first) } else { Self(Record::Table(table)) }
+        if table.values().iter().all(|&value| value == first) {
+            Self::constant(first)
+        } else {
+            Self(Record::Table(table))
+        }
     }
 
     /// The value, if it never changes.
     pub fn as_constant(&self) -> Option<f64> {
-        if let Record::Constant(value) = self.0 { Some(value) } else { None }
+        if let Record::Constant(value) = self.0 {
+            Some(value)
+        } else {
+            None
+        }
     }
 
     /// The value at `progress`, which is below 0 when a run overshoots its plan.
@@ -87,10 +102,16 @@ impl Schedule {
             Record::Constant(value) => Some(*value),
             Record::Linear { start, end } => Some(start * progress + end * (1.0 - progress)),
             Record::Table(table) => Some(table.at(progress)),
-            Record::Formula(formula) => Evaluator::new(formula).run(progress).ok().map(Number::real),
+            Record::Formula(formula) => {
+                Evaluator::new(formula).run(progress).ok().map(Number::real)
+            }
         };
         let value = value.filter(|value| value.is_finite());
-        value.ok_or_else(|| Error::invalid(format!("the schedule has no real value at progress {progress}")))
+        value.ok_or_else(|| {
+            Error::invalid(format!(
+                "the schedule has no real value at progress {progress}"
+            ))
+        })
     }
 
     /// Like [`at`](Self::at), but where there is no value it holds the last one, as the SB3 view does.
@@ -100,11 +121,19 @@ impl Schedule {
     pub fn at_or_last(&self, progress: f64) -> Result<f64> {
         self.at(progress).or_else(|error| {
             const SEARCH: i32 = 256;
-            let toward_start = (1..=SEARCH).map(|step| 1.0 - (1.0 - progress) * f64::from(SEARCH - step) / f64::from(SEARCH));
-            let mut defined = toward_start.into_iter().find(|&earlier| self.at(earlier).is_ok()).ok_or(error)?;
+            let toward_start = (1..=SEARCH)
+                .map(|step| 1.0 - (1.0 - progress) * f64::from(SEARCH - step) / f64::from(SEARCH));
+            let mut defined = toward_start
+                .into_iter()
+                .find(|&earlier| self.at(earlier).is_ok())
+                .ok_or(error)?;
             let mut undefined = progress;
             while let Some(middle) = midpoint(undefined, defined) {
-                *(if self.at(middle).is_ok() { &mut defined } else { &mut undefined }) = middle;
+                *(if self.at(middle).is_ok() {
+                    &mut defined
+                } else {
+                    &mut undefined
+                }) = middle;
             }
             self.at(defined)
         })
@@ -112,7 +141,9 @@ impl Schedule {
 
     /// A progress at which Python would go on with numbers that we do not model, if a coarse search finds one.
     pub(crate) fn unmodelled_at(&self, work: &Meter) -> Result<Option<f64>> {
-        let Record::Formula(formula) = &self.0 else { return Ok(None) };
+        let Record::Formula(formula) = &self.0 else {
+            return Ok(None);
+        };
         let mut evaluator = Evaluator::new(formula);
         for progress in (-32..=32).rev().map(|step| f64::from(step) / 32.0) {
             if evaluator.run(progress) == Err(Fault::Unknown) {
@@ -131,7 +162,10 @@ impl Schedule {
     /// SB3's `LinearSchedule`: from `start` to `end` over the first `fraction` of training, then flat.
     pub(crate) fn ramp(start: f64, end: f64, fraction: f64) -> Result<Self> {
         let [start, end, fraction] = [start, end, fraction].map(crate::base::text::python_float);
-        format!("{end} if 1 - p > {fraction} else {start} + (1 - p) * ({end} - {start}) / {fraction}").parse()
+        format!(
+            "{end} if 1 - p > {fraction} else {start} + (1 - p) * ({end} - {start}) / {fraction}"
+        )
+        .parse()
     }
 
     /// The simplest record that computes `root`.
@@ -145,7 +179,10 @@ impl Schedule {
         let formula = builder.finish(root);
         let straight = trace::is_straight(&formula);
         let general = Self(Record::Formula(formula));
-        straight.then(|| general.as_line()).flatten().unwrap_or(general)
+        straight
+            .then(|| general.as_line())
+            .flatten()
+            .unwrap_or(general)
     }
 
     /// The line through both ends, unless rounding makes the formula leave it, as in `p + 1e16 - 1e16`.
@@ -153,10 +190,15 @@ impl Schedule {
         let (start, end) = (self.at(1.0).ok()?, self.at(0.0).ok()?);
         let line = Self::linear(start, end);
         let close = |progress| match (self.at(progress), line.at(progress)) {
-            (Ok(a), Ok(b)) => (a - b).abs() <= 1e-13 * start.abs().max(end.abs()) * progress.abs().max(1.0),
+            (Ok(a), Ok(b)) => {
+                (a - b).abs() <= 1e-13 * start.abs().max(end.abs()) * progress.abs().max(1.0)
+            }
             _ => false,
         };
-        [0.937, 0.611, 0.173, -0.389, -77.7].into_iter().all(close).then_some(line)
+        [0.937, 0.611, 0.173, -0.389, -77.7]
+            .into_iter()
+            .all(close)
+            .then_some(line)
     }
 
     /// Whether both give the same values over the planned run, to within `tolerance` of the largest.
@@ -164,9 +206,16 @@ impl Schedule {
         const POINTS: i32 = 211;
         self == other || {
             let grid = (0..=POINTS).map(|step| f64::from(step) / f64::from(POINTS));
-            let pairs: Vec<_> = grid.filter_map(|progress| Some((self.at(progress).ok()?, other.at(progress).ok()))).collect();
-            let allowed = tolerance * pairs.iter().fold(0.0, |largest, (value, _)| value.abs().max(largest));
-            pairs.iter().all(|(a, b)| b.is_some_and(|b| (a - b).abs() <= allowed))
+            let pairs: Vec<_> = grid
+                .filter_map(|progress| Some((self.at(progress).ok()?, other.at(progress).ok())))
+                .collect();
+            let allowed = tolerance
+                * pairs
+                    .iter()
+                    .fold(0.0, |largest, (value, _)| value.abs().max(largest));
+            pairs
+                .iter()
+                .all(|(a, b)| b.is_some_and(|b| (a - b).abs() <= allowed))
         }
     }
 
@@ -183,7 +232,13 @@ impl Schedule {
 
 /// The float halfway between two others by count, so that bisection ends within 64 steps.
 pub(crate) fn midpoint(low: f64, high: f64) -> Option<f64> {
-    let rank = |x: f64| if x < 0.0 { -(x.abs().to_bits() as i64) } else { x.abs().to_bits() as i64 };
+    let rank = |x: f64| {
+        if x < 0.0 {
+            -(x.abs().to_bits() as i64)
+        } else {
+            x.abs().to_bits() as i64
+        }
+    };
     let middle = rank(low).midpoint(rank(high));
     let value = f64::from_bits(middle.unsigned_abs()).copysign(middle as f64);
     (low < value && value < high).then_some(value)

@@ -51,7 +51,11 @@ impl std::hash::Hash for Number {
 
 impl Number {
     fn identity(&self) -> (std::mem::Discriminant<Self>, i128) {
-        (std::mem::discriminant(self), self.integer().unwrap_or_else(|| self.real().to_bits().into()))
+        (
+            std::mem::discriminant(self),
+            self.integer()
+                .unwrap_or_else(|| self.real().to_bits().into()),
+        )
     }
 
     pub fn real(self) -> f64 {
@@ -121,8 +125,11 @@ impl Number {
     /// Both operands as the float type in which they would be combined.
     pub fn promoted(self, other: Self) -> (Self, Self) {
         let kind = match (self, other) {
-            (Np32(_), Bool(_) | Int(_) | Float(_)) | (Np32(_) | Np32V1(_), Np32(_) | Np32V1(_) | NpBool(_) | Bool(_)) => self,
-            (Bool(_) | Int(_) | Float(_), Np32(_)) | (NpBool(_) | Bool(_), Np32(_) | Np32V1(_)) => other,
+            (Np32(_), Bool(_) | Int(_) | Float(_))
+            | (Np32(_) | Np32V1(_), Np32(_) | Np32V1(_) | NpBool(_) | Bool(_)) => self,
+            (Bool(_) | Int(_) | Float(_), Np32(_)) | (NpBool(_) | Bool(_), Np32(_) | Np32V1(_)) => {
+                other
+            }
             _ if self.is_numpy() || other.is_numpy() => Np64(0.0),
             _ => Float(0.0),
         };
@@ -131,7 +138,11 @@ impl Number {
 
     pub fn compare(self, other: Self) -> Option<Ordering> {
         // Python compares an int with a float exactly, even where the float cannot hold it.
-        let exactly = |int: i128, float: f64| (int as f64).partial_cmp(&float).map(|order| order.then(int.cmp(&(float as i128))));
+        let exactly = |int: i128, float: f64| {
+            (int as f64)
+                .partial_cmp(&float)
+                .map(|order| order.then(int.cmp(&(float as i128))))
+        };
         match (self, other, self.integer().zip(other.integer())) {
             (Float(a), Float(b), _) => a.partial_cmp(&b),
             (_, _, Some((a, b))) => Some(a.cmp(&b)),
@@ -148,7 +159,11 @@ impl Number {
     pub fn arithmetic(self, op: Op, other: Self) -> Computed {
         let numpy = self.is_numpy() || other.is_numpy();
         if self.is_bool() && other.is_bool() {
-            let (a, b, boolean) = (self.is_true(), other.is_true(), if numpy { NpBool } else { Bool });
+            let (a, b, boolean) = (
+                self.is_true(),
+                other.is_true(),
+                if numpy { NpBool } else { Bool },
+            );
             match (op, numpy) {
                 (Op::BitAnd, _) | (Op::Mul, true) => return Ok(boolean(a && b)),
                 (Op::BitOr, _) | (Op::Add, true) => return Ok(boolean(a || b)),
@@ -173,15 +188,22 @@ impl Number {
 
     /// Python's `round(self, digits)`, or numpy's for its own types. Both round halves to even.
     pub fn rounded(self, digits: i128) -> Computed {
-        let (value, power) = (self.real(), libm::pow(10.0, digits.unsigned_abs().min(400) as f64));
+        let (value, power) = (
+            self.real(),
+            libm::pow(10.0, digits.unsigned_abs().min(400) as f64),
+        );
         let same = |value: f64| self.with_real(value).real();
         let rounded = match digits {
             _ if !value.is_finite() => value,
             0.. if self.integer().is_some() => return self.arithmetic(Op::Add, Int(0)),
             0.. if self.is_numpy() => same(value * same(power)).round_ties_even() / same(power),
-            0..=340 => format!("{value:.*}", digits as usize).parse().map_err(|_| Fault::Unknown)?,
+            0..=340 => format!("{value:.*}", digits as usize)
+                .parse()
+                .map_err(|_| Fault::Unknown)?,
             341.. => value,
-            _ if value.abs() < 1e15 && power.is_finite() => same(value / power).round_ties_even() * power,
+            _ if value.abs() < 1e15 && power.is_finite() => {
+                same(value / power).round_ties_even() * power
+            }
             _ => return Err(Fault::Unknown),
         };
         match self {
@@ -193,7 +215,15 @@ impl Number {
 }
 
 fn integer_arithmetic(op: Op, a: i128, b: i128) -> Result<i128, Fault> {
-    let modulo = || a.checked_rem(b).map(|rest| if rest != 0 && (rest < 0) != (b < 0) { rest + b } else { rest });
+    let modulo = || {
+        a.checked_rem(b).map(|rest| {
+            if rest != 0 && (rest < 0) != (b < 0) {
+                rest + b
+            } else {
+                rest
+            }
+        })
+    };
     let result = match op {
         Op::FloorDiv | Op::Mod if b == 0 => return Err(Fault::Raises),
         Op::ShiftLeft | Op::ShiftRight if b < 0 => return Err(Fault::Raises),
@@ -206,7 +236,9 @@ fn integer_arithmetic(op: Op, a: i128, b: i128) -> Result<i128, Fault> {
         Op::BitAnd => Some(a & b),
         Op::BitOr => Some(a | b),
         Op::BitXor => Some(a ^ b),
-        Op::ShiftLeft => u32::try_from(b).ok().and_then(|bits| a.checked_mul(2i128.checked_pow(bits)?)),
+        Op::ShiftLeft => u32::try_from(b)
+            .ok()
+            .and_then(|bits| a.checked_mul(2i128.checked_pow(bits)?)),
         Op::ShiftRight => Some(a >> b.min(127)),
         _ => return Err(Fault::Raises),
     };

@@ -113,11 +113,17 @@ functions! {
 impl Op {
     /// Whether some operands are evaluated only on some paths.
     pub fn is_lazy(self) -> bool {
-        matches!(self, Self::If | Self::And | Self::Or | Self::After | Self::Pick)
+        matches!(
+            self,
+            Self::If | Self::And | Self::Or | Self::After | Self::Pick
+        )
     }
 
     pub fn is_comparison(self) -> bool {
-        matches!(self, Self::Lt | Self::Le | Self::Gt | Self::Ge | Self::Eq | Self::Ne)
+        matches!(
+            self,
+            Self::Lt | Self::Le | Self::Gt | Self::Ge | Self::Eq | Self::Ne
+        )
     }
 
     /// For a lazy operation whose first operand is `first`: the position of the operand that is its result.
@@ -128,7 +134,9 @@ impl Op {
             (_, Err(fault)) => Err(fault.max(Fault::Unknown)),
             (Self::If, Ok(test)) => Ok(if test.is_true() { 1 } else { 2 }),
             (Self::Pick, Ok(index)) => {
-                let position = index.integer().and_then(|index| python_index(index, count - 1));
+                let position = index
+                    .integer()
+                    .and_then(|index| python_index(index, count - 1));
                 position.map(|position| position + 1).ok_or(Fault::Raises)
             }
             (_, Ok(test)) => Ok(usize::from(test.is_true() == (self == Self::And))),
@@ -140,12 +148,21 @@ impl Op {
         use Function::{Cos, Exp, Log, Log1p, Log10, Sin, Sqrt, Tanh};
         match self {
             _ if fault >= Fault::Unknown => fault,
-            Self::Add | Self::Sub | Self::Mul | Self::Div | Self::Pow | Self::Neg | Self::Sum => fault,
-            Self::NpMin | Self::NpMax | Self::NpClip | Self::NpPow | Self::ToNumpy => Fault::NpComplex,
+            Self::Add | Self::Sub | Self::Mul | Self::Div | Self::Pow | Self::Neg | Self::Sum => {
+                fault
+            }
+            Self::NpMin | Self::NpMax | Self::NpClip | Self::NpPow | Self::ToNumpy => {
+                Fault::NpComplex
+            }
             Self::Numpy(Cos | Exp | Log | Log1p | Log10 | Sin | Sqrt | Tanh) => Fault::NpComplex,
             _ if fault == Fault::NpComplex => Fault::Unknown,
             Self::Lt | Self::Le | Self::Gt | Self::Ge | Self::Min | Self::Max => Fault::Raises,
-            Self::ToInt | Self::ToFloat | Self::Round | Self::FloorDiv | Self::Mod | Self::Math(_) => Fault::Raises,
+            Self::ToInt
+            | Self::ToFloat
+            | Self::Round
+            | Self::FloorDiv
+            | Self::Mod
+            | Self::Math(_) => Fault::Raises,
             _ => Fault::Unknown,
         }
     }
@@ -162,7 +179,9 @@ impl Op {
             (_, &[first, ..]) if self.is_lazy() => Ok(args[self.chosen(Ok(first), args.len())?]),
             (_, &[x]) => self.unary(x),
             (_, &[x, y]) => self.binary(x, y),
-            (Self::NpClip, &[x, low, high]) => Self::NpMin.binary(Self::NpMax.binary(x.to_numpy()?, low)?, high),
+            (Self::NpClip, &[x, low, high]) => {
+                Self::NpMin.binary(Self::NpMax.binary(x.to_numpy()?, low)?, high)
+            }
             _ => Err(Fault::Raises),
         }
     }
@@ -173,13 +192,22 @@ impl Op {
             (Self::Abs, NpBool(_)) => x,
             (Self::Invert, NpBool(value)) => NpBool(!value),
             (Self::Neg | Self::Abs, _) if x.integer().is_some() => {
-                return x.arithmetic(Self::Mul, Int(if self == Self::Neg || x.real() < 0.0 { -1 } else { 1 }));
+                return x.arithmetic(
+                    Self::Mul,
+                    Int(if self == Self::Neg || x.real() < 0.0 {
+                        -1
+                    } else {
+                        1
+                    }),
+                );
             }
             (Self::Neg, _) => x.with_real(-x.real()),
             (Self::Abs, _) => x.with_real(x.real().abs()),
             (Self::Invert, _) => return x.arithmetic(Self::BitXor, Int(-1)),
             (Self::Not, _) => Bool(!x.is_true()),
-            (Self::Round, _) => Int(x.integer().map_or_else(|| Float(x.real().round_ties_even()).truncated(), Ok)?),
+            (Self::Round, _) => Int(x
+                .integer()
+                .map_or_else(|| Float(x.real().round_ties_even()).truncated(), Ok)?),
             (Self::ToBool, _) => Bool(x.is_true()),
             (Self::ToInt, _) => Int(x.truncated()?),
             (Self::ToFloat, _) => Float(x.real()),
@@ -195,8 +223,13 @@ impl Op {
 
     fn binary(self, x: Number, y: Number) -> Computed {
         let test = |wanted: &[_]| {
-            let holds = x.compare(y).is_some_and(|order| wanted.contains(&order)) != (self == Self::Ne);
-            Ok(if x.is_numpy() || y.is_numpy() { NpBool(holds) } else { Bool(holds) })
+            let holds =
+                x.compare(y).is_some_and(|order| wanted.contains(&order)) != (self == Self::Ne);
+            Ok(if x.is_numpy() || y.is_numpy() {
+                NpBool(holds)
+            } else {
+                Bool(holds)
+            })
         };
         match self {
             Self::Lt => test(&[Less]),
@@ -208,9 +241,18 @@ impl Op {
             Self::Max => Ok(if y.compare(x) == Some(Greater) { y } else { x }),
             Self::NpMin | Self::NpMax => {
                 let x = numpy_pair(x, y)?;
-                let (x, y) = if x.integer().and(y.integer()).is_some() { (x, y) } else { x.promoted(y) };
+                let (x, y) = if x.integer().and(y.integer()).is_some() {
+                    (x, y)
+                } else {
+                    x.promoted(y)
+                };
                 let wanted = if self == Self::NpMin { Less } else { Greater };
-                if y.real().is_nan() || y.compare(x) == Some(wanted) { y } else { x }.to_numpy()
+                if y.real().is_nan() || y.compare(x) == Some(wanted) {
+                    y
+                } else {
+                    x
+                }
+                .to_numpy()
             }
             Self::NpPow => numpy_pair(x, y)?.arithmetic(Self::Pow, y),
             Self::Round => x.rounded(y.integer().ok_or(Fault::Raises)?),
@@ -234,24 +276,44 @@ fn sum(terms: &[Number]) -> Computed {
         let kept = total.real() - before;
         lost += (before - (total.real() - kept)) + (term.real() - kept);
     }
-    Ok(if matches!(total, Float(_)) && lost.is_finite() { Float(total.real() + lost) } else { total })
+    Ok(if matches!(total, Float(_)) && lost.is_finite() {
+        Float(total.real() + lost)
+    } else {
+        total
+    })
 }
 
 fn math(function: Function, args: &[Number]) -> Computed {
-    let (x, y) = (args.first().ok_or(Fault::Raises)?, args.last().ok_or(Fault::Raises)?);
+    let (x, y) = (
+        args.first().ok_or(Fault::Raises)?,
+        args.last().ok_or(Fault::Raises)?,
+    );
     let reals = &[x.real(), y.real()][..args.len().min(2)];
     let value = function.of(reals);
     if matches!(function, Function::Floor | Function::Ceil | Function::Trunc) {
-        return x.integer().map_or_else(|| Float(value).truncated(), Ok).map(Int);
+        return x
+            .integer()
+            .map_or_else(|| Float(value).truncated(), Ok)
+            .map(Int);
     }
     let domain_error = value.is_nan() && !reals.iter().any(|real| real.is_nan());
     let overflow = value.is_infinite() && reals.iter().all(|real| real.is_finite());
-    if domain_error || overflow { Err(Fault::Raises) } else { Ok(Float(value)) }
+    if domain_error || overflow {
+        Err(Fault::Raises)
+    } else {
+        Ok(Float(value))
+    }
 }
 
 /// A position from an index that may count from the end.
 pub(crate) fn python_index(index: i128, len: usize) -> Option<usize> {
-    usize::try_from(if index < 0 { index + len as i128 } else { index }).ok().filter(|&position| position < len)
+    usize::try_from(if index < 0 {
+        index + len as i128
+    } else {
+        index
+    })
+    .ok()
+    .filter(|&position| position < len)
 }
 
 /// libm's gives a number for some large negative arguments.

@@ -12,13 +12,21 @@ use crate::base::scanner::{Numeral, Scanner};
 use crate::base::{Error, Result};
 
 /// A printed level can take two of the parser's: the operand, and its brackets.
-const DEPTH: Limit = Limit { most: 3 * NESTING.most, ..NESTING };
+const DEPTH: Limit = Limit {
+    most: 3 * NESTING.most,
+    ..NESTING
+};
 
 impl FromStr for Schedule {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        let mut parser = Parser { input: Scanner::new(text), builder: Builder::new(), names: HashMap::new(), depth: 0 };
+        let mut parser = Parser {
+            input: Scanner::new(text),
+            builder: Builder::new(),
+            names: HashMap::new(),
+            depth: 0,
+        };
         let root = parser.program()?;
         Ok(Self::from_term(&parser.builder, root))
     }
@@ -34,7 +42,10 @@ struct Parser<'a> {
 impl Parser<'_> {
     fn program(&mut self) -> Result<Term> {
         if self.input.eat("lambda") {
-            let parameter = self.input.word().ok_or_else(|| self.input.expected("a name"))?;
+            let parameter = self
+                .input
+                .word()
+                .ok_or_else(|| self.input.expected("a name"))?;
             self.names.insert(parameter, Builder::PROGRESS);
             self.input.expect(":")?;
         }
@@ -62,7 +73,11 @@ impl Parser<'_> {
         // The right side of the last comparison, for `a < b < c`.
         let mut chained = None;
         while let Some((op, tightness)) = self.infix(level) {
-            let right = self.expression(if op == Op::Pow { binds::SIGN } else { tightness + 1 })?;
+            let right = self.expression(if op == Op::Pow {
+                binds::SIGN
+            } else {
+                tightness + 1
+            })?;
             left = match chained.filter(|_| op.is_comparison()) {
                 Some(middle) => {
                     let next = self.builder.apply(op, &[middle, right])?;
@@ -121,10 +136,24 @@ impl Parser<'_> {
             return self.builder.constant(number);
         }
         let start = self.input;
-        let word = self.input.word().ok_or_else(|| self.input.expected("a number, `p` or a function"))?;
-        let name = word.strip_prefix("math.").unwrap_or(word).replacen("numpy.", "np.", 1);
-        let term = if self.input.eat("(") { self.call(&name)? } else { self.variable(&name)? };
-        term.ok_or_else(|| start.error(format_args!("`{word}` is not known; progress remaining is `p`")))
+        let word = self
+            .input
+            .word()
+            .ok_or_else(|| self.input.expected("a number, `p` or a function"))?;
+        let name = word
+            .strip_prefix("math.")
+            .unwrap_or(word)
+            .replacen("numpy.", "np.", 1);
+        let term = if self.input.eat("(") {
+            self.call(&name)?
+        } else {
+            self.variable(&name)?
+        };
+        term.ok_or_else(|| {
+            start.error(format_args!(
+                "`{word}` is not known; progress remaining is `p`"
+            ))
+        })
     }
 
     fn variable(&mut self, name: &str) -> Result<Option<Term>> {
@@ -147,14 +176,19 @@ impl Parser<'_> {
         if matches!(name, "interp" | "np.interp") {
             return self.interp().map(Some);
         }
-        let Some(op) = Op::named(if name == "clip" { "np.clip" } else { name }) else { return Ok(None) };
+        let Some(op) = Op::named(if name == "clip" { "np.clip" } else { name }) else {
+            return Ok(None);
+        };
         let args = self.list(")")?;
         match (op, args.as_slice()) {
-            (Op::Min | Op::Max, [first, rest @ ..]) if rest.len() > 1 => {
-                rest.iter().try_fold(*first, |best, &next| self.builder.apply(op, &[best, next]))
-            }
+            (Op::Min | Op::Max, [first, rest @ ..]) if rest.len() > 1 => rest
+                .iter()
+                .try_fold(*first, |best, &next| self.builder.apply(op, &[best, next])),
             (Op::Math(Function::Log), &[x, base]) => {
-                let logs = [self.builder.apply(op, &[x])?, self.builder.apply(op, &[base])?];
+                let logs = [
+                    self.builder.apply(op, &[x])?,
+                    self.builder.apply(op, &[base])?,
+                ];
                 self.builder.apply(Op::Div, &logs)
             }
             _ => self.builder.apply(op, &args),

@@ -50,7 +50,12 @@ impl fmt::Display for Schedule {
             Record::Constant(value) => f.write_str(&python_float(*value)),
             Record::Linear { start, end: 0.0 } => write!(f, "{} * p", python_float(*start)),
             Record::Linear { start: 0.0, end } => write!(f, "{} * (1 - p)", python_float(*end)),
-            Record::Linear { start, end } => write!(f, "{} * p + {} * (1 - p)", python_float(*start), python_float(*end)),
+            Record::Linear { start, end } => write!(
+                f,
+                "{} * p + {} * (1 - p)",
+                python_float(*start),
+                python_float(*end)
+            ),
             Record::Table(table) => f.write_str(&interp("p", table)),
             Record::Formula(formula) => write_formula(f, formula),
         }
@@ -66,14 +71,21 @@ struct Text {
 
 impl Text {
     fn binding(self, at_least: u8) -> String {
-        if self.binds >= at_least { self.text } else { format!("({})", self.text) }
+        if self.binds >= at_least {
+            self.text
+        } else {
+            format!("({})", self.text)
+        }
     }
 }
 
 fn write_formula(f: &mut fmt::Formatter<'_>, formula: &Formula) -> fmt::Result {
     let nodes = formula.nodes();
     let mut uses = vec![0; nodes.len()];
-    nodes.iter().flat_map(Node::operands).for_each(|&operand| uses[operand] += 1);
+    nodes
+        .iter()
+        .flat_map(Node::operands)
+        .for_each(|&operand| uses[operand] += 1);
     let (mut texts, mut names) = (Vec::<Text>::new(), 0);
     for (node, &used) in nodes.iter().zip(&uses) {
         let take = |&operand: &usize| match uses[operand] {
@@ -85,28 +97,45 @@ fn write_formula(f: &mut fmt::Formatter<'_>, formula: &Formula) -> fmt::Result {
         if repeated || (used > 0 && text.depth > DEEPEST) {
             names += 1;
             write!(f, "t{names} = {}; ", text.text)?;
-            text = Text { text: format!("t{names}"), binds: binds::ATOM, depth: 0 };
+            text = Text {
+                text: format!("t{names}"),
+                binds: binds::ATOM,
+                depth: 0,
+            };
         }
         texts.push(text);
     }
-    texts.last().map_or(Ok(()), |result| f.write_str(&result.text))
+    texts
+        .last()
+        .map_or(Ok(()), |result| f.write_str(&result.text))
 }
 
 fn expression(node: &Node, operands: Vec<Text>) -> Text {
-    let depth = operands.iter().map(|operand| operand.depth + 1).max().unwrap_or(0);
+    let depth = operands
+        .iter()
+        .map(|operand| operand.depth + 1)
+        .max()
+        .unwrap_or(0);
     let mut operands = operands.into_iter();
     let mut next = |at_least| operands.next().unwrap_or_default().binding(at_least);
     let (text, binds) = match node {
         Node::Progress => ("p".to_owned(), binds::ATOM),
         Node::Constant(number) => {
             let text = constant(*number);
-            let binds = if text.starts_with('-') { binds::SIGN } else { binds::ATOM };
+            let binds = if text.starts_with('-') {
+                binds::SIGN
+            } else {
+                binds::ATOM
+            };
             (text, binds)
         }
         Node::Interp(_, table) => (interp(&next(binds::IF), table), binds::ATOM),
         Node::Apply(Op::If, _) => {
             let (test, then) = (next(binds::IF + 1), next(binds::IF + 1));
-            (format!("{then} if {test} else {}", next(binds::IF)), binds::IF)
+            (
+                format!("{then} if {test} else {}", next(binds::IF)),
+                binds::IF,
+            )
         }
         Node::Apply(Op::Not, _) => (format!("not {}", next(binds::NOT)), binds::NOT),
         Node::Apply(Op::Neg, _) => (format!("-{}", next(binds::SIGN)), binds::SIGN),
@@ -135,8 +164,19 @@ fn expression(node: &Node, operands: Vec<Text>) -> Text {
 }
 
 fn interp(x: &str, table: &Table) -> String {
-    let list = |numbers: &[f64]| numbers.iter().copied().map(python_float).collect::<Vec<_>>().join(", ");
-    format!("np.interp({x}, [{}], [{}])", list(table.knots()), list(table.values()))
+    let list = |numbers: &[f64]| {
+        numbers
+            .iter()
+            .copied()
+            .map(python_float)
+            .collect::<Vec<_>>()
+            .join(", ")
+    };
+    format!(
+        "np.interp({x}, [{}], [{}])",
+        list(table.knots()),
+        list(table.values())
+    )
 }
 
 fn constant(number: Number) -> String {
@@ -154,7 +194,11 @@ impl Number {
     /// A numpy scalar as a conversion of a Python number; a Python number as itself.
     pub(crate) fn as_cast(self) -> (Option<Op>, Self) {
         let single = |value: f32| {
-            let short = value.to_string().parse::<f64>().ok().filter(|&short| short as f32 == value);
+            let short = value
+                .to_string()
+                .parse::<f64>()
+                .ok()
+                .filter(|&short| short as f32 == value);
             Self::Float(short.unwrap_or(value.into()))
         };
         match self {

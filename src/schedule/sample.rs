@@ -29,7 +29,10 @@ pub(crate) struct SamplingBudget {
 
 impl SamplingBudget {
     pub fn new() -> Self {
-        Self { steps: Meter::new(VIEW_STEPS), knots: Meter::new(VIEW_KNOTS) }
+        Self {
+            steps: Meter::new(VIEW_STEPS),
+            knots: Meter::new(VIEW_KNOTS),
+        }
     }
 }
 
@@ -54,11 +57,19 @@ pub(super) fn sample(schedule: &Schedule, budget: &SamplingBudget) -> Result<Sam
         Record::Table(table) => Table::clone(table),
         Record::Constant(_) | Record::Linear { .. } => {
             let knots = vec![TAIL_END, -1.0, 0.0, 1.0];
-            let values = knots.iter().map(|&knot| schedule.at(knot)).collect::<Result<_>>()?;
+            let values = knots
+                .iter()
+                .map(|&knot| schedule.at(knot))
+                .collect::<Result<_>>()?;
             Table::new(knots, values)?
         }
     };
-    Ok(Sampled { table, approximate_from: None, holds_from: None, has_tail: true })
+    Ok(Sampled {
+        table,
+        approximate_from: None,
+        holds_from: None,
+        has_tail: true,
+    })
 }
 
 struct Sampler<'a> {
@@ -73,13 +84,25 @@ struct Sampler<'a> {
 
 impl<'a> Sampler<'a> {
     fn new(formula: &'a Formula, budget: &'a SamplingBudget) -> Self {
-        Self { tracer: Tracer::new(formula), budget, scale: 0.0, knots: Vec::new(), holds_from: None, approximate_from: None }
+        Self {
+            tracer: Tracer::new(formula),
+            budget,
+            scale: 0.0,
+            knots: Vec::new(),
+            holds_from: None,
+            approximate_from: None,
+        }
     }
 
     fn run(mut self) -> Result<Sampled> {
-        let grid: Vec<_> = (-CELLS..=CELLS).rev().map(|cell| self.at(f64::from(cell) / f64::from(CELLS))).collect::<Result<_>>()?;
+        let grid: Vec<_> = (-CELLS..=CELLS)
+            .rev()
+            .map(|cell| self.at(f64::from(cell) / f64::from(CELLS)))
+            .collect::<Result<_>>()?;
         let planned = grid.iter().filter(|point| point.progress >= 0.0);
-        self.scale = planned.filter_map(|point| point.value.ok()).fold(0.0, |scale, value| value.abs().max(scale));
+        self.scale = planned
+            .filter_map(|point| point.value.ok())
+            .fold(0.0, |scale, value| value.abs().max(scale));
         self.push(&grid[0])?;
         for cell in grid.windows(2) {
             let dense = self.negligible_staircases(&cell[0], &cell[1])?;
@@ -93,14 +116,21 @@ impl<'a> Sampler<'a> {
             return Err(Error::invalid("it has no real value anywhere"));
         }
         let (knots, values) = without_collinear(&self.knots).into_iter().rev().unzip();
-        Ok(Sampled { table: Table::new(knots, values)?, approximate_from: self.approximate_from, holds_from: self.holds_from, has_tail })
+        Ok(Sampled {
+            table: Table::new(knots, values)?,
+            approximate_from: self.approximate_from,
+            holds_from: self.holds_from,
+            has_tail,
+        })
     }
 
     fn at(&mut self, progress: f64) -> Result<Point> {
         let point = self.tracer.at(progress);
         self.budget.steps.charge(self.tracer.work())?;
         if point.value == Err(Fault::Unknown) {
-            return Err(Error::unsupported(format!("at progress {progress} it needs complex or very large numbers")));
+            return Err(Error::unsupported(format!(
+                "at progress {progress} it needs complex or very large numbers"
+            )));
         }
         Ok(point)
     }
@@ -110,19 +140,35 @@ impl<'a> Sampler<'a> {
             self.holds_from.get_or_insert(point.progress);
         }
         let held = self.knots.last().map(|&(_, value)| value);
-        self.knots.extend(point.value.ok().or(held).map(|value| (point.progress, value)));
+        self.knots.extend(
+            point
+                .value
+                .ok()
+                .or(held)
+                .map(|value| (point.progress, value)),
+        );
         self.budget.knots.charge(1)
     }
 
     /// The first two adjacent floats, going down from `high`, that have a break between them. A good `guess` saves most of the search.
-    fn next_break(&mut self, high: &Point, low: &Point, dense: &[Term], guess: Option<f64>) -> Result<Option<(Point, Point)>> {
+    fn next_break(
+        &mut self,
+        high: &Point,
+        low: &Point,
+        dense: &[Term],
+        guess: Option<f64>,
+    ) -> Result<Option<(Point, Point)>> {
         if same_piece(high, low, dense) {
             return Ok(None);
         }
         let (mut before, mut after) = (high.clone(), low.clone());
-        let mut guesses = guess.into_iter().flat_map(|guess| [guess + JITTER, guess - JITTER]);
+        let mut guesses = guess
+            .into_iter()
+            .flat_map(|guess| [guess + JITTER, guess - JITTER]);
         while let Some(middle) = midpoint(after.progress, before.progress) {
-            let middle = guesses.find(|&guess| after.progress < guess && guess < before.progress).unwrap_or(middle);
+            let middle = guesses
+                .find(|&guess| after.progress < guess && guess < before.progress)
+                .unwrap_or(middle);
             let middle = self.at(middle)?;
             let is_same = same_piece(high, &middle, dense);
             *(if is_same { &mut before } else { &mut after }) = middle;
@@ -161,7 +207,9 @@ impl<'a> Sampler<'a> {
 
     /// A point between the two, if their chord strays from the curve.
     fn misfit(&mut self, high: &Point, low: &Point) -> Result<Option<Point>> {
-        let (Ok(top), Ok(bottom)) = (high.value, low.value) else { return Ok(None) };
+        let (Ok(top), Ok(bottom)) = (high.value, low.value) else {
+            return Ok(None);
+        };
         let allowed = CHORD_ERROR * self.scale.max(top.abs().min(bottom.abs()));
         let width = high.progress - low.progress;
         let mut strays = false;
@@ -169,19 +217,34 @@ impl<'a> Sampler<'a> {
         for fraction in [0.5, 0.23, 0.79, 0.02, 0.98] {
             let point = self.at(low.progress + fraction * width)?;
             let chord = bottom + (top - bottom) * ((point.progress - low.progress) / width);
-            strays = point.value.map_or(true, |value| (value - chord).abs() > allowed);
+            strays = point
+                .value
+                .map_or(true, |value| (value - chord).abs() > allowed);
             if strays {
                 break;
             }
         }
-        let middle = Some(low.progress.midpoint(high.progress)).filter(|&middle| low.progress < middle && middle < high.progress);
-        middle.filter(|_| strays).map(|middle| self.at(middle)).transpose()
+        let middle = Some(low.progress.midpoint(high.progress))
+            .filter(|&middle| low.progress < middle && middle < high.progress);
+        middle
+            .filter(|_| strays)
+            .map(|middle| self.at(middle))
+            .transpose()
     }
 
     /// The nodes whose steps in this cell are so many and so small that they can be taken as a curve.
     fn negligible_staircases(&mut self, high: &Point, low: &Point) -> Result<Vec<Term>> {
-        let is_dense = |(term, step): &&(Term, f64)| low.steps.iter().any(|(other, last)| other == term && (step - last).abs() >= DENSE);
-        let dense: Vec<_> = high.steps.iter().filter(is_dense).map(|(term, _)| *term).collect();
+        let is_dense = |(term, step): &&(Term, f64)| {
+            low.steps
+                .iter()
+                .any(|(other, last)| other == term && (step - last).abs() >= DENSE)
+        };
+        let dense: Vec<_> = high
+            .steps
+            .iter()
+            .filter(is_dense)
+            .map(|(term, _)| *term)
+            .collect();
         if dense.is_empty() {
             return Ok(dense);
         }
@@ -205,7 +268,9 @@ impl<'a> Sampler<'a> {
 
     fn straight_tail(&mut self, start: &Point) -> Result<Option<Vec<(f64, f64)>>> {
         let (end, mut points) = (self.at(TAIL_END)?, vec![start.clone()]);
-        while let Some((before, after)) = self.next_break(&points[points.len() - 1], &end, &[], None)? {
+        while let Some((before, after)) =
+            self.next_break(&points[points.len() - 1], &end, &[], None)?
+        {
             if points.len() > 2 * TAIL_BREAKS || before.degree == Degree::Curved {
                 return Ok(None);
             }
@@ -213,13 +278,25 @@ impl<'a> Sampler<'a> {
         }
         points.push(end);
         points.dedup_by_key(|point| point.progress);
-        let knot = |point: &Point| Some((point.progress, point.value.ok().filter(|_| point.degree != Degree::Curved)?));
+        let knot = |point: &Point| {
+            Some((
+                point.progress,
+                point
+                    .value
+                    .ok()
+                    .filter(|_| point.degree != Degree::Curved)?,
+            ))
+        };
         Ok(points[1..].iter().map(knot).collect())
     }
 }
 
 fn same_piece(a: &Point, b: &Point, dense: &[Term]) -> bool {
-    a.choices == b.choices && a.steps.iter().zip(&b.steps).all(|(x, y)| x == y || dense.contains(&x.0))
+    a.choices == b.choices
+        && a.steps
+            .iter()
+            .zip(&b.steps)
+            .all(|(x, y)| x == y || dense.contains(&x.0))
 }
 
 /// Drops each knot that lies on the line between its neighbours, to within rounding.

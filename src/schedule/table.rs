@@ -15,7 +15,10 @@ impl Eq for Table {}
 
 impl std::hash::Hash for Table {
     fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
-        self.knots.iter().chain(&self.values).for_each(|number| (number + 0.0).to_bits().hash(state));
+        self.knots
+            .iter()
+            .chain(&self.values)
+            .for_each(|number| (number + 0.0).to_bits().hash(state));
     }
 }
 
@@ -23,10 +26,14 @@ impl Table {
     pub fn new(knots: Vec<f64>, values: Vec<f64>) -> Result<Self> {
         VIEW_KNOTS.check(knots.len())?;
         if knots.is_empty() || knots.len() != values.len() {
-            return Err(Error::invalid("a table needs one value for each knot, and at least one knot"));
+            return Err(Error::invalid(
+                "a table needs one value for each knot, and at least one knot",
+            ));
         }
         if !knots.iter().chain(&values).all(|number| number.is_finite()) || !knots.is_sorted() {
-            return Err(Error::invalid("a table needs finite numbers, and knots that rise"));
+            return Err(Error::invalid(
+                "a table needs finite numbers, and knots that rise",
+            ));
         }
         Ok(Self { knots, values })
     }

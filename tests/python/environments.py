@@ -52,7 +52,9 @@ def normalized_then_stacked():
 
 
 def image_and_vector():
-    return VecNormalize(recorded(spaces.Dict([("z", VECTOR), ("a", IMAGE)]), WIDE), norm_obs_keys=["z"])
+    return VecNormalize(
+        recorded(spaces.Dict([("z", VECTOR), ("a", IMAGE)]), WIDE), norm_obs_keys=["z"]
+    )
 
 
 class Faulty(gymnasium.Wrapper):
@@ -86,7 +88,9 @@ SPACES = {
     "discrete-int32": spaces.Discrete(5, dtype=np.int32),
     "multi-discrete-start": spaces.MultiDiscrete([3, 3], start=[0, 1], dtype=np.int32),
     "multi-binary-list": spaces.MultiBinary([4]),
-    "mixed": spaces.Dict([("z", spaces.MultiBinary([2])), ("a", spaces.Box(-9, 9, (2,), np.int32))]),
+    "mixed": spaces.Dict(
+        [("z", spaces.MultiBinary([2])), ("a", spaces.Box(-9, 9, (2,), np.int32))]
+    ),
     "box-int32": spaces.Box(-9, 9, (2,), np.int32),
     "box-bool": spaces.Box(0, 1, (2,), bool),
     "box-float64": spaces.Box(0, 2e9, (2,), np.float64),

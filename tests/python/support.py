@@ -25,7 +25,9 @@ torch.set_num_threads(1)
 
 
 def run(*command, code=0, **options):
-    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, timeout=300, check=False, **options)
+    done = subprocess.run(
+        list(map(str, command)), capture_output=True, text=True, timeout=300, check=False, **options
+    )
     assert done.returncode == code, done.stdout + done.stderr
     return done
 
@@ -63,7 +65,12 @@ class Toy(gymnasium.Env):
     def step(self, action):
         self.steps += 1
         ends = self.steps == 5 and self.episodes % 2 == 0, self.steps == 7
-        return self.observe(), float(np.cos(np.sum(action) + self.steps)), *ends, {"is_success": ends[0]}
+        return (
+            self.observe(),
+            float(np.cos(np.sum(action) + self.steps)),
+            *ends,
+            {"is_success": ends[0]},
+        )
 
     def compute_reward(self, achieved, desired, info):
         return -np.abs(achieved - desired).sum(-1)

@@ -26,7 +26,9 @@ class Payload:
 def test_a_policy_file_is_named_and_checked(name, tmp_path):
     policy = agents.trained("sac").policy
     policy.save(tmp_path / name)
-    assert "policy.save()" in run("ckpt-migrate", tmp_path / name, tmp_path / "new.zip", code=2).stderr
+    assert (
+        "policy.save()" in run("ckpt-migrate", tmp_path / name, tmp_path / "new.zip", code=2).stderr
+    )
     for arguments in [[tmp_path], [tmp_path / name], ["--scan", tmp_path / name]]:
         assert "warning[policy-file]" in run("ckpt-lint", *arguments).stdout
     policy.optimizer_kwargs = {"eps": Payload()}
@@ -39,7 +41,9 @@ def test_a_whole_pickled_policy_is_not_passed_on(is_zip, tmp_path):
     (runs := tmp_path / "runs").mkdir()
     model = agents.trained("ppo")
     agents.saved(model, runs)
-    torch.save(model.policy.state_dict(), runs / "weights.pth", _use_new_zipfile_serialization=is_zip)
+    torch.save(
+        model.policy.state_dict(), runs / "weights.pth", _use_new_zipfile_serialization=is_zip
+    )
     assert "1 other file left alone" in run("ckpt-lint", runs).stdout
     torch.save(model.policy, runs / "whole.pth", _use_new_zipfile_serialization=is_zip)
     # The old format also holds each module's source, and is not read to its end.
@@ -54,7 +58,14 @@ class Helper:
         pass
 
 
-@pytest.mark.parametrize("make", [lambda: torch.nn.Sequential(torch.nn.Linear(1, 1), torch.nn.ReLU()), object, lambda: Helper().method])
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: torch.nn.Sequential(torch.nn.Linear(1, 1), torch.nn.ReLU()),
+        object,
+        lambda: Helper().method,
+    ],
+)
 def test_a_plain_save_is_never_called_tampering(make, tmp_path):
     model = agents.trained("ppo")
     model.extra = make()
@@ -67,7 +78,9 @@ def test_a_plain_save_is_never_called_tampering(make, tmp_path):
 def test_lzma_and_weights_without_checksums(tmp_path):
     model, plain = agents.trained("ppo"), io.BytesIO()
     model.save(plain)
-    with zipfile.ZipFile(plain) as source, zipfile.ZipFile(tmp_path / "lzma.zip", "w", zipfile.ZIP_LZMA) as target:
+    with zipfile.ZipFile(plain) as source, zipfile.ZipFile(
+        tmp_path / "lzma.zip", "w", zipfile.ZIP_LZMA
+    ) as target:
         for name in source.namelist():
             target.writestr(name, source.read(name))
     torch.serialization.set_crc32_options(False)
@@ -75,21 +88,45 @@ def test_lzma_and_weights_without_checksums(tmp_path):
         model.save(tmp_path / "unsummed.zip")
     finally:
         torch.serialization.set_crc32_options(True)
-    assert migrate(tmp_path / "lzma.zip", tmp_path).read_bytes() == migrate(tmp_path / "unsummed.zip", tmp_path).read_bytes()
+    assert (
+        migrate(tmp_path / "lzma.zip", tmp_path).read_bytes()
+        == migrate(tmp_path / "unsummed.zip", tmp_path).read_bytes()
+    )
 
 
 def test_a_pickle_that_needs_a_newer_sb3_than_asked_for_is_refused(tmp_path):
-    (tmp_path / "buffer.pkl").write_bytes(pickle.dumps(NStepReplayBuffer(4, agents.VECTOR, agents.TORQUE)))
-    VecNormalize(DummyVecEnv([lambda: Toy(agents.VECTOR, spaces.MultiDiscrete([2], start=[1]))])).save(tmp_path / "statistics.pkl")
+    (tmp_path / "buffer.pkl").write_bytes(
+        pickle.dumps(NStepReplayBuffer(4, agents.VECTOR, agents.TORQUE))
+    )
+    VecNormalize(
+        DummyVecEnv([lambda: Toy(agents.VECTOR, spaces.MultiDiscrete([2], start=[1]))])
+    ).save(tmp_path / "statistics.pkl")
     for name, release in [("buffer.pkl", "2.7"), ("statistics.pkl", "2.1")]:
-        assert f"--sb3 {release}" in run("ckpt-migrate", tmp_path / name, tmp_path / "new.pkl", "--sb3=2.0", "--force", code=1).stderr
+        assert (
+            f"--sb3 {release}"
+            in run(
+                "ckpt-migrate",
+                tmp_path / name,
+                tmp_path / "new.pkl",
+                "--sb3=2.0",
+                "--force",
+                code=1,
+            ).stderr
+        )
         run("ckpt-migrate", tmp_path / name, tmp_path / "new.pkl", "--sb3", release, "--force")
-        assert "error[newer-feature]" in run("ckpt-lint", tmp_path / "new.pkl", "--sb3=2.0", code=1).stdout
+        assert (
+            "error[newer-feature]"
+            in run("ckpt-lint", tmp_path / "new.pkl", "--sb3=2.0", code=1).stdout
+        )
 
 
 def test_a_buffer_with_a_dict_for_each_of_many_steps(tmp_path):
-    model = agents.untrained("sac-her", buffer_size=300_000, replay_buffer_kwargs={"copy_info_dict": True})
-    model.replay_buffer.infos[:, 0] = [{"is_success": np.float32(step), "TimeLimit.truncated": False} for step in range(300_000)]
+    model = agents.untrained(
+        "sac-her", buffer_size=300_000, replay_buffer_kwargs={"copy_info_dict": True}
+    )
+    model.replay_buffer.infos[:, 0] = [
+        {"is_success": np.float32(step), "TimeLimit.truncated": False} for step in range(300_000)
+    ]
     model.save_replay_buffer(tmp_path / "old.pkl")
     run("ckpt-migrate", tmp_path / "old.pkl", tmp_path / "new.pkl")
     model.load_replay_buffer(tmp_path / "new.pkl")

@@ -16,14 +16,19 @@ from support import LEGACY, ROOT, Archive, Toy, run, truth_of
 from test_view import Extractor, assert_trains, assert_true
 
 
-@pytest.mark.parametrize(("name", "kind"), [("ppo-cartpole", sb3.PPO), ("ddpg-noise", sb3.DDPG), ("qrdqn", sb3_contrib.QRDQN)])
+@pytest.mark.parametrize(
+    ("name", "kind"),
+    [("ppo-cartpole", sb3.PPO), ("ddpg-noise", sb3.DDPG), ("qrdqn", sb3_contrib.QRDQN)],
+)
 def test_load_returns_the_right_class(name, kind):
     model = ckpt_migrate.load(LEGACY / f"{name}.zip", device="cpu")
     assert type(model) is kind
     assert_true(model, truth_of(name))
 
 
-@pytest.mark.parametrize("env", ["CartPole-v1", gymnasium.make("CartPole-v1"), make_vec_env("CartPole-v1", 2)])
+@pytest.mark.parametrize(
+    "env", ["CartPole-v1", gymnasium.make("CartPole-v1"), make_vec_env("CartPole-v1", 2)]
+)
 def test_load_takes_the_environments_bounds(env):
     model = ckpt_migrate.load(LEGACY / "ppo-cartpole.zip", env=env)
     assert model.observation_space.high[1] == np.inf
@@ -32,14 +37,21 @@ def test_load_takes_the_environments_bounds(env):
 
 def test_load_turns_images_and_still_rejects_another_shape():
     actions = gymnasium.spaces.Discrete(3)
-    assert_trains(ckpt_migrate.load(LEGACY / "ppo-cnn.zip", Toy(gymnasium.spaces.Box(0, 255, (36, 36, 1), np.uint8), actions)))
+    assert_trains(
+        ckpt_migrate.load(
+            LEGACY / "ppo-cnn.zip",
+            Toy(gymnasium.spaces.Box(0, 255, (36, 36, 1), np.uint8), actions),
+        )
+    )
     with pytest.raises(ValueError, match="Observation spaces do not match"):
         ckpt_migrate.load(LEGACY / "ppo-cartpole.zip", "Acrobot-v1")
 
 
 @pytest.mark.parametrize("env", ["CartPole-v1", VecNormalize(make_vec_env("CartPole-v1"))])
 def test_load_applies_the_statistics(env):
-    model = ckpt_migrate.load(LEGACY / "a2c-normalized.zip", env, vecnormalize=LEGACY / "a2c-normalized.vecnormalize.pkl")
+    model = ckpt_migrate.load(
+        LEGACY / "a2c-normalized.zip", env, vecnormalize=LEGACY / "a2c-normalized.vecnormalize.pkl"
+    )
     assert model.get_vec_normalize_env().obs_rms.count == pytest.approx(42, abs=0.01)
     assert_true(model, truth_of("a2c-normalized"))
 
@@ -51,7 +63,10 @@ def test_load_warns_of_missing_statistics():
 
 @pytest.mark.parametrize("allow", [[Extractor], Extractor, {"__main__.Extractor": Extractor}])
 def test_load_uses_the_callers_class(allow):
-    assert type(ckpt_migrate.load(LEGACY / "ppo-extractor.zip", allow=allow).policy.features_extractor) is Extractor
+    assert (
+        type(ckpt_migrate.load(LEGACY / "ppo-extractor.zip", allow=allow).policy.features_extractor)
+        is Extractor
+    )
 
 
 def test_load_runs_none_of_the_file(tmp_path):
@@ -70,8 +85,12 @@ def test_load_runs_none_of_the_file(tmp_path):
 
 def test_migrate_and_lint_give_findings_as_data(tmp_path):
     old, new = LEGACY / "ppo-cnn.zip", tmp_path / "-new.zip"
-    assert {finding.rule for finding in ckpt_migrate.lint(old) if finding.severity == "error"} == {"bytecode"}
-    assert ("clip_range", "mended") in {(finding.key, finding.outcome) for finding in ckpt_migrate.migrate(old, new)}
+    assert {finding.rule for finding in ckpt_migrate.lint(old) if finding.severity == "error"} == {
+        "bytecode"
+    }
+    assert ("clip_range", "mended") in {
+        (finding.key, finding.outcome) for finding in ckpt_migrate.migrate(old, new)
+    }
     assert ckpt_migrate.lint(new, sb3="2.0") == []
     with pytest.raises(ckpt_migrate.Error, match="exists"):
         ckpt_migrate.migrate(old, new)
@@ -92,8 +111,12 @@ def test_load_raises_if_an_allowed_class_is_not_there():
 
 
 def test_a_nested_class_can_be_allowed(tmp_path):
-    old = agents.saved(agents.trained("ppo", policy_kwargs={"features_extractor_class": Outer.Inner}), tmp_path)
-    assert type(ckpt_migrate.load(old, allow=[Outer.Inner]).policy.features_extractor) is Outer.Inner
+    old = agents.saved(
+        agents.trained("ppo", policy_kwargs={"features_extractor_class": Outer.Inner}), tmp_path
+    )
+    assert (
+        type(ckpt_migrate.load(old, allow=[Outer.Inner]).policy.features_extractor) is Outer.Inner
+    )
     assert ckpt_migrate.migrate(old, tmp_path / "new.zip", allow=[Outer.Inner])
 
 
@@ -104,9 +127,15 @@ def normalized(**settings):
 def test_a_wrapper_takes_the_settings_of_the_statistics(tmp_path):
     model = agents.trained("sac", env=normalized(clip_obs=0.5, epsilon=0.1, gamma=0.5))
     model.env.save(tmp_path / "statistics.pkl")
-    wrapper = ckpt_migrate.load(agents.saved(model, tmp_path), normalized(norm_obs=False), vecnormalize=tmp_path / "statistics.pkl").env
+    wrapper = ckpt_migrate.load(
+        agents.saved(model, tmp_path),
+        normalized(norm_obs=False),
+        vecnormalize=tmp_path / "statistics.pkl",
+    ).env
     observation = np.array([[9.0, 0.1, -9.0]])
-    assert wrapper.normalize_obs(observation).tolist() == model.env.normalize_obs(observation).tolist()
+    assert (
+        wrapper.normalize_obs(observation).tolist() == model.env.normalize_obs(observation).tolist()
+    )
     assert wrapper.gamma == 0.5
 
 
@@ -120,7 +149,11 @@ def test_load_names_the_statistics_beside_an_off_policy_agent(tmp_path):
 def test_load_warns_of_statistics_that_have_seen_other_steps(tmp_path):
     normalized().save(tmp_path / "fresh.pkl")
     with pytest.warns(UserWarning, match="have seen 0 steps and the model 16"):
-        ckpt_migrate.load(agents.saved(agents.trained("sac"), tmp_path), agents.environment("sac"), vecnormalize=tmp_path / "fresh.pkl")
+        ckpt_migrate.load(
+            agents.saved(agents.trained("sac"), tmp_path),
+            agents.environment("sac"),
+            vecnormalize=tmp_path / "fresh.pkl",
+        )
 
 
 def test_the_command_in_a_refusal_gets_past_it(tmp_path):

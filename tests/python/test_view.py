@@ -16,9 +16,14 @@ from support import LEGACY, ROOT, Archive, Toy, algorithm, migrate, run, truth_o
 import torch
 
 IS_OLDEST = sb3.__version__ == "2.0.0"
-FLAGS = {"ppo-sym": ["--drop", "sym"], "ppo-extractor": ["--allow", "__main__.Extractor=test_view.Extractor"]}
+FLAGS = {
+    "ppo-sym": ["--drop", "sym"],
+    "ppo-extractor": ["--allow", "__main__.Extractor=test_view.Extractor"],
+}
 # CrossQ came with SB3 2.4.
-NAMES = sorted(path.stem for path in LEGACY.glob("*.json") if not (IS_OLDEST and path.stem == "crossq"))
+NAMES = sorted(
+    path.stem for path in LEGACY.glob("*.json") if not (IS_OLDEST and path.stem == "crossq")
+)
 
 
 class Extractor(sb3.common.torch_layers.BaseFeaturesExtractor):
@@ -34,18 +39,30 @@ def load(path, name="PPO"):
     data = load_from_zip_file(path, device="cpu")[0]
     env = DummyVecEnv([lambda: Toy(data["observation_space"], data["action_space"])])
     twin = path.with_suffix(".vecnormalize.pkl")
-    return algorithm(name).load(path, VecNormalize.load(str(twin), env) if twin.exists() else env, device="cpu")
+    return algorithm(name).load(
+        path, VecNormalize.load(str(twin), env) if twin.exists() else env, device="cpu"
+    )
 
 
 def assert_true(model, truth):
     space, given = model.observation_space, truth["observations"]
-    batch = {key: np.array(given[key], space[key].dtype) for key in given} if isinstance(given, dict) else np.array(given, space.dtype)
+    batch = (
+        {key: np.array(given[key], space[key].dtype) for key in given}
+        if isinstance(given, dict)
+        else np.array(given, space.dtype)
+    )
     normalizer = model.get_vec_normalize_env()
-    actions = model.predict(normalizer.normalize_obs(batch) if normalizer else batch, deterministic=True)[0]
+    actions = model.predict(
+        normalizer.normalize_obs(batch) if normalizer else batch, deterministic=True
+    )[0]
     np.testing.assert_allclose(actions, truth["actions"], atol=1e-5)
     for key, wanted in truth["schedules"].items():
-        schedule = getattr(model, {"learning_rate": "lr_schedule", "delta_std": "delta_std_schedule"}.get(key, key))
-        np.testing.assert_allclose([schedule(at) for at in truth["progress"]], wanted, atol=1e-5 * max(wanted))
+        schedule = getattr(
+            model, {"learning_rate": "lr_schedule", "delta_std": "delta_std_schedule"}.get(key, key)
+        )
+        np.testing.assert_allclose(
+            [schedule(at) for at in truth["progress"]], wanted, atol=1e-5 * max(wanted)
+        )
     assert model.num_timesteps == truth["num_timesteps"]
 
 
@@ -62,13 +79,20 @@ def assert_trains(model):
 @pytest.mark.parametrize("name", NAMES)
 def test_a_migrated_fixture_loads_predicts_and_trains(name, tmp_path):
     statistics = LEGACY / f"{name}.vecnormalize.pkl"
-    new = migrate(LEGACY / name, tmp_path, *FLAGS.get(name, []), *(["--vecnormalize", statistics] if statistics.exists() else []))
+    new = migrate(
+        LEGACY / name,
+        tmp_path,
+        *FLAGS.get(name, []),
+        *(["--vecnormalize", statistics] if statistics.exists() else []),
+    )
     model = load(new, truth_of(name)["algorithm"])
     assert_true(model, truth_of(name))
     assert_trains(model)
 
 
-@pytest.mark.parametrize("path", sorted((ROOT / "fixtures/format-1").glob("*.zip")), ids=lambda path: path.stem)
+@pytest.mark.parametrize(
+    "path", sorted((ROOT / "fixtures/format-1").glob("*.zip")), ids=lambda path: path.stem
+)
 def test_the_views_of_format_1_load(path):
     assert_true(load(path, truth_of(path.stem)["algorithm"]), truth_of(path.stem))
 
@@ -83,8 +107,12 @@ def test_the_optimizer_carries_on(tmp_path):
 
 
 def test_lstm_states_from_a_gpu_load_as_cpu_tensors(tmp_path):
-    states = load_from_zip_file(migrate(LEGACY / "recurrent-cuda", tmp_path))[0]["_last_lstm_states"]
-    assert [state.numpy().ravel().tolist() for state in (*states.pi, *states.vf)] == truth_of("recurrent-cuda")["lstm_states"]
+    states = load_from_zip_file(migrate(LEGACY / "recurrent-cuda", tmp_path))[0][
+        "_last_lstm_states"
+    ]
+    assert [state.numpy().ravel().tolist() for state in (*states.pi, *states.vf)] == truth_of(
+        "recurrent-cuda"
+    )["lstm_states"]
 
 
 def test_a_model_rezipped_on_a_mac_loads(tmp_path):
@@ -118,32 +146,70 @@ def test_plain_data_of_every_protocol_comes_back_equal(protocol, tmp_path):
         shared,
         shared,
     ]
-    arrays = [np.arange(6, dtype=dtype).reshape(2, 3) for dtype in ("u1", "<i8", ">f4", "f2", "c16")] + [np.eye(2, 3, dtype=bool).T]
+    arrays = [
+        np.arange(6, dtype=dtype).reshape(2, 3) for dtype in ("u1", "<i8", ">f4", "f2", "c16")
+    ] + [np.eye(2, 3, dtype=bool).T]
     archive.pickle("plain", plain, protocol)
     archive.pickle("arrays", arrays, protocol)
     model = load(migrate(archive.save(tmp_path / "old.zip"), tmp_path))
     assert model.plain == plain
-    assert [(array.dtype.name, array.tolist()) for array in model.arrays] == [(array.dtype.name, array.tolist()) for array in arrays]
+    assert [(array.dtype.name, array.tolist()) for array in model.arrays] == [
+        (array.dtype.name, array.tolist()) for array in arrays
+    ]
 
 
 @pytest.mark.parametrize("is_zip", [True, False])
 def test_every_dtype_stride_and_shared_storage_comes_back_equal(is_zip, tmp_path):
     archive, base = Archive(LEGACY / "ppo-default.zip"), torch.arange(24.0).reshape(2, 3, 4)
-    dtypes = ["bool", "uint8", "int8", "int16", "int32", "int64", "float16", "bfloat16", "float64", "complex64", "complex128"]
+    dtypes = [
+        "bool",
+        "uint8",
+        "int8",
+        "int16",
+        "int32",
+        "int64",
+        "float16",
+        "bfloat16",
+        "float64",
+        "complex64",
+        "complex128",
+    ]
     tensors = {name: base.to(getattr(torch, name)) for name in dtypes}
     tensors.update(
-        permuted=base.permute(2, 0, 1), sliced=base[1, ::2, 1:], expanded=base[0, 0].expand(3, 4), empty=base[:0], scalar=base[1, 2, 3]
+        permuted=base.permute(2, 0, 1),
+        sliced=base[1, ::2, 1:],
+        expanded=base[0, 0].expand(3, 4),
+        empty=base[:0],
+        scalar=base[1, 2, 3],
     )
     archive.set_state("pytorch_variables.pth", tensors, _use_new_zipfile_serialization=is_zip)
     loaded = load_from_zip_file(migrate(archive.save(tmp_path / "old.zip"), tmp_path))[2]
     assert list(loaded) == list(tensors)
-    assert all(loaded[name].dtype == tensor.dtype and torch.equal(loaded[name], tensor) for name, tensor in tensors.items())
+    assert all(
+        loaded[name].dtype == tensor.dtype and torch.equal(loaded[name], tensor)
+        for name, tensor in tensors.items()
+    )
 
 
 def test_every_space_comes_back_equal(tmp_path):
-    archive, box = Archive(LEGACY / "ppo-default.zip"), spaces.Box(np.array([0, -np.inf]), np.array([1, 2.0]), dtype=np.float64)
-    simple = [box, spaces.Discrete(3, start=-1), spaces.MultiDiscrete([[2, 3]]), spaces.MultiBinary(2), spaces.MultiBinary([2, 1])]
-    nested = [spaces.Tuple(simple), spaces.Dict([("z", box), ("a", box)]), spaces.Text(5), spaces.Sequence(box), spaces.Graph(box, None)]
+    archive, box = (
+        Archive(LEGACY / "ppo-default.zip"),
+        spaces.Box(np.array([0, -np.inf]), np.array([1, 2.0]), dtype=np.float64),
+    )
+    simple = [
+        box,
+        spaces.Discrete(3, start=-1),
+        spaces.MultiDiscrete([[2, 3]]),
+        spaces.MultiBinary(2),
+        spaces.MultiBinary([2, 1]),
+    ]
+    nested = [
+        spaces.Tuple(simple),
+        spaces.Dict([("z", box), ("a", box)]),
+        spaces.Text(5),
+        spaces.Sequence(box),
+        spaces.Graph(box, None),
+    ]
     archive.pickle("extra", simple + nested)
     extra = load(migrate(archive.save(tmp_path / "old.zip"), tmp_path)).extra
     assert extra == simple + nested
@@ -152,27 +218,50 @@ def test_every_space_comes_back_equal(tmp_path):
 
 def test_old_settings_and_platform_objects_are_upgraded(tmp_path):
     archive = Archive(LEGACY / "ppo-default.zip")
-    archive.pickle("policy_kwargs", {"net_arch": [{"pi": [8], "vf": [8]}], "sde_net_arch": None, "device": torch.device("cuda")})
+    archive.pickle(
+        "policy_kwargs",
+        {
+            "net_arch": [{"pi": [8], "vf": [8]}],
+            "sde_net_arch": None,
+            "device": torch.device("cuda"),
+        },
+    )
     archive.pickle("folder", pathlib.PureWindowsPath("runs/a"))
     archive.data["tensorboard_log"] = "/home/someone/logs"
-    archive.set_state("policy.pth", {f"_orig_mod.{name}": tensor for name, tensor in archive.state("policy.pth").items()})
+    archive.set_state(
+        "policy.pth",
+        {f"_orig_mod.{name}": tensor for name, tensor in archive.state("policy.pth").items()},
+    )
     optimizer = archive.state("policy.optimizer.pth")
     optimizer["param_groups"][0]["lr"] = np.float64(3e-4)
     archive.set_state("policy.optimizer.pth", optimizer)
     model = load(migrate(archive.save(tmp_path / "old.zip"), tmp_path))
-    assert (model.policy_kwargs, model.folder, model.tensorboard_log) == ({"net_arch": {"pi": [8], "vf": [8]}}, "runs/a", None)
+    assert (model.policy_kwargs, model.folder, model.tensorboard_log) == (
+        {"net_arch": {"pi": [8], "vf": [8]}},
+        "runs/a",
+        None,
+    )
     assert_true(model, truth_of("ppo-default"))
 
 
 def test_a_real_sde_net_arch_has_no_view(tmp_path):
     archive = Archive(LEGACY / "ppo-default.zip")
     archive.data["policy_kwargs"]["sde_net_arch"] = [4]
-    assert "--format portable" in run("ckpt-migrate", archive.save(tmp_path / "old.zip"), tmp_path / "new.zip", code=1).stderr
+    assert (
+        "--format portable"
+        in run(
+            "ckpt-migrate", archive.save(tmp_path / "old.zip"), tmp_path / "new.zip", code=1
+        ).stderr
+    )
 
 
 def test_old_settings_of_her_are_left_out(tmp_path):
     archive = Archive(LEGACY / "sac-her.zip")
-    archive.data["replay_buffer_kwargs"] = {"online_sampling": True, "max_episode_length": 5, "n_sampled_goal": 2}
+    archive.data["replay_buffer_kwargs"] = {
+        "online_sampling": True,
+        "max_episode_length": 5,
+        "n_sampled_goal": 2,
+    }
     model = load(migrate(archive.save(tmp_path / "old.zip"), tmp_path), "SAC")
     assert model.replay_buffer.n_sampled_goal == 2
     assert_trains(model)
@@ -182,33 +271,55 @@ def test_the_her_wrapper_becomes_the_algorithm_that_it_wrapped(tmp_path):
     archive = Archive(LEGACY / "td3.zip")
     archive.pickle("model_class", sb3.TD3)
     archive.data.update(n_sampled_goal=4, online_sampling=True, max_episode_length=5)
-    assert "HER wrapper" in run("ckpt-migrate", archive.save(tmp_path / "old.zip"), tmp_path / "new.zip").stdout
+    assert (
+        "HER wrapper"
+        in run("ckpt-migrate", archive.save(tmp_path / "old.zip"), tmp_path / "new.zip").stdout
+    )
     assert_true(load(tmp_path / "new.zip", "TD3"), truth_of("td3"))
 
 
 @pytest.mark.parametrize(("flags", "count"), [([], 8), (["--sb3", "2.4"], 4)])
 def test_dqns_optimizer_lists_the_target_network_only_for_old_releases(flags, count, tmp_path):
-    optimizer = Archive(migrate(LEGACY / "dqn-closures", tmp_path, *flags)).state("policy.optimizer.pth")
+    optimizer = Archive(migrate(LEGACY / "dqn-closures", tmp_path, *flags)).state(
+        "policy.optimizer.pth"
+    )
     assert len(optimizer["param_groups"][0]["params"]) == count
 
 
 @pytest.mark.parametrize("name", ["SAC", "TD3"])
 def test_the_image_defaults_of_sb3_1_are_written_out(name, tmp_path):
-    env, small = Toy(spaces.Box(0, 255, (1, 36, 36), np.uint8), spaces.Box(-1, 1, (2,))), {"features_extractor_kwargs": {"features_dim": 8}}
+    env, small = (
+        Toy(spaces.Box(0, 255, (1, 36, 36), np.uint8), spaces.Box(-1, 1, (2,))),
+        {"features_extractor_kwargs": {"features_dim": 8}},
+    )
     kwargs = {"net_arch": [], "share_features_extractor": True, **small}
-    old = algorithm(name)("CnnPolicy", env, buffer_size=99, learning_starts=8, batch_size=4, policy_kwargs=kwargs).learn(12)
+    old = algorithm(name)(
+        "CnnPolicy", env, buffer_size=99, learning_starts=8, batch_size=4, policy_kwargs=kwargs
+    ).learn(12)
     old.save(tmp_path / "saved.zip")
     archive = Archive(tmp_path / "saved.zip")
     archive.data["policy_kwargs"] = small
     new, image = load(migrate(archive.save(tmp_path / "old.zip"), tmp_path), name), env.observe()
     assert new.policy.share_features_extractor
-    assert np.array_equal(new.predict(image, deterministic=True)[0], old.predict(image, deterministic=True)[0])
+    assert np.array_equal(
+        new.predict(image, deterministic=True)[0], old.predict(image, deterministic=True)[0]
+    )
 
 
 def test_the_suggested_bounds_fit_todays_cartpole(tmp_path):
-    bounds = ["--set", "observation_space.low=[-4.8,-inf,-0.41887903,-inf]", "--set", "observation_space.high=[4.8,inf,0.41887903,inf]"]
+    bounds = [
+        "--set",
+        "observation_space.low=[-4.8,-inf,-0.41887903,-inf]",
+        "--set",
+        "observation_space.high=[4.8,inf,0.41887903,inf]",
+    ]
     assert bounds[1] in run("ckpt-lint", LEGACY / "ppo-cartpole.zip", code=1).stdout
-    assert_trains(sb3.PPO.load(migrate(LEGACY / "ppo-cartpole", tmp_path, *([] if IS_OLDEST else bounds)), gymnasium.make("CartPole-v1")))
+    assert_trains(
+        sb3.PPO.load(
+            migrate(LEGACY / "ppo-cartpole", tmp_path, *([] if IS_OLDEST else bounds)),
+            gymnasium.make("CartPole-v1"),
+        )
+    )
 
 
 def test_statistics_saved_here_migrate_alone(tmp_path):
@@ -218,7 +329,12 @@ def test_statistics_saved_here_migrate_alone(tmp_path):
     (tmp_path / "old.pkl").write_bytes(pickle.dumps(env))
     run("ckpt-migrate", tmp_path / "old.pkl", tmp_path / "new.pkl")
     new = load_from_pkl(tmp_path / "new.pkl")
-    assert (new.obs_rms.var.tolist(), new.ret_rms.count, new.clip_obs, new.gamma) == (env.obs_rms.var.tolist(), env.ret_rms.count, 3, 0.9)
+    assert (new.obs_rms.var.tolist(), new.ret_rms.count, new.clip_obs, new.gamma) == (
+        env.obs_rms.var.tolist(),
+        env.ret_rms.count,
+        3,
+        0.9,
+    )
 
 
 def test_what_is_nearly_plain_data_is_refused_or_reported(tmp_path):
@@ -227,7 +343,9 @@ def test_what_is_nearly_plain_data_is_refused_or_reported(tmp_path):
     archive.pickle("multiplier", torch.ones(1, requires_grad=True))
     old = archive.save(tmp_path / "old.zip")
     assert "--drop matrix" in run("ckpt-migrate", old, "--dry-run", code=1).stderr
-    assert "loses its requires_grad" in run("ckpt-migrate", old, "--dry-run", "--drop=matrix").stdout
+    assert (
+        "loses its requires_grad" in run("ckpt-migrate", old, "--dry-run", "--drop=matrix").stdout
+    )
 
 
 def test_the_state_of_an_allowed_optimizer_may_have_any_shape(tmp_path):
@@ -236,5 +354,7 @@ def test_the_state_of_an_allowed_optimizer_may_have_any_shape(tmp_path):
     state = archive.state("policy.optimizer.pth")
     state["state"][0]["row_var"] = torch.ones(8, 1)
     archive.set_state("policy.optimizer.pth", state)
-    new = migrate(archive.save(tmp_path / "old.zip"), tmp_path, "--allow=torch.optim.sparse_adam.SparseAdam")
+    new = migrate(
+        archive.save(tmp_path / "old.zip"), tmp_path, "--allow=torch.optim.sparse_adam.SparseAdam"
+    )
     assert Archive(new).state("policy.optimizer.pth")["state"][0]["row_var"].shape == (8, 1)

@@ -13,51 +13,114 @@ fn statistics() -> Vec<u8> {
 fn each_layout_is_named_with_its_flag_and_not_used_in_silence() {
     for (model, beside) in [
         ("a/agent.zip", "a/agent.vecnormalize.pkl"),
-        ("a/rl_model_40_steps.zip", "a/rl_model_vecnormalize_40_steps.pkl"),
-        ("Task-v0_1/Task-v0.zip", "Task-v0_1/Task-v0/vecnormalize.pkl"),
-        ("Task-v0_1/best_model.zip", "Task-v0_1/Task-v0/vecnormalize.pkl"),
+        (
+            "a/rl_model_40_steps.zip",
+            "a/rl_model_vecnormalize_40_steps.pkl",
+        ),
+        (
+            "Task-v0_1/Task-v0.zip",
+            "Task-v0_1/Task-v0/vecnormalize.pkl",
+        ),
+        (
+            "Task-v0_1/best_model.zip",
+            "Task-v0_1/Task-v0/vecnormalize.pkl",
+        ),
         ("hub/a2c-Task-v0.zip", "hub/vec_normalize.pkl"),
     ] {
-        let folder = Folder::new().with(model, fixture("a2c-normalized.zip")).with(beside, statistics());
+        let folder = Folder::new()
+            .with(model, fixture("a2c-normalized.zip"))
+            .with(beside, statistics());
         let flag = format!("--vecnormalize {beside}");
         folder.run(&format!("ckpt-lint {model}"), 1).says(&flag);
-        folder.run(&format!("ckpt-migrate {model} new.zip"), 0).says(&flag);
-        assert!(Checkpoint::open(folder.path("new.zip")).unwrap().statistics.is_none());
-        assert_eq!(folder.run(&format!("ckpt-inspect {model} --json"), 0).json()["statistics_beside"], json!([beside]));
+        folder
+            .run(&format!("ckpt-migrate {model} new.zip"), 0)
+            .says(&flag);
+        assert!(
+            Checkpoint::open(folder.path("new.zip"))
+                .unwrap()
+                .statistics
+                .is_none()
+        );
+        assert_eq!(
+            folder
+                .run(&format!("ckpt-inspect {model} --json"), 0)
+                .json()["statistics_beside"],
+            json!([beside])
+        );
     }
 }
 
 #[test]
 fn two_files_that_fit_are_both_named_and_one_that_does_not_is_not() {
-    let folder = Folder::new().with("old/m.zip", fixture("a2c-normalized.zip")).with("old/m.vecnormalize.pkl", statistics());
+    let folder = Folder::new()
+        .with("old/m.zip", fixture("a2c-normalized.zip"))
+        .with("old/m.vecnormalize.pkl", statistics());
     let folder = folder.with("old/m/vecnormalize.pkl", statistics());
-    folder.run("ckpt-migrate old new", 0).says("one of old/m.vecnormalize.pkl, old/m/vecnormalize.pkl");
-    let folder = folder.with("old/m.vecnormalize.pkl", fixture("ppo-dict-gsde.vecnormalize.pkl"));
-    folder.run("ckpt-migrate old/m.zip --dry-run", 0).says("--vecnormalize old/m/vecnormalize.pkl");
+    folder
+        .run("ckpt-migrate old new", 0)
+        .says("one of old/m.vecnormalize.pkl, old/m/vecnormalize.pkl");
+    let folder = folder.with(
+        "old/m.vecnormalize.pkl",
+        fixture("ppo-dict-gsde.vecnormalize.pkl"),
+    );
+    folder
+        .run("ckpt-migrate old/m.zip --dry-run", 0)
+        .says("--vecnormalize old/m/vecnormalize.pkl");
 }
 
 #[test]
 fn for_an_off_policy_agent_the_file_beside_it_is_the_evidence() {
     let folder = Folder::new().with("dqn.zip", fixture("dqn-closures.zip"));
-    assert!(!Checkpoint::open(folder.path("dqn.zip")).unwrap().needs_statistics());
+    assert!(
+        !Checkpoint::open(folder.path("dqn.zip"))
+            .unwrap()
+            .needs_statistics()
+    );
     let folder = folder.with("vec_normalize.pkl", statistics());
-    assert!(Checkpoint::open(folder.path("dqn.zip")).unwrap().needs_statistics());
-    folder.run("ckpt-lint dqn.zip", 1).says("warning[missing-statistics]").says("--vecnormalize vec_normalize.pkl");
+    assert!(
+        Checkpoint::open(folder.path("dqn.zip"))
+            .unwrap()
+            .needs_statistics()
+    );
+    folder
+        .run("ckpt-lint dqn.zip", 1)
+        .says("warning[missing-statistics]")
+        .says("--vecnormalize vec_normalize.pkl");
 }
 
 #[test]
 fn a_model_that_shows_no_vecnormalize_gets_no_statistics() {
-    let folder = Folder::new().with("old/m.zip", fixture("ppo-cartpole.zip")).with("old/m.vecnormalize.pkl", statistics());
-    folder.run("ckpt-migrate old new", 0).says("trained without VecNormalize");
-    assert!(Checkpoint::open(folder.path("new/m.zip")).unwrap().statistics.is_none());
+    let folder = Folder::new()
+        .with("old/m.zip", fixture("ppo-cartpole.zip"))
+        .with("old/m.vecnormalize.pkl", statistics());
+    folder
+        .run("ckpt-migrate old new", 0)
+        .says("trained without VecNormalize");
+    assert!(
+        Checkpoint::open(folder.path("new/m.zip"))
+            .unwrap()
+            .statistics
+            .is_none()
+    );
 }
 
 #[test]
 fn a_replay_buffer_is_named_with_the_command_that_migrates_it() {
-    let folder = Folder::new().with("m.zip", fixture("sac-her.zip")).with("replay_buffer.pkl", fixture("sac-her.buffer.pkl"));
-    folder.run("ckpt-inspect m.zip", 0).says("replay_buffer.pkl");
+    let folder = Folder::new()
+        .with("m.zip", fixture("sac-her.zip"))
+        .with("replay_buffer.pkl", fixture("sac-her.buffer.pkl"));
+    folder
+        .run("ckpt-inspect m.zip", 0)
+        .says("replay_buffer.pkl");
     let run = folder.run("ckpt-migrate m.zip new.zip", 0);
-    folder.run(run.stdout.lines().find_map(|line| line.split_once("To migrate it too: ")).unwrap().1, 0);
+    folder.run(
+        run.stdout
+            .lines()
+            .find_map(|line| line.split_once("To migrate it too: "))
+            .unwrap()
+            .1,
+        0,
+    );
     assert!(folder.path("new.replay_buffer.pkl").is_file());
 }
 
@@ -65,41 +128,84 @@ fn a_replay_buffer_is_named_with_the_command_that_migrates_it() {
 fn a_bound_for_each_element_reaches_the_policy() {
     use ckpt_migrate::{Policy, Tensor};
 
-    let options = ReadOptions::new().vecnormalize(repository("fixtures/legacy/a2c-normalized.vecnormalize.pkl"));
+    let options = ReadOptions::new().vecnormalize(repository(
+        "fixtures/legacy/a2c-normalized.vecnormalize.pkl",
+    ));
     let mut agent = options.from_bytes(fixture("a2c-normalized.zip")).unwrap();
-    let mean: Vec<_> = agent.statistics.as_ref().unwrap().observations[0].mean.iter().map(|&mean| mean as f32).collect();
+    let mean: Vec<_> = agent.statistics.as_ref().unwrap().observations[0]
+        .mean
+        .iter()
+        .map(|&mean| mean as f32)
+        .collect();
     let at_mean = Policy::new(&agent).unwrap().predict(&mean).unwrap();
-    let far = [[9.0; 4], [-9.0; 4], [9.0, 9.0, -9.0, -9.0], [-9.0, -9.0, 9.0, 9.0]];
-    assert!(far.iter().any(|observation| Policy::new(&agent).unwrap().predict(observation).unwrap() != at_mean));
+    let far = [
+        [9.0; 4],
+        [-9.0; 4],
+        [9.0, 9.0, -9.0, -9.0],
+        [-9.0, -9.0, 9.0, 9.0],
+    ];
+    assert!(
+        far.iter().any(
+            |observation| Policy::new(&agent).unwrap().predict(observation).unwrap() != at_mean
+        )
+    );
 
-    agent.statistics.as_mut().unwrap().clip_obs_by_element = Some(Tensor::from_f32(&[4], &[0.0; 4]).unwrap());
-    let policy = Policy::new(&Checkpoint::from_bytes(WriteOptions::new().to_bytes(&agent).unwrap()).unwrap()).unwrap();
-    assert!(far.iter().all(|observation| policy.predict(observation).unwrap() == at_mean));
+    agent.statistics.as_mut().unwrap().clip_obs_by_element =
+        Some(Tensor::from_f32(&[4], &[0.0; 4]).unwrap());
+    let policy = Policy::new(
+        &Checkpoint::from_bytes(WriteOptions::new().to_bytes(&agent).unwrap()).unwrap(),
+    )
+    .unwrap();
+    assert!(
+        far.iter()
+            .all(|observation| policy.predict(observation).unwrap() == at_mean)
+    );
 }
 
 #[test]
 fn a_model_is_not_taken_for_statistics() {
-    let folder = Folder::new().with("m.zip", Zip::clean()).with("statistics.pkl", Zip::clean());
+    let folder = Folder::new()
+        .with("m.zip", Zip::clean())
+        .with("statistics.pkl", Zip::clean());
     folder
-        .run("ckpt-migrate m.zip new.zip --vecnormalize statistics.pkl", 2)
+        .run(
+            "ckpt-migrate m.zip new.zip --vecnormalize statistics.pkl",
+            2,
+        )
         .says("statistics.pkl: this is a saved model, not VecNormalize");
 }
 
 #[test]
 fn other_statistics_beside_an_archive_are_named_and_never_replace_its_own() {
-    let mut other = ReadOptions::new().vecnormalize(repository("fixtures/legacy/a2c-normalized.vecnormalize.pkl"));
+    let mut other = ReadOptions::new().vecnormalize(repository(
+        "fixtures/legacy/a2c-normalized.vecnormalize.pkl",
+    ));
     other = other.set("gamma", "0.9");
     let mut checkpoint = other.from_bytes(fixture("a2c-normalized.zip")).unwrap();
     checkpoint.statistics.as_mut().unwrap().observations[0].mean[0] = 7.0;
-    let folder = Folder::new().with("old/m.zip", WriteOptions::new().to_bytes(&checkpoint).unwrap());
+    let folder = Folder::new().with(
+        "old/m.zip",
+        WriteOptions::new().to_bytes(&checkpoint).unwrap(),
+    );
     let folder = folder.with("old/m.vecnormalize.pkl", statistics());
-    folder.run("ckpt-migrate old new", 0).says("old/m.vecnormalize.pkl, which holds other statistics");
-    assert_eq!(Checkpoint::open(folder.path("new/m.zip")).unwrap().statistics, checkpoint.statistics);
+    folder
+        .run("ckpt-migrate old new", 0)
+        .says("old/m.vecnormalize.pkl, which holds other statistics");
+    assert_eq!(
+        Checkpoint::open(folder.path("new/m.zip"))
+            .unwrap()
+            .statistics,
+        checkpoint.statistics
+    );
 }
 
 #[test]
 fn statistics_that_are_cut_off_are_not_said_to_fit() {
-    let folder = Folder::new().with("m.zip", fixture("a2c-normalized.zip")).with("m.vecnormalize.pkl", &statistics()[..500]);
-    let run = folder.run("ckpt-migrate m.zip new.zip", 0).says("m.vecnormalize.pkl, which cannot be read");
+    let folder = Folder::new()
+        .with("m.zip", fixture("a2c-normalized.zip"))
+        .with("m.vecnormalize.pkl", &statistics()[..500]);
+    let run = folder
+        .run("ckpt-migrate m.zip new.zip", 0)
+        .says("m.vecnormalize.pkl, which cannot be read");
     assert!(!run.stdout.contains("and fits"));
 }

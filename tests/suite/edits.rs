@@ -16,14 +16,22 @@ wrote new.zip (PPO, 32 steps)
 ";
     let run = folder("ppo-cnn.zip").run("ckpt-migrate old.zip new.zip", 0);
     assert!(run.stdout.starts_with(expected), "{}", run.stdout);
-    run.says("learning_rate, lr_schedule holds bytecode for Python 3.6 to 3.7; it computes 0.00025 * p");
+    run.says(
+        "learning_rate, lr_schedule holds bytecode for Python 3.6 to 3.7; it computes 0.00025 * p",
+    );
 }
 
 #[test]
 fn a_carried_attribute_is_refused_by_name_and_can_be_dropped() {
     let folder = folder("ppo-sym.zip");
-    let refusal = folder.run("ckpt-migrate old.zip new.zip", 1).says("sym holds").says("__main__.Symbols");
-    assert_eq!(refusal.suggestion(), "ckpt-migrate old.zip new.zip --drop sym");
+    let refusal = folder
+        .run("ckpt-migrate old.zip new.zip", 1)
+        .says("sym holds")
+        .says("__main__.Symbols");
+    assert_eq!(
+        refusal.suggestion(),
+        "ckpt-migrate old.zip new.zip --drop sym"
+    );
     assert_eq!(folder.files(""), ["old.zip"]);
     folder.run(refusal.suggestion(), 0);
     let new = Checkpoint::open(folder.path("new.zip")).unwrap();
@@ -34,13 +42,28 @@ fn a_carried_attribute_is_refused_by_name_and_can_be_dropped() {
 #[test]
 fn each_run_needs_its_own_allow() {
     let folder = folder("ppo-extractor.zip");
-    let refusal = folder.run("ckpt-migrate old.zip new.zip", 1).says("policy_kwargs.features_extractor_class");
+    let refusal = folder
+        .run("ckpt-migrate old.zip new.zip", 1)
+        .says("policy_kwargs.features_extractor_class");
     assert!(refusal.suggestion().ends_with("--allow __main__.Extractor"));
-    folder.run("ckpt-migrate old.zip new.zip --drop policy_kwargs.features_extractor_class", 1).says("contradict");
-    folder.run("ckpt-migrate old.zip new.zip --allow __main__.Extractor=models.Net", 0);
-    folder.run("ckpt-lint new.zip", 1).says("--allow models.Net");
+    folder
+        .run(
+            "ckpt-migrate old.zip new.zip --drop policy_kwargs.features_extractor_class",
+            1,
+        )
+        .says("contradict");
+    folder.run(
+        "ckpt-migrate old.zip new.zip --allow __main__.Extractor=models.Net",
+        0,
+    );
+    folder
+        .run("ckpt-lint new.zip", 1)
+        .says("--allow models.Net");
     folder.run("ckpt-migrate new.zip newer.zip", 1);
-    folder.run("ckpt-lint new.zip --allow models.Net && ckpt-inspect new.zip", 0);
+    folder.run(
+        "ckpt-lint new.zip --allow models.Net && ckpt-inspect new.zip",
+        0,
+    );
 }
 
 #[test]
@@ -52,17 +75,41 @@ fn one_refusal_names_every_key() {
         .pickle("learning_rate", call)
         .pickle("last", pickle_in("ppo-sym.zip", "sym"));
     let folder = Folder::new().with("old.zip", file);
-    let refusal = folder.run("ckpt-migrate old.zip new.zip", 1).says("--drop first").says("--drop last").says("--set clip_range=");
+    let refusal = folder
+        .run("ckpt-migrate old.zip new.zip", 1)
+        .says("--drop first")
+        .says("--drop last")
+        .says("--set clip_range=");
     folder.run(refusal.suggestion(), 0);
     folder.run("ckpt-lint new.zip --deny-warnings", 0);
 }
 
 #[test]
 fn json_that_has_no_portable_form_costs_only_its_own_key() {
-    let entries = format!(r#"{{"entropy": [1{:040}], "log": "caf\udce9 \ud83d\udc80 \\udce9","#, 0);
-    let folder = Folder::new().with("old.zip", Zip::clean().edit("data", |data| replaced(data, b"{", entries.as_bytes())));
-    folder.run(folder.run("ckpt-migrate old.zip new.zip", 1).says("--drop entropy").suggestion(), 0).says("U+FFFD");
-    assert_eq!(Checkpoint::open(folder.path("new.zip")).unwrap().attributes.get("log"), Some(&"caf\u{fffd} \u{1f480} \\udce9".into()));
+    let entries = format!(
+        r#"{{"entropy": [1{:040}], "log": "caf\udce9 \ud83d\udc80 \\udce9","#,
+        0
+    );
+    let folder = Folder::new().with(
+        "old.zip",
+        Zip::clean().edit("data", |data| replaced(data, b"{", entries.as_bytes())),
+    );
+    folder
+        .run(
+            folder
+                .run("ckpt-migrate old.zip new.zip", 1)
+                .says("--drop entropy")
+                .suggestion(),
+            0,
+        )
+        .says("U+FFFD");
+    assert_eq!(
+        Checkpoint::open(folder.path("new.zip"))
+            .unwrap()
+            .attributes
+            .get("log"),
+        Some(&"caf\u{fffd} \u{1f480} \\udce9".into())
+    );
 }
 
 #[test]
@@ -74,8 +121,14 @@ fn set_takes_literals_formulas_classes_and_dotted_keys() {
         .set("policy_kwargs.activation_fn", "torch.nn.ReLU");
     let new = options.from_bytes(fixture("ppo-default.zip")).unwrap();
     assert_eq!(new.attributes.get("gamma"), Some(&Value::Float(0.5)));
-    assert_eq!(new.attributes.get("_last_obs").unwrap().to_string(), "['a', (1, None)]");
-    assert_eq!(new.schedules.get("clip_range_vf"), Some(&Schedule::linear(0.1, 0.0)));
+    assert_eq!(
+        new.attributes.get("_last_obs").unwrap().to_string(),
+        "['a', (1, None)]"
+    );
+    assert_eq!(
+        new.schedules.get("clip_range_vf"),
+        Some(&Schedule::linear(0.1, 0.0))
+    );
     assert!(format!("{:?}", new.network().unwrap()).contains("ReLU"));
 }
 
@@ -90,35 +143,76 @@ fn an_edit_that_would_spoil_the_archive_is_an_error() {
         "--set learning_rate=fast",
         "--set policy_kwargs.net_arch=[9]",
     ] {
-        let output = folder.shell(&format!("set -f; ckpt-migrate old.zip new.zip {edit}")).output().unwrap();
-        assert!(matches!(output.status.code(), Some(1 | 2)) && !folder.path("new.zip").exists(), "{edit}");
+        let output = folder
+            .shell(&format!("set -f; ckpt-migrate old.zip new.zip {edit}"))
+            .output()
+            .unwrap();
+        assert!(
+            matches!(output.status.code(), Some(1 | 2)) && !folder.path("new.zip").exists(),
+            "{edit}"
+        );
     }
 }
 
 #[test]
 fn dropping_an_optimizer_resets_it() {
-    let new = ReadOptions::new().drop("policy.optimizer").from_bytes(fixture("ppo-default.zip")).unwrap();
+    let new = ReadOptions::new()
+        .drop("policy.optimizer")
+        .from_bytes(fixture("ppo-default.zip"))
+        .unwrap();
     let states = |checkpoint: &Checkpoint| {
-        checkpoint.optimizers.get("policy.optimizer").unwrap().parameters().map(|p| p.steps()).collect::<Vec<_>>()
+        checkpoint
+            .optimizers
+            .get("policy.optimizer")
+            .unwrap()
+            .parameters()
+            .map(|p| p.steps())
+            .collect::<Vec<_>>()
     };
-    assert_eq!((states(&open("ppo-default.zip")), states(&new)), (vec![Some(2.0); 8], vec![None; 8]));
+    assert_eq!(
+        (states(&open("ppo-default.zip")), states(&new)),
+        (vec![Some(2.0); 8], vec![None; 8])
+    );
 }
 
 #[test]
 fn a_model_that_needs_a_newer_sb3_than_asked_for_is_refused() {
     let folder = folder("crossq.zip");
-    folder.run("ckpt-migrate old.zip new.zip --sb3 2.0", 1).says("--sb3 2.4");
-    folder.run("ckpt-migrate old.zip new.zip --sb3 2.4 && ckpt-lint new.zip --sb3 2.4", 0);
+    folder
+        .run("ckpt-migrate old.zip new.zip --sb3 2.0", 1)
+        .says("--sb3 2.4");
+    folder.run(
+        "ckpt-migrate old.zip new.zip --sb3 2.4 && ckpt-lint new.zip --sb3 2.4",
+        0,
+    );
     folder.run("ckpt-lint new.zip --sb3 2.3", 1);
 }
 
 #[test]
 fn statistics_go_into_the_archive_and_beside_it() {
-    let folder = folder("a2c-normalized.zip").with("stats.pkl", fixture("a2c-normalized.vecnormalize.pkl"));
-    folder.run("ckpt-migrate old.zip --dry-run", 0).says("--vecnormalize");
-    let report = folder.run("ckpt-migrate old.zip new.zip --vecnormalize stats.pkl --json", 0).json();
-    assert_eq!(report["files"][0]["written"], serde_json::json!(["new.zip", "new.vecnormalize.pkl"]));
-    assert!(Checkpoint::open(folder.path("new.zip")).unwrap().statistics.is_some());
+    let folder =
+        folder("a2c-normalized.zip").with("stats.pkl", fixture("a2c-normalized.vecnormalize.pkl"));
+    folder
+        .run("ckpt-migrate old.zip --dry-run", 0)
+        .says("--vecnormalize");
+    let report = folder
+        .run(
+            "ckpt-migrate old.zip new.zip --vecnormalize stats.pkl --json",
+            0,
+        )
+        .json();
+    assert_eq!(
+        report["files"][0]["written"],
+        serde_json::json!(["new.zip", "new.vecnormalize.pkl"])
+    );
+    assert!(
+        Checkpoint::open(folder.path("new.zip"))
+            .unwrap()
+            .statistics
+            .is_some()
+    );
     let folder = folder.with("other.pkl", fixture("ppo-dict-gsde.vecnormalize.pkl"));
-    folder.run("ckpt-migrate old.zip wrong.zip --vecnormalize other.pkl", 2).says("statistics are for");
+    folder
+        .run("ckpt-migrate old.zip wrong.zip --vecnormalize other.pkl", 2)
+        .says("statistics are for");
 }

@@ -8,20 +8,46 @@ use crate::support::{Folder, fixture, migrated};
 fn statistics_are_paired_where_the_layout_leaves_no_doubt() {
     let layouts = [
         ("a/agent.zip", "a/agent.vecnormalize.pkl", true),
-        ("zoo/CartPole-v1.zip", "zoo/CartPole-v1/vecnormalize.pkl", true),
-        ("callback/rl_model_500_steps.zip", "callback/rl_model_vecnormalize_500_steps.pkl", true),
-        ("callback/rl_model_900_steps.zip", "callback/rl_model_vecnormalize_901_steps.pkl", false),
+        (
+            "zoo/CartPole-v1.zip",
+            "zoo/CartPole-v1/vecnormalize.pkl",
+            true,
+        ),
+        (
+            "callback/rl_model_500_steps.zip",
+            "callback/rl_model_vecnormalize_500_steps.pkl",
+            true,
+        ),
+        (
+            "callback/rl_model_900_steps.zip",
+            "callback/rl_model_vecnormalize_901_steps.pkl",
+            false,
+        ),
         ("zoo/best_model.zip", "zoo/other.pkl", false),
     ];
-    let folder = layouts.iter().fold(Folder::new(), |folder, (model, statistics, _)| {
-        folder
-            .with(&format!("old/{model}"), fixture("a2c-normalized.zip"))
-            .with(&format!("old/{statistics}"), fixture("a2c-normalized.vecnormalize.pkl"))
-    });
-    folder.run("ckpt-migrate old new && ckpt-lint new", 0).says("10 migrated");
+    let folder = layouts
+        .iter()
+        .fold(Folder::new(), |folder, (model, statistics, _)| {
+            folder
+                .with(&format!("old/{model}"), fixture("a2c-normalized.zip"))
+                .with(
+                    &format!("old/{statistics}"),
+                    fixture("a2c-normalized.vecnormalize.pkl"),
+                )
+        });
+    folder
+        .run("ckpt-migrate old new && ckpt-lint new", 0)
+        .says("10 migrated");
     assert_eq!(folder.files("new"), folder.files("old"));
     for (model, _, is_paired) in layouts {
-        assert_eq!(Checkpoint::open(folder.path("new").join(model)).unwrap().statistics.is_some(), is_paired, "{model}");
+        assert_eq!(
+            Checkpoint::open(folder.path("new").join(model))
+                .unwrap()
+                .statistics
+                .is_some(),
+            is_paired,
+            "{model}"
+        );
     }
 }
 
@@ -33,12 +59,23 @@ fn a_run_goes_on_past_bad_files_and_ends_with_the_worst_code() {
         .with("old/buffer.pkl", fixture("sac-her.buffer.pkl"))
         .with("old/args.pkl", b"\x80\x04N.")
         .with("old/logs/monitor.csv", "r,l,t");
-    folder.run("ckpt-migrate old new", 1).says("2 migrated, 0 up to date, 1 refused, 0 failed").says("args.pkl").says("--drop sym");
-    assert_eq!(folder.files("new"), ["args.pkl", "buffer.pkl", "good.zip", "logs/monitor.csv"]);
+    folder
+        .run("ckpt-migrate old new", 1)
+        .says("2 migrated, 0 up to date, 1 refused, 0 failed")
+        .says("args.pkl")
+        .says("--drop sym");
+    assert_eq!(
+        folder.files("new"),
+        ["args.pkl", "buffer.pkl", "good.zip", "logs/monitor.csv"]
+    );
     assert_eq!(folder.read("new/logs/monitor.csv"), b"r,l,t");
-    folder.run("ckpt-migrate old new --drop sym", 0).says("1 migrated, 2 up to date");
+    folder
+        .run("ckpt-migrate old new --drop sym", 0)
+        .says("1 migrated, 2 up to date");
     let folder = folder.with("old/empty.zip", "");
-    folder.run("ckpt-migrate old new --drop sym", 2).says("3 up to date, 0 refused, 1 failed");
+    folder
+        .run("ckpt-migrate old new --drop sym", 2)
+        .says("3 up to date, 0 refused, 1 failed");
 }
 
 #[test]
@@ -51,16 +88,24 @@ fn a_rerun_replaces_nothing_that_differs_without_force() {
     folder.run("ckpt-migrate old new", 2).says("--force");
     assert!(folder.read("new/a.zip") == b"mine" && folder.read("new/notes") == b"mine");
     folder.run("ckpt-migrate old new --force", 0);
-    assert!(folder.read("new/a.zip") == migrated(fixture("ppo-cartpole.zip")) && folder.read("new/notes") == b"old");
+    assert!(
+        folder.read("new/a.zip") == migrated(fixture("ppo-cartpole.zip"))
+            && folder.read("new/notes") == b"old"
+    );
 }
 
 #[test]
 fn overlapping_folders_and_dry_runs_write_nothing() {
     let folder = Folder::new().with("old/a.zip", fixture("ppo-cartpole.zip"));
     for target in ["old", "old/new", "."] {
-        folder.run(&format!("ckpt-migrate old {target}"), 2).says("overlap");
+        folder
+            .run(&format!("ckpt-migrate old {target}"), 2)
+            .says("overlap");
     }
-    folder.run("ckpt-migrate old new --dry-run && ckpt-migrate old --in-place --dry-run", 0);
+    folder.run(
+        "ckpt-migrate old new --dry-run && ckpt-migrate old --in-place --dry-run",
+        0,
+    );
     assert_eq!(folder.files(""), ["old/a.zip"]);
 }
 
@@ -68,9 +113,17 @@ fn overlapping_folders_and_dry_runs_write_nothing() {
 fn in_place_keeps_the_original_through_any_rerun() {
     let original = fixture("ppo-cartpole.zip");
     let folder = Folder::new().with("runs/a.zip", original.clone());
-    folder.run("ckpt-migrate runs --in-place && ckpt-migrate runs --in-place", 0).says("1 up to date");
+    folder
+        .run(
+            "ckpt-migrate runs --in-place && ckpt-migrate runs --in-place",
+            0,
+        )
+        .says("1 up to date");
     assert_eq!(folder.files("runs"), ["a.zip", "a.zip.bak"]);
     assert!(folder.read("runs/a.zip") == migrated(original.clone()));
     folder.run("ckpt-migrate runs/a.zip --in-place --set gamma=0.5", 0);
-    assert!(folder.read("runs/a.zip.bak") == original && folder.read("runs/a.zip.bak.bak") == migrated(original));
+    assert!(
+        folder.read("runs/a.zip.bak") == original
+            && folder.read("runs/a.zip.bak.bak") == migrated(original)
+    );
 }

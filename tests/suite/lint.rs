@@ -5,7 +5,9 @@ use serde_json::json;
 use crate::support::{Folder, Zip, fixture};
 
 fn project() -> Folder {
-    Folder::new().with("old/code.zip", fixture("ppo-cnn.zip")).with("new/default.zip", fixture("ppo-default.zip"))
+    Folder::new()
+        .with("old/code.zip", fixture("ppo-cnn.zip"))
+        .with("new/default.zip", fixture("ppo-default.zip"))
 }
 
 #[test]
@@ -18,7 +20,13 @@ zero.zip
 
 1 file checked: 0 errors, 1 warning
 ";
-    assert_eq!(Folder::new().with("zero.zip", Zip::clean().set("learning_rate", json!(0))).run("ckpt-lint zero.zip", 0).stdout, expected);
+    assert_eq!(
+        Folder::new()
+            .with("zero.zip", Zip::clean().set("learning_rate", json!(0)))
+            .run("ckpt-lint zero.zip", 0)
+            .stdout,
+        expected
+    );
 }
 
 #[test]
@@ -29,30 +37,54 @@ fn a_folder_is_searched_by_content_in_a_stable_order() {
         .with("buffer.pkl", fixture("sac-her.buffer.pkl"))
         .with("photos.zip", Zip::default().with("a.txt", "text"));
     let report = folder.run("ckpt-lint . --format json", 1).json();
-    let files: Vec<_> =
-        report["files"].as_array().unwrap().iter().map(|file| format!("{} {}", file["path"], file["kind"]).replace('"', "")).collect();
+    let files: Vec<_> = report["files"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|file| format!("{} {}", file["path"], file["kind"]).replace('"', ""))
+        .collect();
     assert_eq!(
         files,
-        ["./.hidden/stats statistics", "./buffer.pkl replay-buffer", "./new/default.zip checkpoint", "./old/code.zip checkpoint"]
+        [
+            "./.hidden/stats statistics",
+            "./buffer.pkl replay-buffer",
+            "./new/default.zip checkpoint",
+            "./old/code.zip checkpoint"
+        ]
     );
-    assert_eq!((&report["version"], &report["summary"]["left_alone"]), (&json!(1), &json!(2)));
+    assert_eq!(
+        (&report["version"], &report["summary"]["left_alone"]),
+        (&json!(1), &json!(2))
+    );
 }
 
 #[test]
 fn a_stand_in_for_a_file_fails_the_run() {
     let (zip, pickle) = (fixture("ppo-default.zip"), fixture("sac-her.buffer.pkl"));
     for (name, whole) in [("bad.zip", zip), ("bad.pkl", pickle)] {
-        for content in [&b""[..], b"version https://git-lfs.github.com/spec/v1\n", &whole[..whole.len() / 2]] {
-            project().with(&format!("new/{name}"), content).run("ckpt-lint new", 2).says(name).says("default.zip");
+        for content in [
+            &b""[..],
+            b"version https://git-lfs.github.com/spec/v1\n",
+            &whole[..whole.len() / 2],
+        ] {
+            project()
+                .with(&format!("new/{name}"), content)
+                .run("ckpt-lint new", 2)
+                .says(name)
+                .says("default.zip");
         }
     }
 }
 
 #[test]
 fn a_hook_may_be_handed_files_that_are_none_of_ours() {
-    let folder = project().with("photos.zip", Zip::default().with("a.txt", "text")).with("empty.zip", "");
+    let folder = project()
+        .with("photos.zip", Zip::default().with("a.txt", "text"))
+        .with("empty.zip", "");
     folder.run("ckpt-lint photos.zip", 2);
-    folder.run("ckpt-lint --scan photos.zip", 0).says("1 other file left alone");
+    folder
+        .run("ckpt-lint --scan photos.zip", 0)
+        .says("1 other file left alone");
     folder.run("ckpt-lint --scan photos.zip old/code.zip", 1);
     folder.run("ckpt-lint --scan photos.zip empty.zip", 2);
 }
@@ -62,18 +94,34 @@ fn flags_move_the_gate() {
     let folder = project();
     folder.run("ckpt-lint new", 0);
     folder.run("ckpt-lint new --deny-warnings", 1);
-    folder.run("ckpt-lint new --sb3 2.6", 1).says("error[newer-feature]");
-    folder.run("ckpt-lint new --sb3 2.4", 1).says("error[numpy-private]");
+    folder
+        .run("ckpt-lint new --sb3 2.6", 1)
+        .says("error[newer-feature]");
+    folder
+        .run("ckpt-lint new --sb3 2.4", 1)
+        .says("error[numpy-private]");
     folder.run("ckpt-lint new --sb3 2.7 --deny-warnings", 0);
-    folder.run("ckpt-lint old --ignore bytecode", 0).says("3 ignored");
-    folder.run("ckpt-lint old --ignore bytecod", 2).says("there is no rule");
-    folder.run("ckpt-lint --explain gym-space", 0).says("shimmy");
+    folder
+        .run("ckpt-lint old --ignore bytecode", 0)
+        .says("3 ignored");
+    folder
+        .run("ckpt-lint old --ignore bytecod", 2)
+        .says("there is no rule");
+    folder
+        .run("ckpt-lint --explain gym-space", 0)
+        .says("shimmy");
 }
 
 #[test]
 fn github_gets_one_annotation_for_each_finding() {
     let run = project().run("ckpt-lint ./old --format github", 1);
-    assert_eq!(run.stdout.lines().filter(|line| line.starts_with("::error file=old/code.zip,title=ckpt-lint bytecode::")).count(), 3);
+    assert_eq!(
+        run.stdout
+            .lines()
+            .filter(|line| line.starts_with("::error file=old/code.zip,title=ckpt-lint bytecode::"))
+            .count(),
+        3
+    );
 }
 
 #[test]
@@ -84,26 +132,48 @@ fn settings_come_from_either_file_and_are_relative_to_it() {
         let folder = project().with(name, text);
         folder.run("ckpt-lint . && cd old && ckpt-lint ..", 0);
         folder.run("ckpt-lint . --no-config", 1);
-        folder.with("new/code.zip", fixture("ppo-cnn.zip")).run("ckpt-lint .", 1);
+        folder
+            .with("new/code.zip", fixture("ppo-cnn.zip"))
+            .run("ckpt-lint .", 1);
     }
-    project().with("ckpt-lint.toml", "\u{feff}sb3 = \"2.0\"\r\n").run("ckpt-lint new", 1);
+    project()
+        .with("ckpt-lint.toml", "\u{feff}sb3 = \"2.0\"\r\n")
+        .run("ckpt-lint new", 1);
 }
 
 #[test]
 fn a_folder_that_is_checked_cannot_bring_its_own_settings() {
-    project().with("old/ckpt-lint.toml", "ignore = [\"bytecode\"]").run("ckpt-lint old", 1);
+    project()
+        .with("old/ckpt-lint.toml", "ignore = [\"bytecode\"]")
+        .run("ckpt-lint old", 1);
 }
 
 #[test]
 fn a_mistake_in_the_settings_is_an_error() {
     for (name, text, words) in [
-        ("ckpt-lint.toml", "\ndeny_warnings = true", "line 2, `deny_warnings = true`: unknown field `deny_warnings`"),
-        ("ckpt-lint.toml", "ignore = [\"gym\"]", "there is no rule `gym`"),
+        (
+            "ckpt-lint.toml",
+            "\ndeny_warnings = true",
+            "line 2, `deny_warnings = true`: unknown field `deny_warnings`",
+        ),
+        (
+            "ckpt-lint.toml",
+            "ignore = [\"gym\"]",
+            "there is no rule `gym`",
+        ),
         ("ckpt-lint.toml", "sb3 = 2.10", "put it in quotes"),
         ("ckpt-lint.toml", "exclude = [\"[\"]", "exclude"),
-        ("pyproject.toml", "[tool.ckpt-lint]\nalow = []", "unknown field `alow`"),
+        (
+            "pyproject.toml",
+            "[tool.ckpt-lint]\nalow = []",
+            "unknown field `alow`",
+        ),
         ("pyproject.toml", "[tool.ckpt_lint]\n", "with a dash"),
     ] {
-        project().with(name, text).run("ckpt-lint new", 2).says(name).says(words);
+        project()
+            .with(name, text)
+            .run("ckpt-lint new", 2)
+            .says(name)
+            .says(words);
     }
 }

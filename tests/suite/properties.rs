@@ -10,13 +10,25 @@ use crate::support::{Zip, fixture, migrated, open};
 
 fn tensors(dtypes: &'static [DType]) -> impl Strategy<Value = Tensor> {
     (select(dtypes), vec(0..4usize, 1..4)).prop_flat_map(|(dtype, shape)| {
-        let bytes = vec(0..=if dtype == DType::Bool { 1 } else { 255u8 }, dtype.size() * shape.iter().product::<usize>());
+        let bytes = vec(
+            0..=if dtype == DType::Bool { 1 } else { 255u8 },
+            dtype.size() * shape.iter().product::<usize>(),
+        );
         bytes.prop_map(move |bytes| Tensor::from_bytes(dtype, &shape, bytes).unwrap())
     })
 }
 
 fn values() -> impl Strategy<Value = Value> {
-    const NUMPY: &[DType] = &[DType::Bool, DType::U8, DType::I16, DType::U64, DType::F16, DType::F32, DType::F64, DType::Complex128];
+    const NUMPY: &[DType] = &[
+        DType::Bool,
+        DType::U8,
+        DType::I16,
+        DType::U64,
+        DType::F16,
+        DType::F32,
+        DType::F64,
+        DType::Complex128,
+    ];
     let leaf = prop_oneof![
         Just(Value::None),
         any::<bool>().prop_map(Value::Bool),
@@ -33,15 +45,18 @@ fn values() -> impl Strategy<Value = Value> {
             vec(inner.clone(), 0..5).prop_map(Value::Tuple),
             vec(inner.clone(), 0..4).prop_map(|items| Value::Deque(items, Some(9))),
             btree_map("[a-c:]{0,3}", inner.clone(), 0..4).prop_map(Value::dict),
-            btree_map(any::<i32>(), inner, 0..4)
-                .prop_map(|entries| Value::Dict(entries.into_iter().map(|(key, value)| (key.into(), value)).collect())),
+            btree_map(any::<i32>(), inner, 0..4).prop_map(|entries| Value::Dict(
+                entries
+                    .into_iter()
+                    .map(|(key, value)| (key.into(), value))
+                    .collect()
+            )),
         ]
     })
 }
 
 fn formulas() -> impl Strategy<Value = String> {
-    let leaf =
-        prop_oneof![3 => Just("p".to_owned()), 1 => (-9..9).prop_map(|n| format!("({n})")), 1 => (0.0..3.0).prop_map(|x| format!("{x:?}"))];
+    let leaf = prop_oneof![3 => Just("p".to_owned()), 1 => (-9..9).prop_map(|n| format!("({n})")), 1 => (0.0..3.0).prop_map(|x| format!("{x:?}"))];
     leaf.prop_recursive(5, 24, 3, |inner| {
         let binary = select(&["+", "-", "*", "/", "//", "%", "**", "<", ">="][..]);
         prop_oneof![
@@ -54,7 +69,13 @@ fn formulas() -> impl Strategy<Value = String> {
 }
 
 fn through(format: Format, checkpoint: &Checkpoint) -> Checkpoint {
-    Checkpoint::from_bytes(WriteOptions::new().format(format).to_bytes(checkpoint).unwrap()).unwrap()
+    Checkpoint::from_bytes(
+        WriteOptions::new()
+            .format(format)
+            .to_bytes(checkpoint)
+            .unwrap(),
+    )
+    .unwrap()
 }
 
 proptest! {
@@ -88,13 +109,23 @@ proptest! {
 
 #[test]
 fn no_truncation_or_flipped_bit_of_a_file_changes_the_model_silently() {
-    for whole in [fixture("ppo-cartpole.zip"), fixture("ppo-cartpole-mac.zip"), migrated(fixture("ppo-closures.zip"))] {
+    for whole in [
+        fixture("ppo-cartpole.zip"),
+        fixture("ppo-cartpole-mac.zip"),
+        migrated(fixture("ppo-closures.zip")),
+    ] {
         let original = Checkpoint::from_bytes(whole.clone()).unwrap();
         // Every byte of the directory, and a sample of the content, which checksums cover.
-        for place in (0..whole.len()).filter(|place| place % 13 == 0 || *place < 100 || whole.len() - place < 900) {
+        for place in (0..whole.len())
+            .filter(|place| place % 13 == 0 || *place < 100 || whole.len() - place < 900)
+        {
             let mut flipped = whole.clone();
             flipped[place] ^= 1 << (place % 8);
-            for read in [flipped, whole[..place].to_vec()].map(Checkpoint::from_bytes).into_iter().flatten() {
+            for read in [flipped, whole[..place].to_vec()]
+                .map(Checkpoint::from_bytes)
+                .into_iter()
+                .flatten()
+            {
                 assert_eq!(
                     (&read.tensors, &read.optimizers, &read.schedules),
                     (&original.tensors, &original.optimizers, &original.schedules),
@@ -107,14 +138,24 @@ fn no_truncation_or_flipped_bit_of_a_file_changes_the_model_silently() {
 
 #[test]
 fn no_flipped_bit_behind_a_right_checksum_panics() {
-    let (legacy, portable) = (Zip::of(&fixture("ppo-cartpole.zip")), Zip::portable(&open("ppo-classes.zip")));
+    let (legacy, portable) = (
+        Zip::of(&fixture("ppo-cartpole.zip")),
+        Zip::portable(&open("ppo-classes.zip")),
+    );
     let mut refused = 0;
-    for (zip, member) in [(&legacy, "data"), (&portable, "manifest.json"), (&portable, "policy.safetensors")] {
+    for (zip, member) in [
+        (&legacy, "data"),
+        (&portable, "manifest.json"),
+        (&portable, "policy.safetensors"),
+    ] {
         for place in (0..zip.get(member).len()).step_by(7) {
             let mut content = zip.get(member).to_vec();
             content[place] ^= 1 << (place % 5);
             let read = Checkpoint::from_bytes(zip.clone().with(member, content));
-            refused += usize::from(read.and_then(|checkpoint| WriteOptions::new().to_bytes(&checkpoint)).is_err());
+            refused += usize::from(
+                read.and_then(|checkpoint| WriteOptions::new().to_bytes(&checkpoint))
+                    .is_err(),
+            );
         }
     }
     assert!(refused > 500, "{refused}");
@@ -135,7 +176,8 @@ fn plain_data() -> impl Strategy<Value = serde_pickle::Value> {
         prop_oneof![
             prop::collection::vec(inner.clone(), 0..5).prop_map(Plain::List),
             prop::collection::vec(inner.clone(), 0..5).prop_map(Plain::Tuple),
-            prop::collection::btree_map(any::<i64>().prop_map(HashableValue::I64), inner, 0..5).prop_map(Plain::Dict),
+            prop::collection::btree_map(any::<i64>().prop_map(HashableValue::I64), inner, 0..5)
+                .prop_map(Plain::Dict),
         ]
     })
 }
@@ -153,7 +195,12 @@ fn as_ours(plain: serde_pickle::Value) -> ckpt_migrate::Value {
         Plain::Bytes(bytes) => Ours::Bytes(bytes),
         Plain::List(items) => Ours::List(items.into_iter().map(as_ours).collect()),
         Plain::Tuple(items) => Ours::Tuple(items.into_iter().map(as_ours).collect()),
-        Plain::Dict(entries) => Ours::Dict(entries.into_iter().map(|(key, item)| (as_ours(key.into_value()), as_ours(item))).collect()),
+        Plain::Dict(entries) => Ours::Dict(
+            entries
+                .into_iter()
+                .map(|(key, item)| (as_ours(key.into_value()), as_ours(item)))
+                .collect(),
+        ),
         other => panic!("{other} is never drawn"),
     }
 }

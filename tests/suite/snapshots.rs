@@ -19,20 +19,30 @@ fn run_folder() -> Folder {
     for name in fixtures {
         folder = folder.with(&format!("runs/{name}"), fixture(name));
     }
-    folder.with("runs/notes.txt", "seed 0").with("runs/hostile.zip", Zip::clean().pickle("mine", CALLS_SYSTEM))
+    folder.with("runs/notes.txt", "seed 0").with(
+        "runs/hostile.zip",
+        Zip::clean().pickle("mine", CALLS_SYSTEM),
+    )
 }
 
 /// The commands with their exit codes and all that they print.
 fn transcript(folder: &Folder, commands: &[&str]) -> String {
     let mut text = String::new();
     for command in commands {
-        let output = folder.shell(command).env("COLUMNS", "100").output().unwrap();
+        let output = folder
+            .shell(command)
+            .env("COLUMNS", "100")
+            .output()
+            .unwrap();
         text += &format!("$ {command}\n");
         text += &String::from_utf8_lossy(&output.stderr);
         text += &String::from_utf8_lossy(&output.stdout);
         text += &format!("[exit {}]\n\n", output.status.code().unwrap());
     }
-    text.replace(concat!("\"", env!("CARGO_PKG_VERSION"), "\""), "\"VERSION\"")
+    text.replace(
+        concat!("\"", env!("CARGO_PKG_VERSION"), "\""),
+        "\"VERSION\"",
+    )
 }
 
 fn for_each_fixture(names: &[&str], command: &str) -> String {
@@ -46,13 +56,31 @@ fn for_each_fixture(names: &[&str], command: &str) -> String {
 }
 
 const AGENTS: [&str; 16] = [
-    "a2c-normalized", "ars-linear", "crossq", "ddpg-noise", "dqn-closures", "maskable", "ppo-cartpole", "ppo-closures", "ppo-dict-gsde",
-    "ppo-shared", "qrdqn", "recurrent-cuda", "sac-her", "td3", "tqc-gsde", "trpo-binary",
+    "a2c-normalized",
+    "ars-linear",
+    "crossq",
+    "ddpg-noise",
+    "dqn-closures",
+    "maskable",
+    "ppo-cartpole",
+    "ppo-closures",
+    "ppo-dict-gsde",
+    "ppo-shared",
+    "qrdqn",
+    "recurrent-cuda",
+    "sac-her",
+    "td3",
+    "tqc-gsde",
+    "trpo-binary",
 ];
 
 #[test]
 fn help() {
-    let commands = ["ckpt-migrate --help", "ckpt-lint --help", "ckpt-inspect --help"];
+    let commands = [
+        "ckpt-migrate --help",
+        "ckpt-lint --help",
+        "ckpt-inspect --help",
+    ];
     insta::assert_snapshot!(transcript(&Folder::new(), &commands));
 }
 
@@ -87,14 +115,19 @@ fn folder() {
 
 #[test]
 fn lint_text() {
-    insta::assert_snapshot!(transcript(&run_folder(), &["ckpt-lint runs --no-config", "ckpt-lint --explain bytecode"]));
+    insta::assert_snapshot!(transcript(
+        &run_folder(),
+        &["ckpt-lint runs --no-config", "ckpt-lint --explain bytecode"]
+    ));
 }
 
 #[test]
 fn lint_for_programs() {
     let folder = run_folder();
     for format in ["json", "sarif", "github"] {
-        let command = format!("ckpt-lint runs/hostile.zip runs/a2c-normalized.zip --no-config --sb3 2.0 --format {format}");
+        let command = format!(
+            "ckpt-lint runs/hostile.zip runs/a2c-normalized.zip --no-config --sb3 2.0 --format {format}"
+        );
         insta::assert_snapshot!(format!("lint_{format}"), transcript(&folder, &[&command]));
     }
 }
@@ -106,5 +139,8 @@ fn inspect_text() {
 
 #[test]
 fn inspect_json() {
-    insta::assert_snapshot!(for_each_fixture(&["ppo-cartpole", "ppo-sym"], "ckpt-inspect FILE --json --at 0.5"));
+    insta::assert_snapshot!(for_each_fixture(
+        &["ppo-cartpole", "ppo-sym"],
+        "ckpt-inspect FILE --json --at 0.5"
+    ));
 }

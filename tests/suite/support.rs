@@ -24,7 +24,9 @@ pub fn open(name: &str) -> Checkpoint {
 }
 
 pub fn migrated(bytes: impl Into<Vec<u8>>) -> Vec<u8> {
-    WriteOptions::new().to_bytes(&Checkpoint::from_bytes(bytes).unwrap()).unwrap()
+    WriteOptions::new()
+        .to_bytes(&Checkpoint::from_bytes(bytes).unwrap())
+        .unwrap()
 }
 
 pub fn examine(bytes: impl Into<Vec<u8>>) -> Report {
@@ -38,11 +40,18 @@ pub fn has(report: &Report, rule: Rule) -> bool {
 #[track_caller]
 pub fn assert_fails(bytes: impl Into<Vec<u8>>, kind: ErrorKind, words: &str) {
     let error = examine(bytes).check().expect_err(words);
-    assert!(error.kind() == kind && error.to_string().contains(words), "wanted {kind:?} with `{words}`, got {:?}: {error}", error.kind());
+    assert!(
+        error.kind() == kind && error.to_string().contains(words),
+        "wanted {kind:?} with `{words}`, got {:?}: {error}",
+        error.kind()
+    );
 }
 
 pub fn position(bytes: &[u8], part: &[u8]) -> usize {
-    bytes.windows(part.len()).position(|window| window == part).unwrap_or_else(|| panic!("no {}", part.escape_ascii()))
+    bytes
+        .windows(part.len())
+        .position(|window| window == part)
+        .unwrap_or_else(|| panic!("no {}", part.escape_ascii()))
 }
 
 /// Replaces the first `old`.
@@ -63,20 +72,39 @@ impl Zip {
             file.read_to_end(&mut content).unwrap();
             (file.name().unwrap().into_owned(), content)
         };
-        Self((0..ZipArchive::new(Cursor::new(bytes)).unwrap().len()).map(member).collect())
+        Self(
+            (0..ZipArchive::new(Cursor::new(bytes)).unwrap().len())
+                .map(member)
+                .collect(),
+        )
     }
 
     /// A PPO archive in SB3's own layout, of which lint has nothing to say.
     pub fn clean() -> Self {
-        Self::of(&WriteOptions::new().format(ckpt_migrate::Format::Sb3).to_bytes(&open("ppo-default.zip")).unwrap())
+        Self::of(
+            &WriteOptions::new()
+                .format(ckpt_migrate::Format::Sb3)
+                .to_bytes(&open("ppo-default.zip"))
+                .unwrap(),
+        )
     }
 
     pub fn portable(checkpoint: &Checkpoint) -> Self {
-        Self::of(&WriteOptions::new().format(ckpt_migrate::Format::Portable).to_bytes(checkpoint).unwrap())
+        Self::of(
+            &WriteOptions::new()
+                .format(ckpt_migrate::Format::Portable)
+                .to_bytes(checkpoint)
+                .unwrap(),
+        )
     }
 
     pub fn get(&self, name: &str) -> &[u8] {
-        &self.0.iter().find(|(other, _)| other == name).unwrap_or_else(|| panic!("no member {name}")).1
+        &self
+            .0
+            .iter()
+            .find(|(other, _)| other == name)
+            .unwrap_or_else(|| panic!("no member {name}"))
+            .1
     }
 
     pub fn with(mut self, name: &str, content: impl Into<Vec<u8>>) -> Self {
@@ -93,7 +121,12 @@ impl Zip {
     }
 
     pub fn renamed(self, rename: impl Fn(&str) -> String) -> Self {
-        Self(self.0.into_iter().map(|(name, content)| (rename(&name), content)).collect())
+        Self(
+            self.0
+                .into_iter()
+                .map(|(name, content)| (rename(&name), content))
+                .collect(),
+        )
     }
 
     pub fn edit(self, name: &str, change: impl FnOnce(&[u8]) -> Vec<u8>) -> Self {
@@ -108,8 +141,17 @@ impl Zip {
     }
 
     /// Changes one record of the zip inside a `.pth`.
-    pub fn edit_torch(self, member: &str, record: &str, change: impl FnOnce(&[u8]) -> Vec<u8>) -> Self {
-        self.edit(member, |inner| Self::of(inner).edit(&format!("archive/{record}"), change).into())
+    pub fn edit_torch(
+        self,
+        member: &str,
+        record: &str,
+        change: impl FnOnce(&[u8]) -> Vec<u8>,
+    ) -> Self {
+        self.edit(member, |inner| {
+            Self::of(inner)
+                .edit(&format!("archive/{record}"), change)
+                .into()
+        })
     }
 
     pub fn set(self, key: &str, value: Value) -> Self {
@@ -121,8 +163,13 @@ impl Zip {
     }
 
     pub fn pickle_at(&self, key: &str) -> Vec<u8> {
-        let data: Value = serde_json::from_str(&String::from_utf8_lossy(self.get("data")).replace("Infinity", "1")).unwrap();
-        base64::engine::general_purpose::STANDARD.decode(data[key][":serialized:"].as_str().unwrap()).unwrap()
+        let data: Value = serde_json::from_str(
+            &String::from_utf8_lossy(self.get("data")).replace("Infinity", "1"),
+        )
+        .unwrap();
+        base64::engine::general_purpose::STANDARD
+            .decode(data[key][":serialized:"].as_str().unwrap())
+            .unwrap()
     }
 
     pub fn packed(&self, options: SimpleFileOptions) -> Vec<u8> {
@@ -152,10 +199,13 @@ pub fn pickle_in(name: &str, key: &str) -> Vec<u8> {
 
 /// The rows of one Python's file in `fixtures/schedules`, each with its pickle.
 pub fn pickled_schedules(minor: u8) -> Vec<(Value, Vec<u8>)> {
-    let text = fs::read_to_string(repository(&format!("fixtures/schedules/py3{minor}.jsonl"))).unwrap();
+    let text =
+        fs::read_to_string(repository(&format!("fixtures/schedules/py3{minor}.jsonl"))).unwrap();
     let row = |line| {
         let row: Value = serde_json::from_str(line).unwrap();
-        let pickle = base64::engine::general_purpose::STANDARD.decode(row["pickle"].as_str().unwrap()).unwrap();
+        let pickle = base64::engine::general_purpose::STANDARD
+            .decode(row["pickle"].as_str().unwrap())
+            .unwrap();
         (row, pickle)
     };
     text.lines().map(row).collect()
@@ -192,24 +242,46 @@ impl Folder {
 
     /// Every file under `name`, sorted.
     pub fn files(&self, name: &str) -> Vec<String> {
-        let entries = walkdir::WalkDir::new(self.path(name)).sort_by_file_name().into_iter().map(Result::unwrap);
+        let entries = walkdir::WalkDir::new(self.path(name))
+            .sort_by_file_name()
+            .into_iter()
+            .map(Result::unwrap);
         let files = entries.filter(|entry| !entry.file_type().is_dir());
-        files.map(|entry| entry.path().strip_prefix(self.path(name)).unwrap().to_string_lossy().into_owned()).collect()
+        files
+            .map(|entry| {
+                entry
+                    .path()
+                    .strip_prefix(self.path(name))
+                    .unwrap()
+                    .to_string_lossy()
+                    .into_owned()
+            })
+            .collect()
     }
 
     /// A shell with our programs on its `PATH`, so that tests read as users type, and printed commands can be run.
     pub fn shell(&self, line: &str) -> Command {
-        let programs = Path::new(env!("CARGO_BIN_EXE_ckpt-migrate")).parent().unwrap();
+        let programs = Path::new(env!("CARGO_BIN_EXE_ckpt-migrate"))
+            .parent()
+            .unwrap();
         let mut command = Command::new("bash");
-        command.args(["-c", line]).current_dir(self.0.path()).env("PATH", format!("{}:{}", programs.display(), env!("PATH")));
+        command
+            .args(["-c", line])
+            .current_dir(self.0.path())
+            .env("PATH", format!("{}:{}", programs.display(), env!("PATH")));
         command
     }
 
     #[track_caller]
     pub fn run(&self, line: &str, code: i32) -> Run {
         let output = self.shell(line).output().unwrap();
-        let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
-        let run = Run { code: output.status.code().unwrap_or(-1), stdout, stderr };
+        let [stdout, stderr] =
+            [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+        let run = Run {
+            code: output.status.code().unwrap_or(-1),
+            stdout,
+            stderr,
+        };
         assert_eq!(run.code, code, "{line}\n{}{}", run.stdout, run.stderr);
         run
     }
@@ -218,7 +290,12 @@ impl Folder {
 impl Run {
     #[track_caller]
     pub fn says(self, words: &str) -> Self {
-        assert!(self.stdout.contains(words) || self.stderr.contains(words), "no `{words}` in\n{}{}", self.stdout, self.stderr);
+        assert!(
+            self.stdout.contains(words) || self.stderr.contains(words),
+            "no `{words}` in\n{}{}",
+            self.stdout,
+            self.stderr
+        );
         self
     }
 

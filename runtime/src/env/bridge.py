@@ -42,7 +42,9 @@ class Plain:
 
         space = self.observation_space
         if hasattr(space, "spaces"):
-            return {key: np.asarray(observation[key], part.dtype) for key, part in space.spaces.items()}
+            return {
+                key: np.asarray(observation[key], part.dtype) for key, part in space.spaces.items()
+            }
         return np.asarray(observation, space.dtype)
 
     def begin(self, seed: int) -> list[Any]:
@@ -61,7 +63,9 @@ class Plain:
         return results
 
     def is_monitored(self) -> bool:
-        return "stable_baselines3" in sys.modules and sb3("env_util").is_wrapped(self.envs[0], sb3("monitor").Monitor)
+        return "stable_baselines3" in sys.modules and sb3("env_util").is_wrapped(
+            self.envs[0], sb3("monitor").Monitor
+        )
 
     def close(self) -> None:
         for env in self.envs:
@@ -78,10 +82,17 @@ class Vectorized:
         if normalizer is not None and is_raw:
             normalizer.norm_obs = normalizer.norm_reward = normalizer.training = False
         elif normalizer is not None:
-            print("warning: the factory's own VecNormalize is in use, and its statistics are not saved", file=sys.stderr)
+            print(
+                "warning: the factory's own VecNormalize is in use, and its statistics are not saved",
+                file=sys.stderr,
+            )
 
     def rows(self, batch: Any) -> list[Any]:
-        return [{key: part[index] for key, part in batch.items()} for index in range(self.num_envs)] if isinstance(batch, dict) else batch
+        return (
+            [{key: part[index] for key, part in batch.items()} for index in range(self.num_envs)]
+            if isinstance(batch, dict)
+            else batch
+        )
 
     def begin(self, seed: int) -> list[Any]:
         self.venv.seed(seed)
@@ -90,13 +101,22 @@ class Vectorized:
     def advance(self, actions: Any) -> list[tuple[Any, float, int, dict[str, Any], Any]]:
         observations, rewards, dones, infos = self.venv.step(actions)
         lasts = [info.get("terminal_observation") for info in infos]
-        is_cut = [last is not None and info.get("TimeLimit.truncated", False) for last, info in zip(lasts, infos)]
-        ends = [(TRUNCATED if cut else TERMINATED) if done else RUNNING for done, cut in zip(dones, is_cut)]
+        is_cut = [
+            last is not None and info.get("TimeLimit.truncated", False)
+            for last, info in zip(lasts, infos)
+        ]
+        ends = [
+            (TRUNCATED if cut else TERMINATED) if done else RUNNING
+            for done, cut in zip(dones, is_cut)
+        ]
         return list(zip(self.rows(observations), rewards, ends, infos, lasts))
 
     def is_monitored(self) -> bool:
         vec_env = sb3("vec_env")
-        return bool(vec_env.is_vecenv_wrapped(self.venv, vec_env.VecMonitor) or self.venv.env_is_wrapped(sb3("monitor").Monitor)[0])
+        return bool(
+            vec_env.is_vecenv_wrapped(self.venv, vec_env.VecMonitor)
+            or self.venv.env_is_wrapped(sb3("monitor").Monitor)[0]
+        )
 
 
 def sb3(module: str) -> Any:
@@ -121,26 +141,46 @@ def make(kind: str, name: str, count: int, is_raw: bool) -> Plain | Vectorized:
         return Plain([made, *others])
     if "stable_baselines3" in sys.modules and isinstance(made, sb3("vec_env").VecEnv):
         return Vectorized(made, is_raw)
-    raise TypeError(f"{name} returned {type(made).__name__}, which is neither a gymnasium.Env nor an SB3 VecEnv")
+    raise TypeError(
+        f"{name} returned {type(made).__name__}, which is neither a gymnasium.Env nor an SB3 VecEnv"
+    )
 
 
 def describe_array(array: Any, dtype: Any) -> dict[str, Any]:
-    return {"dtype": dtype.name, "shape": array.shape, "bytes": list(array.astype(dtype.newbyteorder("<")).tobytes())}
+    return {
+        "dtype": dtype.name,
+        "shape": array.shape,
+        "bytes": list(array.astype(dtype.newbyteorder("<")).tobytes()),
+    }
 
 
 def describe(space: Any) -> dict[str, Any]:
     from gymnasium import spaces
 
     if isinstance(space, spaces.Box):
-        return {"Box": {"low": describe_array(space.low, space.dtype), "high": describe_array(space.high, space.dtype)}}
+        return {
+            "Box": {
+                "low": describe_array(space.low, space.dtype),
+                "high": describe_array(space.high, space.dtype),
+            }
+        }
     if isinstance(space, spaces.Discrete):
-        return {"Discrete": {"n": int(space.n), "start": int(space.start), "dtype": space.dtype.name}}
+        return {
+            "Discrete": {"n": int(space.n), "start": int(space.start), "dtype": space.dtype.name}
+        }
     if isinstance(space, spaces.MultiDiscrete) and space.nvec.ndim == 1:
         has_start = hasattr(space, "start") and space.start.any()
         start = describe_array(space.start, space.dtype) if has_start else None
-        return {"MultiDiscrete": {"counts": describe_array(space.nvec, space.dtype), "start": start}}
+        return {
+            "MultiDiscrete": {"counts": describe_array(space.nvec, space.dtype), "start": start}
+        }
     if isinstance(space, spaces.MultiBinary):
-        return {"MultiBinary": {"shape": [int(size) for size in space.shape], "is_count": isinstance(space.n, int)}}
+        return {
+            "MultiBinary": {
+                "shape": [int(size) for size in space.shape],
+                "is_count": isinstance(space.n, int),
+            }
+        }
     if isinstance(space, spaces.Dict):
         return {"Dict": [(key, describe(part)) for key, part in space.spaces.items()]}
     raise TypeError(f"PPO cannot use the space {space}")
@@ -168,18 +208,28 @@ def serve(envs: Plain | Vectorized, requests: BinaryIO, answers: BinaryIO) -> No
         for key, dtype, size in parts:
             array = np.asarray(observation if key is None else observation[key], dtype)
             if array.size != size:
-                raise ValueError(f"an observation of shape {array.shape} is not in {envs.observation_space}")
+                raise ValueError(
+                    f"an observation of shape {array.shape} is not in {envs.observation_space}"
+                )
             pieces.append(array.tobytes())
         return b"".join(pieces)
 
-    hello = {"count": envs.num_envs, "observation_space": describe(envs.observation_space), "action_space": describe(envs.action_space)}
+    hello = {
+        "count": envs.num_envs,
+        "observation_space": describe(envs.observation_space),
+        "action_space": describe(envs.action_space),
+    }
     answer(json.dumps(hello).encode(), b"\n")
     entries = getattr(envs.observation_space, "spaces", {None: envs.observation_space}).items()
     parts = [(key, wire_type(part), int(np.prod(part.shape))) for key, part in entries]
     action_shape = (envs.num_envs, *envs.action_space.shape)
     action_bytes = 4 * int(np.prod(action_shape))
     # These are the types that SB3's policies give.
-    action_dtype = np.int64 if describe(envs.action_space).keys() & {"Discrete", "MultiDiscrete"} else np.float32
+    action_dtype = (
+        np.int64
+        if describe(envs.action_space).keys() & {"Discrete", "MultiDiscrete"}
+        else np.float32
+    )
     # SB3 clips to the bounds in their own type, which makes the actions float64 if that is wider.
     has_wide_bounds = wire_type(envs.action_space) == "<f8"
     # A Monitor knows the real episodes behind wrappers that clip rewards or end one at each lost life.
@@ -190,7 +240,11 @@ def serve(envs: Plain | Vectorized, requests: BinaryIO, answers: BinaryIO) -> No
             totals = [[0.0, 0] for _ in range(envs.num_envs)]
             answer(*map(pack, envs.begin(struct.unpack("<Q", requests.read(8))[0])))
             continue
-        actions = np.frombuffer(requests.read(action_bytes), "<f4").reshape(action_shape).astype(action_dtype)
+        actions = (
+            np.frombuffer(requests.read(action_bytes), "<f4")
+            .reshape(action_shape)
+            .astype(action_dtype)
+        )
         if has_wide_bounds:
             actions = np.clip(actions, envs.action_space.low, envs.action_space.high)
         pieces = []
@@ -204,7 +258,10 @@ def serve(envs: Plain | Vectorized, requests: BinaryIO, answers: BinaryIO) -> No
             elif end and not is_monitored:
                 episode, total[:] = total[:], [0.0, 0]
             success = info.get("is_success") if end else None
-            pieces += [struct.pack("<5d", reward, end, *episode, -1 if success is None else bool(success)), pack(observation)]
+            pieces += [
+                struct.pack("<5d", reward, end, *episode, -1 if success is None else bool(success)),
+                pack(observation),
+            ]
             if end == TRUNCATED:
                 pieces.append(pack(last))
         answer(*pieces)
@@ -238,7 +295,9 @@ def main() -> None:
         serve(envs, requests, answers)
     except Exception as error:
         traceback.print_exc()
-        answers.write(" ".join(f"-{type(error).__name__}: {error}".split()).encode(errors="replace") + b"\n")
+        answers.write(
+            " ".join(f"-{type(error).__name__}: {error}".split()).encode(errors="replace") + b"\n"
+        )
         answers.flush()
         sys.exit(1)
     envs.close()

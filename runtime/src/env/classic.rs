@@ -45,19 +45,38 @@ pub(super) struct Classic {
 impl Classic {
     pub fn named(id: &str) -> Result<Self> {
         let unknown = || Error::Invalid(format!("no native environment has the id `{id}`"));
-        let &(_, task, limit) = TASKS.iter().find(|(known, ..)| *known == id).ok_or_else(unknown)?;
+        let &(_, task, limit) = TASKS
+            .iter()
+            .find(|(known, ..)| *known == id)
+            .ok_or_else(unknown)?;
         let within = |high: &[f64]| {
-            Space::vector(&high.iter().map(|&x| -x as f32).collect::<Vec<_>>(), &high.iter().map(|&x| x as f32).collect::<Vec<_>>())
+            Space::vector(
+                &high.iter().map(|&x| -x as f32).collect::<Vec<_>>(),
+                &high.iter().map(|&x| x as f32).collect::<Vec<_>>(),
+            )
         };
         let valley = || Space::vector(&[-1.2, -0.07], &[0.6, 0.07]);
         let (observation_space, action_space) = match task {
-            Task::CartPole => (within(&[4.8, f64::INFINITY, 2.0 * POLE_LIMIT, f64::INFINITY])?, Space::discrete(2)),
-            Task::Acrobot => (within(&[1.0, 1.0, 1.0, 1.0, JOINT_SPEEDS[0], JOINT_SPEEDS[1]])?, Space::discrete(3)),
+            Task::CartPole => (
+                within(&[4.8, f64::INFINITY, 2.0 * POLE_LIMIT, f64::INFINITY])?,
+                Space::discrete(2),
+            ),
+            Task::Acrobot => (
+                within(&[1.0, 1.0, 1.0, 1.0, JOINT_SPEEDS[0], JOINT_SPEEDS[1]])?,
+                Space::discrete(3),
+            ),
             Task::MountainCar => (valley()?, Space::discrete(3)),
             Task::MountainCarContinuous => (valley()?, within(&[1.0])?),
             Task::Pendulum => (within(&[1.0, 1.0, 8.0])?, within(&[2.0])?),
         };
-        Ok(Self { task, observation_space, action_space, limit, steps: 0, state: [0.0; 4] })
+        Ok(Self {
+            task,
+            observation_space,
+            action_space,
+            limit,
+            steps: 0,
+            state: [0.0; 4],
+        })
     }
 
     fn observe(&self, observation: &mut [f32]) {
@@ -67,7 +86,10 @@ impl Classic {
             Task::Acrobot => &[a.cos(), a.sin(), b.cos(), b.sin(), c, d],
             Task::Pendulum => &[a.cos(), a.sin(), b],
         };
-        observation.iter_mut().zip(values).for_each(|(slot, &value)| *slot = value as f32);
+        observation
+            .iter_mut()
+            .zip(values)
+            .for_each(|(slot, &value)| *slot = value as f32);
     }
 }
 
@@ -103,7 +125,10 @@ impl Env for Classic {
             Task::MountainCar => (-1.0, mountain_car(state, 0.001 * (action - 1.0), 0.5)),
             Task::MountainCarContinuous => {
                 let has_arrived = mountain_car(state, 0.0015 * action.clamp(-1.0, 1.0), 0.45);
-                (100.0 * f64::from(has_arrived) - 0.1 * action * action, has_arrived)
+                (
+                    100.0 * f64::from(has_arrived) - 0.1 * action * action,
+                    has_arrived,
+                )
             }
             Task::Pendulum => (pendulum(state, action.clamp(-2.0, 2.0)), false),
         };
@@ -121,8 +146,18 @@ fn cart_pole(state: &mut [f64; 4], force: f64) -> bool {
     let [_, speed, angle, spin] = *state;
     let (sin, cos) = angle.sin_cos();
     let push = (force + POLE_MASS * HALF_LENGTH * spin * spin * sin) / MASS;
-    let swing = (9.8 * sin - cos * push) / (HALF_LENGTH * (4.0 / 3.0 - POLE_MASS * cos * cos / MASS));
-    *state = advanced(*state, [speed, push - POLE_MASS * HALF_LENGTH * swing * cos / MASS, spin, swing], 0.02);
+    let swing =
+        (9.8 * sin - cos * push) / (HALF_LENGTH * (4.0 / 3.0 - POLE_MASS * cos * cos / MASS));
+    *state = advanced(
+        *state,
+        [
+            speed,
+            push - POLE_MASS * HALF_LENGTH * swing * cos / MASS,
+            spin,
+            swing,
+        ],
+        0.02,
+    );
     state[0].abs() > 2.4 || state[2].abs() > POLE_LIMIT
 }
 
@@ -133,19 +168,37 @@ fn acrobot(state: &mut [f64; 4], torque: f64) -> bool {
         let (sin, cos) = lower.sin_cos();
         let (inertia, coupling) = (3.5 + cos, 1.25 + 0.5 * cos);
         let lower_pull = 4.9 * (upper + lower).sin();
-        let upper_pull = 14.7 * upper.sin() + lower_pull - lower_spin * sin * (0.5 * lower_spin + upper_spin);
-        let lower_swing = (torque + coupling / inertia * upper_pull - 0.5 * upper_spin * upper_spin * sin - lower_pull)
+        let upper_pull =
+            14.7 * upper.sin() + lower_pull - lower_spin * sin * (0.5 * lower_spin + upper_spin);
+        let lower_swing = (torque + coupling / inertia * upper_pull
+            - 0.5 * upper_spin * upper_spin * sin
+            - lower_pull)
             / (1.25 - coupling * coupling / inertia);
-        [upper_spin, lower_spin, -(coupling * lower_swing + upper_pull) / inertia, lower_swing]
+        [
+            upper_spin,
+            lower_spin,
+            -(coupling * lower_swing + upper_pull) / inertia,
+            lower_swing,
+        ]
     };
     let first = slope(*state);
     let second = slope(advanced(*state, first, TIME / 2.0));
     let third = slope(advanced(*state, second, TIME / 2.0));
     let fourth = slope(advanced(*state, third, TIME));
-    let [upper, lower, upper_spin, lower_spin] =
-        advanced(*state, std::array::from_fn(|index| first[index] + 2.0 * (second[index] + third[index]) + fourth[index]), TIME / 6.0);
+    let [upper, lower, upper_spin, lower_spin] = advanced(
+        *state,
+        std::array::from_fn(|index| {
+            first[index] + 2.0 * (second[index] + third[index]) + fourth[index]
+        }),
+        TIME / 6.0,
+    );
     let [upper_most, lower_most] = JOINT_SPEEDS;
-    *state = [wrapped(upper), wrapped(lower), upper_spin.clamp(-upper_most, upper_most), lower_spin.clamp(-lower_most, lower_most)];
+    *state = [
+        wrapped(upper),
+        wrapped(lower),
+        upper_spin.clamp(-upper_most, upper_most),
+        lower_spin.clamp(-lower_most, lower_most),
+    ];
     -upper.cos() - (upper + lower).cos() > 1.0
 }
 
@@ -196,15 +249,28 @@ mod tests {
         let mut ids = std::collections::BTreeSet::new();
         for line in include_str!("../../../fixtures/classic-control.jsonl").lines() {
             let wanted: Transition = serde_json::from_str(line).unwrap();
-            let (mut env, mut observation) = (Classic::named(&wanted.id).unwrap(), vec![0.0; wanted.observation.len()]);
+            let (mut env, mut observation) = (
+                Classic::named(&wanted.id).unwrap(),
+                vec![0.0; wanted.observation.len()],
+            );
             env.state[..wanted.state.len()].copy_from_slice(&wanted.state);
             let step = env.step(&[wanted.action], &mut observation).unwrap();
             assert!(
-                observation.iter().zip(&wanted.observation).all(|(a, b)| (a - b).abs() <= 1e-6 * b.abs().max(1.0)),
+                observation
+                    .iter()
+                    .zip(&wanted.observation)
+                    .all(|(a, b)| (a - b).abs() <= 1e-6 * b.abs().max(1.0)),
                 "{observation:?}, {line}"
             );
-            assert!((step.reward - wanted.reward).abs() < 1e-6, "{step:?}, {line}");
-            assert_eq!((step.end, env.limit), (Step::new(0.0, wanted.terminated, false).end, wanted.limit), "{line}");
+            assert!(
+                (step.reward - wanted.reward).abs() < 1e-6,
+                "{step:?}, {line}"
+            );
+            assert_eq!(
+                (step.end, env.limit),
+                (Step::new(0.0, wanted.terminated, false).end, wanted.limit),
+                "{line}"
+            );
             ids.insert(wanted.id);
         }
         assert_eq!(ids.len(), TASKS.len());

@@ -18,12 +18,25 @@ pub(super) struct Local<E> {
 impl<E: Env> Local<E> {
     /// `envs` is not empty.
     pub fn new(envs: Vec<E>) -> Result<Self> {
-        let (observation_space, action_space) = (envs[0].observation_space(), envs[0].action_space());
-        if envs.iter().any(|env| env.observation_space() != observation_space || env.action_space() != action_space) {
-            return Err(Error::Invalid("the environments differ in their spaces".to_owned()));
+        let (observation_space, action_space) =
+            (envs[0].observation_space(), envs[0].action_space());
+        if envs.iter().any(|env| {
+            env.observation_space() != observation_space || env.action_space() != action_space
+        }) {
+            return Err(Error::Invalid(
+                "the environments differ in their spaces".to_owned(),
+            ));
         }
-        let envs = envs.into_iter().map(|env| (env, Episode::default())).collect();
-        Ok(Self { envs, observation_space, action_space, seeds: Xoshiro256PlusPlus::seed_from_u64(0) })
+        let envs = envs
+            .into_iter()
+            .map(|env| (env, Episode::default()))
+            .collect();
+        Ok(Self {
+            envs,
+            observation_space,
+            action_space,
+            seeds: Xoshiro256PlusPlus::seed_from_u64(0),
+        })
     }
 }
 
@@ -43,7 +56,9 @@ impl<E: Env> VecEnv for Local<E> {
     fn reset(&mut self, seed: u64, batch: &mut Batch) -> Result<(), EnvError> {
         self.seeds = Xoshiro256PlusPlus::seed_from_u64(seed);
         let len = batch.observations.len() / self.count();
-        for ((env, episode), observation) in self.envs.iter_mut().zip(batch.observations.chunks_mut(len)) {
+        for ((env, episode), observation) in
+            self.envs.iter_mut().zip(batch.observations.chunks_mut(len))
+        {
             *episode = Episode::default();
             env.reset(self.seeds.next_u64(), observation)?;
         }
@@ -51,7 +66,10 @@ impl<E: Env> VecEnv for Local<E> {
     }
 
     fn step(&mut self, actions: &[f32], batch: &mut Batch) -> Result<(), EnvError> {
-        let (len, action_len) = (batch.observations.len() / self.count(), actions.len() / self.count());
+        let (len, action_len) = (
+            batch.observations.len() / self.count(),
+            actions.len() / self.count(),
+        );
         for (index, (env, episode)) in self.envs.iter_mut().enumerate() {
             let observation = &mut batch.observations[index * len..][..len];
             let step = env.step(&actions[index * action_len..][..action_len], observation)?;
@@ -59,7 +77,10 @@ impl<E: Env> VecEnv for Local<E> {
             episode.reward += step.reward;
             episode.length += 1;
             if step.end != End::Running {
-                batch.episodes.push(Episode { env: index, ..std::mem::take(episode) });
+                batch.episodes.push(Episode {
+                    env: index,
+                    ..std::mem::take(episode)
+                });
                 batch.terminal[index * len..][..len].copy_from_slice(observation);
                 env.reset(self.seeds.next_u64(), observation)?;
             }

@@ -53,8 +53,15 @@ pub struct Step {
 impl Step {
     /// `terminated` ends the episode by the task's own rules, and `truncated` by a limit from outside, such as time.
     pub fn new(reward: f64, terminated: bool, truncated: bool) -> Self {
-        let limited = if truncated { End::Truncated } else { End::Running };
-        Self { reward, end: if terminated { End::Terminated } else { limited } }
+        let limited = if truncated {
+            End::Truncated
+        } else {
+            End::Running
+        };
+        Self {
+            reward,
+            end: if terminated { End::Terminated } else { limited },
+        }
     }
 
     /// What the action earned.
@@ -78,7 +85,9 @@ pub struct Envs(pub(crate) Box<dyn VecEnv>);
 
 impl std::fmt::Debug for Envs {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Envs").field("count", &self.count()).finish_non_exhaustive()
+        f.debug_struct("Envs")
+            .field("count", &self.count())
+            .finish_non_exhaustive()
     }
 }
 
@@ -112,7 +121,9 @@ impl Envs {
     /// If Python does not start, or cannot make them.
     pub fn python(python: &Python, count: usize) -> Result<Self> {
         check_count(count)?;
-        Ok(Self(Box::new(bridge::Bridge::start(python, count).map_err(Error::Env)?)))
+        Ok(Self(Box::new(
+            bridge::Bridge::start(python, count).map_err(Error::Env)?,
+        )))
     }
 
     /// How many there are.
@@ -122,8 +133,15 @@ impl Envs {
 }
 
 fn check_count(count: usize) -> Result<()> {
-    let wrong = || Error::Invalid(format!("there must be 1 to {MOST_ENVS} environments, not {count}"));
-    (1..=MOST_ENVS).contains(&count).then_some(()).ok_or_else(wrong)
+    let wrong = || {
+        Error::Invalid(format!(
+            "there must be 1 to {MOST_ENVS} environments, not {count}"
+        ))
+    };
+    (1..=MOST_ENVS)
+        .contains(&count)
+        .then_some(())
+        .ok_or_else(wrong)
 }
 
 pub(crate) trait VecEnv {

@@ -24,7 +24,12 @@ struct Arguments {
     #[arg(long)]
     json: bool,
     /// Also give each schedule's values at this progress remaining: 1 is the start and 0 the planned end
-    #[arg(long, value_name = "PROGRESS", value_delimiter = ',', allow_hyphen_values = true)]
+    #[arg(
+        long,
+        value_name = "PROGRESS",
+        value_delimiter = ',',
+        allow_hyphen_values = true
+    )]
     at: Vec<f64>,
     /// The largest input to read, such as 64G [default: 16G]
     #[arg(long, value_name = "SIZE", value_parser = program::parse_size)]

@@ -8,10 +8,19 @@ const BLOCKS: [char; 9] = [' ', '▁', '▂', '▃', '▄', '▅', '▆', '▇',
 
 /// `now` is the progress remaining, which gets a mark.
 pub fn plot(schedule: &Schedule, now: f64) -> String {
-    let values: Vec<_> = (0..WIDTH).map(|column| schedule.at(1.0 - column as f64 / (WIDTH - 1) as f64).ok()).collect();
+    let values: Vec<_> = (0..WIDTH)
+        .map(|column| schedule.at(1.0 - column as f64 / (WIDTH - 1) as f64).ok())
+        .collect();
     let mark = ((1.0 - now).clamp(0.0, 1.0) * (WIDTH - 1) as f64).round() as usize;
-    let value = schedule.at(now).map_or_else(|_| "no value".to_owned(), short);
-    let axis = format!("{:>9} └{}▲{} now: {value}\n", "", "─".repeat(mark), "─".repeat(WIDTH - 1 - mark));
+    let value = schedule
+        .at(now)
+        .map_or_else(|_| "no value".to_owned(), short);
+    let axis = format!(
+        "{:>9} └{}▲{} now: {value}\n",
+        "",
+        "─".repeat(mark),
+        "─".repeat(WIDTH - 1 - mark)
+    );
     bars(&values) + &axis
 }
 
@@ -23,7 +32,9 @@ pub fn bars(values: &[Option<f64>]) -> String {
     for row in (0..HEIGHT).rev() {
         let mut blocks = String::new();
         for value in values {
-            let eighths = value.map_or(0, |value| 1 + ((value - low) / (high - low) * (8 * HEIGHT - 1) as f64).round() as usize);
+            let eighths = value.map_or(0, |value| {
+                1 + ((value - low) / (high - low) * (8 * HEIGHT - 1) as f64).round() as usize
+            });
             blocks.push(BLOCKS[eighths.saturating_sub(8 * row).min(8)]);
         }
         let label = match row {

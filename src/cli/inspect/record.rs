@@ -86,7 +86,9 @@ impl<'a> Record<'a> {
             saved_by: checkpoint.saved_by.iter().collect(),
             observation_space: space_text(&checkpoint.observation_space),
             action_space: space_text(&checkpoint.action_space),
-            schedules: converted(&checkpoint.schedules, |schedule| ScheduleRecord::new(schedule, at)),
+            schedules: converted(&checkpoint.schedules, |schedule| {
+                ScheduleRecord::new(schedule, at)
+            }),
             policy_kwargs: converted(&checkpoint.policy_kwargs, Plain::from),
             attributes: converted(&checkpoint.attributes, Plain::from),
             network: checkpoint.network().ok(),
@@ -103,25 +105,42 @@ impl<'a> Record<'a> {
 }
 
 fn converted<'a, T, U>(map: &'a Map<T>, convert: impl Fn(&'a T) -> U) -> IndexMap<&'a str, U> {
-    map.iter().map(|(key, value)| (key, convert(value))).collect()
+    map.iter()
+        .map(|(key, value)| (key, convert(value)))
+        .collect()
 }
 
 impl<'a> ScheduleRecord<'a> {
     fn new(schedule: &'a Schedule, at: &[f64]) -> Self {
-        let values = at.iter().map(|&progress| schedule.at(progress).ok()).collect();
-        Self { record: schedule, formula: schedule.to_string(), values }
+        let values = at
+            .iter()
+            .map(|&progress| schedule.at(progress).ok())
+            .collect();
+        Self {
+            record: schedule,
+            formula: schedule.to_string(),
+            values,
+        }
     }
 }
 
 impl<'a> From<&'a Tensor> for TensorRecord<'a> {
     fn from(tensor: &'a Tensor) -> Self {
-        Self { dtype: tensor.dtype().name(), shape: tensor.shape() }
+        Self {
+            dtype: tensor.dtype().name(),
+            shape: tensor.shape(),
+        }
     }
 }
 
 impl<'a> From<&'a Finding> for Refusal<'a> {
     fn from(finding: &'a Finding) -> Self {
-        Self { rule: finding.rule.id(), key: &finding.key, message: &finding.message, remedy: &finding.remedy }
+        Self {
+            rule: finding.rule.id(),
+            key: &finding.key,
+            message: &finding.message,
+            remedy: &finding.remedy,
+        }
     }
 }
 

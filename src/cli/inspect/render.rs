@@ -10,16 +10,28 @@ use crate::schedule::Schedule;
 
 pub fn text(subject: &Subject, at: &[f64]) -> String {
     let checkpoint = &subject.checkpoint;
-    let mut text = format!("{BOLD}{}{BOLD:#} with {}\n", checkpoint.algorithm, checkpoint.policy_class.name());
+    let mut text = format!(
+        "{BOLD}{}{BOLD:#} with {}\n",
+        checkpoint.algorithm,
+        checkpoint.policy_class.name()
+    );
     for (label, fact) in facts(subject) {
         if !fact.is_empty() {
             text += &format!("  {label:<13}{}\n", cut(&fact, 600));
         }
     }
     if checkpoint.needs_statistics() && checkpoint.statistics.is_none() {
-        let certainty = if checkpoint.shows_statistics().is_some() { "was" } else { "may have been" };
-        let warning = format!("It {certainty} trained with VecNormalize, whose statistics are in another file");
-        text += &format!("  {YELLOW}{warning}; `ckpt-migrate --vecnormalize FILE` puts them in.{YELLOW:#}\n");
+        let certainty = if checkpoint.shows_statistics().is_some() {
+            "was"
+        } else {
+            "may have been"
+        };
+        let warning = format!(
+            "It {certainty} trained with VecNormalize, whose statistics are in another file"
+        );
+        text += &format!(
+            "  {YELLOW}{warning}; `ckpt-migrate --vecnormalize FILE` puts them in.{YELLOW:#}\n"
+        );
     }
     for (key, schedule) in &checkpoint.schedules {
         text += &schedule_text(key, schedule, checkpoint.progress.remaining, at);
@@ -34,7 +46,11 @@ pub fn text(subject: &Subject, at: &[f64]) -> String {
 }
 
 fn schedule_text(key: &str, schedule: &Schedule, now: f64, at: &[f64]) -> String {
-    let mut text = format!("\n{BOLD}{}{BOLD:#} = {}\n", cut(key, 100), cut(&schedule.to_string(), 600));
+    let mut text = format!(
+        "\n{BOLD}{}{BOLD:#} = {}\n",
+        cut(key, 100),
+        cut(&schedule.to_string(), 600)
+    );
     if schedule.as_constant().is_none() {
         text += &plot(schedule, now);
     }
@@ -49,34 +65,75 @@ fn schedule_text(key: &str, schedule: &Schedule, now: f64, at: &[f64]) -> String
 
 fn facts(subject: &Subject) -> Vec<(&'static str, String)> {
     let checkpoint = &subject.checkpoint;
-    let Progress { num_timesteps, total_timesteps, n_updates, remaining } = checkpoint.progress;
+    let Progress {
+        num_timesteps,
+        total_timesteps,
+        n_updates,
+        remaining,
+    } = checkpoint.progress;
     let mut facts = vec![
         ("saved by", saved_by(checkpoint)),
-        ("progress", format!("{num_timesteps} of {total_timesteps} steps, {n_updates} updates; p = {remaining:.4}")),
-        ("observations", space_text(&checkpoint.observation_space).unwrap_or_default()),
-        ("actions", space_text(&checkpoint.action_space).unwrap_or_default()),
+        (
+            "progress",
+            format!(
+                "{num_timesteps} of {total_timesteps} steps, {n_updates} updates; p = {remaining:.4}"
+            ),
+        ),
+        (
+            "observations",
+            space_text(&checkpoint.observation_space).unwrap_or_default(),
+        ),
+        (
+            "actions",
+            space_text(&checkpoint.action_space).unwrap_or_default(),
+        ),
     ];
     if let Ok(network) = checkpoint.network() {
-        facts.push(("actor", format!("{} → {}", branch(&network.actor, checkpoint), head(&network.action))));
+        facts.push((
+            "actor",
+            format!(
+                "{} → {}",
+                branch(&network.actor, checkpoint),
+                head(&network.action)
+            ),
+        ));
         if let Some(critic) = &network.critic {
             facts.push(("critic", branch(critic, checkpoint)));
         }
     }
-    let optimizers: Vec<_> = checkpoint.optimizers.iter().map(|(name, state)| optimizer(name, state, checkpoint)).collect();
+    let optimizers: Vec<_> = checkpoint
+        .optimizers
+        .iter()
+        .map(|(name, state)| optimizer(name, state, checkpoint))
+        .collect();
     facts.push(("optimizers", optimizers.join(", ")));
     if let Some(statistics) = &checkpoint.statistics {
-        facts.push(("statistics", format!("VecNormalize, over {:.0} steps", statistics.returns.count)));
+        facts.push((
+            "statistics",
+            format!("VecNormalize, over {:.0} steps", statistics.returns.count),
+        ));
     }
     facts.push(("settings", settings(checkpoint)));
     facts.push(("history", checkpoint.history.join(", ")));
-    let side_files = [json::paths(&subject.statistics_beside), json::paths(&subject.buffers_beside)].concat();
+    let side_files = [
+        json::paths(&subject.statistics_beside),
+        json::paths(&subject.buffers_beside),
+    ]
+    .concat();
     facts.push(("beside it", side_files.join(", ")));
     facts
 }
 
 fn saved_by(checkpoint: &Checkpoint) -> String {
     let mut versions = Vec::new();
-    for name in ["Stable-Baselines3", "Python", "PyTorch", "Numpy", "Gymnasium", "Gym"] {
+    for name in [
+        "Stable-Baselines3",
+        "Python",
+        "PyTorch",
+        "Numpy",
+        "Gymnasium",
+        "Gym",
+    ] {
         if let Some(version) = checkpoint.saved_by.get(name) {
             versions.push(format!("{name} {version}"));
         }
@@ -99,17 +156,28 @@ fn optimizer(name: &str, state: &Optimizer, checkpoint: &Checkpoint) -> String {
     if !checkpoint.is_state_of_its_class(name) {
         return format!("{name}: not the state of {}", class.name());
     }
-    let steps = state.parameters().filter_map(|parameter| parameter.steps()).fold(0.0, f64::max);
+    let steps = state
+        .parameters()
+        .filter_map(|parameter| parameter.steps())
+        .fold(0.0, f64::max);
     format!("{name}: {} after {steps} steps", class.name())
 }
 
 fn branch(branch: &Branch, checkpoint: &Checkpoint) -> String {
     let mut inputs = Vec::new();
     for input in &branch.inputs {
-        let start = format!("{}{:?}", input.key.as_deref().unwrap_or_default(), input.shape);
+        let start = format!(
+            "{}{:?}",
+            input.key.as_deref().unwrap_or_default(),
+            input.shape
+        );
         inputs.push(chain(start, &input.layers, checkpoint));
     }
-    let start = if inputs.len() == 1 { inputs.concat() } else { format!("({})", inputs.join(", ")) };
+    let start = if inputs.len() == 1 {
+        inputs.concat()
+    } else {
+        format!("({})", inputs.join(", "))
+    };
     chain(start, &branch.layers, checkpoint)
 }
 
@@ -135,7 +203,11 @@ fn layer(layer: &Layer, checkpoint: &Checkpoint) -> String {
 }
 
 fn rows(weight: &str, checkpoint: &Checkpoint) -> usize {
-    checkpoint.tensors.get(weight).and_then(|tensor| tensor.shape().first().copied()).unwrap_or(0)
+    checkpoint
+        .tensors
+        .get(weight)
+        .and_then(|tensor| tensor.shape().first().copied())
+        .unwrap_or(0)
 }
 
 fn head(head: &Head) -> &'static str {

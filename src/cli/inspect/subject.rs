@@ -20,15 +20,28 @@ impl Subject {
     /// A file that is refused is still shown, without what was refused.
     pub fn read(path: &Path, options: &ReadOptions) -> Result<Self> {
         let mut report = options.examine(path);
-        let is_readable = report.check().err().is_none_or(|error| error.kind() == ErrorKind::Refused);
-        let refusals = report.findings.iter().filter(|finding| finding.is_refusal()).cloned().collect();
+        let is_readable = report
+            .check()
+            .err()
+            .is_none_or(|error| error.kind() == ErrorKind::Refused);
+        let refusals = report
+            .findings
+            .iter()
+            .filter(|finding| finding.is_refusal())
+            .cloned()
+            .collect();
         let statistics_beside = std::mem::take(&mut report.statistics_beside);
         let checkpoint = match report.checkpoint.take() {
             Some(checkpoint) if is_readable => checkpoint,
             _ => report.into_checkpoint()?,
         };
         let buffers_beside = beside::buffers_beside(&resolve(path), &checkpoint);
-        Ok(Self { checkpoint, refusals, statistics_beside, buffers_beside })
+        Ok(Self {
+            checkpoint,
+            refusals,
+            statistics_beside,
+            buffers_beside,
+        })
     }
 }
 
@@ -39,5 +52,9 @@ pub fn cut(text: &str, most: usize) -> String {
 
 /// A space that was refused is held as an empty tuple.
 pub fn space_text(space: &Space) -> Option<String> {
-    if *space == Space::Tuple(Vec::new()) { None } else { Some(space.to_string()) }
+    if *space == Space::Tuple(Vec::new()) {
+        None
+    } else {
+        Some(space.to_string())
+    }
 }

@@ -51,18 +51,33 @@ pub fn run(paths: &[PathBuf], is_scan: bool, settings: &Settings) -> Run {
             // An unpacked checkpoint is checked itself, and may hold others.
             is_named.entry(path.clone()).or_default();
             for found in walk::walk(path, true) {
-                let (path, is_unlisted) = found.map_or_else(|(path, _)| (path, true), |path| (path, false));
+                let (path, is_unlisted) =
+                    found.map_or_else(|(path, _)| (path, true), |path| (path, false));
                 *is_named.entry(path).or_default() |= is_unlisted;
             }
         } else {
             is_named.insert(path.clone(), !is_scan || !path.exists());
         }
     }
-    let (paths, progress): (Vec<_>, _) = (is_named.iter().collect(), ProgressBar::new(is_named.len() as u64));
-    let verdicts: Vec<_> =
-        paths.par_iter().with_max_len(1).map(|(path, is_named)| verdict(path, **is_named, settings)).inspect(|_| progress.inc(1)).collect();
+    let (paths, progress): (Vec<_>, _) = (
+        is_named.iter().collect(),
+        ProgressBar::new(is_named.len() as u64),
+    );
+    let verdicts: Vec<_> = paths
+        .par_iter()
+        .with_max_len(1)
+        .map(|(path, is_named)| verdict(path, **is_named, settings))
+        .inspect(|_| progress.inc(1))
+        .collect();
     progress.finish_and_clear();
-    let mut run = Run { files: Vec::new(), left_alone: 0, unchecked: Vec::new(), ignored: 0, is_scan, oldest: settings.oldest };
+    let mut run = Run {
+        files: Vec::new(),
+        left_alone: 0,
+        unchecked: Vec::new(),
+        ignored: 0,
+        is_scan,
+        oldest: settings.oldest,
+    };
     for verdict in verdicts {
         match verdict {
             Verdict::Checked(checked, ignored) => {
@@ -81,16 +96,40 @@ pub fn run(paths: &[PathBuf], is_scan: bool, settings: &Settings) -> Run {
 }
 
 fn verdict(path: &Path, is_named: bool, settings: &Settings) -> Verdict {
-    let passed_over = || if path.is_dir() { Verdict::NotAFile } else { Verdict::LeftAlone };
+    let passed_over = || {
+        if path.is_dir() {
+            Verdict::NotAFile
+        } else {
+            Verdict::LeftAlone
+        }
+    };
     if settings.excludes(path) {
         return passed_over();
     }
     let report = match Identified::new(path) {
-        Ok(Identified { kind: FileKind::Member, .. }) if !is_named => return Verdict::NotAFile,
-        Ok(identified @ Identified { kind: kind @ (FileKind::Other | FileKind::Pickle), .. }) => {
+        Ok(Identified {
+            kind: FileKind::Member,
+            ..
+        }) if !is_named => return Verdict::NotAFile,
+        Ok(
+            identified @ Identified {
+                kind: kind @ (FileKind::Other | FileKind::Pickle),
+                ..
+            },
+        ) => {
             match screen(path, identified, &settings.read) {
-                Screening::Judged(findings) if !is_named || kind == FileKind::Other || is_of_policy(&findings) => {
-                    return judged(Checked { path: path.to_owned(), kind: Some(kind), findings, command: None }, settings);
+                Screening::Judged(findings)
+                    if !is_named || kind == FileKind::Other || is_of_policy(&findings) =>
+                {
+                    return judged(
+                        Checked {
+                            path: path.to_owned(),
+                            kind: Some(kind),
+                            findings,
+                            command: None,
+                        },
+                        settings,
+                    );
                 }
                 Screening::Unchecked if !is_named => return Verdict::Unchecked(path.to_owned()),
                 Screening::Harmless if !is_named => return passed_over(),
@@ -102,28 +141,54 @@ fn verdict(path: &Path, is_named: bool, settings: &Settings) -> Verdict {
         Err(_) => settings.read.examine(path),
     };
     let is_obstacle = |finding: &&Finding| {
-        let is_too_new = finding.rule == Rule::NewerFeature && finding.severity(settings.oldest) == Severity::Error;
-        finding.is_refusal() || finding.outcome == Outcome::Kept && (is_too_new || finding.rule == Rule::OptimizerMismatch)
+        let is_too_new = finding.rule == Rule::NewerFeature
+            && finding.severity(settings.oldest) == Severity::Error;
+        finding.is_refusal()
+            || finding.outcome == Outcome::Kept
+                && (is_too_new || finding.rule == Rule::OptimizerMismatch)
     };
     let obstacles = report.findings.iter().filter(is_obstacle);
     let mut command = None;
     if obstacles.clone().all(|finding| !finding.remedy.is_empty()) {
-        let new = if report.kind == Some(FileKind::Checkpoint) { "NEW.zip" } else { "NEW.pkl" };
-        command = Some(format!("ckpt-migrate {} {new}{}{}", shell_path(path), settings.flags, remedies(obstacles)));
+        let new = if report.kind == Some(FileKind::Checkpoint) {
+            "NEW.zip"
+        } else {
+            "NEW.pkl"
+        };
+        command = Some(format!(
+            "ckpt-migrate {} {new}{}{}",
+            shell_path(path),
+            settings.flags,
+            remedies(obstacles)
+        ));
     }
-    judged(Checked { path: path.to_owned(), kind: report.kind, findings: report.findings, command }, settings)
+    judged(
+        Checked {
+            path: path.to_owned(),
+            kind: report.kind,
+            findings: report.findings,
+            command,
+        },
+        settings,
+    )
 }
 
 fn is_of_policy(findings: &[Finding]) -> bool {
-    findings.iter().any(|finding| finding.rule == Rule::PolicyFile)
+    findings
+        .iter()
+        .any(|finding| finding.rule == Rule::PolicyFile)
 }
 
 /// Leaves out the findings that only tell of a migration, that concern only older releases, or that are to be ignored.
 fn judged(mut checked: Checked, settings: &Settings) -> Verdict {
-    checked.findings.retain(|finding| finding.severity(settings.oldest) != Severity::Note);
+    checked
+        .findings
+        .retain(|finding| finding.severity(settings.oldest) != Severity::Note);
     let ignored = settings.ignored_in(&checked.path);
     let count = checked.findings.len();
-    checked.findings.retain(|finding| !ignored.contains(&finding.rule));
+    checked
+        .findings
+        .retain(|finding| !ignored.contains(&finding.rule));
     let skipped = count - checked.findings.len();
     Verdict::Checked(checked, skipped)
 }
@@ -134,7 +199,9 @@ impl Checked {
         let command = self.command.as_ref()?;
         match finding.outcome {
             Outcome::Kept if finding.remedy.is_empty() => None,
-            Outcome::Kept if !command.contains(&finding.remedy_line()) => Some(format!("{command} {}", finding.remedy_line())),
+            Outcome::Kept if !command.contains(&finding.remedy_line()) => {
+                Some(format!("{command} {}", finding.remedy_line()))
+            }
             _ => Some(command.clone()),
         }
     }
@@ -142,7 +209,9 @@ impl Checked {
 
 impl Run {
     pub fn findings(&self) -> impl Iterator<Item = (&Checked, &Finding)> {
-        self.files.iter().flat_map(|file| file.findings.iter().map(move |finding| (file, finding)))
+        self.files
+            .iter()
+            .flat_map(|file| file.findings.iter().map(move |finding| (file, finding)))
     }
 
     pub fn is_error(&self, finding: &Finding) -> bool {
@@ -150,12 +219,19 @@ impl Run {
     }
 
     pub fn level(&self, finding: &Finding) -> &'static str {
-        if self.is_error(finding) { "error" } else { "warning" }
+        if self.is_error(finding) {
+            "error"
+        } else {
+            "warning"
+        }
     }
 
     /// The numbers of errors and of warnings.
     pub fn totals(&self) -> (usize, usize) {
-        let errors = self.findings().filter(|(_, finding)| self.is_error(finding)).count();
+        let errors = self
+            .findings()
+            .filter(|(_, finding)| self.is_error(finding))
+            .count();
         (errors, self.findings().count() - errors)
     }
 
@@ -165,7 +241,10 @@ impl Run {
     }
 
     pub fn is_complete(&self) -> bool {
-        !self.lacks_files() && self.findings().all(|(_, finding)| finding.rule != Rule::Unreadable)
+        !self.lacks_files()
+            && self
+                .findings()
+                .all(|(_, finding)| finding.rule != Rule::Unreadable)
     }
 
     pub fn exit_code(&self, denies_warnings: bool) -> u8 {

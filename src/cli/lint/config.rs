@@ -57,11 +57,25 @@ pub struct Settings {
 /// Shows the line as it is, so that a character which an editor hides is seen.
 fn with_line(text: &str, error: &toml::de::Error) -> anyhow::Error {
     let start = error.span().map_or(0, |span| span.start);
-    let line_number = 1 + text.bytes().take(start).filter(|&byte| byte == b'\n').count();
+    let line_number = 1 + text
+        .bytes()
+        .take(start)
+        .filter(|&byte| byte == b'\n')
+        .count();
     let line = text.lines().nth(line_number - 1).unwrap_or_default();
-    let shown = shortened(line, 80).replace(|character: char| character.is_whitespace() && !character.is_ascii(), "<not a plain space>");
-    let hint = if error.message().ends_with("expected a string") { "; put it in quotes" } else { "" };
-    anyhow!("line {line_number}, `{shown}`: {}{hint}", error.message().trim())
+    let shown = shortened(line, 80).replace(
+        |character: char| character.is_whitespace() && !character.is_ascii(),
+        "<not a plain space>",
+    );
+    let hint = if error.message().ends_with("expected a string") {
+        "; put it in quotes"
+    } else {
+        ""
+    };
+    anyhow!(
+        "line {line_number}, `{shown}`: {}{hint}",
+        error.message().trim()
+    )
 }
 
 /// `None` for a pyproject.toml without our table.
@@ -73,7 +87,9 @@ fn parse(path: &Path) -> anyhow::Result<Option<File>> {
         return toml::from_str(text).map(Some).map_err(located);
     }
     match toml::from_str::<PyProject>(text).map_err(located)?.tool {
-        Tools { misspelt: Some(_), .. } => bail!("the table is called [tool.ckpt-lint], with a dash"),
+        Tools {
+            misspelt: Some(_), ..
+        } => bail!("the table is called [tool.ckpt-lint], with a dash"),
         Tools { ours, .. } => Ok(ours),
     }
 }
@@ -83,9 +99,14 @@ fn find(arguments: &Arguments) -> anyhow::Result<(PathBuf, File)> {
     let here = std::env::current_dir()?;
     if let Some(path) = &arguments.config {
         let file = parse(path).and_then(|file| file.context("there is no [tool.ckpt-lint]"));
-        return Ok((path.clone(), file.with_context(|| path.display().to_string())?));
+        return Ok((
+            path.clone(),
+            file.with_context(|| path.display().to_string())?,
+        ));
     }
-    let places = here.ancestors().flat_map(|folder| ["ckpt-lint.toml", "pyproject.toml"].map(|name| folder.join(name)));
+    let places = here
+        .ancestors()
+        .flat_map(|folder| ["ckpt-lint.toml", "pyproject.toml"].map(|name| folder.join(name)));
     for path in places.filter(|path| !arguments.no_config && path.is_file()) {
         if let Some(file) = parse(&path).with_context(|| path.display().to_string())? {
             return Ok((path, file));
@@ -97,14 +118,23 @@ fn find(arguments: &Arguments) -> anyhow::Result<(PathBuf, File)> {
 fn pattern(text: &str) -> anyhow::Result<GlobMatcher> {
     let text = text.trim_start_matches("./").trim_end_matches('/');
     // As in .gitignore, a pattern without a slash matches at any depth.
-    let anchored = if text.contains('/') { text.trim_start_matches('/').to_owned() } else { format!("**/{text}") };
-    Ok(GlobBuilder::new(&anchored).literal_separator(true).build()?.compile_matcher())
+    let anchored = if text.contains('/') {
+        text.trim_start_matches('/').to_owned()
+    } else {
+        format!("**/{text}")
+    };
+    Ok(GlobBuilder::new(&anchored)
+        .literal_separator(true)
+        .build()?
+        .compile_matcher())
 }
 
 fn ignorable(rules: impl Iterator<Item = crate::base::Result<Rule>>) -> anyhow::Result<Vec<Rule>> {
     let rules = rules.collect::<Result<Vec<_>, _>>()?;
     if rules.contains(&Rule::Unreadable) {
-        bail!("`unreadable` cannot be ignored, since such a file was not checked; list the file under `exclude`");
+        bail!(
+            "`unreadable` cannot be ignored, since such a file was not checked; list the file under `exclude`"
+        );
     }
     Ok(rules)
 }
@@ -112,7 +142,10 @@ fn ignorable(rules: impl Iterator<Item = crate::base::Result<Rule>>) -> anyhow::
 /// Without `.` and `..`, and without following links, so that patterns match the names that the user sees.
 fn absolute(path: &Path) -> PathBuf {
     let mut plain = PathBuf::new();
-    for part in std::path::absolute(path).unwrap_or_else(|_| path.to_owned()).components() {
+    for part in std::path::absolute(path)
+        .unwrap_or_else(|_| path.to_owned())
+        .components()
+    {
         if part == Component::ParentDir {
             plain.pop();
         } else {
@@ -125,14 +158,30 @@ fn absolute(path: &Path) -> PathBuf {
 impl Settings {
     pub fn new(arguments: &Arguments) -> anyhow::Result<Self> {
         let (path, file) = find(arguments)?;
-        let mut settings = Self::of_file(&path, &file).with_context(|| path.display().to_string())?;
-        settings.read = arguments.allow.iter().try_fold(settings.read, |read, class| read.allow(class)).context("--allow")?;
-        settings.read = arguments.max_size.into_iter().fold(settings.read, ReadOptions::max_size);
+        let mut settings =
+            Self::of_file(&path, &file).with_context(|| path.display().to_string())?;
+        settings.read = arguments
+            .allow
+            .iter()
+            .try_fold(settings.read, |read, class| read.allow(class))
+            .context("--allow")?;
+        settings.read = arguments
+            .max_size
+            .into_iter()
+            .fold(settings.read, ReadOptions::max_size);
         settings.oldest = arguments.sb3.or(settings.oldest);
         settings.denies_warnings |= arguments.deny_warnings;
-        settings.ignored.extend(ignorable(arguments.ignore.iter().copied().map(Ok))?);
-        let allowed = file.allow.iter().chain(&arguments.allow).map(|class| format!(" --allow {}", crate::base::text::shell_word(class)));
-        settings.flags = allowed.chain(settings.oldest.map(|release| format!(" --sb3 {release}"))).collect();
+        settings
+            .ignored
+            .extend(ignorable(arguments.ignore.iter().copied().map(Ok))?);
+        let allowed = file
+            .allow
+            .iter()
+            .chain(&arguments.allow)
+            .map(|class| format!(" --allow {}", crate::base::text::shell_word(class)));
+        settings.flags = allowed
+            .chain(settings.oldest.map(|release| format!(" --sb3 {release}")))
+            .collect();
         if settings.read.max_size != ReadOptions::new().max_size {
             settings.flags += &format!(" --max-size {}", settings.read.max_size);
         }
@@ -141,33 +190,67 @@ impl Settings {
 
     fn of_file(path: &Path, file: &File) -> anyhow::Result<Self> {
         let rules = |ids: &[String]| ignorable(ids.iter().map(|id| id.parse()));
-        let read = file.allow.iter().try_fold(ReadOptions::new(), |read, class| read.allow(class)).context("allow")?;
-        let max_size = file.max_size.as_deref().map(program::parse_size).transpose().map_err(|why| anyhow!("max-size: {why}"))?;
-        let per_path = file.per_path_ignores.iter().map(|(glob, ids)| Ok((pattern(glob)?, rules(ids)?)));
+        let read = file
+            .allow
+            .iter()
+            .try_fold(ReadOptions::new(), |read, class| read.allow(class))
+            .context("allow")?;
+        let max_size = file
+            .max_size
+            .as_deref()
+            .map(program::parse_size)
+            .transpose()
+            .map_err(|why| anyhow!("max-size: {why}"))?;
+        let per_path = file
+            .per_path_ignores
+            .iter()
+            .map(|(glob, ids)| Ok((pattern(glob)?, rules(ids)?)));
         Ok(Self {
             read: max_size.into_iter().fold(read, ReadOptions::max_size),
-            oldest: file.sb3.as_deref().map(str::parse).transpose().context("sb3")?,
+            oldest: file
+                .sb3
+                .as_deref()
+                .map(str::parse)
+                .transpose()
+                .context("sb3")?,
             denies_warnings: file.deny_warnings,
             flags: String::new(),
             ignored: rules(&file.ignore).context("ignore")?,
-            base: absolute(path).parent().map(Path::to_owned).unwrap_or_default(),
-            excluded: file.exclude.iter().map(|glob| pattern(glob)).collect::<anyhow::Result<_>>().context("exclude")?,
-            ignored_under: per_path.collect::<anyhow::Result<_>>().context("per-path-ignores")?,
+            base: absolute(path)
+                .parent()
+                .map(Path::to_owned)
+                .unwrap_or_default(),
+            excluded: file
+                .exclude
+                .iter()
+                .map(|glob| pattern(glob))
+                .collect::<anyhow::Result<_>>()
+                .context("exclude")?,
+            ignored_under: per_path
+                .collect::<anyhow::Result<_>>()
+                .context("per-path-ignores")?,
         })
     }
 
     /// A pattern that matches a folder matches everything in it.
     fn matches(&self, pattern: &GlobMatcher, path: &Path) -> bool {
         let path = absolute(path);
-        path.strip_prefix(&self.base).is_ok_and(|relative| relative.ancestors().any(|part| pattern.is_match(part)))
+        path.strip_prefix(&self.base)
+            .is_ok_and(|relative| relative.ancestors().any(|part| pattern.is_match(part)))
     }
 
     pub fn excludes(&self, path: &Path) -> bool {
-        self.excluded.iter().any(|pattern| self.matches(pattern, path))
+        self.excluded
+            .iter()
+            .any(|pattern| self.matches(pattern, path))
     }
 
     pub fn ignored_in(&self, path: &Path) -> Vec<Rule> {
-        let under = self.ignored_under.iter().filter(|(pattern, _)| self.matches(pattern, path)).flat_map(|(_, rules)| rules);
+        let under = self
+            .ignored_under
+            .iter()
+            .filter(|(pattern, _)| self.matches(pattern, path))
+            .flat_map(|(_, rules)| rules);
         self.ignored.iter().chain(under).copied().collect()
     }
 }

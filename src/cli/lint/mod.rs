@@ -23,7 +23,11 @@ pub fn main() -> ExitCode {
 
 fn run(arguments: &Arguments) -> anyhow::Result<u8> {
     if let Some(rule) = &arguments.explain {
-        program::say(&if rule == "all" { render::all_rules() } else { render::explanation(rule.parse()?) })?;
+        program::say(&if rule == "all" {
+            render::all_rules()
+        } else {
+            render::explanation(rule.parse()?)
+        })?;
         return Ok(program::DONE);
     }
     let settings = Settings::new(arguments)?;

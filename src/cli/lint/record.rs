@@ -48,7 +48,13 @@ impl<'a> Record<'a> {
             version: json::VERSION,
             files: run.files.iter().map(|file| File::new(file, run)).collect(),
             unchecked: json::paths(&run.unchecked),
-            summary: Summary { checked: run.files.len(), errors, warnings, ignored: run.ignored, left_alone: run.left_alone },
+            summary: Summary {
+                checked: run.files.len(),
+                errors,
+                warnings,
+                ignored: run.ignored,
+                left_alone: run.left_alone,
+            },
         }
     }
 }
@@ -64,7 +70,11 @@ impl<'a> File<'a> {
                 command: file.command_for(finding),
             });
         }
-        Self { path: json::path(&file.path), kind: file.kind.map(kind_name), findings }
+        Self {
+            path: json::path(&file.path),
+            kind: file.kind.map(kind_name),
+            findings,
+        }
     }
 }
 

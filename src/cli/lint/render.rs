@@ -12,9 +12,17 @@ const UNCHECKED: &str = "is a pickle of another library's, and loading it may ru
 
 fn summary(run: &Run) -> String {
     let (errors, warnings) = run.totals();
-    let mut text = format!("{} checked: {}, {}", counted(run.files.len(), "file"), counted(errors, "error"), counted(warnings, "warning"));
+    let mut text = format!(
+        "{} checked: {}, {}",
+        counted(run.files.len(), "file"),
+        counted(errors, "error"),
+        counted(warnings, "warning")
+    );
     text.extend((run.ignored > 0).then(|| format!(", {} ignored", run.ignored)));
-    text.extend((run.left_alone > 0).then(|| format!("; {} left alone", counted(run.left_alone, "other file"))));
+    text.extend(
+        (run.left_alone > 0)
+            .then(|| format!("; {} left alone", counted(run.left_alone, "other file"))),
+    );
     text
 }
 
@@ -34,11 +42,18 @@ pub fn text(run: &Run) -> String {
                 format_args!("{keys}: {}", finding.message)
             );
             text.extend(advice(file, finding).map(|advice| format!("    {advice}\n")));
-            if groups.get(position + 1).is_none_or(|(next, _)| next.rule != finding.rule) {
+            if groups
+                .get(position + 1)
+                .is_none_or(|(next, _)| next.rule != finding.rule)
+            {
                 let _ = writeln!(text, "    why: {}", finding.rule.why());
             }
         }
-        let mended = file.findings.iter().filter(|finding| finding.outcome != Outcome::Kept).find_map(|finding| file.command_for(finding));
+        let mended = file
+            .findings
+            .iter()
+            .filter(|finding| finding.outcome != Outcome::Kept)
+            .find_map(|finding| file.command_for(finding));
         text.extend(mended.map(|command| format!("  to mend: {command}\n")));
         text.push('\n');
     }
@@ -61,12 +76,25 @@ fn advice(file: &Checked, finding: &Finding) -> Option<String> {
 
 /// Where, what, why and the cure, for a place that shows each finding alone.
 pub fn full_message(file: &Checked, finding: &Finding) -> String {
-    let cure = file.command_for(finding).map_or_else(|| cure(file.kind, finding).to_owned(), |command| format!("To mend: {command}"));
-    format!("{}: {}. {} {cure}", finding.key, finding.message, finding.rule.why())
+    let cure = file.command_for(finding).map_or_else(
+        || cure(file.kind, finding).to_owned(),
+        |command| format!("To mend: {command}"),
+    );
+    format!(
+        "{}: {}. {} {cure}",
+        finding.key,
+        finding.message,
+        finding.rule.why()
+    )
 }
 
 pub fn github(run: &Run) -> String {
-    let data = |text: &str| text.replace("##[", r"#\#[").replace('%', "%25").replace('\r', "%0D").replace('\n', "%0A");
+    let data = |text: &str| {
+        text.replace("##[", r"#\#[")
+            .replace('%', "%25")
+            .replace('\r', "%0D")
+            .replace('\n', "%0A")
+    };
     let property = |text: &str| data(text).replace(':', "%3A").replace(',', "%2C");
     let line = |(file, finding): (&Checked, &Finding)| {
         let path = shown(file.path.strip_prefix(".").unwrap_or(&file.path));
@@ -80,9 +108,17 @@ pub fn github(run: &Run) -> String {
     };
     let notice = |path: &PathBuf| {
         let path = shown(path.strip_prefix(".").unwrap_or(path));
-        format!("::notice file={},title=ckpt-lint unchecked::This {UNCHECKED}.\n", property(&path))
+        format!(
+            "::notice file={},title=ckpt-lint unchecked::This {UNCHECKED}.\n",
+            property(&path)
+        )
     };
-    run.findings().map(line).chain(run.unchecked.iter().map(notice)).collect::<String>() + &summary(run) + "\n"
+    run.findings()
+        .map(line)
+        .chain(run.unchecked.iter().map(notice))
+        .collect::<String>()
+        + &summary(run)
+        + "\n"
 }
 
 pub fn default_level(rule: Rule) -> &'static str {
@@ -94,12 +130,22 @@ pub fn default_level(rule: Rule) -> &'static str {
 }
 
 pub fn explanation(rule: Rule) -> String {
-    format!("{rule} ({})\n\n{}\n\nWhy it matters: {}\n\nWhat to do: {}\n", default_level(rule), rule.summary(), rule.why(), rule.cure())
+    format!(
+        "{rule} ({})\n\n{}\n\nWhy it matters: {}\n\nWhat to do: {}\n",
+        default_level(rule),
+        rule.summary(),
+        rule.why(),
+        rule.cure()
+    )
 }
 
 /// `docs/rules.md`.
 pub fn all_rules() -> String {
     let header = "# Rules\n\nThis page is the output of `ckpt-lint --explain all`. With `--sb3`, a warning becomes an error where the file \
                   fails to load in that release or a later one, and is left out where it concerns only older ones.\n";
-    header.to_owned() + &Rule::ALL.iter().map(|&rule| format!("\n## {}", explanation(rule))).collect::<String>()
+    header.to_owned()
+        + &Rule::ALL
+            .iter()
+            .map(|&rule| format!("\n## {}", explanation(rule)))
+            .collect::<String>()
 }

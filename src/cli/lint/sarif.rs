@@ -8,7 +8,8 @@ use super::check::{Checked, Run};
 use super::render::{default_level, full_message};
 use crate::lint::{Finding, Rule};
 
-const SCHEMA: &str = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json";
+const SCHEMA: &str =
+    "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json";
 
 /// Declares the few of SARIF's objects that we write, under its own names.
 macro_rules! objects {
@@ -60,13 +61,26 @@ objects! {
 impl Log {
     pub fn new(run: &Run) -> Self {
         let rules = Rule::ALL.iter().copied().map(Descriptor::of).collect();
-        let driver = Driver { name: "ckpt-lint", version: env!("CARGO_PKG_VERSION"), rules };
+        let driver = Driver {
+            name: "ckpt-lint",
+            version: env!("CARGO_PKG_VERSION"),
+            rules,
+        };
         let tool_run = ToolRun {
             tool: Tool { driver },
-            invocations: [Invocation { execution_successful: run.is_complete() }],
-            results: run.findings().map(|(file, finding)| Alert::new(run, file, finding)).collect(),
+            invocations: [Invocation {
+                execution_successful: run.is_complete(),
+            }],
+            results: run
+                .findings()
+                .map(|(file, finding)| Alert::new(run, file, finding))
+                .collect(),
         };
-        Self { schema: SCHEMA, version: "2.1.0", runs: [tool_run] }
+        Self {
+            schema: SCHEMA,
+            version: "2.1.0",
+            runs: [tool_run],
+        }
     }
 }
 
@@ -74,10 +88,18 @@ impl Descriptor {
     fn of(rule: Rule) -> Self {
         Self {
             id: rule.id(),
-            short_description: Message { text: rule.summary().to_owned() },
-            full_description: Message { text: rule.why().to_owned() },
-            help: Message { text: rule.cure().to_owned() },
-            default_configuration: Configuration { level: default_level(rule) },
+            short_description: Message {
+                text: rule.summary().to_owned(),
+            },
+            full_description: Message {
+                text: rule.why().to_owned(),
+            },
+            help: Message {
+                text: rule.cure().to_owned(),
+            },
+            default_configuration: Configuration {
+                level: default_level(rule),
+            },
         }
     }
 }
@@ -85,31 +107,57 @@ impl Descriptor {
 impl Alert {
     fn new(run: &Run, file: &Checked, finding: &Finding) -> Self {
         // GitHub's code scanning needs a line, even in a binary file.
-        let physical_location = Physical { artifact_location: Artifact { uri: uri(&file.path) }, region: Region { start_line: 1 } };
-        let logical_locations = [Logical { fully_qualified_name: finding.key.clone() }];
+        let physical_location = Physical {
+            artifact_location: Artifact {
+                uri: uri(&file.path),
+            },
+            region: Region { start_line: 1 },
+        };
+        let logical_locations = [Logical {
+            fully_qualified_name: finding.key.clone(),
+        }];
         Self {
             rule_id: finding.rule.id(),
             rule_index: Rule::ALL.iter().position(|rule| *rule == finding.rule),
             level: run.level(finding),
-            message: Message { text: plain(&full_message(file, finding)) },
-            locations: [Location { physical_location, logical_locations }],
+            message: Message {
+                text: plain(&full_message(file, finding)),
+            },
+            locations: [Location {
+                physical_location,
+                logical_locations,
+            }],
         }
     }
 }
 
 /// In a SARIF message brackets make a link and braces a placeholder.
 fn plain(text: &str) -> String {
-    text.replace('\\', r"\\").replace('[', r"\[").replace(']', r"\]").replace('{', "{{").replace('}', "}}")
+    text.replace('\\', r"\\")
+        .replace('[', r"\[")
+        .replace(']', r"\]")
+        .replace('{', "{{")
+        .replace('}', "}}")
 }
 
 fn uri(path: &Path) -> String {
-    let bytes = path.strip_prefix(".").unwrap_or(path).as_os_str().as_encoded_bytes();
+    let bytes = path
+        .strip_prefix(".")
+        .unwrap_or(path)
+        .as_os_str()
+        .as_encoded_bytes();
     let escape = |&byte: &u8| match char::from(byte) {
         character if std::path::is_separator(character) => "/".to_owned(),
-        character if character.is_ascii_alphanumeric() || "-._~".contains(character) => character.to_string(),
+        character if character.is_ascii_alphanumeric() || "-._~".contains(character) => {
+            character.to_string()
+        }
         ':' if path.is_absolute() => ":".to_owned(),
         _ => format!("%{byte:02X}"),
     };
     let text: String = bytes.iter().map(escape).collect();
-    if path.is_absolute() { format!("file:///{}", text.trim_start_matches('/')) } else { text }
+    if path.is_absolute() {
+        format!("file:///{}", text.trim_start_matches('/'))
+    } else {
+        text
+    }
 }

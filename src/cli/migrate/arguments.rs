@@ -13,7 +13,12 @@ use crate::model::Release;
 
 /// Migrate a Stable-Baselines3 checkpoint, or a folder of them, without running any of its code.
 #[derive(Parser)]
-#[command(name = "ckpt-migrate", version, args_override_self = true, after_help = "Exit codes: 0 done, 1 refused, 2 could not do the job.")]
+#[command(
+    name = "ckpt-migrate",
+    version,
+    args_override_self = true,
+    after_help = "Exit codes: 0 done, 1 refused, 2 could not do the job."
+)]
 pub struct Arguments {
     /// A checkpoint, VecNormalize statistics, a replay buffer, or a folder to mirror
     pub old: PathBuf,
@@ -66,7 +71,10 @@ impl Arguments {
     }
 
     pub fn write_options(&self) -> WriteOptions {
-        let options = WriteOptions::new().format(self.format).overwrite(self.force).dry_run(self.dry_run);
+        let options = WriteOptions::new()
+            .format(self.format)
+            .overwrite(self.force)
+            .dry_run(self.dry_run);
         match self.sb3 {
             Some(release) => options.oldest_sb3(release),
             None => options,
@@ -86,7 +94,11 @@ impl Arguments {
         }
         self.add_options(&mut command);
         self.add_edits(&mut command, &migrated.absent_keys);
-        for (flag, is_given) in [("--force", self.force), ("--dry-run", self.dry_run), ("--json", self.json)] {
+        for (flag, is_given) in [
+            ("--force", self.force),
+            ("--dry-run", self.dry_run),
+            ("--json", self.json),
+        ] {
             if is_given {
                 command.add_word(flag);
             }

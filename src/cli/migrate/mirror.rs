@@ -19,8 +19,18 @@ pub struct Mirror<'a> {
 /// Where `path` will be once it is made, without links.
 fn real_place(path: &Path) -> PathBuf {
     let absolute = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
-    let real = |ancestor: &Path| Some(ancestor.canonicalize().ok()?.join(absolute.strip_prefix(ancestor).ok()?));
-    absolute.ancestors().find_map(real).unwrap_or_else(|| absolute.clone())
+    let real = |ancestor: &Path| {
+        Some(
+            ancestor
+                .canonicalize()
+                .ok()?
+                .join(absolute.strip_prefix(ancestor).ok()?),
+        )
+    };
+    absolute
+        .ancestors()
+        .find_map(real)
+        .unwrap_or_else(|| absolute.clone())
 }
 
 impl<'a> Mirror<'a> {
@@ -30,12 +40,23 @@ impl<'a> Mirror<'a> {
         let real_old = old.canonicalize()?;
         let real_new = real_place(new);
         if real_new.starts_with(&real_old) || real_old.starts_with(&real_new) {
-            bail!("{}: the two folders overlap; name one that lies apart, or use --in-place", new.display());
+            bail!(
+                "{}: the two folders overlap; name one that lies apart, or use --in-place",
+                new.display()
+            );
         }
         if new.exists() && !new.is_dir() {
-            bail!("{}: this is a file, and a folder can only be migrated into a folder", new.display());
+            bail!(
+                "{}: this is a file, and a folder can only be migrated into a folder",
+                new.display()
+            );
         }
-        Ok(Self { old, new, force, inputs: vec![real_old] })
+        Ok(Self {
+            old,
+            new,
+            force,
+            inputs: vec![real_old],
+        })
     }
 
     /// What a link in the input leads to is input too, unless that is the mirror itself or a folder above it.
@@ -54,13 +75,24 @@ impl<'a> Mirror<'a> {
 
     /// A file's name is replaced and never followed, so only the folders on the way can lead elsewhere.
     pub fn check(&self, target: &Path) -> anyhow::Result<()> {
-        let mut folders = target.ancestors().skip(1).take_while(|folder| *folder != self.new && folder.starts_with(self.new));
+        let mut folders = target
+            .ancestors()
+            .skip(1)
+            .take_while(|folder| *folder != self.new && folder.starts_with(self.new));
         if let Some(link) = folders.find(|folder| folder.is_symlink()) {
-            bail!("{}: {} is a link, and nothing is written through one", target.display(), link.display());
+            bail!(
+                "{}: {} is a link, and nothing is written through one",
+                target.display(),
+                link.display()
+            );
         }
-        let place = real_place(output::folder_of(target)).join(target.file_name().unwrap_or_default());
+        let place =
+            real_place(output::folder_of(target)).join(target.file_name().unwrap_or_default());
         if self.inputs.iter().any(|input| place.starts_with(input)) {
-            bail!("{}: a link in the input leads here, and an input is never replaced", target.display());
+            bail!(
+                "{}: a link in the input leads here, and an input is never replaced",
+                target.display()
+            );
         }
         Ok(())
     }
@@ -79,15 +111,22 @@ impl<'a> Mirror<'a> {
         let mut builder = fs::DirBuilder::new();
         #[cfg(unix)]
         std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
-        builder.recursive(true).create(&target).with_context(|| target.display().to_string())?;
+        builder
+            .recursive(true)
+            .create(&target)
+            .with_context(|| target.display().to_string())?;
         Ok(true)
     }
 
     /// This comes last, since a folder may be read-only.
     pub fn finish_folder(&self, path: &Path) -> anyhow::Result<()> {
         let target = self.target(path);
-        let Some(access) = Access::at(path) else { return Ok(()) };
-        fs::File::open(&target).and_then(|folder| access.give_to(&folder)).with_context(|| target.display().to_string())
+        let Some(access) = Access::at(path) else {
+            return Ok(());
+        };
+        fs::File::open(&target)
+            .and_then(|folder| access.give_to(&folder))
+            .with_context(|| target.display().to_string())
     }
 
     fn remove_link(&self, target: &Path) -> anyhow::Result<()> {
@@ -95,27 +134,46 @@ impl<'a> Mirror<'a> {
             return Ok(());
         }
         if !self.force {
-            bail!("{}: this is a link, where the input has something else; pass --force to replace it", target.display());
+            bail!(
+                "{}: this is a link, where the input has something else; pass --force to replace it",
+                target.display()
+            );
         }
         fs::remove_file(target).with_context(|| target.display().to_string())
     }
 
     /// Whether the link `path` leads to something outside the input.
     pub fn leads_out(&self, path: &Path) -> bool {
-        path.canonicalize().is_ok_and(|place| !place.starts_with(&self.inputs[0]))
+        path.canonicalize()
+            .is_ok_and(|place| !place.starts_with(&self.inputs[0]))
     }
 
     /// A link into the input gets to lead to the same place in the mirror, and any other to where it led.
     fn mirrored_link(&self, path: &Path, given: PathBuf) -> PathBuf {
-        let Ok(place) = path.canonicalize() else { return given };
-        let Ok(inside) = place.strip_prefix(&self.inputs[0]) else { return if given.is_absolute() { given } else { place } };
-        let depth = path.strip_prefix(self.old).map_or(0, |relative| relative.components().count().saturating_sub(1));
-        let ups = given.components().filter(|part| *part == Component::ParentDir).count();
+        let Ok(place) = path.canonicalize() else {
+            return given;
+        };
+        let Ok(inside) = place.strip_prefix(&self.inputs[0]) else {
+            return if given.is_absolute() { given } else { place };
+        };
+        let depth = path.strip_prefix(self.old).map_or(0, |relative| {
+            relative.components().count().saturating_sub(1)
+        });
+        let ups = given
+            .components()
+            .filter(|part| *part == Component::ParentDir)
+            .count();
         if given.is_relative() && ups <= depth {
             return given;
         }
-        let link: PathBuf = std::iter::repeat_n(Component::ParentDir, depth).chain(inside.components()).collect();
-        if link.as_os_str().is_empty() { PathBuf::from(".") } else { link }
+        let link: PathBuf = std::iter::repeat_n(Component::ParentDir, depth)
+            .chain(inside.components())
+            .collect();
+        if link.as_os_str().is_empty() {
+            PathBuf::from(".")
+        } else {
+            link
+        }
     }
 
     /// Copies a link or a plain file.
@@ -129,16 +187,23 @@ impl<'a> Mirror<'a> {
                 return Ok(());
             }
             self.remove_link(&target)?;
-            return std::os::unix::fs::symlink(link, &target).with_context(|| target.display().to_string());
+            return std::os::unix::fs::symlink(link, &target)
+                .with_context(|| target.display().to_string());
         }
         if !path.is_file() {
-            bail!("{}: only files, folders and links can be copied", path.display());
+            bail!(
+                "{}: only files, folders and links can be copied",
+                path.display()
+            );
         }
         if !target.is_symlink() && output::has_same_content(path, &target) {
             return Ok(());
         }
         if target.is_file() && !self.force {
-            bail!("{}: the file exists and differs; pass --force to replace it", target.display());
+            bail!(
+                "{}: the file exists and differs; pass --force to replace it",
+                target.display()
+            );
         }
         Output::check(&target, self.force)?;
         let copy = Output::copy(path, &target)?;

@@ -34,7 +34,9 @@ fn run(arguments: &Arguments) -> anyhow::Result<u8> {
     let read = arguments.read_options()?;
     if old.is_dir() && FileKind::of(old)? != FileKind::Checkpoint {
         if arguments.vecnormalize.is_some() {
-            bail!("--vecnormalize is for one checkpoint; in a folder, name the statistics NAME.vecnormalize.pkl beside NAME.zip");
+            bail!(
+                "--vecnormalize is for one checkpoint; in a folder, name the statistics NAME.vecnormalize.pkl beside NAME.zip"
+            );
         }
         let results = tree::run(arguments, &read.skip_absent_keys(true))?;
         return render::folder(&results, arguments);
@@ -44,11 +46,16 @@ fn run(arguments: &Arguments) -> anyhow::Result<u8> {
     }
     let progress = progress_bar(old);
     let counter = progress.clone();
-    let write = arguments.write_options().on_progress(move |bytes| counter.inc(bytes));
+    let write = arguments
+        .write_options()
+        .on_progress(move |bytes| counter.inc(bytes));
     let mut migrated = match &arguments.new {
         Some(new) => Migrated::new(old, migrate(old, new, &read, &write)),
         None if old.is_dir() && arguments.in_place => {
-            bail!("{}: an unpacked checkpoint cannot be replaced in place; name the zip to write", old.display())
+            bail!(
+                "{}: an unpacked checkpoint cannot be replaced in place; name the zip to write",
+                old.display()
+            )
         }
         None if arguments.in_place => in_place(&resolve(old), &read, write),
         None => Migrated::new(old, migrate(old, "NEW.zip", &read, &write.overwrite(true))),
@@ -70,7 +77,8 @@ fn progress_bar(old: &Path) -> ProgressBar {
     if !old.is_dir() && resolve(old).metadata().map_or(0, |metadata| metadata.len()) < 64 << 20 {
         return ProgressBar::hidden();
     }
-    let style = ProgressStyle::with_template("{spinner} {elapsed}, {bytes} written").unwrap_or_else(|_| ProgressStyle::default_spinner());
+    let style = ProgressStyle::with_template("{spinner} {elapsed}, {bytes} written")
+        .unwrap_or_else(|_| ProgressStyle::default_spinner());
     let bar = ProgressBar::new_spinner().with_style(style);
     bar.enable_steady_tick(Duration::from_millis(120));
     bar
@@ -80,7 +88,10 @@ fn progress_bar(old: &Path) -> ProgressBar {
 fn others_inside(folder: &Path) -> Option<Finding> {
     let mut others = Vec::new();
     for path in walk::walk(folder, false).into_iter().flatten() {
-        if !matches!(FileKind::of(&path), Ok(FileKind::Other | FileKind::Pickle | FileKind::Member)) {
+        if !matches!(
+            FileKind::of(&path),
+            Ok(FileKind::Other | FileKind::Pickle | FileKind::Member)
+        ) {
             others.push(shown(&path));
         }
     }
@@ -91,5 +102,9 @@ fn others_inside(folder: &Path) -> Option<Finding> {
         "is an unpacked checkpoint, and only that was migrated. It also holds {}; migrate each of those, or the folder above",
         listed(&others)
     );
-    Some(Finding::kept(Rule::SideFile, &folder.to_string_lossy(), message))
+    Some(Finding::kept(
+        Rule::SideFile,
+        &folder.to_string_lossy(),
+        message,
+    ))
 }

@@ -36,7 +36,12 @@ struct File<'a> {
 
 impl<'a> Record<'a> {
     pub fn new(files: &'a [Migrated], dry_run: bool) -> Self {
-        Self { version: json::VERSION, dry_run, files: files.iter().map(File::from).collect(), folder: None }
+        Self {
+            version: json::VERSION,
+            dry_run,
+            files: files.iter().map(File::from).collect(),
+            folder: None,
+        }
     }
 }
 

@@ -23,22 +23,38 @@ pub fn single(migrated: Migrated, arguments: &Arguments) -> anyhow::Result<u8> {
 }
 
 pub fn folder(results: &Results, arguments: &Arguments) -> anyhow::Result<u8> {
-    for migrated in results.files.iter().filter(|migrated| migrated.error.is_some()) {
+    for migrated in results
+        .files
+        .iter()
+        .filter(|migrated| migrated.error.is_some())
+    {
         complain(&complaint(migrated, &arguments.command_for(migrated)));
     }
     if arguments.json {
         let mut record = Record::new(&results.files, arguments.dry_run);
-        record.folder = Some(record::Folder { unread_pickles: json::paths(&results.pickles), summary: results.summary() });
+        record.folder = Some(record::Folder {
+            unread_pickles: json::paths(&results.pickles),
+            summary: results.summary(),
+        });
         json::print(&record)?;
     } else {
         say(&folder_text(results, arguments))?;
     }
-    Ok(results.files.iter().map(|migrated| migrated.status.exit_code()).max().unwrap_or(DONE))
+    Ok(results
+        .files
+        .iter()
+        .map(|migrated| migrated.status.exit_code())
+        .max()
+        .unwrap_or(DONE))
 }
 
 fn folder_text(results: &Results, arguments: &Arguments) -> String {
     let mut text = String::new();
-    for migrated in results.files.iter().filter(|migrated| migrated.error.is_none()) {
+    for migrated in results
+        .files
+        .iter()
+        .filter(|migrated| migrated.error.is_none())
+    {
         text += &success(migrated, arguments.dry_run, false);
     }
     let fate = match arguments.new {
@@ -51,12 +67,29 @@ fn folder_text(results: &Results, arguments: &Arguments) -> String {
         text += &format!("{warning} {} is a pickle, {fate} unread\n", shown(path));
     }
     for path in &results.links_out {
-        text += &format!("{warning} {} is a link that leads out of the folder; what is there was not migrated\n", shown(path));
+        text += &format!(
+            "{warning} {} is a link that leads out of the folder; what is there was not migrated\n",
+            shown(path)
+        );
     }
-    let Summary { migrated, up_to_date, refused, failed, other_files } = results.summary();
-    let verb = if arguments.dry_run { "to migrate" } else { "migrated" };
-    let counts = format!("{migrated} {verb}, {up_to_date} up to date, {refused} refused, {failed} failed");
-    text + &format!("{BOLD}{counts}; {} {fate}{BOLD:#}\n", counted(other_files, "other file"))
+    let Summary {
+        migrated,
+        up_to_date,
+        refused,
+        failed,
+        other_files,
+    } = results.summary();
+    let verb = if arguments.dry_run {
+        "to migrate"
+    } else {
+        "migrated"
+    };
+    let counts =
+        format!("{migrated} {verb}, {up_to_date} up to date, {refused} refused, {failed} failed");
+    text + &format!(
+        "{BOLD}{counts}; {} {fate}{BOLD:#}\n",
+        counted(other_files, "other file")
+    )
 }
 
 /// For standard error. `command` is what the remedies are to be added to.
@@ -65,28 +98,51 @@ fn complaint(migrated: &Migrated, command: &Command) -> String {
     let mut text = if is_refused {
         format!("{RED}refused:{RED:#} {}\n", shown(&migrated.old))
     } else {
-        format!("{RED}error:{RED:#} {}\n", migrated.error.as_deref().unwrap_or_default())
+        format!(
+            "{RED}error:{RED:#} {}\n",
+            migrated.error.as_deref().unwrap_or_default()
+        )
     };
     for (finding, keys) in grouped(migrated.refusals()) {
-        text += &format!("  {BOLD}{keys}{BOLD:#} {} [{}]\n", finding.message, finding.rule);
+        text += &format!(
+            "  {BOLD}{keys}{BOLD:#} {} [{}]\n",
+            finding.message, finding.rule
+        );
         if finding.remedy.is_empty() {
             text += &format!("    {}\n", cure(migrated.kind, finding));
         }
     }
-    if is_refused && migrated.refusals().all(|finding| !finding.remedy.is_empty()) {
-        text += &format!("To go on, check the values and run:\n  {}\n", command.settling(migrated.refusals()));
+    if is_refused
+        && migrated
+            .refusals()
+            .all(|finding| !finding.remedy.is_empty())
+    {
+        text += &format!(
+            "To go on, check the values and run:\n  {}\n",
+            command.settling(migrated.refusals())
+        );
     }
     text
 }
 
 fn success(migrated: &Migrated, is_dry_run: bool, shows_mended: bool) -> String {
     let written: Vec<_> = migrated.written.iter().map(|path| shown(path)).collect();
-    let files = format!("{BOLD}{}{BOLD:#}{}\n", written.join(" and "), details(migrated));
+    let files = format!(
+        "{BOLD}{}{BOLD:#}{}\n",
+        written.join(" and "),
+        details(migrated)
+    );
     if migrated.status == Status::UpToDate {
         return format!("up to date: {files}");
     }
-    let mut text = format!("{} {files}", if is_dry_run { "would write" } else { "wrote" });
-    let findings = migrated.findings.iter().filter(|finding| shows_mended || finding.outcome != Outcome::Mended);
+    let mut text = format!(
+        "{} {files}",
+        if is_dry_run { "would write" } else { "wrote" }
+    );
+    let findings = migrated
+        .findings
+        .iter()
+        .filter(|finding| shows_mended || finding.outcome != Outcome::Mended);
     for (finding, keys) in grouped(findings) {
         text += &finding_line(finding, &keys);
     }
@@ -101,7 +157,11 @@ fn details(migrated: &Migrated) -> String {
     if let Some(backup) = &migrated.backup {
         details.push(format!("old file kept as {}", shown(backup)));
     }
-    if details.is_empty() { String::new() } else { format!(" ({})", details.join("; ")) }
+    if details.is_empty() {
+        String::new()
+    } else {
+        format!(" ({})", details.join("; "))
+    }
 }
 
 fn finding_line(finding: &Finding, keys: &str) -> String {
@@ -110,6 +170,10 @@ fn finding_line(finding: &Finding, keys: &str) -> String {
         Outcome::Loss => format!("{YELLOW}changed{YELLOW:#}"),
         Outcome::Kept | Outcome::Refused => format!("{YELLOW}warning{YELLOW:#}"),
     };
-    let remedy = if finding.remedy.is_empty() { String::new() } else { format!(" (to change that: {})", finding.remedy_line()) };
+    let remedy = if finding.remedy.is_empty() {
+        String::new()
+    } else {
+        format!(" (to change that: {})", finding.remedy_line())
+    };
     format!("  {label} {keys} {}{remedy}\n", finding.message)
 }

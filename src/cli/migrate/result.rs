@@ -66,7 +66,12 @@ impl Migrated {
             kind: report.kind,
             findings: report.findings,
             absent_keys: report.absent_keys,
-            description: report.checkpoint.map(|agent| format!("{}, {} steps", agent.algorithm, agent.progress.num_timesteps)),
+            description: report.checkpoint.map(|agent| {
+                format!(
+                    "{}, {} steps",
+                    agent.algorithm, agent.progress.num_timesteps
+                )
+            }),
             written: report.written,
             backup: report.backup,
             ..Self::default()
@@ -74,21 +79,37 @@ impl Migrated {
     }
 
     pub fn failed(old: &Path, why: &str) -> Self {
-        Self { old: old.to_owned(), error: Some(printable(why)), ..Self::default() }
+        Self {
+            old: old.to_owned(),
+            error: Some(printable(why)),
+            ..Self::default()
+        }
     }
 
     /// For a pickle that SB3 may load, and that would run code. It is not copied.
     pub fn held_back(old: &Path, findings: Vec<Finding>) -> Self {
-        let (status, why) = match findings.iter().find(|finding| finding.rule == Rule::Unreadable) {
+        let (status, why) = match findings
+            .iter()
+            .find(|finding| finding.rule == Rule::Unreadable)
+        {
             Some(unreadable) => (Status::Failed, unreadable.message.as_str()),
             None => (Status::Refused, "loading it would run code"),
         };
         let error = Some(format!("{}: {why}", shown(old)));
-        Self { old: old.to_owned(), status, error, kind: Some(FileKind::Pickle), findings, ..Self::default() }
+        Self {
+            old: old.to_owned(),
+            status,
+            error,
+            kind: Some(FileKind::Pickle),
+            findings,
+            ..Self::default()
+        }
     }
 
     pub fn refusals(&self) -> impl Iterator<Item = &Finding> {
-        self.findings.iter().filter(|finding| finding.is_refusal() && finding.rule != Rule::Unreadable)
+        self.findings
+            .iter()
+            .filter(|finding| finding.is_refusal() && finding.rule != Rule::Unreadable)
     }
 }
 
@@ -125,6 +146,9 @@ impl Results {
     }
 
     fn count(&self, status: Status) -> usize {
-        self.files.iter().filter(|file| file.status == status).count()
+        self.files
+            .iter()
+            .filter(|file| file.status == status)
+            .count()
     }
 }

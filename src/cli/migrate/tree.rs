@@ -47,24 +47,57 @@ struct Tree<'a> {
 
 pub fn run(arguments: &Arguments, read: &ReadOptions) -> anyhow::Result<Results> {
     let old = &arguments.old;
-    let mut mirror = arguments.new.as_ref().map(|new| Mirror::new(old, new, arguments.force)).transpose()?;
-    let paths: Vec<Found> = walk::walk(old, false).into_par_iter().map(with_kind).collect();
-    let is_work = |(_, kind): &Found| !matches!(kind, Ok(FileKind::Other | FileKind::Pickle | FileKind::Member));
+    let mut mirror = arguments
+        .new
+        .as_ref()
+        .map(|new| Mirror::new(old, new, arguments.force))
+        .transpose()?;
+    let paths: Vec<Found> = walk::walk(old, false)
+        .into_par_iter()
+        .map(with_kind)
+        .collect();
+    let is_work = |(_, kind): &Found| {
+        !matches!(
+            kind,
+            Ok(FileKind::Other | FileKind::Pickle | FileKind::Member)
+        )
+    };
     if !paths.iter().any(is_work) {
-        bail!("{}: found no checkpoint, statistics or replay buffer in this folder", old.display());
+        bail!(
+            "{}: found no checkpoint, statistics or replay buffer in this folder",
+            old.display()
+        );
     }
     if let Some(mirror) = &mut mirror {
-        paths.iter().filter(|(path, _)| path.is_symlink()).for_each(|(link, _)| mirror.protect_link(link));
+        paths
+            .iter()
+            .filter(|(path, _)| path.is_symlink())
+            .for_each(|(link, _)| mirror.protect_link(link));
     }
-    let tree = Tree { arguments, read, write: arguments.write_options().statistics_twin(false), mirror };
+    let tree = Tree {
+        arguments,
+        read,
+        write: arguments.write_options().statistics_twin(false),
+        mirror,
+    };
 
     let mut entries = Vec::new();
     let new_folders = tree.make_folders(&paths, &mut entries)?;
     let progress = ProgressBar::new(paths.len() as u64);
-    entries.par_extend(paths.par_iter().with_max_len(1).map(|(path, kind)| tree.entry(path, kind)).inspect(|_| progress.inc(1)));
+    entries.par_extend(
+        paths
+            .par_iter()
+            .with_max_len(1)
+            .map(|(path, kind)| tree.entry(path, kind))
+            .inspect(|_| progress.inc(1)),
+    );
     progress.finish_and_clear();
     for folder in new_folders.into_iter().rev() {
-        if let Some(Err(error)) = tree.mirror.as_ref().map(|mirror| mirror.finish_folder(folder)) {
+        if let Some(Err(error)) = tree
+            .mirror
+            .as_ref()
+            .map(|mirror| mirror.finish_folder(folder))
+        {
             entries.push(failed(folder, &error));
         }
     }
@@ -101,15 +134,29 @@ fn with_kind(path: Result<PathBuf, walk::Unlisted>) -> Found {
 
 impl<'a> Tree<'a> {
     /// Returns those whose mirrors are new. An unpacked checkpoint gets one only if it holds other files too.
-    fn make_folders(&self, paths: &'a [Found], failures: &mut Vec<Entry>) -> anyhow::Result<Vec<&'a Path>> {
+    fn make_folders(
+        &self,
+        paths: &'a [Found],
+        failures: &mut Vec<Entry>,
+    ) -> anyhow::Result<Vec<&'a Path>> {
         let mut made = Vec::new();
-        let Some(mirror) = self.mirror.as_ref().filter(|_| !self.arguments.dry_run) else { return Ok(made) };
+        let Some(mirror) = self.mirror.as_ref().filter(|_| !self.arguments.dry_run) else {
+            return Ok(made);
+        };
         if mirror.make_folder(&self.arguments.old)? {
             made.push(self.arguments.old.as_path());
         }
-        for (position, (path, kind)) in paths.iter().enumerate().filter(|(_, (path, _))| path.is_dir() && !path.is_symlink()) {
-            let mut inside = paths[position + 1..].iter().take_while(|(other, _)| other.starts_with(path));
-            if *kind == Ok(FileKind::Checkpoint) && inside.all(|(_, kind)| *kind == Ok(FileKind::Member)) {
+        for (position, (path, kind)) in paths
+            .iter()
+            .enumerate()
+            .filter(|(_, (path, _))| path.is_dir() && !path.is_symlink())
+        {
+            let mut inside = paths[position + 1..]
+                .iter()
+                .take_while(|(other, _)| other.starts_with(path));
+            if *kind == Ok(FileKind::Checkpoint)
+                && inside.all(|(_, kind)| *kind == Ok(FileKind::Member))
+            {
                 continue;
             }
             match mirror.make_folder(path) {
@@ -122,12 +169,18 @@ impl<'a> Tree<'a> {
     }
 
     fn entry(&self, path: &Path, kind: &Result<FileKind, String>) -> Entry {
-        let is_backup =
-            self.arguments.in_place && path.extension().is_some_and(|suffix| suffix == "bak") && path.with_extension("").exists();
+        let is_backup = self.arguments.in_place
+            && path.extension().is_some_and(|suffix| suffix == "bak")
+            && path.with_extension("").exists();
         match kind {
             Ok(FileKind::Member) => Entry::Nothing,
-            Ok(_) if is_backup || self.is_replaced_with_its_target(path) => Entry::Other { path: path.to_owned(), is_pickle: false },
-            Ok(kind @ (FileKind::Other | FileKind::Pickle)) => self.copy(path, *kind).unwrap_or_else(|error| failed(path, &error)),
+            Ok(_) if is_backup || self.is_replaced_with_its_target(path) => Entry::Other {
+                path: path.to_owned(),
+                is_pickle: false,
+            },
+            Ok(kind @ (FileKind::Other | FileKind::Pickle)) => self
+                .copy(path, *kind)
+                .unwrap_or_else(|error| failed(path, &error)),
             Ok(kind) => match self.migrate(path, *kind) {
                 Ok(migrated) => Entry::Migrated(Box::new(migrated)),
                 Err(error) => failed(path, &error),
@@ -141,14 +194,28 @@ impl<'a> Tree<'a> {
         if !self.arguments.in_place || !path.is_symlink() {
             return false;
         }
-        let places = path.canonicalize().ok().zip(self.arguments.old.canonicalize().ok());
+        let places = path
+            .canonicalize()
+            .ok()
+            .zip(self.arguments.old.canonicalize().ok());
         places.is_some_and(|(target, folder)| target.starts_with(folder))
     }
 
     /// An unpacked checkpoint becomes a zip beside its folder.
     fn target(&self, old: &Path) -> PathBuf {
         let is_name_taken = self.arguments.in_place || with_suffix(old, ".zip").exists();
-        let name = if old.is_dir() { with_suffix(old, if is_name_taken { ".unpacked.zip" } else { ".zip" }) } else { old.to_owned() };
+        let name = if old.is_dir() {
+            with_suffix(
+                old,
+                if is_name_taken {
+                    ".unpacked.zip"
+                } else {
+                    ".zip"
+                },
+            )
+        } else {
+            old.to_owned()
+        };
         match &self.mirror {
             Some(mirror) => mirror.target(&name),
             None => name,
@@ -165,9 +232,13 @@ impl<'a> Tree<'a> {
             }
             // Those that the input has are migrated on their own.
             let pairs = side_files(old).into_iter().zip(side_files(&target));
-            let is_stale =
-                |(own, mirrored): &(PathBuf, PathBuf)| kind == FileKind::Checkpoint && !own.exists() && mirror.check(mirrored).is_ok();
-            write.placement.side_files = pairs.filter(is_stale).map(|(_, mirrored)| mirrored).collect();
+            let is_stale = |(own, mirrored): &(PathBuf, PathBuf)| {
+                kind == FileKind::Checkpoint && !own.exists() && mirror.check(mirrored).is_ok()
+            };
+            write.placement.side_files = pairs
+                .filter(is_stale)
+                .map(|(_, mirrored)| mirrored)
+                .collect();
         }
         write.placement.existing = if target == old {
             Existing::BackUp
@@ -176,8 +247,14 @@ impl<'a> Tree<'a> {
         } else {
             Existing::Compare
         };
-        let (statistics, unused) = if kind == FileKind::Checkpoint { self.statistics_of(old) } else { (None, None) };
-        let read = statistics.iter().fold(self.read.clone(), ReadOptions::vecnormalize);
+        let (statistics, unused) = if kind == FileKind::Checkpoint {
+            self.statistics_of(old)
+        } else {
+            (None, None)
+        };
+        let read = statistics
+            .iter()
+            .fold(self.read.clone(), ReadOptions::vecnormalize);
         let mut migrated = Migrated::new(old, migrate(old, &target, &read, &write));
         migrated.findings.extend(unused);
         migrated.statistics = statistics;
@@ -187,15 +264,27 @@ impl<'a> Tree<'a> {
 
     /// The one file whose name ties it to the model, or why that is not used. Where there are two, reading names both.
     fn statistics_of(&self, model: &Path) -> (Option<PathBuf>, Option<Finding>) {
-        let Ok([statistics]) = <[PathBuf; 1]>::try_from(beside::own_statistics(model)) else { return (None, None) };
+        let Ok([statistics]) = <[PathBuf; 1]>::try_from(beside::own_statistics(model)) else {
+            return (None, None);
+        };
         let checkpoint = self.read.examine(model).checkpoint;
         // Reading names the file if it differs from the archive's own.
-        if checkpoint.as_ref().is_some_and(|checkpoint| checkpoint.statistics.is_some()) {
+        if checkpoint
+            .as_ref()
+            .is_some_and(|checkpoint| checkpoint.statistics.is_some())
+        {
             return (None, None);
         }
         if checkpoint.is_some_and(|checkpoint| checkpoint.shows_statistics() == Some(false)) {
             let message = "is not put into the archive, since the model shows that it was trained without VecNormalize";
-            return (None, Some(Finding::kept(Rule::SideFile, &statistics.to_string_lossy(), message)));
+            return (
+                None,
+                Some(Finding::kept(
+                    Rule::SideFile,
+                    &statistics.to_string_lossy(),
+                    message,
+                )),
+            );
         }
         (Some(statistics), None)
     }
@@ -209,14 +298,23 @@ impl<'a> Tree<'a> {
             && path.extension().is_none_or(|suffix| suffix != "yml")
             && findings.iter().any(Finding::is_refusal)
         {
-            return Ok(Entry::Migrated(Box::new(Migrated::held_back(path, findings))));
+            return Ok(Entry::Migrated(Box::new(Migrated::held_back(
+                path, findings,
+            ))));
         }
         if let Some(mirror) = self.mirror.as_ref().filter(|_| !self.arguments.dry_run) {
             mirror.copy(path)?;
         }
         Ok(if !path.is_dir() {
-            Entry::Other { path: path.to_owned(), is_pickle: kind == FileKind::Pickle }
-        } else if self.mirror.as_ref().is_some_and(|mirror| mirror.leads_out(path)) {
+            Entry::Other {
+                path: path.to_owned(),
+                is_pickle: kind == FileKind::Pickle,
+            }
+        } else if self
+            .mirror
+            .as_ref()
+            .is_some_and(|mirror| mirror.leads_out(path))
+        {
             Entry::LinkOut(path.to_owned())
         } else {
             Entry::Nothing

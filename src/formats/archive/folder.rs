@@ -10,8 +10,16 @@ use crate::lint::{Finding, Outcome, Rule};
 use crate::model::Release;
 
 const VIEW: [&str; 10] = [
-    "data", "policy.pth", "pytorch_variables.pth", "tensors.pth", "policy.optimizer.pth", "actor.optimizer.pth", "critic.optimizer.pth",
-    "ent_coef_optimizer.pth", "_stable_baselines3_version", "system_info.txt",
+    "data",
+    "policy.pth",
+    "pytorch_variables.pth",
+    "tensors.pth",
+    "policy.optimizer.pth",
+    "actor.optimizer.pth",
+    "critic.optimizer.pth",
+    "ent_coef_optimizer.pth",
+    "_stable_baselines3_version",
+    "system_info.txt",
 ];
 const PORTABLE: [&str; 3] = ["manifest.json", "policy.safetensors", "state.safetensors"];
 
@@ -30,22 +38,37 @@ impl<'a> Folder<'a> {
     /// `None` unless the folder has the settings and the weights of one half.
     pub fn at(path: &'a Path) -> Option<Self> {
         let is_there = |name: &&str| path.join(name).is_file();
-        let halves = [&VIEW[..], &PORTABLE].into_iter().filter(|half| half[..2].iter().all(is_there));
+        let halves = [&VIEW[..], &PORTABLE]
+            .into_iter()
+            .filter(|half| half[..2].iter().all(is_there));
         let names: Vec<_> = halves.flatten().copied().filter(is_there).collect();
         (!names.is_empty()).then_some(Self { path, names })
     }
 
     pub fn read(&self, found: &mut Vec<Finding>) -> Result<Members> {
-        found.push(Finding::mended(Rule::Repacked, "archive", "is unpacked into a folder").failing_before(Release::NONE));
+        found.push(
+            Finding::mended(Rule::Repacked, "archive", "is unpacked into a folder")
+                .failing_before(Release::NONE),
+        );
         let mut others = Vec::new();
         for entry in fs::read_dir(self.path)? {
             let name = entry?.file_name().to_string_lossy().into_owned();
-            others.extend((name.ends_with(".pth") && !name.starts_with("._") && !is_member_name(&name)).then_some(name));
+            others.extend(
+                (name.ends_with(".pth") && !name.starts_with("._") && !is_member_name(&name))
+                    .then_some(name),
+            );
         }
         others.sort();
         let message = "lies beside the members and is left out; if your algorithm saved it, pass the original zip";
-        found.extend(others.iter().map(|name| Finding::new(Rule::ExtraMember, Outcome::Loss, name, message)));
+        found.extend(
+            others
+                .iter()
+                .map(|name| Finding::new(Rule::ExtraMember, Outcome::Loss, name, message)),
+        );
         let open = |name: &str| Blob::from_file(File::open(self.path.join(name))?);
-        self.names.iter().map(|&name| Ok::<_, Error>((name, open(name).within(name)?))).collect()
+        self.names
+            .iter()
+            .map(|&name| Ok::<_, Error>((name, open(name).within(name)?)))
+            .collect()
     }
 }

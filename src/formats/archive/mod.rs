@@ -5,7 +5,9 @@ mod locate;
 mod stranger;
 
 pub(crate) use folder::{Folder, is_member_name};
-pub(crate) use locate::{behind_prefix, hides_checkpoint, holds_checkpoint, is_torch_file, members};
+pub(crate) use locate::{
+    behind_prefix, hides_checkpoint, holds_checkpoint, is_torch_file, members,
+};
 pub(crate) use stranger::what_else;
 
 use crate::base::blob::Blob;

@@ -4,7 +4,9 @@ use crate::base::Error;
 use crate::base::magic::{is_legacy_torch, is_pickle, is_zip, wrong_download};
 
 fn bare_pth() -> Error {
-    Error::foreign("this is a bare torch .pth file, which holds weights alone; pass the .zip that SB3's model.save() wrote")
+    Error::foreign(
+        "this is a bare torch .pth file, which holds weights alone; pass the .zip that SB3's model.save() wrote",
+    )
 }
 
 /// Why a file that is neither a zip nor a pickle of SB3's is of no use, and what to do.
@@ -23,7 +25,9 @@ pub(crate) fn what_else(head: &[u8]) -> Error {
     } else if head.starts_with(b"\x1f\x8b") || head.get(257..262) == Some(b"ustar") {
         Error::foreign("this is a gzip or tar archive; unpack it and pass the .zip inside")
     } else if is_pickle(head) {
-        Error::foreign("this is a pickle, but neither VecNormalize statistics nor a replay buffer of SB3's")
+        Error::foreign(
+            "this is a pickle, but neither VecNormalize statistics nor a replay buffer of SB3's",
+        )
     } else {
         Error::foreign("this is not a zip, so it is not a Stable-Baselines3 checkpoint")
     }

@@ -69,7 +69,10 @@ wire! {
 
 impl From<&ClassName> for Class {
     fn from(class: &ClassName) -> Self {
-        Self { module: class.module().to_owned(), name: class.name().to_owned() }
+        Self {
+            module: class.module().to_owned(),
+            name: class.name().to_owned(),
+        }
     }
 }
 
@@ -87,7 +90,11 @@ impl From<Tagged> for Item {
 
 impl From<f64> for Item {
     fn from(value: f64) -> Self {
-        if value.is_finite() { Self::Float(value) } else { Tagged::Float(python_float(value)).into() }
+        if value.is_finite() {
+            Self::Float(value)
+        } else {
+            Tagged::Float(python_float(value)).into()
+        }
     }
 }
 
@@ -100,7 +107,12 @@ impl From<i128> for Item {
 impl Item {
     /// Tensors go into `store`, under names that start with `place`.
     pub fn write(value: &Value, place: &str, store: &mut Store) -> Self {
-        let mut all = |items: &[Value]| items.iter().map(|item| Self::write(item, place, store)).collect();
+        let mut all = |items: &[Value]| {
+            items
+                .iter()
+                .map(|item| Self::write(item, place, store))
+                .collect()
+        };
         Self::from(match value {
             Value::None => return Self::None,
             Value::Bool(value) => return Self::Bool(*value),
@@ -108,31 +120,59 @@ impl Item {
             Value::Float(value) => return (*value).into(),
             Value::Str(text) => return Self::Str(text.clone()),
             Value::List(items) => return Self::List(all(items)),
-            Value::Complex(real, imaginary) => Tagged::Complex([(*real).into(), (*imaginary).into()]),
+            Value::Complex(real, imaginary) => {
+                Tagged::Complex([(*real).into(), (*imaginary).into()])
+            }
             Value::Bytes(bytes) => Tagged::Bytes(STANDARD.encode(bytes)),
             Value::Tuple(items) => Tagged::Tuple(all(items)),
             Value::Set(items) => Tagged::Set(all(items)),
             Value::FrozenSet(items) => Tagged::Frozenset(all(items)),
-            Value::Dict(entries) => match value.clone().into_map().filter(|map| map.len() == entries.len()) {
+            Value::Dict(entries) => match value
+                .clone()
+                .into_map()
+                .filter(|map| map.len() == entries.len())
+            {
                 Some(map) => Tagged::Dict(Self::write_all(&map, place, store)),
-                None => {
-                    Tagged::Pairs(entries.iter().map(|(key, value)| [key, value].map(|item| Self::write(item, place, store))).collect())
-                }
+                None => Tagged::Pairs(
+                    entries
+                        .iter()
+                        .map(|(key, value)| {
+                            [key, value].map(|item| Self::write(item, place, store))
+                        })
+                        .collect(),
+                ),
             },
-            Value::Deque(items, maxlen) => Tagged::Deque { items: all(items), maxlen: *maxlen },
+            Value::Deque(items, maxlen) => Tagged::Deque {
+                items: all(items),
+                maxlen: *maxlen,
+            },
             Value::Array(array) => Tagged::Array(store.add(place, array)),
-            Value::ObjectArray(shape, items) => Tagged::Objects { shape: shape.to_vec(), items: all(items) },
+            Value::ObjectArray(shape, items) => Tagged::Objects {
+                shape: shape.to_vec(),
+                items: all(items),
+            },
             Value::Tensor(tensor) => Tagged::Tensor(store.add(place, tensor)),
             Value::DType(dtype) => Tagged::Dtype(dtype.name().to_owned()),
             Value::Space(space) => Tagged::Space(SpaceRecord::write(space, place, store)),
             Value::Schedule(schedule) => Tagged::Schedule(ScheduleRecord::from(&**schedule)),
             Value::Class(class) => Tagged::Class(class.into()),
-            Value::Object(class, fields) => Tagged::Object { class: class.into(), fields: Self::write_all(fields, place, store) },
+            Value::Object(class, fields) => Tagged::Object {
+                class: class.into(),
+                fields: Self::write_all(fields, place, store),
+            },
         })
     }
 
     pub fn write_all(values: &Map<Value>, place: &str, store: &mut Store) -> Table<Self> {
-        values.iter().map(|(key, value)| (key.to_owned(), Self::write(value, &Store::place(place, key), store))).collect()
+        values
+            .iter()
+            .map(|(key, value)| {
+                (
+                    key.to_owned(),
+                    Self::write(value, &Store::place(place, key), store),
+                )
+            })
+            .collect()
     }
 
     /// A number, a string or nothing.
@@ -156,11 +196,18 @@ impl Item {
     }
 
     pub fn number(&self) -> Result<f64> {
-        self.scalar()?.as_f64().ok_or_else(|| Error::damaged("expected a number"))
+        self.scalar()?
+            .as_f64()
+            .ok_or_else(|| Error::damaged("expected a number"))
     }
 
     pub fn read(self, loaded: &mut Loaded) -> Result<Value> {
-        let mut all = |items: Vec<Self>| items.into_iter().map(|item| item.read(loaded)).collect::<Result<Vec<_>>>();
+        let mut all = |items: Vec<Self>| {
+            items
+                .into_iter()
+                .map(|item| item.read(loaded))
+                .collect::<Result<Vec<_>>>()
+        };
         let tagged = match self {
             Self::List(items) => return all(items).map(Value::List),
             Self::Tagged(tagged) => *tagged,
@@ -168,15 +215,24 @@ impl Item {
         };
         Ok(match tagged {
             Tagged::Int(_) | Tagged::Float(_) => Self::from(tagged).scalar()?,
-            Tagged::Complex([real, imaginary]) => Value::Complex(real.number()?, imaginary.number()?),
-            Tagged::Bytes(text) => Value::Bytes(STANDARD.decode(text).map_err(|_| Error::damaged("bytes are not strict base64"))?),
+            Tagged::Complex([real, imaginary]) => {
+                Value::Complex(real.number()?, imaginary.number()?)
+            }
+            Tagged::Bytes(text) => Value::Bytes(
+                STANDARD
+                    .decode(text)
+                    .map_err(|_| Error::damaged("bytes are not strict base64"))?,
+            ),
             Tagged::Tuple(items) => Value::Tuple(all(items)?),
             Tagged::Set(items) => Value::Set(all(items)?),
             Tagged::Frozenset(items) => Value::FrozenSet(all(items)?),
             Tagged::Dict(entries) => Self::read_all(entries, loaded)?.into(),
-            Tagged::Pairs(pairs) => {
-                Value::Dict(pairs.into_iter().map(|[key, value]| Ok((key.read(loaded)?, value.read(loaded)?))).collect::<Result<_>>()?)
-            }
+            Tagged::Pairs(pairs) => Value::Dict(
+                pairs
+                    .into_iter()
+                    .map(|[key, value]| Ok((key.read(loaded)?, value.read(loaded)?)))
+                    .collect::<Result<_>>()?,
+            ),
             Tagged::Deque { items, maxlen } => Value::Deque(all(items)?, maxlen),
             Tagged::Array(name) => Value::Array(loaded.take(&name)?),
             Tagged::Objects { shape, items } => Value::ObjectArray(shape.into(), all(items)?),
@@ -185,7 +241,9 @@ impl Item {
             Tagged::Space(space) => space.read(loaded)?.into(),
             Tagged::Schedule(record) => Schedule::try_from(record)?.into(),
             Tagged::Class(class) => class.read()?.into(),
-            Tagged::Object { class, fields } => Value::Object(class.read()?, Box::new(Self::read_all(fields, loaded)?)),
+            Tagged::Object { class, fields } => {
+                Value::Object(class.read()?, Box::new(Self::read_all(fields, loaded)?))
+            }
         })
     }
 
@@ -193,14 +251,21 @@ impl Item {
         items
             .into_iter()
             .map(|(key, item)| {
-                item.read(loaded).map_err(|error| error.within(crate::base::text::shortened(&key, 100))).map(|value| (key, value))
+                item.read(loaded)
+                    .map_err(|error| error.within(crate::base::text::shortened(&key, 100)))
+                    .map(|value| (key, value))
             })
             .collect()
     }
 }
 
 pub(super) fn dtype(name: &str) -> Result<DType> {
-    DType::named(name).ok_or_else(|| Error::damaged(format!("`{}` is not a dtype", crate::base::text::shortened(name, 30))))
+    DType::named(name).ok_or_else(|| {
+        Error::damaged(format!(
+            "`{}` is not a dtype",
+            crate::base::text::shortened(name, 30)
+        ))
+    })
 }
 
 /// serde's own untagged enums copy their input at each level, which would multiply a deep value's memory.

@@ -121,11 +121,15 @@ wire! {
 mod tests {
     #[test]
     fn the_committed_schema_is_current() {
-        let schema = serde_json::to_string_pretty(&schemars::schema_for!(super::Manifest)).unwrap() + "\n";
+        let schema =
+            serde_json::to_string_pretty(&schemars::schema_for!(super::Manifest)).unwrap() + "\n";
         let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/manifest.schema.json");
         if std::env::var_os("UPDATE_DOCS").is_some() {
             std::fs::write(path, &schema).unwrap();
         }
-        assert!(std::fs::read_to_string(path).unwrap() == schema, "run the tests with UPDATE_DOCS=1");
+        assert!(
+            std::fs::read_to_string(path).unwrap() == schema,
+            "run the tests with UPDATE_DOCS=1"
+        );
     }
 }

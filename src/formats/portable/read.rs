@@ -9,25 +9,52 @@ use crate::base::text::shortened;
 use crate::base::{Error, ErrorKind, Result, Within};
 use crate::formats::archive::Members;
 use crate::model::{
-    Algorithm, Checkpoint, LstmStates, Map, Moments, Optimizer, ParameterGroup, ParameterState, Progress, Statistics, Tensor, Value,
+    Algorithm, Checkpoint, LstmStates, Map, Moments, Optimizer, ParameterGroup, ParameterState,
+    Progress, Statistics, Tensor, Value,
 };
 use crate::python::json;
 use crate::schedule::Schedule;
 
 pub(crate) fn read(members: &Members, budget: &Budget) -> Result<Checkpoint> {
-    let member = |name| members.get(name).ok_or_else(|| Error::damaged("is missing"));
-    let manifest = member(MANIFEST).and_then(|blob| parse(&json::text(blob, budget)?, budget)).within(MANIFEST)?;
-    let tensors =
-        |name| member(name).and_then(|blob| store::read(blob, manifest.complex.get(name).map_or(&[], Vec::as_slice), budget)).within(name);
+    let member = |name| {
+        members
+            .get(name)
+            .ok_or_else(|| Error::damaged("is missing"))
+    };
+    let manifest = member(MANIFEST)
+        .and_then(|blob| parse(&json::text(blob, budget)?, budget))
+        .within(MANIFEST)?;
+    let tensors = |name| {
+        member(name)
+            .and_then(|blob| {
+                store::read(
+                    blob,
+                    manifest.complex.get(name).map_or(&[], Vec::as_slice),
+                    budget,
+                )
+            })
+            .within(name)
+    };
     let (policy, state) = (tensors(POLICY)?, tensors(STATE)?);
-    let as_damage = |error: Error| if error.kind() == ErrorKind::Invalid { error.with_kind(ErrorKind::Damaged) } else { error };
-    checkpoint(manifest, policy, Loaded::new(state)).map_err(as_damage).within(MANIFEST)
+    let as_damage = |error: Error| {
+        if error.kind() == ErrorKind::Invalid {
+            error.with_kind(ErrorKind::Damaged)
+        } else {
+            error
+        }
+    };
+    checkpoint(manifest, policy, Loaded::new(state))
+        .map_err(as_damage)
+        .within(MANIFEST)
 }
 
 fn parse(text: &[u8], budget: &Budget) -> Result<Manifest> {
     // This first pass keeps to the budget and refuses repeated keys, which serde would not.
     let tree = json::parse(text, 3, budget)?;
-    match (tree.get("format").and_then(Value::as_str), tree.get("version").and_then(Value::as_usize)) {
+    match (
+        tree.get("format").and_then(Value::as_str),
+        tree.get("version").and_then(Value::as_usize),
+    ) {
         (Some(FORMAT), Some(version)) if version as u64 == VERSION => drop(tree),
         (Some(FORMAT), Some(version)) if version as u64 > VERSION => {
             return Err(Error::unsupported(format!(
@@ -41,13 +68,20 @@ fn parse(text: &[u8], budget: &Budget) -> Result<Manifest> {
 
 fn checkpoint(manifest: Manifest, policy: Map<Tensor>, mut state: Loaded) -> Result<Checkpoint> {
     let (loaded, progress) = (&mut state, manifest.progress);
-    let algorithm = Algorithm::named(&manifest.algorithm)
-        .ok_or_else(|| Error::damaged(format!("`{}` is not an algorithm", shortened(&manifest.algorithm, 50))))?;
+    let algorithm = Algorithm::named(&manifest.algorithm).ok_or_else(|| {
+        Error::damaged(format!(
+            "`{}` is not an algorithm",
+            shortened(&manifest.algorithm, 50)
+        ))
+    })?;
     let mut checkpoint = Checkpoint {
         algorithm,
         policy_class: manifest.policy_class.read()?,
         policy_kwargs: Item::read_all(manifest.policy_kwargs, loaded).within("policy_kwargs")?,
-        observation_space: manifest.observation_space.read(loaded).within("observation_space")?,
+        observation_space: manifest
+            .observation_space
+            .read(loaded)
+            .within("observation_space")?,
         action_space: manifest.action_space.read(loaded).within("action_space")?,
         schedules: map(manifest.schedules, Schedule::try_from)?,
         progress: Progress {
@@ -60,16 +94,28 @@ fn checkpoint(manifest: Manifest, policy: Map<Tensor>, mut state: Loaded) -> Res
         tensors: policy,
         optimizers: map(manifest.optimizers, |groups| optimizer(groups, loaded))?,
         variables: map(manifest.variables, |name| loaded.take(&name))?,
-        modules: map(manifest.modules, |module| map(module, |name| loaded.take(&name)))?,
-        lstm_states: manifest.lstm_states.map(|states| lstm_states(&states, loaded)).transpose()?,
-        statistics: manifest.statistics.map(|record| statistics(record, loaded)).transpose().within("statistics")?,
+        modules: map(manifest.modules, |module| {
+            map(module, |name| loaded.take(&name))
+        })?,
+        lstm_states: manifest
+            .lstm_states
+            .map(|states| lstm_states(&states, loaded))
+            .transpose()?,
+        statistics: manifest
+            .statistics
+            .map(|record| statistics(record, loaded))
+            .transpose()
+            .within("statistics")?,
         saved_by: manifest.saved_by.into_iter().collect(),
         history: manifest.history,
         refused: Vec::new(),
         has_statistics_beside: false,
     };
     for (name, extras) in manifest.optimizer_extras {
-        let optimizer = checkpoint.optimizers.get_mut(&name).ok_or_else(|| Error::damaged("`optimizer_extras` names no optimizer"))?;
+        let optimizer = checkpoint
+            .optimizers
+            .get_mut(&name)
+            .ok_or_else(|| Error::damaged("`optimizer_extras` names no optimizer"))?;
         optimizer.extras = Item::read_all(extras, loaded)?;
     }
     state.finish()?;
@@ -87,9 +133,15 @@ fn checkpoint(manifest: Manifest, policy: Map<Tensor>, mut state: Loaded) -> Res
     let stated_names = names(&checkpoint);
     checkpoint.name_parameters();
     let contradicts = |field: &str| {
-        Err(Error::damaged(format!("`{field}` contradicts the policy's class, arguments or spaces; change those with --set instead")))
+        Err(Error::damaged(format!(
+            "`{field}` contradicts the policy's class, arguments or spaces; change those with --set instead"
+        )))
     };
-    if stated_names.iter().zip(names(&checkpoint)).any(|(stated, proved)| stated.is_some() && proved.is_some() && *stated != proved) {
+    if stated_names
+        .iter()
+        .zip(names(&checkpoint))
+        .any(|(stated, proved)| stated.is_some() && proved.is_some() && *stated != proved)
+    {
         return contradicts("optimizers");
     }
     if manifest.optimizer_class != Class::from(&checkpoint.optimizer_class()) {
@@ -97,7 +149,10 @@ fn checkpoint(manifest: Manifest, policy: Map<Tensor>, mut state: Loaded) -> Res
     }
     // Where the settings contradict the tensors too, that finding says more.
     if manifest.network != checkpoint.network().ok()
-        && !checkpoint.findings()?.iter().any(|finding| finding.rule == crate::lint::Rule::ShapeMismatch)
+        && !checkpoint
+            .findings()?
+            .iter()
+            .any(|finding| finding.rule == crate::lint::Rule::ShapeMismatch)
     {
         return contradicts("network");
     }
@@ -105,21 +160,43 @@ fn checkpoint(manifest: Manifest, policy: Map<Tensor>, mut state: Loaded) -> Res
 }
 
 fn map<T, U>(table: Table<T>, mut convert: impl FnMut(T) -> Result<U>) -> Result<Map<U>> {
-    table.into_iter().map(|(key, value)| convert(value).within(shortened(&key, 100)).map(|value| (key, value))).collect()
+    table
+        .into_iter()
+        .map(|(key, value)| {
+            convert(value)
+                .within(shortened(&key, 100))
+                .map(|value| (key, value))
+        })
+        .collect()
 }
 
 fn optimizer(groups: Vec<manifest::Group>, loaded: &mut Loaded) -> Result<Optimizer> {
     let group = |group: manifest::Group| {
         let settings = Item::read_all(group.settings, loaded)?;
-        let parameter =
-            |parameter: manifest::Parameter| Ok(ParameterState { name: parameter.name, state: Item::read_all(parameter.state, loaded)? });
-        Ok(ParameterGroup { settings, parameters: group.parameters.into_iter().map(parameter).collect::<Result<_>>()? })
+        let parameter = |parameter: manifest::Parameter| {
+            Ok(ParameterState {
+                name: parameter.name,
+                state: Item::read_all(parameter.state, loaded)?,
+            })
+        };
+        Ok(ParameterGroup {
+            settings,
+            parameters: group
+                .parameters
+                .into_iter()
+                .map(parameter)
+                .collect::<Result<_>>()?,
+        })
     };
-    Ok(Optimizer { groups: groups.into_iter().map(group).collect::<Result<_>>()?, extras: Map::new() })
+    Ok(Optimizer {
+        groups: groups.into_iter().map(group).collect::<Result<_>>()?,
+        extras: Map::new(),
+    })
 }
 
 fn lstm_states(states: &manifest::LstmStates, loaded: &mut Loaded) -> Result<LstmStates> {
-    let mut pair = |[hidden, cell]: &[String; 2]| Ok::<_, Error>([loaded.take(hidden)?, loaded.take(cell)?]);
+    let mut pair =
+        |[hidden, cell]: &[String; 2]| Ok::<_, Error>([loaded.take(hidden)?, loaded.take(cell)?]);
     Ok(LstmStates::new(pair(&states.actor)?, pair(&states.critic)?))
 }
 
@@ -135,7 +212,11 @@ fn statistics(record: manifest::Statistics, loaded: &mut Loaded) -> Result<Stati
         })
     };
     Ok(Statistics {
-        observations: record.observations.into_iter().map(&mut moments).collect::<Result<_>>()?,
+        observations: record
+            .observations
+            .into_iter()
+            .map(&mut moments)
+            .collect::<Result<_>>()?,
         returns: moments(record.returns)?,
         observation_space: record.observation_space.read(loaded)?,
         action_space: record.action_space.read(loaded)?,
@@ -143,7 +224,10 @@ fn statistics(record: manifest::Statistics, loaded: &mut Loaded) -> Result<Stati
         norm_reward: record.norm_reward,
         training: record.training,
         clip_obs: record.clip_obs.number()?,
-        clip_obs_by_element: record.clip_obs_by_element.map(|name| loaded.take(&name)).transpose()?,
+        clip_obs_by_element: record
+            .clip_obs_by_element
+            .map(|name| loaded.take(&name))
+            .transpose()?,
         class: record.class.map(|class| class.read()).transpose()?,
         clip_reward: record.clip_reward.number()?,
         gamma: record.gamma.number()?,

@@ -57,14 +57,22 @@ impl From<&Node> for NodeRecord {
         match node {
             Node::Progress => plain("p"),
             Node::Apply(op, _) => plain(&op.name()),
-            Node::Interp(_, table) => Self { knots: table.knots().to_vec(), values: table.values().to_vec(), ..plain("interp") },
+            Node::Interp(_, table) => Self {
+                knots: table.knots().to_vec(),
+                values: table.values().to_vec(),
+                ..plain("interp")
+            },
             Node::Constant(number) => {
                 let (cast, value) = match number.as_cast() {
                     (cast, Number::Bool(value)) => (cast, Item::Bool(value)),
                     (cast, Number::Int(value)) => (cast, value.into()),
                     (cast, value) => (cast, value.real().into()),
                 };
-                Self { value: Some(value), cast: cast.map(Op::name), ..plain("const") }
+                Self {
+                    value: Some(value),
+                    cast: cast.map(Op::name),
+                    ..plain("const")
+                }
             }
         }
     }
@@ -74,9 +82,17 @@ impl From<&Schedule> for ScheduleRecord {
     fn from(schedule: &Schedule) -> Self {
         match &schedule.0 {
             Record::Constant(value) => Self::Constant { value: *value },
-            Record::Linear { start, end } => Self::Linear { start: *start, end: *end },
-            Record::Table(table) => Self::Table { knots: table.knots().to_vec(), values: table.values().to_vec() },
-            Record::Formula(formula) => Self::Formula { nodes: formula.nodes().iter().map(NodeRecord::from).collect() },
+            Record::Linear { start, end } => Self::Linear {
+                start: *start,
+                end: *end,
+            },
+            Record::Table(table) => Self::Table {
+                knots: table.knots().to_vec(),
+                values: table.values().to_vec(),
+            },
+            Record::Formula(formula) => Self::Formula {
+                nodes: formula.nodes().iter().map(NodeRecord::from).collect(),
+            },
         }
     }
 }
@@ -95,27 +111,58 @@ impl TryFrom<ScheduleRecord> for Schedule {
 }
 
 fn formula(nodes: Vec<NodeRecord>) -> Result<Schedule> {
-    let operation = |name: &str| Op::named(name).ok_or_else(|| Error::damaged(format!("`{}` is not an operation", shortened(name, 30))));
+    let operation = |name: &str| {
+        Op::named(name)
+            .ok_or_else(|| Error::damaged(format!("`{}` is not an operation", shortened(name, 30))))
+    };
     let (mut builder, mut terms) = (Builder::new(), Vec::new());
-    for NodeRecord { op, args, value, cast, knots, values } in nodes {
+    for NodeRecord {
+        op,
+        args,
+        value,
+        cast,
+        knots,
+        values,
+    } in nodes
+    {
         let args: Option<Vec<_>> = args.iter().map(|&arg| terms.get(arg).copied()).collect();
-        let args = args.ok_or_else(|| Error::damaged("a node refers to itself or to a later one"))?;
-        terms.push(match (op.as_str(), args.as_slice(), value, cast, knots.len() + values.len()) {
-            ("p", [], None, None, 0) => Builder::PROGRESS,
-            ("interp", &[x], None, None, _) => builder.interp(x, Arc::new(Table::new(knots, values)?))?,
-            ("const", [], Some(value), cast, 0) => {
-                let plain = builder.constant(match value.scalar()? {
-                    Value::Bool(value) => Number::Bool(value),
-                    Value::Int(value) => Number::Int(value),
-                    _ => Number::Float(value.number()?),
-                })?;
-                cast.map_or(Ok(plain), |cast| builder.apply(operation(&cast)?, &[plain]))?
-            }
-            (name, args, None, None, 0) => builder.apply(operation(name)?, args)?,
-            _ => return Err(Error::damaged("a node has a field that its operation does not take")),
-        });
+        let args =
+            args.ok_or_else(|| Error::damaged("a node refers to itself or to a later one"))?;
+        terms.push(
+            match (
+                op.as_str(),
+                args.as_slice(),
+                value,
+                cast,
+                knots.len() + values.len(),
+            ) {
+                ("p", [], None, None, 0) => Builder::PROGRESS,
+                ("interp", &[x], None, None, _) => {
+                    builder.interp(x, Arc::new(Table::new(knots, values)?))?
+                }
+                ("const", [], Some(value), cast, 0) => {
+                    let plain = builder.constant(match value.scalar()? {
+                        Value::Bool(value) => Number::Bool(value),
+                        Value::Int(value) => Number::Int(value),
+                        _ => Number::Float(value.number()?),
+                    })?;
+                    cast.map_or(Ok(plain), |cast| builder.apply(operation(&cast)?, &[plain]))?
+                }
+                (name, args, None, None, 0) => builder.apply(operation(name)?, args)?,
+                _ => {
+                    return Err(Error::damaged(
+                        "a node has a field that its operation does not take",
+                    ));
+                }
+            },
+        );
     }
-    Ok(Schedule::from_term(&builder, *terms.last().ok_or_else(|| Error::damaged("a formula has no nodes"))?))
+    Ok(Schedule::from_term(
+        &builder,
+        *terms
+            .last()
+            .ok_or_else(|| Error::damaged("a formula has no nodes"))?,
+    ))
 }
 
 /// As its record in `manifest.json`.

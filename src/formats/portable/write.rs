@@ -27,7 +27,11 @@ impl Portable {
             algorithm: checkpoint.algorithm.name().to_owned(),
             policy_class: (&checkpoint.policy_class).into(),
             policy_kwargs: Item::write_all(&checkpoint.policy_kwargs, "policy_kwargs", store),
-            observation_space: SpaceRecord::write(&checkpoint.observation_space, "observation_space", store),
+            observation_space: SpaceRecord::write(
+                &checkpoint.observation_space,
+                "observation_space",
+                store,
+            ),
             action_space: SpaceRecord::write(&checkpoint.action_space, "action_space", store),
             network: checkpoint.network().ok(),
             schedules: table(&checkpoint.schedules, |_, schedule| schedule.into()),
@@ -39,17 +43,31 @@ impl Portable {
             },
             attributes: Item::write_all(&checkpoint.attributes, "attributes", store),
             optimizer_class: (&checkpoint.optimizer_class()).into(),
-            optimizers: table(&checkpoint.optimizers, |name, optimizer| groups(optimizer, &Store::place("optimizers", name), store)),
+            optimizers: table(&checkpoint.optimizers, |name, optimizer| {
+                groups(optimizer, &Store::place("optimizers", name), store)
+            }),
             optimizer_extras: optimizer_extras(&checkpoint.optimizers, store),
             variables: tensors(&checkpoint.variables, "variables", store),
-            modules: table(&checkpoint.modules, |name, module| tensors(module, &Store::place("modules", name), store)),
+            modules: table(&checkpoint.modules, |name, module| {
+                tensors(module, &Store::place("modules", name), store)
+            }),
             lstm_states: checkpoint.lstm_states.as_ref().map(|states| {
                 let mut pair = |side: &str, [hidden, cell]: &[Tensor; 2]| {
-                    [store.add(&format!("lstm_states/{side}/hidden"), hidden), store.add(&format!("lstm_states/{side}/cell"), cell)]
+                    [
+                        store.add(&format!("lstm_states/{side}/hidden"), hidden),
+                        store.add(&format!("lstm_states/{side}/cell"), cell),
+                    ]
                 };
-                manifest::LstmStates { actor: pair("actor", &states.actor), critic: pair("critic", &states.critic) }
+                manifest::LstmStates {
+                    actor: pair("actor", &states.actor),
+                    critic: pair("critic", &states.critic),
+                }
             }),
-            statistics: checkpoint.statistics.as_ref().map(|given| statistics(given, store)).transpose()?,
+            statistics: checkpoint
+                .statistics
+                .as_ref()
+                .map(|given| statistics(given, store))
+                .transpose()?,
             complex: [(POLICY, policy.paired()), (STATE, store.paired())]
                 .into_iter()
                 .filter(|(_, names)| !names.is_empty())
@@ -58,7 +76,11 @@ impl Portable {
             saved_by: table(&checkpoint.saved_by, |_, text| text.clone()),
             history: checkpoint.history.clone(),
         };
-        Ok(Self { manifest: serde_json::to_vec_pretty(&manifest).map_err(Error::invalid)?, policy, state })
+        Ok(Self {
+            manifest: serde_json::to_vec_pretty(&manifest).map_err(Error::invalid)?,
+            policy,
+            state,
+        })
     }
 
     pub fn write(&self, zip: &mut Packer<impl Write + Seek>) -> Result<()> {
@@ -70,15 +92,21 @@ impl Portable {
 }
 
 fn table<T, U>(map: &Map<T>, mut convert: impl FnMut(&str, &T) -> U) -> Table<U> {
-    map.iter().map(|(key, value)| (key.to_owned(), convert(key, value))).collect()
+    map.iter()
+        .map(|(key, value)| (key.to_owned(), convert(key, value)))
+        .collect()
 }
 
 fn tensors(map: &Map<Tensor>, place: &str, store: &mut Store) -> Table<String> {
-    table(map, |name, tensor| store.add(&Store::place(place, name), tensor))
+    table(map, |name, tensor| {
+        store.add(&Store::place(place, name), tensor)
+    })
 }
 
 fn optimizer_extras(optimizers: &Map<Optimizer>, store: &mut Store) -> Table<Table<Item>> {
-    let mut extras = table(optimizers, |name, optimizer| Item::write_all(&optimizer.extras, &Store::place("optimizers", name), store));
+    let mut extras = table(optimizers, |name, optimizer| {
+        Item::write_all(&optimizer.extras, &Store::place("optimizers", name), store)
+    });
     extras.retain(|_, values| !values.is_empty());
     extras
 }
@@ -99,9 +127,14 @@ fn groups(optimizer: &Optimizer, place: &str, store: &mut Store) -> Vec<manifest
 
 fn statistics(given: &Statistics, store: &mut Store) -> Result<manifest::Statistics> {
     let mut moments = |place: &str, moments: &Moments| {
-        let place = moments.key.as_ref().map_or_else(|| place.to_owned(), |key| Store::place(place, key));
-        let mut tensor =
-            |name, values| Tensor::from_f64(&moments.shape, values).map(|tensor| store.add(&format!("{place}/{name}"), &tensor));
+        let place = moments
+            .key
+            .as_ref()
+            .map_or_else(|| place.to_owned(), |key| Store::place(place, key));
+        let mut tensor = |name, values| {
+            Tensor::from_f64(&moments.shape, values)
+                .map(|tensor| store.add(&format!("{place}/{name}"), &tensor))
+        };
         Ok::<_, Error>(manifest::Moments {
             key: moments.key.clone(),
             mean: tensor("mean", &moments.mean)?,
@@ -110,15 +143,26 @@ fn statistics(given: &Statistics, store: &mut Store) -> Result<manifest::Statist
         })
     };
     Ok(manifest::Statistics {
-        observations: given.observations.iter().map(|each| moments("statistics/observations", each)).collect::<Result<_>>()?,
+        observations: given
+            .observations
+            .iter()
+            .map(|each| moments("statistics/observations", each))
+            .collect::<Result<_>>()?,
         returns: moments("statistics/returns", &given.returns)?,
-        observation_space: SpaceRecord::write(&given.observation_space, "statistics/observation_space", store),
+        observation_space: SpaceRecord::write(
+            &given.observation_space,
+            "statistics/observation_space",
+            store,
+        ),
         action_space: SpaceRecord::write(&given.action_space, "statistics/action_space", store),
         norm_obs: given.norm_obs,
         norm_reward: given.norm_reward,
         training: given.training,
         clip_obs: given.clip_obs.into(),
-        clip_obs_by_element: given.clip_obs_by_element.as_ref().map(|bounds| store.add("statistics/clip_obs", bounds)),
+        clip_obs_by_element: given
+            .clip_obs_by_element
+            .as_ref()
+            .map(|bounds| store.add("statistics/clip_obs", bounds)),
         class: given.class.as_ref().map(Into::into),
         clip_reward: given.clip_reward.into(),
         gamma: given.gamma.into(),

@@ -7,11 +7,17 @@ use crate::base::text::shortened;
 use crate::base::{Error, Result, Within};
 use crate::lint::{Finding, Outcome, Reading, Rule};
 use crate::model::{
-    Algorithm, Checkpoint, ClassName, Family, Map, Optimizer, ParameterGroup, ParameterState, Role, Space, Statistics, Tensor, Value,
+    Algorithm, Checkpoint, ClassName, Family, Map, Optimizer, ParameterGroup, ParameterState, Role,
+    Space, Statistics, Tensor, Value,
 };
 use crate::schedule::Schedule;
 
-const EXPLORATION: [&str; 4] = ["exploration_schedule", "exploration_initial_eps", "exploration_final_eps", "exploration_fraction"];
+const EXPLORATION: [&str; 4] = [
+    "exploration_schedule",
+    "exploration_initial_eps",
+    "exploration_final_eps",
+    "exploration_fraction",
+];
 
 /// A checkpoint whose attributes are still plain values, so that an edit can replace one that is wrong.
 pub(crate) struct Draft {
@@ -20,13 +26,27 @@ pub(crate) struct Draft {
     pub saved_exploration: Option<Schedule>,
 }
 
-pub(crate) fn assemble(parts: Parts, statistics: Option<Statistics>, reading: &mut Reading) -> Result<Draft> {
-    let Parts { mut data, states, saved_by } = parts;
+pub(crate) fn assemble(
+    parts: Parts,
+    statistics: Option<Statistics>,
+    reading: &mut Reading,
+) -> Result<Draft> {
+    let Parts {
+        mut data,
+        states,
+        saved_by,
+    } = parts;
     let unknown = Space::Tuple(Vec::new());
-    let mut checkpoint = Checkpoint::blank(Algorithm::Ppo, ClassName::literal("refused", "Policy"), unknown.clone(), unknown);
+    let mut checkpoint = Checkpoint::blank(
+        Algorithm::Ppo,
+        ClassName::literal("refused", "Policy"),
+        unknown.clone(),
+        unknown,
+    );
     checkpoint.saved_by = saved_by;
     for (name, state) in states.into_iter() {
-        take_state(&mut checkpoint, &name, state, reading).within(format_args!("{}.pth", shortened(&name, 200)))?;
+        take_state(&mut checkpoint, &name, state, reading)
+            .within(format_args!("{}.pth", shortened(&name, 200)))?;
     }
     checkpoint.algorithm = algorithm(&data, &checkpoint, reading)?;
     upgrade::data(&mut data, checkpoint.algorithm, checkpoint.saver(), reading);
@@ -37,30 +57,47 @@ pub(crate) fn assemble(parts: Parts, statistics: Option<Statistics>, reading: &m
         checkpoint.observation_space = Space::clone(space);
     }
     checkpoint.statistics = statistics;
-    Ok(Draft { checkpoint, data, saved_exploration })
+    Ok(Draft {
+        checkpoint,
+        data,
+        saved_exploration,
+    })
 }
 
 /// Reports a saved exploration schedule that SB3 would replace by another.
-pub(crate) fn compare_exploration(saved: &Schedule, checkpoint: &Checkpoint, reading: &mut Reading) {
+pub(crate) fn compare_exploration(
+    saved: &Schedule,
+    checkpoint: &Checkpoint,
+    reading: &mut Reading,
+) {
     let is_edited = reading.edited.iter().any(|key| EXPLORATION.contains(key));
     let rebuilt = checkpoint.schedules.get("exploration_schedule");
     if is_edited || rebuilt.is_some_and(|rebuilt| rebuilt.is_close(saved, 1e-9)) {
         return;
     }
-    let message = format!("is {saved}, and is left out: SB3 rebuilds it from exploration_initial_eps, _final_eps and _fraction on load");
-    reading.report(Finding::changed(Rule::ScheduleMismatch, "exploration_schedule", message));
+    let message = format!(
+        "is {saved}, and is left out: SB3 rebuilds it from exploration_initial_eps, _final_eps and _fraction on load"
+    );
+    reading.report(Finding::changed(
+        Rule::ScheduleMismatch,
+        "exploration_schedule",
+        message,
+    ));
 }
 
 /// The fields of a [`Checkpoint`] have one type each, where Python takes an int or a float.
 fn note_number_types(data: &Map<Value>, reading: &mut Reading) {
     for (key, value) in data.iter() {
         let message = match (key, value) {
-            ("num_timesteps" | "_n_updates" | "_total_timesteps", Value::Float(number)) if number.fract() == 0.0 => {
+            ("num_timesteps" | "_n_updates" | "_total_timesteps", Value::Float(number))
+                if number.fract() == 0.0 =>
+            {
                 "is a float, and becomes an int"
             }
-            ("_current_progress_remaining" | "learning_rate" | "clip_range" | "clip_range_vf", Value::Int(_)) => {
-                "is an int, and becomes a float"
-            }
+            (
+                "_current_progress_remaining" | "learning_rate" | "clip_range" | "clip_range_vf",
+                Value::Int(_),
+            ) => "is an int, and becomes a float",
             ("_total_timesteps", Value::None) => "is None, and becomes 0",
             _ => continue,
         };
@@ -70,27 +107,45 @@ fn note_number_types(data: &Map<Value>, reading: &mut Reading) {
     }
 }
 
-fn take_state(checkpoint: &mut Checkpoint, name: &str, state: Value, reading: &mut Reading) -> Result<()> {
+fn take_state(
+    checkpoint: &mut Checkpoint,
+    name: &str,
+    state: Value,
+    reading: &mut Reading,
+) -> Result<()> {
     let member = format!("{name}.pth");
     match name {
         "policy" => checkpoint.tensors = tensors(state)?,
         "pytorch_variables" | "tensors" if state.is_none() => {}
         "pytorch_variables" | "tensors" => checkpoint.variables.extend(tensors(state)?.into_iter()),
-        _ if state.get("param_groups").is_some() || name.ends_with("optimizer") => match optimizer(&state) {
-            Ok(optimizer) => drop(checkpoint.optimizers.insert(name, optimizer)),
-            Err(error) => {
-                reading.refuse(&member, Finding::refused(Rule::OptimizerMismatch, &member, error.to_string()).with("--drop", name));
+        _ if state.get("param_groups").is_some() || name.ends_with("optimizer") => {
+            match optimizer(&state) {
+                Ok(optimizer) => drop(checkpoint.optimizers.insert(name, optimizer)),
+                Err(error) => {
+                    reading.refuse(
+                        &member,
+                        Finding::refused(Rule::OptimizerMismatch, &member, error.to_string())
+                            .with("--drop", name),
+                    );
+                }
             }
-        },
+        }
         _ => drop(checkpoint.modules.insert(name, tensors(state)?)),
     }
     if !crate::formats::archive::is_member_name(&member) && !reading.is_edited(&member) {
-        reading.report(Finding::kept(Rule::ExtraMember, &member, OF_A_SUBCLASS).with("--drop", name));
+        reading
+            .report(Finding::kept(Rule::ExtraMember, &member, OF_A_SUBCLASS).with("--drop", name));
     }
     // `load` follows each name through the model's attributes, and replaces the tensor that it finds there.
-    for variable in checkpoint.variables.names().filter(|name| !matches!(*name, "log_ent_coef" | "ent_coef_tensor")) {
+    for variable in checkpoint
+        .variables
+        .names()
+        .filter(|name| !matches!(*name, "log_ent_coef" | "ent_coef_tensor"))
+    {
         if matches!(name, "pytorch_variables" | "tensors") && !reading.is_edited(variable) {
-            reading.report(Finding::kept(Rule::ExtraMember, variable, OF_A_SUBCLASS).with("--drop", variable));
+            reading.report(
+                Finding::kept(Rule::ExtraMember, variable, OF_A_SUBCLASS).with("--drop", variable),
+            );
         }
     }
     Ok(())
@@ -100,10 +155,17 @@ const OF_A_SUBCLASS: &str = "is saved by a subclass of the algorithm, and only t
 
 /// SB3 saves `None` for a variable that the model does not have.
 fn tensors(state: Value) -> Result<Map<Tensor>> {
-    let entries = state.into_map().ok_or_else(|| Error::damaged("is not a state_dict"))?.into_iter().filter(|(_, value)| !value.is_none());
+    let entries = state
+        .into_map()
+        .ok_or_else(|| Error::damaged("is not a state_dict"))?
+        .into_iter()
+        .filter(|(_, value)| !value.is_none());
     let tensor = |(name, value): (String, Value)| match value {
         Value::Tensor(tensor) => Ok((name, tensor)),
-        _ => Err(Error::unsupported(format!("`{}` is not a tensor", shortened(&name, 200)))),
+        _ => Err(Error::unsupported(format!(
+            "`{}` is not a tensor",
+            shortened(&name, 200)
+        ))),
     };
     entries.map(tensor).collect()
 }
@@ -111,17 +173,45 @@ fn tensors(state: Value) -> Result<Map<Tensor>> {
 /// Parameter ids may be memory addresses, so only their order counts.
 pub(super) fn optimizer(saved: &Value) -> Result<Optimizer> {
     let read = || {
-        let Value::Dict(states) = saved.get("state")? else { return None };
-        let id = |id: &Value| if let Value::Int(id) = id { Some(*id) } else { None };
-        let mut states: HashMap<_, _> =
-            states.iter().map(|(key, state)| Some((id(key)?, state.clone().into_map()?))).collect::<Option<_>>()?;
+        let Value::Dict(states) = saved.get("state")? else {
+            return None;
+        };
+        let id = |id: &Value| {
+            if let Value::Int(id) = id {
+                Some(*id)
+            } else {
+                None
+            }
+        };
+        let mut states: HashMap<_, _> = states
+            .iter()
+            .map(|(key, state)| Some((id(key)?, state.clone().into_map()?)))
+            .collect::<Option<_>>()?;
         let mut group = |group: &Value| {
             let mut settings = group.clone().into_map()?;
-            let mut parameter = |key: &Value| Some(ParameterState { name: None, state: states.remove(&id(key)?).unwrap_or_default() });
-            let parameters = settings.remove("params")?.as_items()?.iter().map(&mut parameter).collect::<Option<_>>()?;
-            Some(ParameterGroup { settings, parameters })
+            let mut parameter = |key: &Value| {
+                Some(ParameterState {
+                    name: None,
+                    state: states.remove(&id(key)?).unwrap_or_default(),
+                })
+            };
+            let parameters = settings
+                .remove("params")?
+                .as_items()?
+                .iter()
+                .map(&mut parameter)
+                .collect::<Option<_>>()?;
+            Some(ParameterGroup {
+                settings,
+                parameters,
+            })
         };
-        let groups = saved.get("param_groups")?.as_items()?.iter().map(&mut group).collect::<Option<_>>()?;
+        let groups = saved
+            .get("param_groups")?
+            .as_items()?
+            .iter()
+            .map(&mut group)
+            .collect::<Option<_>>()?;
         let mut extras = saved.clone().into_map()?;
         extras.remove("state");
         extras.remove("param_groups");
@@ -133,11 +223,34 @@ pub(super) fn optimizer(saved: &Value) -> Result<Optimizer> {
 /// SB3 does not record the algorithm. The policy's class tells its family, and the keys tell the rest.
 /// A user's attribute may have the name of another algorithm's setting, so no single key decides.
 fn algorithm(data: &Map<Value>, checkpoint: &Checkpoint, reading: &Reading) -> Result<Algorithm> {
-    let has = |key: &str| data.contains(key) || reading.refused.iter().chain(&reading.settled).any(|missing| missing == key);
+    let has = |key: &str| {
+        data.contains(key)
+            || reading
+                .refused
+                .iter()
+                .chain(&reading.settled)
+                .any(|missing| missing == key)
+    };
     let has_most = |keys: &[&str]| 2 * keys.iter().filter(|key| has(key)).count() > keys.len();
-    let has_tensor = |prefix: &str| checkpoint.tensors.names().any(|name| name.starts_with(prefix));
-    let has_rollouts = has("gae_lambda") && !has_most(&["buffer_size", "learning_starts", "train_freq", "gradient_steps", "tau"]);
-    let explores = has_most(&["exploration_fraction", "exploration_final_eps", "exploration_rate"]);
+    let has_tensor = |prefix: &str| {
+        checkpoint
+            .tensors
+            .names()
+            .any(|name| name.starts_with(prefix))
+    };
+    let has_rollouts = has("gae_lambda")
+        && !has_most(&[
+            "buffer_size",
+            "learning_starts",
+            "train_freq",
+            "gradient_steps",
+            "tau",
+        ]);
+    let explores = has_most(&[
+        "exploration_fraction",
+        "exploration_final_eps",
+        "exploration_rate",
+    ]);
     let is_soft = has_most(&["target_entropy", "ent_coef"]) && !has("target_policy_noise");
     let class = |key| data.get(key).and_then(Value::as_class);
     let number = |key| data.get(key).and_then(Value::as_f64);
@@ -145,7 +258,11 @@ fn algorithm(data: &Map<Value>, checkpoint: &Checkpoint, reading: &Reading) -> R
         Some(Role::Policy(family, _)) => family,
         _ if has_most(&["n_delta", "n_top", "pop_size"]) => Family::Ars,
         _ if has_rollouts && has_tensor("lstm_actor.") => Family::Recurrent,
-        _ if class("rollout_buffer_class").is_some_and(|class| class.name().starts_with("Maskable")) => Family::Maskable,
+        _ if class("rollout_buffer_class")
+            .is_some_and(|class| class.name().starts_with("Maskable")) =>
+        {
+            Family::Maskable
+        }
         _ if has_rollouts => Family::ActorCritic,
         _ if explores && has_tensor("quantile_net.") => Family::QrDqn,
         _ if explores => Family::Dqn,
@@ -154,11 +271,34 @@ fn algorithm(data: &Map<Value>, checkpoint: &Checkpoint, reading: &Reading) -> R
         _ if is_soft => Family::Sac,
         _ if has("policy_delay") => Family::Td3,
         _ if !reading.refused.is_empty() => Family::ActorCritic,
-        _ => return Err(Error::foreign("`data` has the keys of no algorithm of SB3 or sb3-contrib")),
+        _ => {
+            return Err(Error::foreign(
+                "`data` has the keys of no algorithm of SB3 or sb3-contrib",
+            ));
+        }
     };
     Ok(match family {
-        Family::ActorCritic if has_most(&["cg_max_steps", "cg_damping", "line_search_max_iter", "n_critic_updates"]) => Algorithm::Trpo,
-        Family::ActorCritic if has_most(&["clip_range", "clip_range_vf", "n_epochs", "batch_size", "target_kl"]) => Algorithm::Ppo,
+        Family::ActorCritic
+            if has_most(&[
+                "cg_max_steps",
+                "cg_damping",
+                "line_search_max_iter",
+                "n_critic_updates",
+            ]) =>
+        {
+            Algorithm::Trpo
+        }
+        Family::ActorCritic
+            if has_most(&[
+                "clip_range",
+                "clip_range_vf",
+                "n_epochs",
+                "batch_size",
+                "target_kl",
+            ]) =>
+        {
+            Algorithm::Ppo
+        }
         Family::ActorCritic => Algorithm::A2c,
         Family::Maskable => Algorithm::MaskablePpo,
         Family::Recurrent => Algorithm::RecurrentPpo,
@@ -167,18 +307,30 @@ fn algorithm(data: &Map<Value>, checkpoint: &Checkpoint, reading: &Reading) -> R
         Family::Sac => Algorithm::Sac,
         Family::Tqc => Algorithm::Tqc,
         Family::CrossQ => Algorithm::CrossQ,
-        Family::Td3 if number("policy_delay") == Some(1.0) && number("target_noise_clip") == Some(0.0) => Algorithm::Ddpg,
+        Family::Td3
+            if number("policy_delay") == Some(1.0) && number("target_noise_clip") == Some(0.0) =>
+        {
+            Algorithm::Ddpg
+        }
         Family::Td3 => Algorithm::Td3,
         Family::Ars | Family::ArsLinear => Algorithm::Ars,
     })
 }
 
 pub(super) fn as_schedule(value: &Value) -> Option<Schedule> {
-    if let Value::Schedule(schedule) = value { Some(Schedule::clone(schedule)) } else { value.as_f64().map(Schedule::constant) }
+    if let Value::Schedule(schedule) = value {
+        Some(Schedule::clone(schedule))
+    } else {
+        value.as_f64().map(Schedule::constant)
+    }
 }
 
 /// Takes out what SB3 rebuilds on load, and returns the saved exploration schedule.
-fn derived_schedules(data: &mut Map<Value>, algorithm: Algorithm, reading: &mut Reading) -> Option<Schedule> {
+fn derived_schedules(
+    data: &mut Map<Value>,
+    algorithm: Algorithm,
+    reading: &mut Reading,
+) -> Option<Schedule> {
     let saved = data.remove("lr_schedule").as_ref().and_then(as_schedule);
     if let Some((saved, rate)) = saved.zip(data.get("learning_rate").and_then(as_schedule))
         && !rate.agrees_with_view(&saved)
@@ -189,11 +341,18 @@ fn derived_schedules(data: &mut Map<Value>, algorithm: Algorithm, reading: &mut 
             shortened(&saved.to_string(), 200),
             shortened(&rate.to_string(), 200)
         );
-        let finding = Finding::new(Rule::ScheduleMismatch, Outcome::Loss, "lr_schedule", message);
+        let finding = Finding::new(
+            Rule::ScheduleMismatch,
+            Outcome::Loss,
+            "lr_schedule",
+            message,
+        );
         reading.report(
             Some(saved.to_string())
                 .filter(|text| text.len() < 500)
-                .map_or(finding.clone(), |text| finding.with("--set", format!("learning_rate={text}"))),
+                .map_or(finding.clone(), |text| {
+                    finding.with("--set", format!("learning_rate={text}"))
+                }),
         );
     }
     if algorithm == Algorithm::Ars
@@ -201,5 +360,7 @@ fn derived_schedules(data: &mut Map<Value>, algorithm: Algorithm, reading: &mut 
     {
         data.insert("delta_std", schedule);
     }
-    data.remove("exploration_schedule").as_ref().and_then(as_schedule)
+    data.remove("exploration_schedule")
+        .as_ref()
+        .and_then(as_schedule)
 }

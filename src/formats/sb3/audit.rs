@@ -13,7 +13,15 @@ use crate::python::pickle::{Call, Graph, Id, Node};
 use crate::python::{numpy, torch};
 
 /// The types of `types` that cloudpickle builds functions and their data from.
-const BUILT_TYPES: [&str; 7] = ["CodeType", "LambdaType", "FunctionType", "MethodType", "MappingProxyType", "SimpleNamespace", "CellType"];
+const BUILT_TYPES: [&str; 7] = [
+    "CodeType",
+    "LambdaType",
+    "FunctionType",
+    "MethodType",
+    "MappingProxyType",
+    "SimpleNamespace",
+    "CellType",
+];
 
 /// What a part of a pickle would make Python import or run.
 #[derive(Default)]
@@ -39,12 +47,34 @@ impl Contents {
     /// The rule and the message for each kind of name or call in it.
     pub fn causes(&self) -> Vec<(Rule, String)> {
         let machinery = self.machinery.iter().filter(|_| self.code.is_empty());
-        let list = |names: &mut dyn Iterator<Item = &String>| Some(listed(&names.collect::<Vec<_>>())).filter(|list| !list.is_empty());
+        let list = |names: &mut dyn Iterator<Item = &String>| {
+            Some(listed(&names.collect::<Vec<_>>())).filter(|list| !list.is_empty())
+        };
         [
-            (Rule::DangerousName, "names", list(&mut self.dangerous.iter()), ", which can reach the system"),
-            (Rule::UnknownName, "holds an object made by", list(&mut self.called.iter()), ", which loading would run"),
-            (Rule::UnknownName, "names", list(&mut self.named.difference(&self.called).chain(machinery)), ", which loading would import"),
-            (Rule::HiddenCall, "calls", list(&mut self.odd.iter()), " in a way that no real checkpoint does"),
+            (
+                Rule::DangerousName,
+                "names",
+                list(&mut self.dangerous.iter()),
+                ", which can reach the system",
+            ),
+            (
+                Rule::UnknownName,
+                "holds an object made by",
+                list(&mut self.called.iter()),
+                ", which loading would run",
+            ),
+            (
+                Rule::UnknownName,
+                "names",
+                list(&mut self.named.difference(&self.called).chain(machinery)),
+                ", which loading would import",
+            ),
+            (
+                Rule::HiddenCall,
+                "calls",
+                list(&mut self.odd.iter()),
+                " in a way that no real checkpoint does",
+            ),
         ]
         .into_iter()
         .filter_map(|(rule, verb, names, rest)| Some((rule, format!("{verb} {}{rest}", names?))))
@@ -68,19 +98,27 @@ pub(super) struct Audit<'a> {
 }
 
 fn dotted(module: &str, name: &str) -> String {
-    shortened(&format!("{}.{}", shortened(module, 100), shortened(name, 100)), 120)
+    shortened(
+        &format!("{}.{}", shortened(module, 100), shortened(name, 100)),
+        120,
+    )
 }
 
 impl<'a> Audit<'a> {
     pub fn new(graph: &'a Graph, place: Place, budget: &'a Budget) -> Self {
         let (mut states, mut setters) = (HashMap::new(), HashMap::new());
-        for (id, (target, state)) in graph.iter().filter_map(|(id, _)| Some((id, attachment(graph, id)?))) {
+        for (id, (target, state)) in graph
+            .iter()
+            .filter_map(|(id, _)| Some((id, attachment(graph, id)?)))
+        {
             states.entry(target).or_insert(state);
             setters.entry(target).or_insert(id);
         }
-        let is_numpy_1 = graph.iter().find_map(|(id, _)| match graph.name(id)?.0.split('.').collect::<Vec<_>>()[..] {
-            ["numpy", package @ ("core" | "_core"), ..] => Some(package == "core"),
-            _ => None,
+        let is_numpy_1 = graph.iter().find_map(|(id, _)| {
+            match graph.name(id)?.0.split('.').collect::<Vec<_>>()[..] {
+                ["numpy", package @ ("core" | "_core"), ..] => Some(package == "core"),
+                _ => None,
+            }
         });
         let is_claimed = vec![false; graph.len()];
         Self {
@@ -120,8 +158,15 @@ impl<'a> Audit<'a> {
         let reached = self.reach(root, &mut marks);
         self.is_claimed = marks;
         let mut contents = Contents::default();
-        let place = if self.place == Place::Torch { Place::Torch } else { Place::Schedule };
-        reached.into_iter().try_for_each(|id| self.note(id, place, &mut contents)).map(|()| contents)
+        let place = if self.place == Place::Torch {
+            Place::Torch
+        } else {
+            Place::Schedule
+        };
+        reached
+            .into_iter()
+            .try_for_each(|id| self.note(id, place, &mut contents))
+            .map(|()| contents)
     }
 
     /// What is left once the value has been read. A sound pickle leaves nothing.
@@ -130,19 +175,36 @@ impl<'a> Audit<'a> {
         let mut is_used = vec![false; graph.len()];
         self.reach(graph.root, &mut is_used);
         // cloudpickle discards the imports that a function needs, and the second copy of whatever refers to itself.
-        let has_bytecode = graph.iter().any(|(id, _)| builtin_type(graph, id) == Some("CodeType"));
-        let used_callees: HashSet<_> =
-            graph.iter().filter(|(id, _)| is_used[id.0 as usize]).filter_map(|(id, _)| Some(graph.call(id)?.callee)).collect();
+        let has_bytecode = graph
+            .iter()
+            .any(|(id, _)| builtin_type(graph, id) == Some("CodeType"));
+        let used_callees: HashSet<_> = graph
+            .iter()
+            .filter(|(id, _)| is_used[id.0 as usize])
+            .filter_map(|(id, _)| Some(graph.call(id)?.callee))
+            .collect();
         for (id, node) in graph.iter() {
             let is_used = is_used[id.0 as usize];
             if self.is_claimed[id.0 as usize] {
                 continue;
             }
-            self.note(id, if has_bytecode && !is_used { Place::Schedule } else { self.place }, &mut contents)?;
+            self.note(
+                id,
+                if has_bytecode && !is_used {
+                    Place::Schedule
+                } else {
+                    self.place
+                },
+                &mut contents,
+            )?;
             if let (Node::Call(call), false, false) = (node, is_used, has_bytecode) {
                 // Python's pickler builds an object that refers to itself twice, and discards the second.
                 let is_twin = used_callees.contains(&call.callee);
-                let set = if is_twin { &mut contents.called } else { &mut contents.odd };
+                let set = if is_twin {
+                    &mut contents.called
+                } else {
+                    &mut contents.odd
+                };
                 set.insert(self.describe(call.callee));
             }
         }
@@ -154,35 +216,57 @@ impl<'a> Audit<'a> {
     }
 
     fn describe(&self, callee: Id) -> String {
-        self.graph.name(callee).map_or_else(|| "the result of another call".to_owned(), |(module, name)| dotted(module, name))
+        self.graph.name(callee).map_or_else(
+            || "the result of another call".to_owned(),
+            |(module, name)| dotted(module, name),
+        )
     }
 
     fn note(&mut self, id: Id, place: Place, contents: &mut Contents) -> Result<()> {
         match (&self.graph[id], self.graph.known(id)) {
-            (Node::Name(name), None) if is_dangerous(&name.0, &name.1) => drop(contents.dangerous.insert(dotted(&name.0, &name.1))),
+            (Node::Name(name), None) if is_dangerous(&name.0, &name.1) => {
+                drop(contents.dangerous.insert(dotted(&name.0, &name.1)))
+            }
             (Node::Name(name), None) => drop(contents.named.insert(dotted(&name.0, &name.1))),
-            (Node::Name(name), _) if self.handed_loaders.contains(&id) => drop(contents.dangerous.insert(dotted(&name.0, &name.1))),
+            (Node::Name(name), _) if self.handed_loaders.contains(&id) => {
+                drop(contents.dangerous.insert(dotted(&name.0, &name.1)))
+            }
             // Enums of Python 3.11 are `getattr(class, name)`; the call is judged instead.
             (_, Some(Known::Code(Code::GetAttr))) if place == Place::Data => {}
             (Node::Name(name), Some(known)) if known.place() > place || needs_bytecode(known) => {
                 contents.machinery.insert(dotted(&name.0, &name.1));
             }
-            (Node::Call(call), _) if !self.is_sound(id, call, place, contents)? => drop(contents.odd.insert(self.describe(call.callee))),
+            (Node::Call(call), _) if !self.is_sound(id, call, place, contents)? => {
+                drop(contents.odd.insert(self.describe(call.callee)))
+            }
             _ => {}
         }
         Ok(())
     }
 
     /// Whether a real file could hold this call. A call to an unknown name is noted as that instead.
-    fn is_sound(&mut self, id: Id, call: &Call, place: Place, contents: &mut Contents) -> Result<bool> {
+    fn is_sound(
+        &mut self,
+        id: Id,
+        call: &Call,
+        place: Place,
+        contents: &mut Contents,
+    ) -> Result<bool> {
         let graph = self.graph;
         let Some(known) = graph.known(call.callee) else {
             if let Some((module, name)) = graph.name(call.callee) {
-                (if is_dangerous(module, name) { &mut contents.dangerous } else { &mut contents.called }).insert(dotted(module, name));
+                (if is_dangerous(module, name) {
+                    &mut contents.dangerous
+                } else {
+                    &mut contents.called
+                })
+                .insert(dotted(module, name));
                 return Ok(true);
             }
             let built = builtin_type(graph, call.callee);
-            contents.code.extend((built == Some("CodeType")).then_some(id));
+            contents
+                .code
+                .extend((built == Some("CodeType")).then_some(id));
             let is_machinery = match graph.known_call(definition(graph, call.callee)) {
                 Some((Known::Code(Code::MakeClass), _)) => call.is_new,
                 Some((Known::Code(Code::MakeEnum), _)) => true,
@@ -195,24 +279,36 @@ impl<'a> Audit<'a> {
             other => Ok(!other.is_err_and(|error| error.kind() == ErrorKind::Damaged)),
         };
         match known {
-            Known::Code(Code::GetAttr) if place != Place::Schedule => {
-                Ok(self.note_object(super::decode::enum_member(graph, id).is_some(), call, contents))
-            }
+            Known::Code(Code::GetAttr) if place != Place::Schedule => Ok(self.note_object(
+                super::decode::enum_member(graph, id).is_some(),
+                call,
+                contents,
+            )),
             // numpy calls the second argument of a generator's constructor.
-            Known::RandomState => {
-                Ok(call.args.iter().all(|&arg| graph.name(arg).is_none() || graph.known(arg) == Some(Known::RandomState)))
-            }
-            Known::Reconstructor => Ok(matches!(call.args[..], [_, base, _] if graph.known(base) == Some(Known::PlainType))),
+            Known::RandomState => Ok(call.args.iter().all(|&arg| {
+                graph.name(arg).is_none() || graph.known(arg) == Some(Known::RandomState)
+            })),
+            Known::Reconstructor => Ok(
+                matches!(call.args[..], [_, base, _] if graph.known(base) == Some(Known::PlainType)),
+            ),
             Known::Code(Code::FillFunction | Code::SetFunctionState | Code::SetClassState) => {
-                let is_first = |(target, _)| self.setters.get(&target) == Some(&id) && graph.call(target).is_some();
+                let is_first = |(target, _)| {
+                    self.setters.get(&target) == Some(&id) && graph.call(target).is_some()
+                };
                 Ok(attachment(graph, id).is_some_and(is_first) && call.is_bare())
             }
-            Known::Code(Code::Import | Code::GetAttr | Code::BuiltinType | Code::Ufunc) if !call.is_bare() => Ok(false),
-            Known::Code(Code::Ufunc) => {
-                Ok(matches!(call.args[..], [module, _] if graph.str(module).is_some_and(|module| module.starts_with("numpy."))))
+            Known::Code(Code::Import | Code::GetAttr | Code::BuiltinType | Code::Ufunc)
+                if !call.is_bare() =>
+            {
+                Ok(false)
             }
+            Known::Code(Code::Ufunc) => Ok(
+                matches!(call.args[..], [module, _] if graph.str(module).is_some_and(|module| module.starts_with("numpy."))),
+            ),
             Known::Encode => is_well_formed(numpy::bytes(graph, id, self.budget).map(drop)),
-            Known::NdArray | Known::FromBuffer | Known::NumpyScalar => is_well_formed(numpy::decode(graph, id, self.budget).map(drop)),
+            Known::NdArray | Known::FromBuffer | Known::NumpyScalar => {
+                is_well_formed(numpy::decode(graph, id, self.budget).map(drop))
+            }
             Known::LoadFromBytes => is_well_formed(self.embedded(call, contents)),
             other => Ok(self.note_object(other.is_callable(), call, contents)),
         }
@@ -243,10 +339,20 @@ impl<'a> Audit<'a> {
     /// As in `3.8 to 3.9`.
     pub fn pythons(&self, contents: &Contents) -> String {
         const EXAMINED: usize = 8;
-        let ranges: Vec<_> = contents.code.iter().take(EXAMINED).filter_map(|&id| python_versions(self.graph, id, self.budget)).collect();
-        match (ranges.iter().map(|range| range.0).max(), ranges.iter().map(|range| range.1).min()) {
+        let ranges: Vec<_> = contents
+            .code
+            .iter()
+            .take(EXAMINED)
+            .filter_map(|&id| python_versions(self.graph, id, self.budget))
+            .collect();
+        match (
+            ranges.iter().map(|range| range.0).max(),
+            ranges.iter().map(|range| range.1).min(),
+        ) {
             (Some(oldest), Some(newest)) if oldest == newest => format!("Python 3.{oldest}"),
-            (Some(oldest), Some(newest)) if oldest < newest => format!("Python 3.{oldest} to 3.{newest}"),
+            (Some(oldest), Some(newest)) if oldest < newest => {
+                format!("Python 3.{oldest} to 3.{newest}")
+            }
             (Some(_), _) => "several Python versions".to_owned(),
             _ => "an unknown Python".to_owned(),
         }
@@ -257,27 +363,47 @@ impl<'a> Audit<'a> {
         let finding = |id| {
             let ((module, _), known) = (self.graph.name(id)?, self.graph.known(id)?);
             Some(match known {
-                _ if module.starts_with("numpy._core") => {
-                    Finding::mended(Rule::NumpyPrivate, key, "names numpy._core, which numpy 1 lacks").failing_before(Release::v2(5))
-                }
+                _ if module.starts_with("numpy._core") => Finding::mended(
+                    Rule::NumpyPrivate,
+                    key,
+                    "names numpy._core, which numpy 1 lacks",
+                )
+                .failing_before(Release::v2(5)),
                 Known::Space(_) if module.starts_with("gym.") => {
-                    Finding::mended(Rule::GymSpace, key, "is a space of `gym`, not Gymnasium").failing_before(Release::NONE)
+                    Finding::mended(Rule::GymSpace, key, "is a space of `gym`, not Gymnasium")
+                        .failing_before(Release::NONE)
                 }
                 Known::RandomState => {
                     // From SB3 2.5 on, numpy is new enough for every spelling.
-                    Finding::changed(Rule::RandomGenerator, key, "holds a numpy random generator, which is left out")
-                        .mattering_before(Release::v2(5))
+                    Finding::changed(
+                        Rule::RandomGenerator,
+                        key,
+                        "holds a numpy random generator, which is left out",
+                    )
+                    .mattering_before(Release::v2(5))
                 }
-                Known::Code(Code::FloatSchedule | Code::ConstantSchedule | Code::LinearSchedule) => {
-                    Finding::mended(Rule::NewerFeature, key, "uses the schedule classes of SB3 2.7 and later")
-                        .failing_before(Release::v2(7))
+                Known::Code(
+                    Code::FloatSchedule | Code::ConstantSchedule | Code::LinearSchedule,
+                ) => Finding::mended(
+                    Rule::NewerFeature,
+                    key,
+                    "uses the schedule classes of SB3 2.7 and later",
+                )
+                .failing_before(Release::v2(7)),
+                Known::Code(Code::ZooSchedule) => {
+                    Finding::mended(Rule::ZooClass, key, "is RL Zoo's SimpleLinearSchedule")
                 }
-                Known::Code(Code::ZooSchedule) => Finding::mended(Rule::ZooClass, key, "is RL Zoo's SimpleLinearSchedule"),
-                Known::Path => Finding::changed(Rule::PlatformObject, key, "is a pathlib path of one system, and becomes a string"),
-                Known::NumpyScalar if self.place == Place::Torch => {
-                    Finding::changed(Rule::PlatformObject, key, "holds a numpy scalar, which SB3 2.8 and later reject; it becomes a number")
-                        .failing_before(Release::NONE)
-                }
+                Known::Path => Finding::changed(
+                    Rule::PlatformObject,
+                    key,
+                    "is a pathlib path of one system, and becomes a string",
+                ),
+                Known::NumpyScalar if self.place == Place::Torch => Finding::changed(
+                    Rule::PlatformObject,
+                    key,
+                    "holds a numpy scalar, which SB3 2.8 and later reject; it becomes a number",
+                )
+                .failing_before(Release::NONE),
                 _ => return None,
             })
         };
@@ -290,16 +416,31 @@ impl<'a> Audit<'a> {
         let devices: Vec<_> = self.devices.iter().collect();
         // SB3 moves a member's tensors to its own device, and makes the LSTM's states anew.
         if !devices.is_empty() && (self.place == Place::Torch || key == "_last_lstm_states") {
-            found.push(Finding::mended(Rule::DeviceTensor, key, format!("holds tensors on {}", listed(&devices))));
+            found.push(Finding::mended(
+                Rule::DeviceTensor,
+                key,
+                format!("holds tensors on {}", listed(&devices)),
+            ));
         } else if !devices.is_empty() {
-            found.push(Finding::changed(Rule::DeviceTensor, key, format!("holds tensors on {}, which move to the CPU", listed(&devices))));
+            found.push(Finding::changed(
+                Rule::DeviceTensor,
+                key,
+                format!(
+                    "holds tensors on {}, which move to the CPU",
+                    listed(&devices)
+                ),
+            ));
         }
         found
     }
 }
 
 fn handed_loaders(graph: &Graph) -> HashSet<Id> {
-    let loaders: HashSet<_> = graph.iter().map(|(id, _)| id).filter(|&id| graph.known(id) == Some(Known::LoadFromBytes)).collect();
+    let loaders: HashSet<_> = graph
+        .iter()
+        .map(|(id, _)| id)
+        .filter(|&id| graph.known(id) == Some(Known::LoadFromBytes))
+        .collect();
     let mut handed = HashSet::new();
     if loaders.is_empty() {
         return handed;
@@ -309,22 +450,35 @@ fn handed_loaders(graph: &Graph) -> HashSet<Id> {
         children.clear();
         graph.push_children(id, &mut children);
         // A call's first child is its callee.
-        let arguments = children.iter().skip(usize::from(matches!(node, Node::Call(_))));
+        let arguments = children
+            .iter()
+            .skip(usize::from(matches!(node, Node::Call(_))));
         handed.extend(arguments.filter(|child| loaders.contains(child)));
     }
     handed
 }
 
 fn needs_bytecode(known: Known) -> bool {
-    use Code::{Composition, ConstantSchedule, FloatSchedule, LinearSchedule, Partial, Pure, Ufunc, ZooSchedule};
+    use Code::{
+        Composition, ConstantSchedule, FloatSchedule, LinearSchedule, Partial, Pure, Ufunc,
+        ZooSchedule,
+    };
     matches!(known, Known::Code(code) if !matches!(code, Partial | Composition | Pure | Ufunc | FloatSchedule | ConstantSchedule | LinearSchedule | ZooSchedule))
 }
 
 /// For a stream that broke off, in which nothing else can be judged.
 pub(super) fn unknown_names(graph: &Graph) -> Contents {
     let mut contents = Contents::default();
-    for (module, name) in graph.iter().filter_map(|(id, _)| graph.name(id).filter(|_| graph.known(id).is_none())) {
-        (if is_dangerous(module, name) { &mut contents.dangerous } else { &mut contents.named }).insert(dotted(module, name));
+    for (module, name) in graph
+        .iter()
+        .filter_map(|(id, _)| graph.name(id).filter(|_| graph.known(id).is_none()))
+    {
+        (if is_dangerous(module, name) {
+            &mut contents.dangerous
+        } else {
+            &mut contents.named
+        })
+        .insert(dotted(module, name));
     }
     contents
 }

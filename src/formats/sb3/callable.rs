@@ -12,7 +12,18 @@ use crate::python::pickle::{Id, Node};
 use crate::schedule::{Record, Schedule};
 
 /// Under a user's key, only a function with one of these words is worth examining.
-const SCHEDULE_WORDS: [&str; 10] = ["schedul", "rate", "lr", "coef", "clip", "eps", "decay", "anneal", "std", "temperature"];
+const SCHEDULE_WORDS: [&str; 10] = [
+    "schedul",
+    "rate",
+    "lr",
+    "coef",
+    "clip",
+    "eps",
+    "decay",
+    "anneal",
+    "std",
+    "temperature",
+];
 
 /// A longer formula would be cut off in a message.
 const LONGEST_ADVICE: usize = 500;
@@ -20,16 +31,36 @@ const LONGEST_ADVICE: usize = 500;
 impl Decoder<'_, '_> {
     fn is_schedule_key(&self) -> bool {
         SCHEDULE_KEYS.contains(&self.path.as_str())
-            || matches!(self.path.as_str(), "lr_schedule" | "exploration_schedule" | "delta_std_schedule")
+            || matches!(
+                self.path.as_str(),
+                "lr_schedule" | "exploration_schedule" | "delta_std_schedule"
+            )
     }
 
     fn may_be_schedule(&self, id: Id) -> bool {
-        let last = self.path.rsplit('.').next().unwrap_or_default().to_lowercase();
-        let is_suggestive = last.split('_').any(|word| SCHEDULE_WORDS.iter().any(|start| word.starts_with(start)));
+        let last = self
+            .path
+            .rsplit('.')
+            .next()
+            .unwrap_or_default()
+            .to_lowercase();
+        let is_suggestive = last
+            .split('_')
+            .any(|word| SCHEDULE_WORDS.iter().any(|start| word.starts_with(start)));
         let is_ready_made = match self.graph.known_call(id) {
-            Some((Known::Code(Code::Partial), call)) => call.args.first().is_some_and(|&function| self.graph.known(function).is_some()),
+            Some((Known::Code(Code::Partial), call)) => call
+                .args
+                .first()
+                .is_some_and(|&function| self.graph.known(function).is_some()),
             Some((Known::Code(code), _)) => {
-                matches!(code, Code::FloatSchedule | Code::ConstantSchedule | Code::LinearSchedule | Code::ZooSchedule | Code::Composition)
+                matches!(
+                    code,
+                    Code::FloatSchedule
+                        | Code::ConstantSchedule
+                        | Code::LinearSchedule
+                        | Code::ZooSchedule
+                        | Code::Composition
+                )
             }
             _ => false,
         };
@@ -40,12 +71,17 @@ impl Decoder<'_, '_> {
     /// A name that the pickle does not call.
     pub fn name(&mut self, id: Id) -> Result<Option<Value>> {
         let (module, name) = self.graph.name(id).unwrap_or_default();
-        let class = ClassName::new(module, name)
-            .ok()
-            .filter(|class| !class.is_forbidden() && !self.is_schedule_key() && !self.path.ends_with(".pth"));
-        let Some(class) = class else { return self.callable(id) };
+        let class = ClassName::new(module, name).ok().filter(|class| {
+            !class.is_forbidden() && !self.is_schedule_key() && !self.path.ends_with(".pth")
+        });
+        let Some(class) = class else {
+            return self.callable(id);
+        };
         self.audit.accept(id);
-        self.reading.budget.callables.charge(class.is_users().into())?;
+        self.reading
+            .budget
+            .callables
+            .charge(class.is_users().into())?;
         Ok(Some(self.reading.class(&self.path, class, false).into()))
     }
 
@@ -55,7 +91,11 @@ impl Decoder<'_, '_> {
         let contents = self.audit.claim(id)?;
         self.report_home_path(&contents);
         if let Some(class) = self.embedded_class(id).filter(|_| !self.is_schedule_key()) {
-            self.report_contents(&contents, Outcome::Loss, &format!(": the code of {class}, which stays behind"));
+            self.report_contents(
+                &contents,
+                Outcome::Loss,
+                &format!(": the code of {class}, which stays behind"),
+            );
             return Ok(Some(self.reading.class(&self.path, class, true).into()));
         }
         if contents.acts_on_load() || !self.may_be_schedule(id) {
@@ -69,7 +109,10 @@ impl Decoder<'_, '_> {
             Ok(recovered) => recovered,
             Err(why) => return self.refuse_contents(&contents, Some(why)),
         };
-        let mut fate = format!("; it computes {}", shortened(&recovered.schedule.to_string(), 200));
+        let mut fate = format!(
+            "; it computes {}",
+            shortened(&recovered.schedule.to_string(), 200)
+        );
         let mut outcome = Outcome::Mended;
         // SB3 calls its own keys with progress, and takes the result as a float.
         if !self.is_schedule_key() && !self.is_written_as_it_is(id, &recovered.schedule) {
@@ -82,13 +125,19 @@ impl Decoder<'_, '_> {
             }
             if contents.code.is_empty() {
                 let message = "keeps its values from progress 1 down, but becomes another kind of object, with other attributes";
-                self.reading.report(Finding::changed(Rule::TypeChanged, &self.path, message));
+                self.reading
+                    .report(Finding::changed(Rule::TypeChanged, &self.path, message));
             }
             if let Some(change) = change_of_type(&recovered) {
                 fate = format!("{fate}, and {change}");
                 outcome = Outcome::Loss;
                 if contents.code.is_empty() {
-                    self.reading.report(Finding::new(Rule::PlatformObject, outcome, &self.path, change));
+                    self.reading.report(Finding::new(
+                        Rule::PlatformObject,
+                        outcome,
+                        &self.path,
+                        change,
+                    ));
                 }
             }
         }
@@ -101,13 +150,20 @@ impl Decoder<'_, '_> {
         let graph = self.graph;
         match graph.known_call(id) {
             Some((Known::Code(Code::Composition), call)) => {
-                let parts = call.state.and_then(|state| graph.sequence(graph.field(state, "parts")?));
+                let parts = call
+                    .state
+                    .and_then(|state| graph.sequence(graph.field(state, "parts")?));
                 matches!(parts, Some(&[table, cast]) if self.is_interp(table) && self.partial_of(cast) == Some(("builtins", "float")))
             }
-            Some((Known::Code(Code::Partial), call)) if matches!(self.partial_of(id), Some(("operator" | "_operator", "mul"))) => {
-                let in_state = call.state.and_then(|state| graph.sequence(*graph.sequence(state)?.get(1)?));
+            Some((Known::Code(Code::Partial), call))
+                if matches!(self.partial_of(id), Some(("operator" | "_operator", "mul"))) =>
+            {
+                let in_state = call
+                    .state
+                    .and_then(|state| graph.sequence(*graph.sequence(state)?.get(1)?));
                 let factors = in_state.unwrap_or(&call.args[1..]);
-                matches!(factors, &[factor] if matches!(graph[factor], Node::Float(_))) && schedule.as_constant().is_none()
+                matches!(factors, &[factor] if matches!(graph[factor], Node::Float(_)))
+                    && schedule.as_constant().is_none()
             }
             _ => self.is_interp(id) && matches!(schedule.0, Record::Table(_) | Record::Constant(_)),
         }
@@ -119,13 +175,16 @@ impl Decoder<'_, '_> {
 
     /// The module and name of the function, if the node is a `partial` of a named one.
     fn partial_of(&self, id: Id) -> Option<(&str, &str)> {
-        let (Known::Code(Code::Partial), call) = self.graph.known_call(id)? else { return None };
+        let (Known::Code(Code::Partial), call) = self.graph.known_call(id)? else {
+            return None;
+        };
         self.graph.name(*call.args.first()?)
     }
 
     /// The SB3 view keeps a function only from progress 1 down, and only as floats.
     fn why_not_a_schedule(&self, recovered: &Recovered) -> Option<String> {
-        let is_named_schedule = recovered.is_named_like_progress && self.path.to_lowercase().contains("schedul");
+        let is_named_schedule =
+            recovered.is_named_like_progress && self.path.to_lowercase().contains("schedul");
         let why = if !recovered.takes_progress && !is_named_schedule {
             "nothing shows that its argument is progress remaining. If it is"
         } else if recovered.returns == Returns::Whole {
@@ -134,26 +193,57 @@ impl Decoder<'_, '_> {
             return None;
         };
         let formula = recovered.schedule.to_string();
-        let formula = if formula.len() > LONGEST_ADVICE { "FORMULA" } else { &formula };
-        Some(format!("{why}, keep it with --set {}", shell_word(&format!("{}=lambda p: {formula}", self.path))))
+        let formula = if formula.len() > LONGEST_ADVICE {
+            "FORMULA"
+        } else {
+            &formula
+        };
+        Some(format!(
+            "{why}, keep it with --set {}",
+            shell_word(&format!("{}=lambda p: {formula}", self.path))
+        ))
     }
 
     fn recover(&self, id: Id, contents: &Contents) -> Result<Recovered, String> {
         let newest = bytecode::newest_python();
-        if let Some(minor) = self.origin.python_minor.filter(|&minor| minor > newest.into() && !contents.code.is_empty()) {
-            return Err(format!("system_info.txt names Python 3.{minor}, and this release reads bytecode up to 3.{newest}"));
+        if let Some(minor) = self
+            .origin
+            .python_minor
+            .filter(|&minor| minor > newest.into() && !contents.code.is_empty())
+        {
+            return Err(format!(
+                "system_info.txt names Python 3.{minor}, and this release reads bytecode up to 3.{newest}"
+            ));
         }
         let is_numpy_1 = self.audit.is_numpy_1.or(self.origin.is_numpy_1);
-        let source = Source { graph: self.graph, states: &self.audit.states, is_numpy_1, numpy_2_minor: self.origin.numpy_2_minor };
+        let source = Source {
+            graph: self.graph,
+            states: &self.audit.states,
+            is_numpy_1,
+            numpy_2_minor: self.origin.numpy_2_minor,
+        };
         bytecode::recover(&source, id, self.reading.budget)
     }
 
     fn embedded_class(&self, id: Id) -> Option<ClassName> {
         let (graph, id) = (self.graph, bytecode::definition(self.graph, id));
-        let (Known::Code(Code::MakeClass), call) = graph.known_call(id)? else { return None };
-        let state = self.audit.states.get(&id).map(|&state| graph.sequence(state).and_then(<[Id]>::first).copied().unwrap_or(state));
-        let module = state.into_iter().chain(call.args.get(3).copied()).find_map(|fields| graph.field(fields, "__module__"));
-        ClassName::new(graph.str(module?)?, graph.str(*call.args.get(1)?)?).ok().filter(|class| !class.is_forbidden())
+        let (Known::Code(Code::MakeClass), call) = graph.known_call(id)? else {
+            return None;
+        };
+        let state = self.audit.states.get(&id).map(|&state| {
+            graph
+                .sequence(state)
+                .and_then(<[Id]>::first)
+                .copied()
+                .unwrap_or(state)
+        });
+        let module = state
+            .into_iter()
+            .chain(call.args.get(3).copied())
+            .find_map(|fields| graph.field(fields, "__module__"));
+        ClassName::new(graph.str(module?)?, graph.str(*call.args.get(1)?)?)
+            .ok()
+            .filter(|class| !class.is_forbidden())
     }
 
     /// For a part whose loss does not matter to the value around it.
@@ -168,44 +258,74 @@ impl Decoder<'_, '_> {
     }
 
     fn bytecode_message(&self, contents: &Contents) -> Option<String> {
-        (!contents.code.is_empty()).then(|| format!("holds bytecode for {}", self.audit.pythons(contents)))
+        (!contents.code.is_empty())
+            .then(|| format!("holds bytecode for {}", self.audit.pythons(contents)))
     }
 
     fn report_contents(&mut self, contents: &Contents, outcome: Outcome, fate: &str) {
-        let bytecode = self.bytecode_message(contents).map(|message| (Rule::Bytecode, message + fate));
+        let bytecode = self
+            .bytecode_message(contents)
+            .map(|message| (Rule::Bytecode, message + fate));
         // Any real class or function names more than our table does, and its bytecode is an error already.
-        let causes = contents.causes().into_iter().filter(|(rule, _)| bytecode.is_none() || *rule == Rule::DangerousName);
+        let causes = contents
+            .causes()
+            .into_iter()
+            .filter(|(rule, _)| bytecode.is_none() || *rule == Rule::DangerousName);
         for (rule, message) in causes.collect::<Vec<_>>().into_iter().chain(bytecode) {
-            self.reading.report(Finding::new(rule, outcome, &self.path, message));
+            self.reading
+                .report(Finding::new(rule, outcome, &self.path, message));
         }
     }
 
     fn report_home_path(&mut self, contents: &Contents) {
-        let texts =
-            contents.code.iter().filter_map(|&id| self.graph.call(id)).flat_map(|call| &call.args).filter_map(|&id| self.graph.str(id));
+        let texts = contents
+            .code
+            .iter()
+            .filter_map(|&id| self.graph.call(id))
+            .flat_map(|call| &call.args)
+            .filter_map(|&id| self.graph.str(id));
         if let Some(home) = texts.into_iter().find_map(home_folder) {
-            self.reading.report(Finding::mended(Rule::HomePath, &self.path, format!("has bytecode that names the folder {home}")));
+            self.reading.report(Finding::mended(
+                Rule::HomePath,
+                &self.path,
+                format!("has bytecode that names the folder {home}"),
+            ));
         }
     }
 
-    pub fn refuse_contents(&mut self, contents: &Contents, why: Option<String>) -> Result<Option<Value>> {
+    pub fn refuse_contents(
+        &mut self,
+        contents: &Contents,
+        why: Option<String>,
+    ) -> Result<Option<Value>> {
         let mut causes = contents.causes();
         match (self.bytecode_message(contents), why) {
             (Some(message), why) => {
                 let is_cause = causes.is_empty() || why.is_some();
                 let why = why.or_else(|| is_cause.then(|| "it is code, not data".to_owned()));
-                causes.retain(|(_, message)| why.is_none() || contents.acts_on_load() || !message.starts_with("names"));
-                causes.push((Rule::Bytecode, why.map_or_else(|| message.clone(), |why| format!("{message}, and {why}"))));
+                causes.retain(|(_, message)| {
+                    why.is_none() || contents.acts_on_load() || !message.starts_with("names")
+                });
+                causes.push((
+                    Rule::Bytecode,
+                    why.map_or_else(|| message.clone(), |why| format!("{message}, and {why}")),
+                ));
             }
             (None, Some(why)) => match causes.first_mut() {
                 Some((_, message)) => *message = format!("{message}; its code is not in the file"),
-                None => causes.push((Rule::UnsupportedValue, format!("is not a schedule that can be recovered: {why}"))),
+                None => causes.push((
+                    Rule::UnsupportedValue,
+                    format!("is not a schedule that can be recovered: {why}"),
+                )),
             },
-            (None, None) if causes.is_empty() => causes.push((Rule::UnsupportedValue, "holds code, not data".to_owned())),
+            (None, None) if causes.is_empty() => {
+                causes.push((Rule::UnsupportedValue, "holds code, not data".to_owned()))
+            }
             (None, None) => {}
         }
         for (rule, message) in causes {
-            self.reading.refuse(&self.path, Finding::refused(rule, &self.path, message));
+            self.reading
+                .refuse(&self.path, Finding::refused(rule, &self.path, message));
         }
         Ok(None)
     }
@@ -217,7 +337,10 @@ impl Decoder<'_, '_> {
         if !contents.code.is_empty() || !contents.causes().is_empty() {
             return self.refuse_contents(&contents, None);
         }
-        self.reading.refuse(&self.path, Finding::refused(Rule::UnsupportedValue, &self.path, message));
+        self.reading.refuse(
+            &self.path,
+            Finding::refused(Rule::UnsupportedValue, &self.path, message),
+        );
         Ok(None)
     }
 }

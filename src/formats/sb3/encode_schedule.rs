@@ -26,7 +26,11 @@ pub(super) enum Caller {
 impl Caller {
     /// For the entry `key` of `data`.
     pub fn of(key: &str) -> Self {
-        if SCHEDULE_KEYS.iter().any(|own| sb3_schedule_key(own) == key) { Self::Sb3 } else { Self::User }
+        if SCHEDULE_KEYS.iter().any(|own| sb3_schedule_key(own) == key) {
+            Self::Sb3
+        } else {
+            Self::User
+        }
     }
 }
 
@@ -43,7 +47,11 @@ pub(super) enum Form {
 #[derive(Clone, Copy)]
 pub(super) enum Class {
     Constant(f64),
-    Linear { start: f64, end: f64, end_fraction: f64 },
+    Linear {
+        start: f64,
+        end: f64,
+        end_fraction: f64,
+    },
 }
 
 /// What turns a table's result into Python's float. SB3 before 2.3.1 would save numpy's in the optimizer, which torch then rejects.
@@ -64,12 +72,19 @@ pub(super) struct Forms {
 
 impl Forms {
     pub fn new(release: Release) -> Self {
-        Self { release, budget: SamplingBudget::new(), known: RefCell::default() }
+        Self {
+            release,
+            budget: SamplingBudget::new(),
+            known: RefCell::default(),
+        }
     }
 
     pub fn of(&self, schedule: &Schedule, caller: Caller) -> Result<Rc<Form>> {
         let mut known = self.known.borrow_mut();
-        if let Some((.., form)) = known.iter().find(|(other, by, _)| other == schedule && *by == caller) {
+        if let Some((.., form)) = known
+            .iter()
+            .find(|(other, by, _)| other == schedule && *by == caller)
+        {
             return Ok(Rc::clone(form));
         }
         let form = Rc::new(Form::new(schedule, caller, self.release, &self.budget)?);
@@ -79,12 +94,21 @@ impl Forms {
 }
 
 impl Form {
-    fn new(schedule: &Schedule, caller: Caller, release: Release, budget: &SamplingBudget) -> Result<Self> {
+    fn new(
+        schedule: &Schedule,
+        caller: Caller,
+        release: Release,
+        budget: &SamplingBudget,
+    ) -> Result<Self> {
         let has_classes = release >= Release::v2(7);
         match schedule.0 {
             // The user may have saved these very forms, which also take arrays and arguments above 1.
-            Record::Linear { start, end: 0.0 } if caller == Caller::User || !has_classes => return Ok(Self::Product(start)),
-            Record::Table(_) if caller == Caller::User => return Ok(Self::Table(schedule.sampled(budget)?, Cast::None)),
+            Record::Linear { start, end: 0.0 } if caller == Caller::User || !has_classes => {
+                return Ok(Self::Product(start));
+            }
+            Record::Table(_) if caller == Caller::User => {
+                return Ok(Self::Table(schedule.sampled(budget)?, Cast::None));
+            }
             _ => {}
         }
         let sampled = schedule.sampled(budget)?;
@@ -95,7 +119,11 @@ impl Form {
     }
 
     fn as_class(sampled: &Sampled) -> Option<Self> {
-        if sampled.approximate_from.is_some_and(|progress| progress > 0.0) || sampled.holds_from.is_some_and(|progress| progress >= 0.0) {
+        if sampled
+            .approximate_from
+            .is_some_and(|progress| progress > 0.0)
+            || sampled.holds_from.is_some_and(|progress| progress >= 0.0)
+        {
             return None;
         }
         let table = &sampled.table;
@@ -103,27 +131,58 @@ impl Form {
         if sampled.is_exact()
             && sampled.has_tail
             && sampled.holds_from.is_none()
-            && let Some(&class) = candidates.iter().find(|class| class.fits(table, 1.0 - ENDLESS))
+            && let Some(&class) = candidates
+                .iter()
+                .find(|class| class.fits(table, 1.0 - ENDLESS))
         {
-            return Some(Self::Class { class, is_whole: true });
+            return Some(Self::Class {
+                class,
+                is_whole: true,
+            });
         }
-        let class = candidates.into_iter().find(|class| class.fits(table, 0.0))?;
-        Some(Self::Class { class, is_whole: false })
+        let class = candidates
+            .into_iter()
+            .find(|class| class.fits(table, 0.0))?;
+        Some(Self::Class {
+            class,
+            is_whole: false,
+        })
     }
 
     pub fn write(&self, writer: &mut Writer) -> Result<()> {
         match *self {
-            Self::Class { class: Class::Constant(value), .. } => write_class(writer, "ConstantSchedule", &[("val", value)]),
-            Self::Class { class: Class::Linear { start, end, end_fraction }, .. } => {
-                write_class(writer, "LinearSchedule", &[("start", start), ("end", end), ("end_fraction", end_fraction)])
-            }
+            Self::Class {
+                class: Class::Constant(value),
+                ..
+            } => write_class(writer, "ConstantSchedule", &[("val", value)]),
+            Self::Class {
+                class:
+                    Class::Linear {
+                        start,
+                        end,
+                        end_fraction,
+                    },
+                ..
+            } => write_class(
+                writer,
+                "LinearSchedule",
+                &[
+                    ("start", start),
+                    ("end", end),
+                    ("end_fraction", end_fraction),
+                ],
+            ),
             Self::Product(rate) => writer.call("functools", "partial", |writer| {
                 writer.name("operator", "mul")?;
                 writer.float(rate)
             }),
             Self::Table(ref sampled, Cast::None) => write_table(writer, &sampled.table),
-            Self::Table(ref sampled, Cast::FloatSchedule) => write_float_schedule(writer, &sampled.table),
-            Self::Table(ref sampled, Cast::Composition) => write_composition(writer, &sampled.table),
+            Self::Table(ref sampled, Cast::FloatSchedule) => {
+                write_float_schedule(writer, &sampled.table)
+            }
+            Self::Table(ref sampled, Cast::Composition) => {
+                write_composition(writer, &sampled.table)
+            }
         }
     }
 }
@@ -134,14 +193,29 @@ impl Class {
         let start = table.at(1.0);
         let at_zero = table.at(0.0);
         let mut candidates = vec![Self::Constant(start)];
-        let knots = table.knots().iter().copied().zip(table.values().iter().copied()).rev();
-        let first_knots = knots.filter(|&(knot, _)| knot < 1.0 && knot > 1.0 - ENDLESS).take(CORNERS);
+        let knots = table
+            .knots()
+            .iter()
+            .copied()
+            .zip(table.values().iter().copied())
+            .rev();
+        let first_knots = knots
+            .filter(|&(knot, _)| knot < 1.0 && knot > 1.0 - ENDLESS)
+            .take(CORNERS);
         for (knot, end) in first_knots.chain([(0.0, at_zero)]) {
             // The fraction is 1 minus a knot, which costs digits that rounding gives back.
             let end_fraction = format!("{:.12e}", 1.0 - knot).parse().unwrap_or(1.0 - knot);
-            candidates.push(Self::Linear { start, end, end_fraction });
+            candidates.push(Self::Linear {
+                start,
+                end,
+                end_fraction,
+            });
         }
-        candidates.push(Self::Linear { start, end: start + (at_zero - start) * ENDLESS, end_fraction: ENDLESS });
+        candidates.push(Self::Linear {
+            start,
+            end: start + (at_zero - start) * ENDLESS,
+            end_fraction: ENDLESS,
+        });
         candidates
     }
 
@@ -149,18 +223,35 @@ impl Class {
     fn at(self, progress: f64) -> f64 {
         match self {
             Self::Constant(value) => value,
-            Self::Linear { end, end_fraction, .. } if 1.0 - progress > end_fraction => end,
-            Self::Linear { start, end, end_fraction } => start + (1.0 - progress) * (end - start) / end_fraction,
+            Self::Linear {
+                end, end_fraction, ..
+            } if 1.0 - progress > end_fraction => end,
+            Self::Linear {
+                start,
+                end,
+                end_fraction,
+            } => start + (1.0 - progress) * (end - start) / end_fraction,
         }
     }
 
     /// Whether it is `table`, to within rounding, from progress 1 down to `lowest`. Both are straight between the points compared.
     fn fits(self, table: &Table, lowest: f64) -> bool {
-        let corner = if let Self::Linear { end_fraction, .. } = self { 1.0 - end_fraction } else { 0.0 };
+        let corner = if let Self::Linear { end_fraction, .. } = self {
+            1.0 - end_fraction
+        } else {
+            0.0
+        };
         let scale = table.at(1.0).abs() + table.at(0.0).abs();
-        let points = table.knots().iter().copied().chain([1.0, 0.0, corner, lowest]);
+        let points = table
+            .knots()
+            .iter()
+            .copied()
+            .chain([1.0, 0.0, corner, lowest]);
         let mut points = points.filter(|progress| (lowest..=1.0).contains(progress));
-        points.all(|progress| (self.at(progress) - table.at(progress)).abs() <= 1e-12 * scale * progress.abs().max(1.0))
+        points.all(|progress| {
+            (self.at(progress) - table.at(progress)).abs()
+                <= 1e-12 * scale * progress.abs().max(1.0)
+        })
     }
 }
 
@@ -187,7 +278,9 @@ fn write_composition(writer: &mut Writer, table: &Table) -> Result<()> {
             writer.list(|writer| {
                 write_table(writer, table)?;
                 // torch calls each part's `__repr__`, which fails on a bare class.
-                writer.call("functools", "partial", |writer| writer.name("builtins", "float"))
+                writer.call("functools", "partial", |writer| {
+                    writer.name("builtins", "float")
+                })
             })
         })
     })
@@ -208,7 +301,9 @@ fn write_class(writer: &mut Writer, class: &str, fields: &[(&str, f64)]) -> Resu
 
 /// A pickle can give a `partial` keywords only through its state.
 fn write_table(writer: &mut Writer, table: &Table) -> Result<()> {
-    writer.call("functools", "partial", |writer| writer.name("numpy", "interp"))?;
+    writer.call("functools", "partial", |writer| {
+        writer.name("numpy", "interp")
+    })?;
     writer.build(|writer| {
         writer.tuple(|writer| {
             writer.name("numpy", "interp")?;
@@ -225,10 +320,15 @@ fn write_table(writer: &mut Writer, table: &Table) -> Result<()> {
 }
 
 fn write_array(writer: &mut Writer, numbers: &[f64]) -> Result<()> {
-    let bytes: Vec<u8> = numbers.iter().flat_map(|number| number.to_le_bytes()).collect();
+    let bytes: Vec<u8> = numbers
+        .iter()
+        .flat_map(|number| number.to_le_bytes())
+        .collect();
     writer.call("numpy", "ndarray", |writer| {
         writer.sizes(&[numbers.len()])?;
         writer.str("float64")?;
-        writer.call("builtins", "bytearray", |writer| writer.bytes(bytes.len() as u64, |out| Ok(out.write_all(&bytes)?)))
+        writer.call("builtins", "bytearray", |writer| {
+            writer.bytes(bytes.len() as u64, |out| Ok(out.write_all(&bytes)?))
+        })
     })
 }

@@ -21,7 +21,9 @@ pub(crate) use assemble::{Draft, assemble, compare_exploration};
 pub(crate) use compare::difference;
 pub(crate) use needed_release::newer_features;
 pub(crate) use read::{is_member, read};
-pub(crate) use standalone::{Standalone, assemble_object, key_of, read_object, write_buffer, write_statistics};
+pub(crate) use standalone::{
+    Standalone, assemble_object, key_of, read_object, write_buffer, write_statistics,
+};
 pub(crate) use upgrade::{model as upgrade_model, repair};
 pub(crate) use view::{View, several_groups};
 #[cfg(feature = "cli")]

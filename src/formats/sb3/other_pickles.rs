@@ -28,7 +28,9 @@ pub(crate) struct Screened {
 
 fn parse(probe: Probe, reading: &Reading) -> Result<Result<Graph, Broken>> {
     if magic::is_tar(&probe.head) {
-        return Err(Error::damaged("this is also a tar archive, which torch.load would read instead"));
+        return Err(Error::damaged(
+            "this is also a tar archive, which torch.load would read instead",
+        ));
     }
     if matches!(probe.content, Content::Torch | Content::Zip) {
         let read = torch::read(&probe.blob, Checksums::Ignored, reading.budget)?;
@@ -43,38 +45,67 @@ pub(crate) fn screen(probe: Probe, reading: &Reading) -> Result<Screened> {
         Err(Broken { partial, error }) => (partial, Some(error)),
     };
     let names: Vec<_> = graph.iter().filter_map(|(id, _)| graph.name(id)).collect();
-    let is_policy = ["state_dict", "data"].iter().all(|key| graph.field(graph.root, key).is_some())
-        && graph.field(graph.root, "data").is_some_and(|data| graph.field(data, "observation_space").is_some());
-    let contents = if failure.is_some() { unknown_names(&graph) } else { audit(&graph, reading)? };
-    let mut findings: Vec<_> = contents.causes().into_iter().map(|(rule, message)| Finding::refused(rule, KEY, message)).collect();
+    let is_policy = ["state_dict", "data"]
+        .iter()
+        .all(|key| graph.field(graph.root, key).is_some())
+        && graph
+            .field(graph.root, "data")
+            .is_some_and(|data| graph.field(data, "observation_space").is_some());
+    let contents = if failure.is_some() {
+        unknown_names(&graph)
+    } else {
+        audit(&graph, reading)?
+    };
+    let mut findings: Vec<_> = contents
+        .causes()
+        .into_iter()
+        .map(|(rule, message)| Finding::refused(rule, KEY, message))
+        .collect();
     if !contents.code.is_empty() {
         findings.push(Finding::refused(Rule::Bytecode, KEY, "holds bytecode"));
     }
     // `Policy.load` calls the classes in the file with arguments from it, and an algorithm would import its `env`.
-    if graph.iter().any(|(id, _)| graph.known(id) == Some(Known::Class(Role::Algorithm))) {
-        findings.push(Finding::refused(Rule::UnknownName, KEY, "names an algorithm, which loading could call"));
+    if graph
+        .iter()
+        .any(|(id, _)| graph.known(id) == Some(Known::Class(Role::Algorithm)))
+    {
+        findings.push(Finding::refused(
+            Rule::UnknownName,
+            KEY,
+            "names an algorithm, which loading could call",
+        ));
     }
     if let Some(error) = failure {
-        findings.push(Finding::refused(Rule::Unreadable, "file", error.to_string()));
+        findings.push(Finding::refused(
+            Rule::Unreadable,
+            "file",
+            error.to_string(),
+        ));
     }
     Ok(Screened {
         findings,
         is_of_sb3: is_policy || names.iter().any(|(module, name)| is_of_sb3(module, name)),
         is_policy,
-        is_hostile: names.iter().any(|(module, name)| names::is_hostile(module, name)),
+        is_hostile: names
+            .iter()
+            .any(|(module, name)| names::is_hostile(module, name)),
         is_of_tensorflow: names.iter().any(|(module, _)| is_of_tensorflow(module)),
     })
 }
 
 fn is_of_sb3(module: &str, name: &str) -> bool {
     let package = module.split('.').next().unwrap_or(module);
-    matches!(package, "stable_baselines3" | "sb3_contrib" | "rl_zoo3") || name.contains("VecNormalize") || name.contains("ReplayBuffer")
+    matches!(package, "stable_baselines3" | "sb3_contrib" | "rl_zoo3")
+        || name.contains("VecNormalize")
+        || name.contains("ReplayBuffer")
 }
 
 fn audit(graph: &Graph, reading: &Reading) -> Result<Contents> {
     let mut audit = Audit::new(graph, Place::Data, reading.budget);
     for (id, _) in graph.iter() {
-        let class = graph.name(id).and_then(|(module, name)| ClassName::new(module, name).ok());
+        let class = graph
+            .name(id)
+            .and_then(|(module, name)| ClassName::new(module, name).ok());
         if class.is_some_and(|class| reading.allowed.name_for(&class).is_some()) {
             audit.accept(id);
         } else if let Some(owner) = owner_of_dummy_schedule(graph, id) {
@@ -87,10 +118,19 @@ fn audit(graph: &Graph, reading: &Reading) -> Result<Contents> {
 
 /// `policy.save()` puts a static method of SB3's in the place of the learning rate.
 fn owner_of_dummy_schedule(graph: &Graph, id: Id) -> Option<Id> {
-    let (Known::Code(Code::GetAttr), call) = graph.known_call(id)? else { return None };
-    let &[owner, attribute] = &call.args[..] else { return None };
-    let is_dummy = graph.name(owner)? == ("stable_baselines3.common.policies", "BasePolicy") && graph.str(attribute)? == "_dummy_schedule";
-    if is_dummy && call.is_bare() { Some(owner) } else { None }
+    let (Known::Code(Code::GetAttr), call) = graph.known_call(id)? else {
+        return None;
+    };
+    let &[owner, attribute] = &call.args[..] else {
+        return None;
+    };
+    let is_dummy = graph.name(owner)? == ("stable_baselines3.common.policies", "BasePolicy")
+        && graph.str(attribute)? == "_dummy_schedule";
+    if is_dummy && call.is_bare() {
+        Some(owner)
+    } else {
+        None
+    }
 }
 
 /// Why a file that is none of the three cannot be read. Any dangerous name in it is reported too.
@@ -108,7 +148,11 @@ pub(crate) fn what_else(probe: Probe, reading: &mut Reading) -> Result<Error> {
         Err(_) => return Ok(archive::what_else(&head)),
         Ok(screened) => screened,
     };
-    for finding in screened.findings.into_iter().filter(|finding| finding.rule == Rule::DangerousName) {
+    for finding in screened
+        .findings
+        .into_iter()
+        .filter(|finding| finding.rule == Rule::DangerousName)
+    {
         reading.report(finding);
     }
     Ok(if screened.is_policy {
@@ -117,9 +161,13 @@ pub(crate) fn what_else(probe: Probe, reading: &mut Reading) -> Result<Error> {
              pass the .zip that model.save() wrote",
         )
     } else if screened.is_of_tensorflow {
-        Error::foreign("this is a pickle of the TensorFlow stable-baselines, not of SB3; its values must be copied over by hand")
+        Error::foreign(
+            "this is a pickle of the TensorFlow stable-baselines, not of SB3; its values must be copied over by hand",
+        )
     } else if is_torch && screened.is_of_sb3 {
-        Error::foreign("this is a whole object that torch.save() pickled, such as a policy; pass the .zip that model.save() wrote")
+        Error::foreign(
+            "this is a whole object that torch.save() pickled, such as a policy; pass the .zip that model.save() wrote",
+        )
     } else {
         archive::what_else(&head)
     })

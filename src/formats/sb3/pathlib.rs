@@ -9,7 +9,11 @@ pub(super) fn joined(segments: &[&str], is_windows: bool) -> String {
     for &segment in segments {
         let has_drive = is_windows && segment.get(1..2) == Some(":");
         let (new_drive, rest) = segment.split_at(if has_drive { 2 } else { 0 });
-        let is_share = rest.chars().take_while(|character| separators.contains(character)).count() == 2;
+        let is_share = rest
+            .chars()
+            .take_while(|character| separators.contains(character))
+            .count()
+            == 2;
         if has_drive && !new_drive.eq_ignore_ascii_case(drive) || is_share {
             drive = new_drive;
             root = "";
@@ -19,10 +23,17 @@ pub(super) fn joined(segments: &[&str], is_windows: bool) -> String {
             root = if is_share { "//" } else { "/" };
             parts.clear();
         }
-        parts.extend(rest.split(separators).filter(|part| !matches!(*part, "" | ".")));
+        parts.extend(
+            rest.split(separators)
+                .filter(|part| !matches!(*part, "" | ".")),
+        );
     }
     let path = format!("{drive}{root}{}", parts.join("/"));
-    if path.is_empty() { ".".to_owned() } else { path }
+    if path.is_empty() {
+        ".".to_owned()
+    } else {
+        path
+    }
 }
 
 #[cfg(test)]
@@ -37,6 +48,9 @@ mod tests {
         assert_eq!(joined(&[], false), ".");
         assert_eq!(joined(&["runs", "D:\\logs", "a"], true), "D:/logs/a");
         assert_eq!(joined(&["C:\\runs", "\\logs"], true), "C:/logs");
-        assert_eq!(joined(&["C:\\runs", "\\\\host\\share\\", "a"], true), "//host/share/a");
+        assert_eq!(
+            joined(&["C:\\runs", "\\\\host\\share\\", "a"], true),
+            "//host/share/a"
+        );
     }
 }

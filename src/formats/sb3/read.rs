@@ -22,26 +22,58 @@ pub(super) const SERIALIZED: &str = ":serialized:";
 
 /// Whether SB3 would read this member of an archive that has these.
 pub(crate) fn is_member(name: &str, all: &Members) -> bool {
-    all.contains("data") && all.contains("policy.pth") && (matches!(name, "data" | VERSION | SYSTEM_INFO) || name.ends_with(".pth"))
+    all.contains("data")
+        && all.contains("policy.pth")
+        && (matches!(name, "data" | VERSION | SYSTEM_INFO) || name.ends_with(".pth"))
 }
 
 pub(crate) fn read(members: &Members, reading: &mut Reading) -> Result<Parts> {
-    let mut parts = Parts { saved_by: saved_by(members)?, ..Parts::default() };
-    let version = |name: &str| Some(parts.saved_by.get(name)?.split('.').map_while(|part| part.parse().ok()).collect::<Vec<u32>>());
+    let mut parts = Parts {
+        saved_by: saved_by(members)?,
+        ..Parts::default()
+    };
+    let version = |name: &str| {
+        Some(
+            parts
+                .saved_by
+                .get(name)?
+                .split('.')
+                .map_while(|part| part.parse().ok())
+                .collect::<Vec<u32>>(),
+        )
+    };
     let mut origin = Origin {
-        python_minor: version("Python").and_then(|version| if let [3, minor, ..] = version[..] { Some(minor) } else { None }),
+        python_minor: version("Python").and_then(|version| {
+            if let [3, minor, ..] = version[..] {
+                Some(minor)
+            } else {
+                None
+            }
+        }),
         is_numpy_1: version("Numpy").and_then(|version| Some(*version.first()? < 2)),
         is_standalone: false,
-        numpy_2_minor: version("Numpy").and_then(|version| if let [2, minor, ..] = version[..] { Some(minor) } else { None }),
+        numpy_2_minor: version("Numpy").and_then(|version| {
+            if let [2, minor, ..] = version[..] {
+                Some(minor)
+            } else {
+                None
+            }
+        }),
     };
     // One broken value must not hide what the others hold.
     let mut first_error = None;
-    let mut settle = |key: &str, result: Result<Option<Value>>, reading: &mut Reading| match result {
+    let mut settle = |key: &str, result: Result<Option<Value>>, reading: &mut Reading| match result
+    {
         Err(error) if reading.is_edited(key) && error.kind() != ErrorKind::Io => {
-            reading.refuse(key, Finding::refused(Rule::Unreadable, key, error.to_string()));
+            reading.refuse(
+                key,
+                Finding::refused(Rule::Unreadable, key, error.to_string()),
+            );
             Ok(None)
         }
-        Err(error) if matches!(error.kind(), ErrorKind::Limit | ErrorKind::Io) => Err(error.within(shortened(key, 200))),
+        Err(error) if matches!(error.kind(), ErrorKind::Limit | ErrorKind::Io) => {
+            Err(error.within(shortened(key, 200)))
+        }
         Err(error) => {
             first_error.get_or_insert_with(|| error.within(shortened(key, 200)));
             Ok(None)
@@ -49,28 +81,42 @@ pub(crate) fn read(members: &Members, reading: &mut Reading) -> Result<Parts> {
         Ok(value) => Ok(value),
     };
     let data = data(members, reading).within("data")?;
-    origin.is_numpy_1 =
-        origin.is_numpy_1.or_else(|| ["observation_space", "action_space"].iter().find_map(|key| is_numpy_1(data.get(key)?)));
+    origin.is_numpy_1 = origin.is_numpy_1.or_else(|| {
+        ["observation_space", "action_space"]
+            .iter()
+            .find_map(|key| is_numpy_1(data.get(key)?))
+    });
     for (key, value) in data.into_iter() {
         let value = match value.get(SERIALIZED) {
-            Some(text) => settle(&key, unpickle(&key, text, origin, reading), reading).within("data")?,
+            Some(text) => {
+                settle(&key, unpickle(&key, text, origin, reading), reading).within("data")?
+            }
             None => Some(value),
         };
         parts.data.extend(value.map(|value| (key, value)));
     }
     for (member, blob) in members.iter() {
-        let Some(name) = member.strip_suffix(".pth") else { continue };
+        let Some(name) = member.strip_suffix(".pth") else {
+            continue;
+        };
         let state = torch::read(blob, Checksums::UnlessZero, reading.budget)
             .and_then(|parsed| decode(member, parsed, Place::Torch, origin, reading));
-        parts.states.extend(settle(member, state, reading)?.map(|state| (name, state)));
+        parts
+            .states
+            .extend(settle(member, state, reading)?.map(|state| (name, state)));
     }
     first_error.map_or(Ok(parts), Err)
 }
 
 fn data(members: &Members, reading: &mut Reading) -> Result<Map<Value>> {
-    let blob = members.get("data").ok_or_else(|| Error::damaged("is missing"))?;
+    let blob = members
+        .get("data")
+        .ok_or_else(|| Error::damaged("is missing"))?;
     if blob.head(3)? == json::BYTE_ORDER_MARK {
-        reading.report(Finding::mended(Rule::Repacked, "data", "starts with a byte order mark").failing_before(Release::NONE));
+        reading.report(
+            Finding::mended(Rule::Repacked, "data", "starts with a byte order mark")
+                .failing_before(Release::NONE),
+        );
     }
     let mut text = json::text(blob, reading.budget)?;
     if json::replace_undecodable(&mut text) {
@@ -82,13 +128,18 @@ fn data(members: &Members, reading: &mut Reading) -> Result<Map<Value>> {
         ));
     }
     let (data, oversized) = json::parse_partly(&text, 1, reading.budget)?;
-    let data = data.into_map().ok_or_else(|| Error::foreign("is not a JSON object, so this is not a Stable-Baselines3 checkpoint"))?;
+    let data = data.into_map().ok_or_else(|| {
+        Error::foreign("is not a JSON object, so this is not a Stable-Baselines3 checkpoint")
+    })?;
     data.names().try_for_each(|key| KEY.check(key.len()))?;
     ENTRIES.check(data.len())?;
     let is_kept = |(key, value): &(String, Value)| {
         let is_refused = oversized.contains(key) && value.get(SERIALIZED).is_none();
         if is_refused {
-            reading.refuse(key, Finding::refused(Rule::UnsupportedValue, key, json::OVERSIZED));
+            reading.refuse(
+                key,
+                Finding::refused(Rule::UnsupportedValue, key, json::OVERSIZED),
+            );
         }
         !is_refused
     };
@@ -97,16 +148,26 @@ fn data(members: &Members, reading: &mut Reading) -> Result<Map<Value>> {
 
 /// Without `system_info.txt`, the names in a space show which numpy ran the schedules.
 fn is_numpy_1(entry: &Value) -> Option<bool> {
-    let bytes = base64::engine::general_purpose::STANDARD.decode(entry.get(SERIALIZED)?.as_str()?).ok()?;
+    let bytes = base64::engine::general_purpose::STANDARD
+        .decode(entry.get(SERIALIZED)?.as_str()?)
+        .ok()?;
     let has = |name: &[u8]| bytes.windows(name.len()).any(|window| window == name);
     Some(has(b"numpy.core")).filter(|&is_old| is_old != has(b"numpy._core"))
 }
 
 /// The readable fields beside the pickle are never looked at: SB3 does not load them either.
-fn unpickle(key: &str, text: &Value, origin: Origin, reading: &mut Reading) -> Result<Option<Value>> {
-    let bytes = text.as_str().and_then(|text| base64::engine::general_purpose::STANDARD.decode(text).ok());
+fn unpickle(
+    key: &str,
+    text: &Value,
+    origin: Origin,
+    reading: &mut Reading,
+) -> Result<Option<Value>> {
+    let bytes = text
+        .as_str()
+        .and_then(|text| base64::engine::general_purpose::STANDARD.decode(text).ok());
     let blob = Blob::from(bytes.ok_or_else(|| Error::damaged("the pickle is not strict base64"))?);
-    let parsed = pickle::parse(&blob, reading.budget).map(|graph| (graph, torch::Storages::default()));
+    let parsed =
+        pickle::parse(&blob, reading.budget).map(|graph| (graph, torch::Storages::default()));
     decode(key, parsed, Place::Data, origin, reading)
 }
 
@@ -115,12 +176,27 @@ fn saved_by(members: &Members) -> Result<Map<String>> {
     const LONGEST: u64 = 8192;
     let text = |name| {
         Ok::<_, Error>(
-            String::from_utf8_lossy(&members.get(name).map(|blob| blob.head(LONGEST)).transpose()?.unwrap_or_default()).into_owned(),
+            String::from_utf8_lossy(
+                &members
+                    .get(name)
+                    .map(|blob| blob.head(LONGEST))
+                    .transpose()?
+                    .unwrap_or_default(),
+            )
+            .into_owned(),
         )
     };
-    let clean = |text: &str| printable(&shortened(text.trim_start_matches(['\u{feff}', '-']).trim(), 200));
-    let mut saved_by: Map<_> =
-        text(SYSTEM_INFO)?.lines().filter_map(|line| line.split_once(':')).map(|(key, value)| (clean(key), clean(value))).collect();
+    let clean = |text: &str| {
+        printable(&shortened(
+            text.trim_start_matches(['\u{feff}', '-']).trim(),
+            200,
+        ))
+    };
+    let mut saved_by: Map<_> = text(SYSTEM_INFO)?
+        .lines()
+        .filter_map(|line| line.split_once(':'))
+        .map(|(key, value)| (clean(key), clean(value)))
+        .collect();
     let version = clean(&text(VERSION)?);
     if !saved_by.contains(SB3) && !version.is_empty() {
         saved_by.insert(SB3, version);

@@ -7,7 +7,8 @@ use super::{Parts, newer_features, untie};
 use crate::base::{ErrorKind, Result};
 use crate::lint::{Finding, Outcome, Rule, Severity};
 use crate::model::{
-    Checkpoint, ClassName, Family, Map, Optimizer, ParameterGroup, Release, SCHEDULE_KEYS, Tensor, Value, sb3_schedule_key,
+    Checkpoint, ClassName, Family, Map, Optimizer, ParameterGroup, Release, SCHEDULE_KEYS, Tensor,
+    Value, sb3_schedule_key,
 };
 use crate::schedule::Schedule;
 
@@ -35,11 +36,22 @@ fn only_portable(rule: Rule, key: &str, message: impl AsRef<str>) -> Finding {
 impl View {
     /// The view for SB3 `oldest` and later, with a note for each schedule.
     pub fn new(checkpoint: &Checkpoint, oldest: Option<Release>) -> Result<Self> {
-        let mut view = Self::unchecked(checkpoint, oldest.unwrap_or(checkpoint.algorithm.first_release()), Layout::Current);
+        let mut view = Self::unchecked(
+            checkpoint,
+            oldest.unwrap_or(checkpoint.algorithm.first_release()),
+            Layout::Current,
+        );
         view.findings.extend(unchecked_classes(checkpoint));
-        let too_new = newer_features(checkpoint).into_iter().filter(|finding| finding.severity(oldest) == Severity::Error);
+        let too_new = newer_features(checkpoint)
+            .into_iter()
+            .filter(|finding| finding.severity(oldest) == Severity::Error);
         view.findings.extend(too_new.map(Finding::into_refusal));
-        let given = |key| checkpoint.policy_kwargs.get(key).filter(|value| !value.is_none());
+        let given = |key| {
+            checkpoint
+                .policy_kwargs
+                .get(key)
+                .filter(|value| !value.is_none())
+        };
         if given("sde_net_arch").is_some() {
             view.findings.push(only_portable(
                 Rule::Outdated,
@@ -48,7 +60,10 @@ impl View {
             ));
         }
         let is_set = |value: Option<&Value>| value.and_then(Value::as_bool) == Some(true);
-        if checkpoint.algorithm.family().is_on_policy() && is_set(given("squash_output")) && !is_set(checkpoint.attributes.get("use_sde")) {
+        if checkpoint.algorithm.family().is_on_policy()
+            && is_set(given("squash_output"))
+            && !is_set(checkpoint.attributes.get("use_sde"))
+        {
             view.findings.push(only_portable(
                 Rule::Outdated,
                 "policy_kwargs.squash_output",
@@ -57,9 +72,16 @@ impl View {
         }
         for (key, value) in view.parts.data.iter() {
             let mut schedules = Vec::new();
-            value.walk(&mut |value, _| schedules.extend(if let Value::Schedule(schedule) = value { Some(schedule) } else { None }));
+            value.walk(&mut |value, _| {
+                schedules.extend(if let Value::Schedule(schedule) = value {
+                    Some(schedule)
+                } else {
+                    None
+                })
+            });
             for schedule in schedules {
-                view.findings.extend(schedule_note(key, schedule, &view.forms)?);
+                view.findings
+                    .extend(schedule_note(key, schedule, &view.forms)?);
             }
         }
         Ok(view)
@@ -71,30 +93,65 @@ impl View {
         let checkpoint = untied.as_ref().unwrap_or(checkpoint);
         let entry = |(key, value): (String, Value)| match value {
             // ARS calls what it loads, where the others wrap a number.
-            Value::Schedule(schedule) if key == "delta_std" => (sb3_schedule_key(&key).to_owned(), Value::Schedule(schedule)),
-            Value::Schedule(schedule) if SCHEDULE_KEYS.contains(&key.as_str()) => {
-                (key, schedule.as_constant().map_or(Value::Schedule(schedule), Value::Float))
+            Value::Schedule(schedule) if key == "delta_std" => {
+                (sb3_schedule_key(&key).to_owned(), Value::Schedule(schedule))
             }
+            Value::Schedule(schedule) if SCHEDULE_KEYS.contains(&key.as_str()) => (
+                key,
+                schedule
+                    .as_constant()
+                    .map_or(Value::Schedule(schedule), Value::Float),
+            ),
             other => (key, other),
         };
         let data = checkpoint.data().into_iter().map(entry).collect();
 
-        let mut states =
-            Map::from_iter([("pytorch_variables", state_dict(&checkpoint.variables)), ("policy", state_dict(&checkpoint.tensors))]);
+        let mut states = Map::from_iter([
+            ("pytorch_variables", state_dict(&checkpoint.variables)),
+            ("policy", state_dict(&checkpoint.tensors)),
+        ]);
         // Every SB3 2 loads the longer list of the releases before 2.4, which has the target network too.
-        let is_padded = release < Release::v2(4) && matches!(checkpoint.algorithm.family(), Family::Dqn | Family::QrDqn);
+        let is_padded = release < Release::v2(4)
+            && matches!(checkpoint.algorithm.family(), Family::Dqn | Family::QrDqn);
         if is_padded && !checkpoint.saver().is_before(2, 4) {
             let message = "also lists the target network, as SB3 before 2.4 needs. Later releases then warn in `load` \
                            that the file is old, and their `set_parameters` rejects it";
-            findings.push(Finding::changed(Rule::NewerFeature, "policy.optimizer", message).with("--sb3", "2.4"));
+            findings.push(
+                Finding::changed(Rule::NewerFeature, "policy.optimizer", message)
+                    .with("--sb3", "2.4"),
+            );
         }
         for (name, optimizer) in checkpoint.optimizers.iter() {
-            let joined = if layout == Layout::Current { joined_groups(checkpoint, name, optimizer, &mut findings) } else { None };
-            states.insert(name, optimizer_state(joined.as_ref().unwrap_or(optimizer), is_padded && name == "policy.optimizer"));
+            let joined = if layout == Layout::Current {
+                joined_groups(checkpoint, name, optimizer, &mut findings)
+            } else {
+                None
+            };
+            states.insert(
+                name,
+                optimizer_state(
+                    joined.as_ref().unwrap_or(optimizer),
+                    is_padded && name == "policy.optimizer",
+                ),
+            );
         }
-        states.extend(checkpoint.modules.iter().map(|(name, tensors)| (name, state_dict(tensors))));
-        let parts = Parts { data, states, saved_by: checkpoint.saved_by.clone() };
-        Self { parts, forms: Forms::new(release), twins: twins(checkpoint), findings }
+        states.extend(
+            checkpoint
+                .modules
+                .iter()
+                .map(|(name, tensors)| (name, state_dict(tensors))),
+        );
+        let parts = Parts {
+            data,
+            states,
+            saved_by: checkpoint.saved_by.clone(),
+        };
+        Self {
+            parts,
+            forms: Forms::new(release),
+            twins: twins(checkpoint),
+            findings,
+        }
     }
 }
 
@@ -102,28 +159,54 @@ fn twins(checkpoint: &Checkpoint) -> HashMap<usize, usize> {
     let tensors = &checkpoint.tensors;
     let positions: HashMap<_, _> = tensors.names().zip(0..).collect();
     let twin = |(name, tensor)| {
-        let original = checkpoint.original_of(name).filter(|original| tensors.get(original) == Some(tensor))?;
+        let original = checkpoint
+            .original_of(name)
+            .filter(|original| tensors.get(original) == Some(tensor))?;
         Some((positions[name], *positions.get(original.as_str())?))
     };
     tensors.iter().filter_map(twin).collect()
 }
 
 fn state_dict(tensors: &Map<Tensor>) -> Value {
-    Value::dict(tensors.iter().map(|(name, tensor)| (name, Value::Tensor(tensor.clone()))))
+    Value::dict(
+        tensors
+            .iter()
+            .map(|(name, tensor)| (name, Value::Tensor(tensor.clone()))),
+    )
 }
 
 fn optimizer_state(optimizer: &Optimizer, is_padded: bool) -> Value {
-    let with_state = optimizer.parameters().enumerate().filter(|(_, parameter)| !parameter.state.is_empty());
-    let state = with_state.map(|(id, parameter)| (id.into(), parameter.state.clone().into())).collect();
+    let with_state = optimizer
+        .parameters()
+        .enumerate()
+        .filter(|(_, parameter)| !parameter.state.is_empty());
+    let state = with_state
+        .map(|(id, parameter)| (id.into(), parameter.state.clone().into()))
+        .collect();
     let mut ids = (0usize..).map(Value::from);
     let groups = optimizer.groups.iter().map(|group| {
-        let count = group.parameters.len() * if is_padded && optimizer.groups.len() == 1 { 2 } else { 1 };
+        let count = group.parameters.len()
+            * if is_padded && optimizer.groups.len() == 1 {
+                2
+            } else {
+                1
+            };
         let mut settings = group.settings.clone();
         settings.insert("params", Value::List(ids.by_ref().take(count).collect()));
         settings.into()
     });
-    let standard = [("state", Value::Dict(state)), ("param_groups", Value::List(groups.collect()))];
-    Value::dict(standard.into_iter().chain(optimizer.extras.iter().map(|(key, value)| (key, value.clone()))))
+    let standard = [
+        ("state", Value::Dict(state)),
+        ("param_groups", Value::List(groups.collect())),
+    ];
+    Value::dict(
+        standard.into_iter().chain(
+            optimizer
+                .extras
+                .iter()
+                .map(|(key, value)| (key, value.clone())),
+        ),
+    )
 }
 
 /// What the view will do about each optimizer with several groups, for a file that is only read.
@@ -140,18 +223,32 @@ pub(crate) fn several_groups(checkpoint: &Checkpoint) -> Vec<Finding> {
 }
 
 /// SB3's own policies build one parameter group, and load no other number. `None` if nothing is to be joined.
-fn joined_groups(checkpoint: &Checkpoint, key: &str, optimizer: &Optimizer, findings: &mut Vec<Finding>) -> Option<Optimizer> {
-    let is_built_by_sb3 = !checkpoint.policy_class.is_users() && !checkpoint.class_of_optimizer(key).is_users();
-    let [first, others @ ..] = &optimizer.groups[..] else { return None };
+fn joined_groups(
+    checkpoint: &Checkpoint,
+    key: &str,
+    optimizer: &Optimizer,
+    findings: &mut Vec<Finding>,
+) -> Option<Optimizer> {
+    let is_built_by_sb3 =
+        !checkpoint.policy_class.is_users() && !checkpoint.class_of_optimizer(key).is_users();
+    let [first, others @ ..] = &optimizer.groups[..] else {
+        return None;
+    };
     if others.is_empty() || !is_built_by_sb3 || !checkpoint.needed_optimizers().contains(&key) {
         return None;
     }
     let count = optimizer.groups.len();
     // SB3 gives every group the same rate before each update.
-    let is_alike =
-        |group: &ParameterGroup| first.settings.iter().all(|(name, value)| name == "lr" || group.settings.get(name) == Some(value));
+    let is_alike = |group: &ParameterGroup| {
+        first
+            .settings
+            .iter()
+            .all(|(name, value)| name == "lr" || group.settings.get(name) == Some(value))
+    };
     if !others.iter().all(is_alike) {
-        let message = format!("has {count} parameter groups with different settings, and SB3's own policy loads only one");
+        let message = format!(
+            "has {count} parameter groups with different settings, and SB3's own policy loads only one"
+        );
         findings.push(Finding::refused(Rule::OptimizerMismatch, key, message).with("--drop", key));
         return None;
     }
@@ -160,8 +257,14 @@ fn joined_groups(checkpoint: &Checkpoint, key: &str, optimizer: &Optimizer, find
          A subclass that makes several no longer loads it"
     );
     findings.push(Finding::changed(Rule::OptimizerMismatch, key, message).with("--drop", key));
-    let group = ParameterGroup { settings: first.settings.clone(), parameters: optimizer.parameters().cloned().collect() };
-    Some(Optimizer { groups: vec![group], extras: optimizer.extras.clone() })
+    let group = ParameterGroup {
+        settings: first.settings.clone(),
+        parameters: optimizer.parameters().cloned().collect(),
+    };
+    Some(Optimizer {
+        groups: vec![group],
+        extras: optimizer.extras.clone(),
+    })
 }
 
 /// Says what was taken on trust, since only a user's class knows what fits.
@@ -169,7 +272,11 @@ fn unchecked_classes(checkpoint: &Checkpoint) -> Vec<Finding> {
     let mut found = Vec::new();
     let mut note = |key: &str, class: &ClassName, what: &str| {
         if class.is_users() {
-            found.push(Finding::kept(Rule::UncheckedClass, key, format!("is your {class}, so {what} copied without a check")));
+            found.push(Finding::kept(
+                Rule::UncheckedClass,
+                key,
+                format!("is your {class}, so {what} copied without a check"),
+            ));
         }
     };
     if checkpoint.saver().is_before(2, 0) {
@@ -179,10 +286,17 @@ fn unchecked_classes(checkpoint: &Checkpoint) -> Vec<Finding> {
             "the defaults of SB3 1 that it may rely on are not written out, and the weights are",
         );
     } else {
-        note("policy_class", &checkpoint.policy_class, "its arguments, weights and optimizer state are");
+        note(
+            "policy_class",
+            &checkpoint.policy_class,
+            "its arguments, weights and optimizer state are",
+        );
     }
     for (name, what) in [
-        ("features_extractor_class", "its weights and their optimizer state are"),
+        (
+            "features_extractor_class",
+            "its weights and their optimizer state are",
+        ),
         ("activation_fn", "any weights of its own are"),
         ("optimizer_class", "its state is"),
     ] {
@@ -203,22 +317,53 @@ fn schedule_note(key: &str, schedule: &Schedule, forms: &Forms) -> Result<Option
     let form = forms.of(schedule, Caller::of(key));
     let sampled = match form.as_deref() {
         Ok(Form::Table(sampled, _)) if schedule.as_constant().is_none() => sampled,
-        Ok(Form::Class { is_whole: false, .. }) => {
+        Ok(Form::Class {
+            is_whole: false, ..
+        }) => {
             let message = "is one of SB3's own classes in the SB3 view, which is exact from progress 1 to 0 and differs below 0";
-            return Ok(Some(Finding::new(Rule::ViewTable, Outcome::Loss, key, message)));
+            return Ok(Some(Finding::new(
+                Rule::ViewTable,
+                Outcome::Loss,
+                key,
+                message,
+            )));
         }
         Ok(_) => return Ok(None),
         Err(error) if error.kind() == ErrorKind::Io => return Err(error.clone()),
-        Err(error) => return Ok(Some(only_portable(Rule::ViewTable, key, format!("cannot be made a table for the SB3 view: {error}")))),
+        Err(error) => {
+            return Ok(Some(only_portable(
+                Rule::ViewTable,
+                key,
+                format!("cannot be made a table for the SB3 view: {error}"),
+            )));
+        }
     };
     let is_exact = sampled.is_exact();
     let holds_from = sampled.holds_from;
-    let mut message = format!("is a table of {} knots in the SB3 view, ", sampled.table.knots().len());
-    message += if is_exact { "which is exact" } else { "sampled to within 1e-5 of its largest value" };
+    let mut message = format!(
+        "is a table of {} knots in the SB3 view, ",
+        sampled.table.knots().len()
+    );
+    message += if is_exact {
+        "which is exact"
+    } else {
+        "sampled to within 1e-5 of its largest value"
+    };
     if let Some(progress) = holds_from {
-        message += &format!("; from progress {progress:.3} on it has no real value, and the table holds the last one");
+        message += &format!(
+            "; from progress {progress:.3} on it has no real value, and the table holds the last one"
+        );
     } else if !sampled.has_tail {
         message += "; below progress -1 the table is flat";
     }
-    Ok(Some(Finding::new(Rule::ViewTable, if is_exact && holds_from.is_none() { Outcome::Mended } else { Outcome::Loss }, key, message)))
+    Ok(Some(Finding::new(
+        Rule::ViewTable,
+        if is_exact && holds_from.is_none() {
+            Outcome::Mended
+        } else {
+            Outcome::Loss
+        },
+        key,
+        message,
+    )))
 }

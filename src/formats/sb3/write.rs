@@ -18,17 +18,37 @@ use crate::python::torch;
 
 impl View {
     pub fn write(&self, zip: &mut Packer<impl Write + Seek>) -> Result<()> {
-        let entry = |(key, value): (&str, &Value)| Ok((key.to_owned(), self.entry(key, value).within(key)?));
-        let data: serde_json::Map<_, _> = self.parts.data.iter().map(entry).collect::<Result<_>>()?;
-        zip.add_bytes("data", &serde_json::to_vec_pretty(&data).map_err(Error::invalid)?)?;
+        let entry = |(key, value): (&str, &Value)| {
+            Ok((key.to_owned(), self.entry(key, value).within(key)?))
+        };
+        let data: serde_json::Map<_, _> =
+            self.parts.data.iter().map(entry).collect::<Result<_>>()?;
+        zip.add_bytes(
+            "data",
+            &serde_json::to_vec_pretty(&data).map_err(Error::invalid)?,
+        )?;
         let no_twins = HashMap::new();
         for (name, state) in self.parts.states.iter() {
-            let (member, twins) = (format!("{name}.pth"), if name == "policy" { &self.twins } else { &no_twins });
-            zip.add(&member, torch::tensor_bytes(state), |out| torch::write(out, state, twins)).within(&member)?;
+            let (member, twins) = (
+                format!("{name}.pth"),
+                if name == "policy" {
+                    &self.twins
+                } else {
+                    &no_twins
+                },
+            );
+            zip.add(&member, torch::tensor_bytes(state), |out| {
+                torch::write(out, state, twins)
+            })
+            .within(&member)?;
         }
         zip.add_bytes(VERSION, format!("{}.0", self.forms.release).as_bytes())?;
-        let lines: Vec<_> =
-            self.parts.saved_by.iter().map(|(key, value)| format!("- {}: {}\n", printable(key), printable(value))).collect();
+        let lines: Vec<_> = self
+            .parts
+            .saved_by
+            .iter()
+            .map(|(key, value)| format!("- {}: {}\n", printable(key), printable(value)))
+            .collect();
         zip.add_bytes(SYSTEM_INFO, lines.concat().as_bytes())
     }
 
@@ -38,14 +58,19 @@ impl View {
         }
         let mut pickled = Vec::new();
         match (key, value) {
-            ("_last_lstm_states", Value::Tuple(pairs)) => encode::lstm_states(&mut pickled, pairs, &self.forms)?,
+            ("_last_lstm_states", Value::Tuple(pairs)) => {
+                encode::lstm_states(&mut pickled, pairs, &self.forms)?
+            }
             (_, Value::Schedule(schedule)) => {
                 let form = self.forms.of(schedule, Caller::of(key))?;
                 Writer::pickle(&mut pickled, 4, |writer| form.write(writer))?;
             }
             _ => encode::pickle(&mut pickled, value, &self.forms)?,
         }
-        Ok(Json::from_iter([(SERIALIZED, base64::engine::general_purpose::STANDARD.encode(pickled))]))
+        Ok(Json::from_iter([(
+            SERIALIZED,
+            base64::engine::general_purpose::STANDARD.encode(pickled),
+        )]))
     }
 }
 
@@ -58,9 +83,12 @@ fn as_json(value: &Value) -> Option<Json> {
         Value::Float(value) => serde_json::Number::from_f64(*value)?.into(),
         Value::Str(text) => text.as_str().into(),
         Value::List(items) => Json::Array(items.iter().map(as_json).collect::<Option<_>>()?),
-        Value::Dict(entries) => {
-            Json::Object(entries.iter().map(|(key, value)| Some((key.as_str()?.to_owned(), as_json(value)?))).collect::<Option<_>>()?)
-        }
+        Value::Dict(entries) => Json::Object(
+            entries
+                .iter()
+                .map(|(key, value)| Some((key.as_str()?.to_owned(), as_json(value)?)))
+                .collect::<Option<_>>()?,
+        ),
         _ => return None,
     })
 }

@@ -10,11 +10,17 @@ use crate::schedule::{Fault, Function, Number, Op};
 impl Machine<'_, '_> {
     /// `op` on plain numbers.
     pub fn compute(&mut self, op: Op, args: &[Value]) -> Flow<Value> {
-        let is_bitwise = matches!(op, Op::BitAnd | Op::BitOr | Op::BitXor | Op::ShiftLeft | Op::ShiftRight | Op::Invert);
+        let is_bitwise = matches!(
+            op,
+            Op::BitAnd | Op::BitOr | Op::BitXor | Op::ShiftLeft | Op::ShiftRight | Op::Invert
+        );
         if is_bitwise && !self.are_all(args, Type::is_whole)? {
             return Err(Stop::Raises);
         }
-        let is_of_numpy = matches!(op, Op::Numpy(_) | Op::NpMin | Op::NpMax | Op::NpClip | Op::NpPow);
+        let is_of_numpy = matches!(
+            op,
+            Op::Numpy(_) | Op::NpMin | Op::NpMax | Op::NpClip | Op::NpPow
+        );
         if !is_of_numpy && !self.possible_types_of_all(args)?.any(Type::is_numpy) {
             return self.apply(op, args);
         }
@@ -28,19 +34,32 @@ impl Machine<'_, '_> {
     fn compute_in_numpy(&mut self, op: Op, args: &[Value]) -> Flow<Value> {
         match (op, args) {
             (Op::Numpy(_) | Op::NpPow, _) if self.are_all(args, Type::is_bool)? => refuse(NARROW),
-            (Op::FloorDiv | Op::Mod | Op::ShiftLeft | Op::ShiftRight, _) if self.are_all(args, Type::is_bool)? => refuse(NARROW),
+            (Op::FloorDiv | Op::Mod | Op::ShiftLeft | Op::ShiftRight, _)
+                if self.are_all(args, Type::is_bool)? =>
+            {
+                refuse(NARROW)
+            }
             (Op::FloorDiv, &[_, divisor])
                 if self.may_be_numpy_before_1_20()
                     && !self.are_all(args, Type::is_whole)?
                     && self.test(Op::Eq, divisor, Value::int(0))? =>
             {
-                Err(Stop::Unmodelled("floor-divides by zero, which gives NaN before numpy 1.20 and infinity since".to_owned()))
+                Err(Stop::Unmodelled(
+                    "floor-divides by zero, which gives NaN before numpy 1.20 and infinity since"
+                        .to_owned(),
+                ))
             }
             (Op::Pow | Op::Round, &[x, ..]) if self.is_exactly(x, Type::NpBool)? => refuse(NARROW),
             (Op::Pow, _) if self.are_all(args, Type::is_bool)? => refuse(NARROW),
-            (Op::Sub, _) if self.are_all(args, Type::is_bool)? && self.types_of(args)?.contains(&Type::NpBool) => Err(Stop::Raises),
+            (Op::Sub, _)
+                if self.are_all(args, Type::is_bool)?
+                    && self.types_of(args)?.contains(&Type::NpBool) =>
+            {
+                Err(Stop::Raises)
+            }
             (Op::Numpy(Function::Floor | Function::Ceil | Function::Trunc), &[x])
-                if self.are_all(args, Type::is_whole)? && self.numpy_has(NumpyChange::RoundingKeepsIntegers) =>
+                if self.are_all(args, Type::is_whole)?
+                    && self.numpy_has(NumpyChange::RoundingKeepsIntegers) =>
             {
                 self.apply(Op::ToNumpy, &[x])
             }
@@ -48,12 +67,21 @@ impl Machine<'_, '_> {
                 let sign = self.apply(op, args)?;
                 self.apply(Op::ToNpInt, &[sign])
             }
-            (Op::Numpy(Function::Fmod), &[x, y]) if self.are_all(args, Type::is_whole)? => self.integer_fmod(x, y),
-            (Op::NpMin | Op::NpMax | Op::NpClip, _) if self.possible_types_of_all(args)?.any(Type::is_bool) => {
+            (Op::Numpy(Function::Fmod), &[x, y]) if self.are_all(args, Type::is_whole)? => {
+                self.integer_fmod(x, y)
+            }
+            (Op::NpMin | Op::NpMax | Op::NpClip, _)
+                if self.possible_types_of_all(args)?.any(Type::is_bool) =>
+            {
                 let promoted = self.without_stray_booleans(args)?;
                 self.apply(op, &promoted)
             }
-            (Op::Math(Function::Trunc), &[x]) if !matches!(self.type_of(x)?, Type::Bool | Type::Int | Type::Float | Type::Np64) => {
+            (Op::Math(Function::Trunc), &[x])
+                if !matches!(
+                    self.type_of(x)?,
+                    Type::Bool | Type::Int | Type::Float | Type::Np64
+                ) =>
+            {
                 refuse("calls `math.trunc` on a numpy type that not every version can truncate")
             }
             _ => self.apply(op, args),
@@ -94,7 +122,9 @@ impl Machine<'_, '_> {
         if self.are_all(args, Type::is_bool)? || !self.are_all(args, Type::is_whole)? {
             return Ok(args.to_vec());
         }
-        args.iter().map(|&arg| self.apply(Op::ToNpInt, &[arg])).collect()
+        args.iter()
+            .map(|&arg| self.apply(Op::ToNpInt, &[arg]))
+            .collect()
     }
 
     /// A formula has only int64, which gives what int32 does as long as nothing overflows.
@@ -103,7 +133,9 @@ impl Machine<'_, '_> {
             let real = self.apply(Op::ToFloat, &[value])?;
             let size = self.apply(Op::Abs, &[real])?;
             if self.test(Op::Gt, size, Value::int(i32::MAX))? {
-                return Err(Stop::Unmodelled("computes with int32 beyond its range, which cannot be followed".to_owned()));
+                return Err(Stop::Unmodelled(
+                    "computes with int32 beyond its range, which cannot be followed".to_owned(),
+                ));
             }
         }
         Ok(())
@@ -124,7 +156,9 @@ impl Machine<'_, '_> {
     /// `op` just as a formula computes it.
     fn apply(&mut self, op: Op, args: &[Value]) -> Flow<Value> {
         let constants: Option<Vec<Number>> = args.iter().map(|arg| arg.as_constant()).collect();
-        let Some(numbers) = constants.filter(|_| op.takes(args.len())) else { return self.symbolic(op, args) };
+        let Some(numbers) = constants.filter(|_| op.takes(args.len())) else {
+            return self.symbolic(op, args);
+        };
         // Rounding to digits goes through text.
         self.charge(if op == Op::Round { 32 } else { args.len() / 4 })?;
         match op.apply(&numbers) {
@@ -137,10 +171,14 @@ impl Machine<'_, '_> {
 
     fn symbolic(&mut self, op: Op, args: &[Value]) -> Flow<Value> {
         self.charge(4 + args.len())?;
-        let terms: Vec<_> = args.iter().map(|&arg| self.term(arg)).collect::<Flow<_>>()?;
+        let terms: Vec<_> = args
+            .iter()
+            .map(|&arg| self.term(arg))
+            .collect::<Flow<_>>()?;
         let term = self.paths.builder.apply(op, &terms)?;
         self.symbol(term)
     }
 }
 
-pub(super) const NARROW: &str = "computes with booleans that numpy makes int8 or float16, which cannot be followed";
+pub(super) const NARROW: &str =
+    "computes with booleans that numpy makes int8 or float16, which cannot be followed";

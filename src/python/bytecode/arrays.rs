@@ -27,7 +27,11 @@ impl Machine<'_, '_> {
 
     /// An array of one axis, whose `items` are of type `dtype` already.
     pub fn row(&mut self, dtype: Type, items: Vec<Value>) -> Flow<Value> {
-        self.make(Object::Array(Array { dtype, shape: vec![items.len()], items }))
+        self.make(Object::Array(Array {
+            dtype,
+            shape: vec![items.len()],
+            items,
+        }))
     }
 
     /// The shape of `np.asarray(value)`, if that is an array that we model.
@@ -37,17 +41,23 @@ impl Machine<'_, '_> {
             Some(Object::Array(array)) => return Ok(Some(array.shape.clone())),
             Some(Object::Range(_)) => return Ok(Some(vec![self.len(value)?])),
             Some(Object::Items(List | Tuple, _)) => self.collect(value)?,
-            Some(&Object::Instance(class, _, Some(_))) if self.is_named_tuple(class)? => self.collect(value)?,
+            Some(&Object::Instance(class, _, Some(_))) if self.is_named_tuple(class)? => {
+                self.collect(value)?
+            }
             _ => return Ok(None),
         };
         let mut inner = None;
         for &item in &items {
-            let Some(shape) = self.nested(|machine| machine.shape_of(item))? else { return Ok(None) };
+            let Some(shape) = self.nested(|machine| machine.shape_of(item))? else {
+                return Ok(None);
+            };
             if shape.len() == MOST_AXES || *inner.get_or_insert_with(|| shape.clone()) != shape {
                 return Ok(None);
             }
         }
-        Ok(Some([vec![items.len()], inner.unwrap_or_default()].concat()))
+        Ok(Some(
+            [vec![items.len()], inner.unwrap_or_default()].concat(),
+        ))
     }
 
     /// `np.asarray(value)`
@@ -56,15 +66,24 @@ impl Machine<'_, '_> {
             self.charge(array.items.len() / 4)?;
             return Ok(array.clone());
         }
-        let Some(shape) = self.shape_of(value)? else { return self.cannot("makes an array of", value) };
+        let Some(shape) = self.shape_of(value)? else {
+            return self.cannot("makes an array of", value);
+        };
         let mut numbers = Vec::new();
         self.flatten(value, &mut numbers)?;
         if numbers.is_empty() && shape.len() > 1 {
             return refuse("makes an array of empty rows, which cannot be followed");
         }
         let dtype = self.common_type(&numbers)?;
-        let items = numbers.into_iter().map(|number| self.converted(number, dtype)).collect::<Flow<_>>()?;
-        Ok(Array { dtype, shape, items })
+        let items = numbers
+            .into_iter()
+            .map(|number| self.converted(number, dtype))
+            .collect::<Flow<_>>()?;
+        Ok(Array {
+            dtype,
+            shape,
+            items,
+        })
     }
 
     /// For a value that has a shape, which bounds the recursion.
@@ -74,7 +93,9 @@ impl Machine<'_, '_> {
             numbers.push(value);
             return self.reserve(1);
         }
-        self.collect(value)?.into_iter().try_for_each(|item| self.flatten(item, numbers))
+        self.collect(value)?
+            .into_iter()
+            .try_for_each(|item| self.flatten(item, numbers))
     }
 
     /// The type of an array that holds all of `numbers`.
@@ -91,7 +112,11 @@ impl Machine<'_, '_> {
         }
         if self.are_all(numbers, |member| member.is_single() || member.is_bool())? {
             let is_of_numpy_1 = self.types_of(numbers)?.contains(&Type::Np32V1);
-            return Ok(if is_of_numpy_1 { Type::Np32V1 } else { Type::Np32 });
+            return Ok(if is_of_numpy_1 {
+                Type::Np32V1
+            } else {
+                Type::Np32
+            });
         }
         Ok(Type::Np64)
     }
@@ -101,8 +126,13 @@ impl Machine<'_, '_> {
             return Ok(number);
         }
         // For these an array holds an arbitrary number, where a scalar raises.
-        if wanted == Type::NpInt && !self.possible_types(number)?.all(Type::is_whole) && !self.is_finite(number)? {
-            return Err(Stop::Unmodelled("makes a numpy integer of NaN or infinity, which cannot be followed".to_owned()));
+        if wanted == Type::NpInt
+            && !self.possible_types(number)?.all(Type::is_whole)
+            && !self.is_finite(number)?
+        {
+            return Err(Stop::Unmodelled(
+                "makes a numpy integer of NaN or infinity, which cannot be followed".to_owned(),
+            ));
         }
         self.compute(wanted.conversion(), &[number])
     }
@@ -112,7 +142,9 @@ impl Machine<'_, '_> {
         match dtype {
             Value::Native("float" | "np.float64" | "np.double" | "np.float_") => Some(Type::Np64),
             Value::Native("int" | "np.int64" | "np.int_") => Some(Type::NpInt),
-            Value::Native("np.float32") if self.numpy_has(NumpyChange::OwnScalarRules) => Some(Type::Np32),
+            Value::Native("np.float32") if self.numpy_has(NumpyChange::OwnScalarRules) => {
+                Some(Type::Np32)
+            }
             Value::Native("np.float32") => Some(Type::Np32V1),
             _ => None,
         }
@@ -125,7 +157,10 @@ impl Machine<'_, '_> {
             // From the numbers as they were given: a float beside them would have rounded the integers.
             let mut numbers = Vec::new();
             self.flatten(value, &mut numbers)?;
-            array.items = numbers.into_iter().map(|number| self.converted(number, wanted)).collect::<Flow<_>>()?;
+            array.items = numbers
+                .into_iter()
+                .map(|number| self.converted(number, wanted))
+                .collect::<Flow<_>>()?;
             array.dtype = wanted;
         }
         self.make(Object::Array(array))
@@ -137,15 +172,29 @@ impl Machine<'_, '_> {
     }
 
     /// Calls `function` with one number of each argument, for each element. The result is a number if no argument has an axis.
-    pub fn for_each_element(&mut self, args: &[Value], function: impl Fn(&mut Self, &[Value]) -> Flow<Value>) -> Flow<Value> {
+    pub fn for_each_element(
+        &mut self,
+        args: &[Value],
+        function: impl Fn(&mut Self, &[Value]) -> Flow<Value>,
+    ) -> Flow<Value> {
         let args: Vec<Value> = args.iter().map(|&arg| self.unboxed(arg)).collect();
         if args.iter().all(|arg| arg.is_number()) {
             return function(self, &args);
         }
-        let operands = args.iter().map(|&arg| self.operand(arg)).collect::<Flow<Vec<_>>>()?;
-        let shape = operands.iter().map(|operand| operand.shape.clone()).max_by_key(Vec::len).unwrap_or_default();
+        let operands = args
+            .iter()
+            .map(|&arg| self.operand(arg))
+            .collect::<Flow<Vec<_>>>()?;
+        let shape = operands
+            .iter()
+            .map(|operand| operand.shape.clone())
+            .max_by_key(Vec::len)
+            .unwrap_or_default();
         // numpy 1 promotes beside float32 by the values of the other operand.
-        if operands.iter().any(|operand| !shape.ends_with(&operand.shape) || operand.dtype == Type::Np32V1) {
+        if operands
+            .iter()
+            .any(|operand| !shape.ends_with(&operand.shape) || operand.dtype == Type::Np32V1)
+        {
             return refuse("combines arrays in a way that cannot be followed");
         }
         let count = shape.iter().product();
@@ -153,15 +202,28 @@ impl Machine<'_, '_> {
         self.charge(count)?;
         let mut items = Vec::new();
         for position in 0..count {
-            let numbers: Vec<Value> = operands.iter().map(|operand| operand.items[position % operand.items.len()]).collect();
+            let numbers: Vec<Value> = operands
+                .iter()
+                .map(|operand| operand.items[position % operand.items.len()])
+                .collect();
             items.push(function(self, &numbers)?);
         }
         let typical = match items.first() {
             Some(&first) => first,
-            None => function(self, &operands.iter().map(|operand| Value::Number(operand.dtype.one())).collect::<Vec<_>>())?,
+            None => function(
+                self,
+                &operands
+                    .iter()
+                    .map(|operand| Value::Number(operand.dtype.one()))
+                    .collect::<Vec<_>>(),
+            )?,
         };
         let dtype = self.type_of(typical)?;
-        self.make(Object::Array(Array { dtype, shape, items }))
+        self.make(Object::Array(Array {
+            dtype,
+            shape,
+            items,
+        }))
     }
 
     /// A Python number stays one, since numpy promotes it less than its own.
@@ -169,14 +231,23 @@ impl Machine<'_, '_> {
         if !value.is_number() {
             return self.array_of(value);
         }
-        Ok(Array { dtype: self.type_of(value)?, shape: Vec::new(), items: vec![value] })
+        Ok(Array {
+            dtype: self.type_of(value)?,
+            shape: Vec::new(),
+            items: vec![value],
+        })
     }
 
     /// `array[position]`: a number, or a row.
     pub fn element(&mut self, array: &Array, position: usize) -> Flow<Option<Value>> {
         match array.shape[..] {
             [_] => Ok(array.items.get(position).copied()),
-            [height, width] if position < height => self.row(array.dtype, array.items[position * width..][..width].to_vec()).map(Some),
+            [height, width] if position < height => self
+                .row(
+                    array.dtype,
+                    array.items[position * width..][..width].to_vec(),
+                )
+                .map(Some),
             [_, _] => Ok(None),
             _ => refuse("goes through an array without axes, which cannot be followed"),
         }
@@ -187,8 +258,16 @@ impl Machine<'_, '_> {
         let inner = array.shape.get(1..).unwrap_or_default();
         let width: usize = inner.iter().product();
         self.reserve(positions.len() * width)?;
-        let items = positions.iter().flat_map(|position| &array.items[position * width..][..width]).copied().collect();
-        self.make(Object::Array(Array { dtype: array.dtype, shape: [&[positions.len()], inner].concat(), items }))
+        let items = positions
+            .iter()
+            .flat_map(|position| &array.items[position * width..][..width])
+            .copied()
+            .collect();
+        self.make(Object::Array(Array {
+            dtype: array.dtype,
+            shape: [&[positions.len()], inner].concat(),
+            items,
+        }))
     }
 
     /// The positions of the items that are true.
@@ -213,7 +292,9 @@ impl Machine<'_, '_> {
             self.flatten(value, &mut numbers)?;
             let is_single_array = matches!(self.object(value).as_deref(), Some(Object::Array(array)) if array.dtype.is_single());
             if is_single_array || self.possible_types_of_all(&numbers)?.any(Type::is_single) {
-                return refuse(format!("passes float32 to `{function}`, which cannot be followed"));
+                return refuse(format!(
+                    "passes float32 to `{function}`, which cannot be followed"
+                ));
             }
         }
         Ok(())

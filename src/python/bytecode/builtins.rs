@@ -14,12 +14,17 @@ const LONGEST_NUMBER: usize = 64;
 impl Machine<'_, '_> {
     /// Every call goes through the table, so each function below sees exactly the parameters of one of its rows.
     pub fn call_native(&mut self, name: &'static str, arguments: Arguments) -> Flow<Value> {
-        let Arguments { positional: args, keywords } = self.bind_to_table(name, &arguments)?;
+        let Arguments {
+            positional: args,
+            keywords,
+        } = self.bind_to_table(name, &arguments)?;
         match name.rsplit_once('.').map_or("", |(owner, _)| owner) {
             "math" => self.call_math(name, &args),
             "np" => self.call_numpy(name, &args),
             "np.ndarray" | "np.generic" => self.call_numpy_method(name, &args),
-            "list" | "tuple" | "set" | "dict" | "str" | "float" | "object" => self.call_method(name, &args, &keywords),
+            "list" | "tuple" | "set" | "dict" | "str" | "float" | "object" => {
+                self.call_method(name, &args, &keywords)
+            }
             "sb3" | "rl_zoo3" => self.make_ready_made(name, &args),
             "itertools" => self.make_iterator(name, &args),
             "bisect" => self.bisect(name, &args),
@@ -28,7 +33,12 @@ impl Machine<'_, '_> {
         }
     }
 
-    fn call_builtin(&mut self, name: &'static str, args: &[Value], keywords: Fields) -> Flow<Value> {
+    fn call_builtin(
+        &mut self,
+        name: &'static str,
+        args: &[Value],
+        keywords: Fields,
+    ) -> Flow<Value> {
         if let Some(op) = library::operation(name) {
             return match *args {
                 [x] => self.unary(op, x),
@@ -41,7 +51,10 @@ impl Machine<'_, '_> {
             ("round", _) => self.compute(Op::Round, args),
             ("float" | "int", &[x]) => self.number_of(name, x),
             ("divmod", _) => {
-                let pair = vec![self.compute(Op::FloorDiv, args)?, self.compute(Op::Mod, args)?];
+                let pair = vec![
+                    self.compute(Op::FloorDiv, args)?,
+                    self.compute(Op::Mod, args)?,
+                ];
                 self.tuple(pair)
             }
             ("len", &[items]) => self.len(items).map(Value::int),
@@ -52,9 +65,16 @@ impl Machine<'_, '_> {
             ("tuple", &[source]) => self.new_collection(Tuple, source),
             ("set" | "frozenset", &[source]) => self.new_collection(Set, source),
             ("dict", &[source]) => self.new_dict(source, keywords),
-            ("iter" | "reversed" | "enumerate" | "zip" | "map" | "filter", _) => self.make_iterator(name, args),
-            ("next", &[iterator, default]) => self.next(iterator)?.or(default.if_given()).ok_or(Stop::Raises),
-            ("any" | "all", &[items]) => self.finds(items, name == "any").map(|found| Value::bool(found == (name == "any"))),
+            ("iter" | "reversed" | "enumerate" | "zip" | "map" | "filter", _) => {
+                self.make_iterator(name, args)
+            }
+            ("next", &[iterator, default]) => self
+                .next(iterator)?
+                .or(default.if_given())
+                .ok_or(Stop::Raises),
+            ("any" | "all", &[items]) => self
+                .finds(items, name == "any")
+                .map(|found| Value::bool(found == (name == "any"))),
             ("sum", &[items, start]) => {
                 let items = self.collect(items)?;
                 self.sum(start, &items)
@@ -68,11 +88,21 @@ impl Machine<'_, '_> {
             }
             ("functools.partial", &[function, fixed]) => {
                 let positional = self.collect(fixed)?;
-                self.make(Object::Partial(function, Arguments { positional, keywords }))
+                self.make(Object::Partial(
+                    function,
+                    Arguments {
+                        positional,
+                        keywords,
+                    },
+                ))
             }
-            ("functools.reduce", &[function, items, initial]) => self.reduce_with(function, items, initial),
+            ("functools.reduce", &[function, items, initial]) => {
+                self.reduce_with(function, items, initial)
+            }
             ("operator.itemgetter", &[key]) => self.make(Object::ItemGetter(key)),
-            ("isinstance" | "type" | "callable" | "getattr" | "hasattr" | "vars" | "super", _) => self.examine(name, args),
+            ("isinstance" | "type" | "callable" | "getattr" | "hasattr" | "vars" | "super", _) => {
+                self.examine(name, args)
+            }
             ("str", &[text]) if self.text(text).is_some() => Ok(text),
             _ => self.show(name, args),
         }
@@ -84,7 +114,11 @@ impl Machine<'_, '_> {
             return self.make(Object::Module("logging".into()));
         }
         let text = self.format(args)?;
-        Ok(if name == "print" || name.contains('.') { Value::None } else { text })
+        Ok(if name == "print" || name.contains('.') {
+            Value::None
+        } else {
+            text
+        })
     }
 
     /// `float(x)` or `int(x)`
@@ -94,7 +128,14 @@ impl Machine<'_, '_> {
         }
         let Some(text) = self.text(x) else {
             let x = self.unboxed(x);
-            return self.compute(if name == "float" { Op::ToFloat } else { Op::ToInt }, &[x]);
+            return self.compute(
+                if name == "float" {
+                    Op::ToFloat
+                } else {
+                    Op::ToInt
+                },
+                &[x],
+            );
         };
         match parse_number(text.trim(), name == "float") {
             Some(number) => Ok(number),
@@ -147,7 +188,11 @@ impl Machine<'_, '_> {
 
     fn reduce_with(&mut self, function: Value, iterable: Value, initial: Value) -> Flow<Value> {
         let iterator = self.iterate(iterable)?;
-        let mut result = if initial == Value::Null { self.next(iterator)?.ok_or(Stop::Raises)? } else { initial };
+        let mut result = if initial == Value::Null {
+            self.next(iterator)?.ok_or(Stop::Raises)?
+        } else {
+            initial
+        };
         while let Some(item) = self.next(iterator)? {
             result = self.call(function, [result, item].into())?;
         }
@@ -161,11 +206,18 @@ fn parse_number(text: &str, is_float: bool) -> Option<Value> {
     }
     // Python takes an underscore only between two digits.
     for (position, _) in text.match_indices('_') {
-        let neighbours = [text[..position].chars().next_back()?, text[position + 1..].chars().next()?];
+        let neighbours = [
+            text[..position].chars().next_back()?,
+            text[position + 1..].chars().next()?,
+        ];
         if !neighbours.iter().all(char::is_ascii_digit) {
             return None;
         }
     }
     let digits = text.replace('_', "");
-    if is_float { digits.parse().ok().map(Value::float) } else { digits.parse::<i64>().ok().map(Value::int) }
+    if is_float {
+        digits.parse().ok().map(Value::float)
+    } else {
+        digits.parse::<i64>().ok().map(Value::int)
+    }
 }

@@ -42,25 +42,44 @@ impl Code {
             18 => (11..=u8::MAX, 1, 1),
             _ => return None,
         };
-        let size = |at: usize| graph.size(args[at]).filter(|&size| u32::try_from(size).is_ok());
+        let size = |at: usize| {
+            graph
+                .size(args[at])
+                .filter(|&size| u32::try_from(size).is_ok())
+        };
         let bytes = |at: usize| {
             let blob = numpy::bytes(graph, args[at], budget).ok()?;
             budget.bytecode.charge(blob.len().saturating_mul(8)).ok()?;
             Some(blob.bytes().ok()?.into_owned())
         };
-        let name = |id: Id| graph.str(id).filter(|name| name.len() <= LONGEST_NAME).map(Rc::from);
+        let name = |id: Id| {
+            graph
+                .str(id)
+                .filter(|name| name.len() <= LONGEST_NAME)
+                .map(Rc::from)
+        };
         let names = |at: usize| {
-            let ids = graph.sequence(args[at]).filter(|ids| ids.len() <= MOST_NAMES)?;
+            let ids = graph
+                .sequence(args[at])
+                .filter(|ids| ids.len() <= MOST_NAMES)?;
             budget.bytecode.charge(64 * ids.len() as u64).ok()?;
-            ids.iter().copied().map(name).collect::<Option<Vec<Rc<str>>>>()
+            ids.iter()
+                .copied()
+                .map(name)
+                .collect::<Option<Vec<Rc<str>>>>()
         };
         let (mut slots, free) = (names(8 + shift)?, names(args.len() - 2)?);
         let mut cell_slots = Vec::new();
         for cell in names(args.len() - 1)? {
-            cell_slots.push(slots.iter().position(|local| *local == cell).unwrap_or_else(|| {
-                slots.push(cell);
-                slots.len() - 1
-            }));
+            cell_slots.push(
+                slots
+                    .iter()
+                    .position(|local| *local == cell)
+                    .unwrap_or_else(|| {
+                        slots.push(cell);
+                        slots.len() - 1
+                    }),
+            );
         }
         cell_slots.extend(slots.len()..slots.len() + free.len());
         let constants = graph.sequence(args[6 + shift])?;
@@ -83,8 +102,12 @@ impl Code {
             lines: bytes(12 + shift + late)?,
             exceptions: if late == 1 { bytes(15)? } else { Vec::new() },
         };
-        let parameters = code.positional + code.keyword_only + usize::from(code.takes_args()) + usize::from(code.takes_kwargs());
-        (parameters + code.free <= code.slots.len() && code.positional_only <= code.positional).then_some(code)
+        let parameters = code.positional
+            + code.keyword_only
+            + usize::from(code.takes_args())
+            + usize::from(code.takes_kwargs());
+        (parameters + code.free <= code.slots.len() && code.positional_only <= code.positional)
+            .then_some(code)
     }
 
     pub fn takes_args(&self) -> bool {
@@ -105,7 +128,12 @@ impl Code {
 
     /// Whether the line table has the form that this version writes. 3.10's covers the code exactly, and older ones stop short.
     pub fn has_lines_of(&self, minor: u8) -> bool {
-        let covered: usize = self.lines.iter().step_by(2).map(|&len| usize::from(len)).sum();
+        let covered: usize = self
+            .lines
+            .iter()
+            .step_by(2)
+            .map(|&len| usize::from(len))
+            .sum();
         minor > 10 || (covered == self.bytes.len()) == (minor == 10)
     }
 
@@ -113,7 +141,13 @@ impl Code {
     pub fn line(&self, minor: u8, offset: usize) -> i64 {
         let (mut line, mut end, mut table) = (self.first_line, 0, self.lines.as_slice());
         while end <= offset {
-            let Some((len, change)) = (if minor > 10 { location(&mut table) } else { line_pair(&mut table) }) else { break };
+            let Some((len, change)) = (if minor > 10 {
+                location(&mut table)
+            } else {
+                line_pair(&mut table)
+            }) else {
+                break;
+            };
             end += len;
             // Before 3.10 a pair says where the next line starts, and since then how long this one is.
             if minor >= 10 || end <= offset {
@@ -127,7 +161,10 @@ impl Code {
     pub fn handlers(&self) -> Option<Vec<(std::ops::Range<usize>, usize)>> {
         let (mut table, mut handlers) = (self.exceptions.as_slice(), Vec::new());
         while !table.is_empty() {
-            let mut next = || six_bit_groups(&mut table).map(|groups| 2 * groups.fold(0, |value, group| value << 6 | group));
+            let mut next = || {
+                six_bit_groups(&mut table)
+                    .map(|groups| 2 * groups.fold(0, |value, group| value << 6 | group))
+            };
             let (start, len, handler, _depth) = (next()?, next()?, next()?, next()?);
             handlers.push((start..start + len, handler));
         }
@@ -138,18 +175,34 @@ impl Code {
 fn line_pair(table: &mut &[u8]) -> Option<(usize, i64)> {
     let (&[len, change], rest) = table.split_first_chunk()?;
     *table = rest;
-    Some((len.into(), if change == 0x80 { 0 } else { (change as i8).into() }))
+    Some((
+        len.into(),
+        if change == 0x80 {
+            0
+        } else {
+            (change as i8).into()
+        },
+    ))
 }
 
 /// One entry of the location table of 3.11 and later.
 fn location(table: &mut &[u8]) -> Option<(usize, i64)> {
     let (&head, mut rest) = table.split_first()?;
-    *table = &rest[rest.iter().position(|byte| byte & 0x80 != 0).unwrap_or(rest.len())..];
+    *table = &rest[rest
+        .iter()
+        .position(|byte| byte & 0x80 != 0)
+        .unwrap_or(rest.len())..];
     let change = match head >> 3 & 15 {
         form @ 10..=12 => i64::from(form - 10),
         13 | 14 => {
-            let zigzag = six_bit_groups(&mut rest)?.rev().fold(0, |value, group| value << 6 | group) as i64;
-            if zigzag & 1 == 1 { -(zigzag >> 1) } else { zigzag >> 1 }
+            let zigzag = six_bit_groups(&mut rest)?
+                .rev()
+                .fold(0, |value, group| value << 6 | group) as i64;
+            if zigzag & 1 == 1 {
+                -(zigzag >> 1)
+            } else {
+                zigzag >> 1
+            }
         }
         _ => 0,
     };
@@ -157,8 +210,11 @@ fn location(table: &mut &[u8]) -> Option<(usize, i64)> {
 }
 
 /// The groups of one variable-length number, in the order of the bytes.
-fn six_bit_groups<'a>(table: &mut &'a [u8]) -> Option<impl DoubleEndedIterator<Item = usize> + use<'a>> {
-    let (groups, rest) = table.split_at(table.iter().take(4).position(|byte| byte & 0x40 == 0)? + 1);
+fn six_bit_groups<'a>(
+    table: &mut &'a [u8],
+) -> Option<impl DoubleEndedIterator<Item = usize> + use<'a>> {
+    let (groups, rest) =
+        table.split_at(table.iter().take(4).position(|byte| byte & 0x40 == 0)? + 1);
     *table = rest;
     Some(groups.iter().map(|byte| usize::from(byte & 0x3f)))
 }

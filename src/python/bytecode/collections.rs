@@ -13,11 +13,17 @@ impl Machine<'_, '_> {
         Ok(match self.object(value).as_deref() {
             Some(Object::Items(Dict, items)) => items.len() / 2,
             Some(Object::Items(_, items)) => items.len(),
-            Some(Object::Instance(class, _, Some(items))) if self.is_named_tuple(*class)? => items.len(),
+            Some(Object::Instance(class, _, Some(items))) if self.is_named_tuple(*class)? => {
+                items.len()
+            }
             Some(Object::Array(array)) if !array.shape.is_empty() => array.shape[0],
             Some(&Object::View(dict, _)) => self.len(dict)?,
-            Some(Object::Str(text)) => self.charge(text.len() / 16).map(|()| text.chars().count())?,
-            Some(&Object::Range([start, stop, step])) => usize::try_from((stop - start + step - step.signum()) / step).unwrap_or(0),
+            Some(Object::Str(text)) => self
+                .charge(text.len() / 16)
+                .map(|()| text.chars().count())?,
+            Some(&Object::Range([start, stop, step])) => {
+                usize::try_from((stop - start + step - step.signum()) / step).unwrap_or(0)
+            }
             _ => return self.cannot("takes the length of", value),
         })
     }
@@ -29,19 +35,27 @@ impl Machine<'_, '_> {
         }
         Ok(match self.object(sequence).as_deref() {
             Some(Object::Items(Dict, items)) => items.get(2 * position).copied(),
-            Some(Object::Items(List | Tuple, items) | Object::Instance(_, _, Some(items))) => items.get(position).copied(),
+            Some(Object::Items(List | Tuple, items) | Object::Instance(_, _, Some(items))) => {
+                items.get(position).copied()
+            }
             Some(Object::Items(Set, items)) if items.len() < 2 => items.get(position).copied(),
             Some(Object::Array(array)) => self.element(array, position)?,
             Some(&Object::View(dict, part)) => self.nth_entry(dict, part, position)?,
-            Some(&Object::Range([start, _, step])) => Some(Value::int(start + step * position as i128)),
+            Some(&Object::Range([start, _, step])) => {
+                Some(Value::int(start + step * position as i128))
+            }
             _ => return self.cannot("goes through", sequence),
         })
     }
 
     fn nth_entry(&mut self, dict: Value, part: ViewOf, position: usize) -> Flow<Option<Value>> {
         let object = self.object(dict);
-        let Some(Object::Items(Dict, items)) = object.as_deref() else { return self.cannot("goes through", dict) };
-        let Some(&[key, value]) = items.as_chunks().0.get(position) else { return Ok(None) };
+        let Some(Object::Items(Dict, items)) = object.as_deref() else {
+            return self.cannot("goes through", dict);
+        };
+        let Some(&[key, value]) = items.as_chunks().0.get(position) else {
+            return Ok(None);
+        };
         Ok(Some(match part {
             ViewOf::Keys => key,
             ViewOf::Values => value,
@@ -56,7 +70,9 @@ impl Machine<'_, '_> {
                 let position = self.position(items, 2, key)?.ok_or(Stop::Raises)?;
                 Ok(items[position + 1])
             }
-            (Some(Object::Instance(..)), _) if let Some(method) = self.special_method(owner, "__getitem__")? => {
+            (Some(Object::Instance(..)), _)
+                if let Some(method) = self.special_method(owner, "__getitem__")? =>
+            {
                 self.call(method, [key].into())
             }
             _ if !self.is_of_kind(owner, Kind::Sequence)? => self.cannot("indexes", owner),
@@ -70,7 +86,10 @@ impl Machine<'_, '_> {
     /// A table of numbers stays a lookup, where anything else takes a path for each index.
     fn indexed(&mut self, owner: Value, items: &[Value], key: Value) -> Flow<Value> {
         let key = self.unboxed(key);
-        if matches!(key, Value::Symbol(_)) && !items.is_empty() && items.iter().all(|item| item.is_number()) {
+        if matches!(key, Value::Symbol(_))
+            && !items.is_empty()
+            && items.iter().all(|item| item.is_number())
+        {
             self.require_index(key)?;
             return self.compute(Op::Pick, &[&[key], items].concat());
         }
@@ -82,18 +101,30 @@ impl Machine<'_, '_> {
     fn array_item(&mut self, owner: Value, array: &Array, key: Value) -> Flow<Value> {
         let index = self.unboxed(key);
         match self.object(index).as_deref() {
-            Some(Object::Array(mask)) if mask.dtype == Type::NpBool && mask.shape == array.shape[..1] => {
+            Some(Object::Array(mask))
+                if mask.dtype == Type::NpBool && mask.shape == array.shape[..1] =>
+            {
                 let positions = self.true_positions(&mask.items)?;
                 self.selection(array, &positions)
             }
-            Some(Object::Items(Tuple, pair)) if array.shape.len() == 2 && pair.len() == 2 && pair.iter().all(|part| part.is_number()) => {
+            Some(Object::Items(Tuple, pair))
+                if array.shape.len() == 2
+                    && pair.len() == 2
+                    && pair.iter().all(|part| part.is_number()) =>
+            {
                 let row = self.item(owner, pair[0])?;
                 self.item(row, pair[1])
             }
             // To numpy a boolean is a mask, which adds an axis.
-            None if index.is_number() && !self.are_all(&[index], Type::is_bool)? => {
-                self.indexed(owner, if array.shape.len() == 1 { &array.items } else { &[] }, index)
-            }
+            None if index.is_number() && !self.are_all(&[index], Type::is_bool)? => self.indexed(
+                owner,
+                if array.shape.len() == 1 {
+                    &array.items
+                } else {
+                    &[]
+                },
+                index,
+            ),
             _ => self.cannot("indexes an array with", key),
         }
     }
@@ -104,7 +135,9 @@ impl Machine<'_, '_> {
         if !index.is_number() {
             return self.cannot("indexes with", index);
         }
-        if self.test(Op::Ge, index, Value::int(len))? || self.test(Op::Lt, index, Value::int(-(len as i128)))? {
+        if self.test(Op::Ge, index, Value::int(len))?
+            || self.test(Op::Lt, index, Value::int(-(len as i128)))?
+        {
             return Err(Stop::Raises);
         }
         python_index(self.integer(index)?, len).ok_or(Stop::Raises)
@@ -112,27 +145,40 @@ impl Machine<'_, '_> {
 
     fn slice(&mut self, owner: Value, [start, stop, step]: [Value; 3]) -> Flow<Value> {
         let len = self.len(owner)? as i128;
-        let step = if step == Value::None { 1 } else { self.integer(step)? };
+        let step = if step == Value::None {
+            1
+        } else {
+            self.integer(step)?
+        };
         if step == 0 {
             return Err(Stop::Raises);
         }
         let (first, last) = if step > 0 { (0, len) } else { (len - 1, -1) };
         let limits = (first.min(last), first.max(last));
-        let start = self.slice_bound(start, len)?.map_or(first, |bound| bound.clamp(limits.0, limits.1));
-        let stop = self.slice_bound(stop, len)?.map_or(last, |bound| bound.clamp(limits.0, limits.1));
+        let start = self
+            .slice_bound(start, len)?
+            .map_or(first, |bound| bound.clamp(limits.0, limits.1));
+        let stop = self
+            .slice_bound(stop, len)?
+            .map_or(last, |bound| bound.clamp(limits.0, limits.1));
         let step = step.clamp(-len - 1, len + 1);
         let count = usize::try_from((stop - start + step - step.signum()) / step).unwrap_or(0);
         self.reserve(count)?;
-        let positions: Vec<usize> = (0..count).map(|taken| (start + step * taken as i128) as usize).collect();
+        let positions: Vec<usize> = (0..count)
+            .map(|taken| (start + step * taken as i128) as usize)
+            .collect();
         match self.object(owner).as_deref() {
             Some(Object::Array(array)) => self.selection(array, &positions),
-            Some(Object::Items(List, items)) => self.list(positions.iter().map(|&position| items[position]).collect()),
+            Some(Object::Items(List, items)) => {
+                self.list(positions.iter().map(|&position| items[position]).collect())
+            }
             Some(Object::Items(_, items) | Object::Instance(_, _, Some(items))) => {
                 self.tuple(positions.iter().map(|&position| items[position]).collect())
             }
             Some(&Object::Range([origin, _, stride])) => {
                 // Through `range`, which keeps the bounds small enough to compute with.
-                let bounds = [start, stop].map(|position| origin.saturating_add(stride.saturating_mul(position)));
+                let bounds = [start, stop]
+                    .map(|position| origin.saturating_add(stride.saturating_mul(position)));
                 self.range(&[bounds[0], bounds[1], stride.saturating_mul(step)].map(Value::int))
             }
             _ => self.cannot("slices", owner),
@@ -155,7 +201,9 @@ impl Machine<'_, '_> {
     fn require_hashable(&mut self, key: Value) -> Flow<()> {
         match self.object(key).as_deref() {
             None | Some(Object::Str(_) | Object::Member(..) | Object::Function(_)) => Ok(()),
-            Some(Object::Items(Tuple, items)) => items.iter().try_for_each(|&item| self.nested(|machine| machine.require_hashable(item))),
+            Some(Object::Items(Tuple, items)) => items
+                .iter()
+                .try_for_each(|&item| self.nested(|machine| machine.require_hashable(item))),
             _ => self.cannot("takes for a key", key),
         }
     }
@@ -217,9 +265,17 @@ impl Machine<'_, '_> {
     }
 
     pub fn extend(&mut self, collection: Value, source: Value) -> Flow<()> {
-        let kind = if let Some(Object::Items(kind, _)) = self.object(collection).as_deref() { *kind } else { List };
+        let kind = if let Some(Object::Items(kind, _)) = self.object(collection).as_deref() {
+            *kind
+        } else {
+            List
+        };
         let items = match kind {
-            Dict => self.entries(source)?.into_iter().flat_map(|(key, value)| [key, value]).collect(),
+            Dict => self
+                .entries(source)?
+                .into_iter()
+                .flat_map(|(key, value)| [key, value])
+                .collect(),
             Set => self.members(source)?,
             List | Tuple => self.collect(source)?,
         };
@@ -230,22 +286,39 @@ impl Machine<'_, '_> {
     pub fn entries(&mut self, source: Value) -> Flow<Vec<(Value, Value)>> {
         if let Some(Object::Items(Dict, items)) = self.object(source).as_deref() {
             self.charge(items.len())?;
-            return Ok(items.as_chunks().0.iter().map(|&[key, value]| (key, value)).collect());
+            return Ok(items
+                .as_chunks()
+                .0
+                .iter()
+                .map(|&[key, value]| (key, value))
+                .collect());
         }
         let pairs = self.collect(source)?;
         pairs
             .into_iter()
-            .map(|pair| if let [key, value] = self.collect(pair)?[..] { Ok((key, value)) } else { Err(Stop::Raises) })
+            .map(|pair| {
+                if let [key, value] = self.collect(pair)?[..] {
+                    Ok((key, value))
+                } else {
+                    Err(Stop::Raises)
+                }
+            })
             .collect()
     }
 
     pub fn contains(&mut self, container: Value, item: Value) -> Flow<bool> {
         match (self.object(container).as_deref(), self.text(item)) {
-            (Some(Object::Str(text)), Some(part)) => self.charge(text.len() / 4).map(|()| text.contains(&*part)),
-            (Some(Object::Items(List | Tuple, items)), _) => Ok(self.position(items, 1, item)?.is_some()),
+            (Some(Object::Str(text)), Some(part)) => {
+                self.charge(text.len() / 4).map(|()| text.contains(&*part))
+            }
+            (Some(Object::Items(List | Tuple, items)), _) => {
+                Ok(self.position(items, 1, item)?.is_some())
+            }
             (Some(Object::Items(kind, items)), _) => {
                 self.require_hashable(item)?;
-                Ok(self.position(items, if *kind == Dict { 2 } else { 1 }, item)?.is_some())
+                Ok(self
+                    .position(items, if *kind == Dict { 2 } else { 1 }, item)?
+                    .is_some())
             }
             (Some(&Object::View(dict, ViewOf::Keys)), _) => self.contains(dict, item),
             (Some(Object::View(_, ViewOf::Values) | Object::Instance(_, _, Some(_))), _) => {
@@ -255,7 +328,9 @@ impl Machine<'_, '_> {
             (Some(&Object::Range([start, stop, step @ (1..)])), _) if item.is_number() => {
                 let offset = self.compute(Op::Sub, &[item, Value::int(start)])?;
                 let rest = self.compute(Op::Mod, &[offset, Value::int(step)])?;
-                Ok(self.test(Op::Ge, item, Value::int(start))? && self.test(Op::Lt, item, Value::int(stop))? && !self.truth(rest)?)
+                Ok(self.test(Op::Ge, item, Value::int(start))?
+                    && self.test(Op::Lt, item, Value::int(stop))?
+                    && !self.truth(rest)?)
             }
             (Some(Object::Array(_)), _) if item.is_number() => {
                 let matches = self.broadcast(Op::Eq, &[container, item])?;

@@ -16,10 +16,15 @@ pub(super) struct Reading {
 
 /// Every distinct reading that passes the structural check.
 pub(super) fn readings(code: &Code) -> Vec<Reading> {
-    let candidates = PYTHONS.iter().filter(|python| code.minors.contains(&python.minor));
+    let candidates = PYTHONS
+        .iter()
+        .filter(|python| code.minors.contains(&python.minor));
     let mut passing: Vec<_> = candidates.filter_map(|python| read(code, python)).collect();
     // 3.10 doubled the unit of jumps without renumbering them. Its line table changed too.
-    if passing.iter().any(|reading| code.has_lines_of(reading.minors.0)) {
+    if passing
+        .iter()
+        .any(|reading| code.has_lines_of(reading.minors.0))
+    {
         passing.retain(|reading| code.has_lines_of(reading.minors.0));
     }
     passing.dedup_by(|newer, older| {
@@ -44,44 +49,76 @@ fn read(code: &Code, python: &Python) -> Option<Reading> {
     let has = |names: &[&str]| raws.iter().any(|raw| names.contains(&raw.name));
     // 3.9 gave the numbers of these to opcodes that build collections.
     let ends_block = has(&["CALL_FINALLY", "POP_FINALLY", "WITH_CLEANUP_FINISH"]);
-    if ends_block && !has(&["SETUP_FINALLY", "SETUP_WITH", "SETUP_ASYNC_WITH"]) || (python.minor >= 11 && !has(&["RESUME"])) {
+    if ends_block && !has(&["SETUP_FINALLY", "SETUP_WITH", "SETUP_ASYNC_WITH"])
+        || (python.minor >= 11 && !has(&["RESUME"]))
+    {
         return None;
     }
     let position = |offset: usize| raws.binary_search_by_key(&offset, |raw| raw.offset).ok();
     // Generators and inlined comprehensions have handlers of their own, which only pass the exception on.
     let mut tries = code.handlers()?;
-    let handler_names: Option<Vec<_>> = tries.iter().map(|&(_, handler)| Some(raws[position(handler)?].name)).collect();
+    let handler_names: Option<Vec<_>> = tries
+        .iter()
+        .map(|&(_, handler)| Some(raws[position(handler)?].name))
+        .collect();
     let catches = handler_names?.contains(&"PUSH_EXC_INFO");
     tries.sort_by_key(|(range, _)| range.start);
     let is_covered = |offset| {
         catches
-            && tries[..tries.partition_point(|(range, _)| range.start <= offset)].last().is_some_and(|(range, _)| range.contains(&offset))
+            && tries[..tries.partition_point(|(range, _)| range.start <= offset)]
+                .last()
+                .is_some_and(|(range, _)| range.contains(&offset))
     };
 
-    let cells = if python.minor < 11 { &code.cell_slots[..code.cell_slots.len() - code.free] } else { &[] };
+    let cells = if python.minor < 11 {
+        &code.cell_slots[..code.cell_slots.len() - code.free]
+    } else {
+        &[]
+    };
     let mut instructions: Vec<_> = cells.iter().copied().map(Instruction::MakeCell).collect();
     let mut places = vec![(0, false); instructions.len()];
-    let (mut translator, mut starts) = (Translator { python, code, keywords: None }, Vec::new());
+    let (mut translator, mut starts) = (
+        Translator {
+            python,
+            code,
+            keywords: None,
+        },
+        Vec::new(),
+    );
     for raw in &raws {
         starts.push(instructions.len());
-        instructions.extend(translator.translate(raw.name, raw.argument, raw.target.map_or(Some(0), position)?)?);
+        instructions.extend(translator.translate(
+            raw.name,
+            raw.argument,
+            raw.target.map_or(Some(0), position)?,
+        )?);
         places.resize(instructions.len(), (raw.offset, is_covered(raw.offset)));
     }
     for target in instructions.iter_mut().filter_map(Instruction::target_mut) {
         *target = starts[*target];
     }
     has_sound_stack(&instructions, code.stack_size)?;
-    Some(Reading { minors: (python.minor, python.minor), instructions, places })
+    Some(Reading {
+        minors: (python.minor, python.minor),
+        instructions,
+        places,
+    })
 }
 
 /// Every opcode must exist in this version, and be followed by exactly its empty cache slots.
 fn split(code: &Code, python: &Python) -> Option<Vec<Raw>> {
-    let (units, []) = code.bytes.as_chunks::<2>() else { return None };
+    let (units, []) = code.bytes.as_chunks::<2>() else {
+        return None;
+    };
     let scale = if python.minor >= 10 { 2 } else { 1 };
     let (mut raws, mut next, mut argument) = (Vec::new(), 0, 0u32);
     while let Some(&[number, low]) = units.get(next) {
         let (opcode, offset) = (python.opcodes[usize::from(number)]?, 2 * next);
-        units.get(next + 1..next + 1 + opcode.caches)?.iter().all(|unit| *unit == [0, 0]).then_some(())?;
+        units
+            .get(next + 1..next + 1 + opcode.caches)?
+            .iter()
+            .all(|unit| *unit == [0, 0])
+            .then_some(())?;
         next += 1 + opcode.caches;
         argument = argument.checked_mul(256).filter(|&wide| wide < 1 << 24)? | u32::from(low);
         let distance = scale * argument as usize;
@@ -92,8 +129,18 @@ fn split(code: &Code, python: &Python) -> Option<Vec<Raw>> {
             Some(Jump::Backward) => Some((2 * next).checked_sub(distance)?),
         };
         raws.push(match opcode.name {
-            "EXTENDED_ARG" => Raw { offset, name: "NOP", argument: 0, target },
-            name => Raw { offset, name, argument: std::mem::take(&mut argument), target },
+            "EXTENDED_ARG" => Raw {
+                offset,
+                name: "NOP",
+                argument: 0,
+                target,
+            },
+            name => Raw {
+                offset,
+                name,
+                argument: std::mem::take(&mut argument),
+                target,
+            },
         });
     }
     Some(raws)
@@ -112,8 +159,13 @@ fn has_sound_stack(instructions: &[Instruction], declared: usize) -> Option<()> 
         }
         let mut instruction = instructions[at];
         let (needs, leaves) = instruction.effect();
-        let after = Some(depth.checked_sub(needs)? + leaves).filter(|&after| after <= declared + SLACK)?;
-        let on_jump = if let Instruction::Next { stays: false, .. } = instruction { depth - 1 } else { after };
+        let after =
+            Some(depth.checked_sub(needs)? + leaves).filter(|&after| after <= declared + SLACK)?;
+        let on_jump = if let Instruction::Next { stays: false, .. } = instruction {
+            depth - 1
+        } else {
+            after
+        };
         pending.extend(instruction.target_mut().map(|target| (*target, on_jump)));
         pending.extend(instruction.falls_through().then_some((at + 1, after)));
     }

@@ -101,8 +101,10 @@ impl Instruction {
     /// How many values it needs on the stack, and how many it leaves in their place when it does not jump.
     pub fn effect(self) -> (usize, usize) {
         match self {
-            Null | Constant(_) | Integer(_) | Common(_) | Load(_) | Take(_) | LoadCell(_) | LoadGlobal(_) => (0, 1),
-            MakeCell(_) | Jump(_) | EnterBlock(_) | LeaveBlock | Break | Continue(_) | Raise | Unsupported(_) => (0, 0),
+            Null | Constant(_) | Integer(_) | Common(_) | Load(_) | Take(_) | LoadCell(_)
+            | LoadGlobal(_) => (0, 1),
+            MakeCell(_) | Jump(_) | EnterBlock(_) | LeaveBlock | Break | Continue(_) | Raise
+            | Unsupported(_) => (0, 0),
             Pop | Store(_) | StoreCell(_) | StoreGlobal(_) | JumpIf(..) | Return => (1, 0),
             LoadAttribute(_) | Unary(_) | MakeFunction | Yield => (1, 1),
             LoadItem | Import(_) | Binary(_) | InPlace(_) | Is | In | SetFunctionPart(_) => (2, 1),
@@ -122,12 +124,19 @@ impl Instruction {
 
     pub fn target_mut(&mut self) -> Option<&mut usize> {
         match self {
-            Jump(target) | JumpIf(_, target) | Next { end: target, .. } | EnterBlock(Some(target)) | Continue(target) => Some(target),
+            Jump(target)
+            | JumpIf(_, target)
+            | Next { end: target, .. }
+            | EnterBlock(Some(target))
+            | Continue(target) => Some(target),
             _ => None,
         }
     }
 
     pub fn falls_through(self) -> bool {
-        !matches!(self, Jump(_) | Break | Continue(_) | Return | Raise | Unsupported(_))
+        !matches!(
+            self,
+            Jump(_) | Break | Continue(_) | Return | Raise | Unsupported(_)
+        )
     }
 }

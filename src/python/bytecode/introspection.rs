@@ -12,8 +12,23 @@ use crate::schedule::Op;
 
 /// The classes of the library that `isinstance` can test for.
 const TESTABLE: [&str; 17] = [
-    "bool", "int", "float", "str", "list", "tuple", "dict", "numbers.Number", "numbers.Real", "np.ndarray", "np.generic", "np.floating",
-    "np.integer", "np.bool_", "np.int64", "np.float64", "np.float32",
+    "bool",
+    "int",
+    "float",
+    "str",
+    "list",
+    "tuple",
+    "dict",
+    "numbers.Number",
+    "numbers.Real",
+    "np.ndarray",
+    "np.generic",
+    "np.floating",
+    "np.integer",
+    "np.bool_",
+    "np.int64",
+    "np.float64",
+    "np.float32",
 ];
 
 impl Machine<'_, '_> {
@@ -30,13 +45,21 @@ impl Machine<'_, '_> {
                 let attribute = self.text(attribute).unwrap_or_default();
                 self.attribute(owner, &attribute)
             }
-            ("getattr", &[owner, attribute, default]) => Ok(self.optional_attribute(owner, attribute)?.unwrap_or(default)),
-            ("hasattr", &[owner, attribute]) => Ok(Value::bool(self.optional_attribute(owner, attribute)?.is_some())),
+            ("getattr", &[owner, attribute, default]) => Ok(self
+                .optional_attribute(owner, attribute)?
+                .unwrap_or(default)),
+            ("hasattr", &[owner, attribute]) => Ok(Value::bool(
+                self.optional_attribute(owner, attribute)?.is_some(),
+            )),
             // A copy would hide a change to it, so it is taken from the file's own dict, which cannot change.
-            ("vars", &[Value::Saved(id)]) => match self.saved.graph.call(id).and_then(|call| call.state) {
-                Some(state) if self.saved.graph.dict(state).is_some() => Ok(Value::Saved(state)),
-                _ => wrong_arguments(name),
-            },
+            ("vars", &[Value::Saved(id)]) => {
+                match self.saved.graph.call(id).and_then(|call| call.state) {
+                    Some(state) if self.saved.graph.dict(state).is_some() => {
+                        Ok(Value::Saved(state))
+                    }
+                    _ => wrong_arguments(name),
+                }
+            }
             _ => wrong_arguments(name),
         }
     }
@@ -44,7 +67,9 @@ impl Machine<'_, '_> {
     /// Only for an instance whose attributes are all in the file.
     fn optional_attribute(&mut self, owner: Value, name: Value) -> Flow<Option<Value>> {
         let object = self.object(owner);
-        let Some(&Object::Instance(class, _, None)) = object.as_deref() else { return self.cannot("looks into", owner) };
+        let Some(&Object::Instance(class, _, None)) = object.as_deref() else {
+            return self.cannot("looks into", owner);
+        };
         if class == Value::Native("np.finfo") {
             return self.cannot("looks into", owner);
         }
@@ -60,11 +85,20 @@ impl Machine<'_, '_> {
     pub fn is_callable(&mut self, value: Value) -> Flow<Option<bool>> {
         Ok(Some(match self.object(value).as_deref() {
             None => matches!(value, Value::Native(_)),
-            Some(Object::Function(_) | Object::Partial(..) | Object::Table(_) | Object::Class(_)) => true,
-            Some(Object::ItemGetter(_) | Object::Composition(_) | Object::ReadyMadeMethod(..)) => true,
-            Some(Object::Str(_) | Object::Items(..) | Object::Array(_) | Object::Range(_) | Object::View(..) | Object::Iterator(_)) => {
-                false
+            Some(
+                Object::Function(_) | Object::Partial(..) | Object::Table(_) | Object::Class(_),
+            ) => true,
+            Some(Object::ItemGetter(_) | Object::Composition(_) | Object::ReadyMadeMethod(..)) => {
+                true
             }
+            Some(
+                Object::Str(_)
+                | Object::Items(..)
+                | Object::Array(_)
+                | Object::Range(_)
+                | Object::View(..)
+                | Object::Iterator(_),
+            ) => false,
             Some(Object::Instance(..)) => self.special_method(value, "__call__")?.is_some(),
             Some(Object::Attribute(owner, name)) => {
                 let attribute = self.attribute(*owner, name)?;
@@ -83,10 +117,31 @@ impl Machine<'_, '_> {
             Type::Int => &["int", "numbers.Real", "numbers.Number"],
             Type::Float => &["float", "numbers.Real", "numbers.Number"],
             Type::NpBool => &["np.bool_", "np.generic"],
-            Type::NpInt if self.versions.has_int32 => return self.cannot("tests the type of", number),
-            Type::NpInt => &["np.int64", "np.integer", "np.generic", "numbers.Real", "numbers.Number"],
-            Type::Np64 => &["np.float64", "float", "np.floating", "np.generic", "numbers.Real", "numbers.Number"],
-            Type::Np32 | Type::Np32V1 => &["np.float32", "np.floating", "np.generic", "numbers.Real", "numbers.Number"],
+            Type::NpInt if self.versions.has_int32 => {
+                return self.cannot("tests the type of", number);
+            }
+            Type::NpInt => &[
+                "np.int64",
+                "np.integer",
+                "np.generic",
+                "numbers.Real",
+                "numbers.Number",
+            ],
+            Type::Np64 => &[
+                "np.float64",
+                "float",
+                "np.floating",
+                "np.generic",
+                "numbers.Real",
+                "numbers.Number",
+            ],
+            Type::Np32 | Type::Np32V1 => &[
+                "np.float32",
+                "np.floating",
+                "np.generic",
+                "numbers.Real",
+                "numbers.Number",
+            ],
         })
     }
 
@@ -100,14 +155,26 @@ impl Machine<'_, '_> {
                 }
                 return Ok(false);
             }
-            (Value::Native(name), _) if TESTABLE.contains(&name) || library::schedule_fields(name).is_some() => name,
+            (Value::Native(name), _)
+                if TESTABLE.contains(&name) || library::schedule_fields(name).is_some() =>
+            {
+                name
+            }
             (_, Some(Object::Class(_))) => "",
             _ => return self.cannot("tests for the type of", wanted),
         };
         let classes: &[&str] = match self.object(value).as_deref() {
             None if value.is_number() => self.classes_of_number(value)?,
-            None | Some(Object::Function(_) | Object::Partial(..) | Object::Table(_) | Object::ItemGetter(_)) => &[],
-            Some(Object::Range(_) | Object::View(..) | Object::Iterator(_) | Object::Items(Set, _)) => &[],
+            None
+            | Some(
+                Object::Function(_)
+                | Object::Partial(..)
+                | Object::Table(_)
+                | Object::ItemGetter(_),
+            ) => &[],
+            Some(
+                Object::Range(_) | Object::View(..) | Object::Iterator(_) | Object::Items(Set, _),
+            ) => &[],
             Some(Object::Str(_)) => &["str"],
             Some(Object::Items(List, _)) => &["list"],
             Some(Object::Items(Tuple, _)) => &["tuple"],
@@ -115,7 +182,8 @@ impl Machine<'_, '_> {
             Some(Object::Array(_)) => &["np.ndarray"],
             Some(Object::Instance(class, _, items)) => {
                 let is_tuple = items.is_some() && self.is_named_tuple(*class)?;
-                return Ok(self.ancestors(*class, is_tuple)?.contains(&wanted) || is_tuple && wanted_name == "tuple");
+                return Ok(self.ancestors(*class, is_tuple)?.contains(&wanted)
+                    || is_tuple && wanted_name == "tuple");
             }
             _ => return self.cannot("tests the type of", value),
         };
@@ -126,13 +194,19 @@ impl Machine<'_, '_> {
     pub fn match_pattern(&mut self, step: &str, args: &[Value]) -> Flow<Value> {
         match (step, args) {
             ("match sequence", &[subject]) => match self.object(subject).as_deref() {
-                None | Some(Object::Str(_) | Object::Items(..) | Object::Range(_) | Object::Instance(_, _, Some(_))) => {
-                    self.is_of_kind(subject, Kind::Sequence).map(Value::bool)
-                }
+                None
+                | Some(
+                    Object::Str(_)
+                    | Object::Items(..)
+                    | Object::Range(_)
+                    | Object::Instance(_, _, Some(_)),
+                ) => self.is_of_kind(subject, Kind::Sequence).map(Value::bool),
                 _ => self.cannot("matches", subject),
             },
             ("match mapping", &[subject]) => match self.object(subject).as_deref() {
-                None | Some(Object::Str(_) | Object::Items(..)) => self.is_of_kind(subject, Kind::Dict).map(Value::bool),
+                None | Some(Object::Str(_) | Object::Items(..)) => {
+                    self.is_of_kind(subject, Kind::Dict).map(Value::bool)
+                }
                 _ => self.cannot("matches", subject),
             },
             ("match keys", &[subject, keys]) => {
@@ -146,7 +220,9 @@ impl Machine<'_, '_> {
                 self.tuple(values)
             }
             // Only Python's own classes capture the whole subject.
-            ("match class", &[subject, class @ Value::Native(name), keywords, count]) if self.len(keywords)? == 0 => {
+            ("match class", &[subject, class @ Value::Native(name), keywords, count])
+                if self.len(keywords)? == 0 =>
+            {
                 if !self.is_instance(subject, class)? {
                     return Ok(Value::None);
                 }

@@ -21,10 +21,15 @@ impl Machine<'_, '_> {
                 Iter::Zip(vec![counter, self.iterate(items)?])
             }
             ("zip", &[iterables]) => Iter::Zip(self.iterate_all(iterables)?),
-            ("map", &[function, first, others]) => Iter::Map(function, [vec![self.iterate(first)?], self.iterate_all(others)?].concat()),
+            ("map", &[function, first, others]) => Iter::Map(
+                function,
+                [vec![self.iterate(first)?], self.iterate_all(others)?].concat(),
+            ),
             ("filter", &[test, items]) => Iter::Filter(test, self.iterate(items)?),
             // Whether a boolean is counted as an integer depends on the step.
-            ("itertools.count", &[start, step]) if !self.possible_types(start)?.has(Type::Bool) => Iter::Count(start, step),
+            ("itertools.count", &[start, step]) if !self.possible_types(start)?.has(Type::Bool) => {
+                Iter::Count(start, step)
+            }
             ("itertools.takewhile", &[test, items]) => Iter::While(test, self.iterate(items)?),
             ("itertools.accumulate", &[items]) => Iter::Accumulate(self.iterate(items)?, None),
             ("itertools.pairwise", &[items]) => Iter::Pairwise(self.iterate(items)?, None),
@@ -35,7 +40,10 @@ impl Machine<'_, '_> {
     }
 
     fn iterate_all(&mut self, iterables: Value) -> Flow<Vec<Value>> {
-        self.collect(iterables)?.into_iter().map(|iterable| self.iterate(iterable)).collect()
+        self.collect(iterables)?
+            .into_iter()
+            .map(|iterable| self.iterate(iterable))
+            .collect()
     }
 
     pub fn iterate(&mut self, iterable: Value) -> Flow<Value> {
@@ -46,7 +54,11 @@ impl Machine<'_, '_> {
             return self.cannot("goes through", iterable);
         }
         let len = self.len(iterable)?;
-        self.make(Object::Iterator(Iter::Over { collection: iterable, position: 0, len }))
+        self.make(Object::Iterator(Iter::Over {
+            collection: iterable,
+            position: 0,
+            len,
+        }))
     }
 
     pub fn collect(&mut self, iterable: Value) -> Flow<Vec<Value>> {
@@ -69,7 +81,8 @@ impl Machine<'_, '_> {
         };
         let mut state = std::mem::replace(state, Iter::Running);
         let item = self.nested(|machine| machine.advance(&mut state))?;
-        *self.object_mut(iterator, "an iterator")? = Object::Iterator(if item.is_some() { state } else { Iter::Ended });
+        *self.object_mut(iterator, "an iterator")? =
+            Object::Iterator(if item.is_some() { state } else { Iter::Ended });
         Ok(item)
     }
 
@@ -77,7 +90,11 @@ impl Machine<'_, '_> {
         match state {
             Iter::Ended | Iter::Reversed(_, 0) => Ok(None),
             Iter::Running => refuse("steps an iterator from within itself"),
-            Iter::Over { collection, position, len } => {
+            Iter::Over {
+                collection,
+                position,
+                len,
+            } => {
                 // Python allows that only for a list.
                 if self.len(*collection)? != *len && !self.is_of_kind(*collection, Kind::List)? {
                     return refuse("changes a collection while it goes through it");
@@ -94,12 +111,23 @@ impl Machine<'_, '_> {
                 Ok(Some(std::mem::replace(next, after)))
             }
             Iter::Zip(iterators) => {
-                let Some(items) = self.next_of_each(iterators)? else { return Ok(None) };
+                let Some(items) = self.next_of_each(iterators)? else {
+                    return Ok(None);
+                };
                 self.tuple(items).map(Some)
             }
             Iter::Map(function, iterators) => {
-                let Some(positional) = self.next_of_each(iterators)? else { return Ok(None) };
-                self.call(*function, Arguments { positional, keywords: Vec::new() }).map(Some)
+                let Some(positional) = self.next_of_each(iterators)? else {
+                    return Ok(None);
+                };
+                self.call(
+                    *function,
+                    Arguments {
+                        positional,
+                        keywords: Vec::new(),
+                    },
+                )
+                .map(Some)
             }
             Iter::Filter(test, iterator) => {
                 while let Some(item) = self.next(*iterator)? {
@@ -114,14 +142,22 @@ impl Machine<'_, '_> {
                 _ => Ok(None),
             },
             Iter::Accumulate(iterator, total) => {
-                let Some(item) = self.next(*iterator)? else { return Ok(None) };
+                let Some(item) = self.next(*iterator)? else {
+                    return Ok(None);
+                };
                 *total = Some(total.map_or(Ok(item), |total| self.binary(Op::Add, total, item))?);
                 Ok(*total)
             }
             Iter::Pairwise(iterator, previous) => {
-                let first = if previous.is_some() { *previous } else { self.next(*iterator)? };
+                let first = if previous.is_some() {
+                    *previous
+                } else {
+                    self.next(*iterator)?
+                };
                 *previous = self.next(*iterator)?;
-                let Some((first, second)) = first.zip(*previous) else { return Ok(None) };
+                let Some((first, second)) = first.zip(*previous) else {
+                    return Ok(None);
+                };
                 self.tuple(vec![first, second]).map(Some)
             }
             Iter::Chain(iterators) => {
@@ -142,14 +178,20 @@ impl Machine<'_, '_> {
 
     /// Without a test, the item's own truth counts.
     fn passes(&mut self, test: Value, item: Value) -> Flow<bool> {
-        let verdict = if test == Value::None { item } else { self.call(test, [item].into())? };
+        let verdict = if test == Value::None {
+            item
+        } else {
+            self.call(test, [item].into())?
+        };
         self.truth(verdict)
     }
 
     fn next_of_each(&mut self, iterators: &[Value]) -> Flow<Option<Vec<Value>>> {
         let mut items = Vec::new();
         for &iterator in iterators {
-            let Some(item) = self.next(iterator)? else { return Ok(None) };
+            let Some(item) = self.next(iterator)? else {
+                return Ok(None);
+            };
             items.push(item);
         }
         Ok(if items.is_empty() { None } else { Some(items) })

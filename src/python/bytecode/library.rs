@@ -8,7 +8,15 @@ use crate::schedule::{Function, Op};
 
 /// The classes that a schedule can only test for or inherit from. What it can call is in the table of signatures.
 const CLASSES: [&str; 10] = [
-    "object", "abc.ABC", "numbers.Number", "numbers.Real", "np.ndarray", "np.generic", "np.floating", "np.integer", "np.bool_",
+    "object",
+    "abc.ABC",
+    "numbers.Number",
+    "numbers.Real",
+    "np.ndarray",
+    "np.generic",
+    "np.floating",
+    "np.integer",
+    "np.bool_",
     "typing.NamedTuple",
 ];
 
@@ -36,7 +44,11 @@ pub(super) fn lookup(module: &str, name: &str) -> Option<Value> {
         "numpy.core._multiarray_umath" | "numpy._core._multiarray_umath" => "numpy",
         other => other,
     };
-    let prefix = if module == "rl_zoo3.utils" { "rl_zoo3." } else { MODULES.iter().find(|(known, _)| *known == module)?.1 };
+    let prefix = if module == "rl_zoo3.utils" {
+        "rl_zoo3."
+    } else {
+        MODULES.iter().find(|(known, _)| *known == module)?.1
+    };
     // A dotted name would reach the table's methods.
     if name.contains('.') {
         return None;
@@ -56,7 +68,10 @@ pub(super) fn lookup(module: &str, name: &str) -> Option<Value> {
         "np.float" => Value::Native("float"),
         "np.bool" => Value::Native("np.bool_"),
         "np.int" => Value::Native("int"),
-        other => Value::Native(signature::listed(other).or_else(|| CLASSES.into_iter().find(|&class| class == other))?),
+        other => Value::Native(
+            signature::listed(other)
+                .or_else(|| CLASSES.into_iter().find(|&class| class == other))?,
+        ),
     })
 }
 
@@ -115,8 +130,21 @@ pub(super) fn schedule_fields(class: &str) -> Option<&'static [&'static str]> {
 /// Why a name outside the library is refused.
 pub(super) fn why_not(name: &str) -> String {
     const WELL_KNOWN: [&str; 15] = [
-        "builtins", "collections", "copy", "decimal", "fractions", "functools", "itertools", "math", "numpy", "operator", "os", "scipy",
-        "statistics", "sys", "torch",
+        "builtins",
+        "collections",
+        "copy",
+        "decimal",
+        "fractions",
+        "functools",
+        "itertools",
+        "math",
+        "numpy",
+        "operator",
+        "os",
+        "scipy",
+        "statistics",
+        "sys",
+        "torch",
     ];
     let has = |parts: &[&str]| name.split('.').any(|part| parts.contains(&part));
     let why = if has(&["random", "_random", "secrets", "uuid", "rand", "randn"]) {

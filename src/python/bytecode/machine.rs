@@ -76,7 +76,8 @@ impl<'a, 'b> Machine<'a, 'b> {
     /// Calls `function` with progress along every path.
     pub fn explore(&mut self, function: Value) -> Flow<Term> {
         loop {
-            (self.fresh, self.items, self.in_try, self.stopped_at) = (Vec::new(), Meter::new(BYTECODE_ITEMS), false, None);
+            (self.fresh, self.items, self.in_try, self.stopped_at) =
+                (Vec::new(), Meter::new(BYTECODE_ITEMS), false, None);
             let returned = self.call(function, [Value::Symbol(Builder::PROGRESS)].into());
             let result = match returned.map(|value| self.unboxed(value)) {
                 // SB3 would fail on `None` as it does on an exception.
@@ -155,13 +156,19 @@ impl<'a, 'b> Machine<'a, 'b> {
     }
 
     pub fn text(&mut self, value: Value) -> Option<Rc<str>> {
-        if let Object::Str(text) = &*self.object(value)? { Some(Rc::clone(text)) } else { None }
+        if let Object::Str(text) = &*self.object(value)? {
+            Some(Rc::clone(text))
+        } else {
+            None
+        }
     }
 
     /// A refusal that names `value`, and says why if it is something impure.
     pub fn cannot<T>(&mut self, verb: &str, value: Value) -> Flow<T> {
         let what = match (value, self.object(value).as_deref()) {
-            (_, Some(Object::Foreign(name) | Object::Module(name))) => return refuse(super::library::why_not(name)),
+            (_, Some(Object::Foreign(name) | Object::Module(name))) => {
+                return refuse(super::library::why_not(name));
+            }
             (_, Some(Object::Opaque)) => "a formatted string",
             (_, Some(Object::Str(_))) => "a string",
             (_, Some(Object::Items(Collection::Set, _))) => "a set, whose order is not defined",
@@ -183,14 +190,20 @@ impl<'a, 'b> Machine<'a, 'b> {
     }
 
     pub fn value_of(&self, term: Term) -> Value {
-        self.paths.builder.as_constant(term).map_or(Value::Symbol(term), Value::Number)
+        self.paths
+            .builder
+            .as_constant(term)
+            .map_or(Value::Symbol(term), Value::Number)
     }
 
     pub fn symbol(&mut self, term: Term) -> Flow<Value> {
         if let Some(number) = self.paths.builder.as_constant(term) {
             return Ok(Value::Number(number));
         }
-        if self.in_try && !self.paths.is_replaying() && !matches!(self.paths.span(term)?, Span::Between(..)) {
+        if self.in_try
+            && !self.paths.is_replaying()
+            && !matches!(self.paths.span(term)?, Span::Between(..))
+        {
             return refuse(CATCHES);
         }
         self.paths.record(term);
@@ -204,9 +217,17 @@ impl<'a, 'b> Machine<'a, 'b> {
         if let Value::Number(number) = value {
             return number.integer().ok_or(Stop::Raises);
         }
-        let sign = if self.test(Op::Lt, value, Value::int(0))? { -1 } else { 1 };
+        let sign = if self.test(Op::Lt, value, Value::int(0))? {
+            -1
+        } else {
+            1
+        };
         let mut candidate = if sign < 0 { -1 } else { 0 };
-        while !self.test(if sign < 0 { Op::Ge } else { Op::Le }, value, Value::int(candidate))? {
+        while !self.test(
+            if sign < 0 { Op::Ge } else { Op::Le },
+            value,
+            Value::int(candidate),
+        )? {
             candidate += sign;
         }
         Ok(candidate)
@@ -230,16 +251,28 @@ impl<'a, 'b> Machine<'a, 'b> {
     pub fn program(&mut self, id: Id) -> Flow<(Rc<Program>, usize)> {
         if !self.programs.contains_key(&id) {
             let (graph, budget) = (self.saved.graph, self.saved.budget);
-            let call = graph.call(id).filter(|call| super::builtin_type(graph, call.callee) == Some("CodeType"));
+            let call = graph
+                .call(id)
+                .filter(|call| super::builtin_type(graph, call.callee) == Some("CodeType"));
             let Some(code) = call.and_then(|call| Code::new(graph, &call.args, budget)) else {
                 budget.bytecode.charge(1)?;
                 return refuse("has a code object that no CPython we know would write");
             };
-            self.programs.insert(id, Rc::new(Program { readings: decode::readings(&code), code }));
+            self.programs.insert(
+                id,
+                Rc::new(Program {
+                    readings: decode::readings(&code),
+                    code,
+                }),
+            );
         }
         let program = Rc::clone(&self.programs[&id]);
         if program.readings.is_empty() {
-            return refuse(format!("has bytecode (`{}`) that fits no CPython from 3.6 to 3.{}", program.code.name, super::newest_python()));
+            return refuse(format!(
+                "has bytecode (`{}`) that fits no CPython from 3.6 to 3.{}",
+                program.code.name,
+                super::newest_python()
+            ));
         }
         let reading = self.choices.choose(id, program.readings.len());
         Ok((program, reading))

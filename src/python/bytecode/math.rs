@@ -23,7 +23,11 @@ impl Machine<'_, '_> {
                 self.compute(Op::Div, &logs)
             }
             ("math.radians" | "math.degrees", &[x]) => {
-                let factor = if name == "math.radians" { 1f64.to_radians() } else { 1f64.to_degrees() };
+                let factor = if name == "math.radians" {
+                    1f64.to_radians()
+                } else {
+                    1f64.to_degrees()
+                };
                 let x = self.compute(Op::ToFloat, &[x])?;
                 self.compute(Op::Mul, &[x, Value::float(factor)])
             }
@@ -39,7 +43,9 @@ impl Machine<'_, '_> {
             ("math.comb", &[n, k]) => self.falling_product(n, k, true),
             ("math.ldexp", &[x, exponent]) => self.ldexp(x, exponent),
             ("math.modf", &[x]) => self.modf(x),
-            ("math.isclose", &[a, b, relative, absolute]) => self.is_close(a, b, relative, absolute),
+            ("math.isclose", &[a, b, relative, absolute]) => {
+                self.is_close(a, b, relative, absolute)
+            }
             ("math.fsum", &[items]) => self.fsum(items),
             ("math.prod", &[items, start]) => {
                 let items = self.collect(items)?;
@@ -62,7 +68,13 @@ impl Machine<'_, '_> {
         (0..count).try_fold(Value::int(1), |product, step| {
             self.charge(4)?;
             let product = self.compute(Op::Mul, &[product, Value::int(n - step)])?;
-            self.compute(Op::FloorDiv, &[product, Value::int(if counts_subsets { step + 1 } else { 1 })])
+            self.compute(
+                Op::FloorDiv,
+                &[
+                    product,
+                    Value::int(if counts_subsets { step + 1 } else { 1 }),
+                ],
+            )
         })
     }
 
@@ -102,7 +114,9 @@ impl Machine<'_, '_> {
     }
 
     fn is_close(&mut self, a: Value, b: Value, relative: Value, absolute: Value) -> Flow<Value> {
-        if self.test(Op::Lt, relative, Value::int(0))? || self.test(Op::Lt, absolute, Value::int(0))? {
+        if self.test(Op::Lt, relative, Value::int(0))?
+            || self.test(Op::Lt, absolute, Value::int(0))?
+        {
             return Err(Stop::Raises);
         }
         let a = self.compute(Op::ToFloat, &[a])?;
@@ -124,7 +138,9 @@ impl Machine<'_, '_> {
 
     pub fn fold(&mut self, op: Op, start: Value, items: &[Value]) -> Flow<Value> {
         self.charge(items.len())?;
-        items.iter().try_fold(start, |so_far, &item| self.binary(op, so_far, item))
+        items
+            .iter()
+            .try_fold(start, |so_far, &item| self.binary(op, so_far, item))
     }
 
     fn fsum(&mut self, iterable: Value) -> Flow<Value> {
@@ -135,17 +151,26 @@ impl Machine<'_, '_> {
         }
         let total = self.compensated_sum(&terms)?;
         if !self.is_finite(total)? {
-            return Err(Stop::Unmodelled("passes NaN or infinity to `math.fsum`, which cannot be followed".to_owned()));
+            return Err(Stop::Unmodelled(
+                "passes NaN or infinity to `math.fsum`, which cannot be followed".to_owned(),
+            ));
         }
         Ok(total)
     }
 
     /// From Python 3.12 on, `sum` carries the rounding error of Python's floats along, up to the first item of another type.
     pub fn sum(&mut self, start: Value, items: &[Value]) -> Flow<Value> {
-        let mut terms = if start == Value::int(0) { Vec::new() } else { vec![start] };
+        let mut terms = if start == Value::int(0) {
+            Vec::new()
+        } else {
+            vec![start]
+        };
         terms.extend(items);
         let mut count = 0;
-        while count < terms.len() && terms[count].is_number() && !self.are_all(&terms[count..=count], Type::is_numpy)? {
+        while count < terms.len()
+            && terms[count].is_number()
+            && !self.are_all(&terms[count..=count], Type::is_numpy)?
+        {
             count += 1;
         }
         let total = self.fold(Op::Add, start, items)?;
@@ -154,11 +179,16 @@ impl Machine<'_, '_> {
         }
         let leading = self.compensated_sum(&terms[..count])?;
         let exact = self.fold(Op::Add, leading, &terms[count..])?;
-        let is_compensated = exact == total || self.minors.0 >= 12 || self.choices.choose(SUM_VERSION, 2) == 1;
+        let is_compensated =
+            exact == total || self.minors.0 >= 12 || self.choices.choose(SUM_VERSION, 2) == 1;
         Ok(if is_compensated { exact } else { total })
     }
 
     fn compensated_sum(&mut self, terms: &[Value]) -> Flow<Value> {
-        terms[1..].chunks(MOST_TERMS - 1).try_fold(terms[0], |so_far, more| self.compute(Op::Sum, &[&[so_far], more].concat()))
+        terms[1..]
+            .chunks(MOST_TERMS - 1)
+            .try_fold(terms[0], |so_far, more| {
+                self.compute(Op::Sum, &[&[so_far], more].concat())
+            })
     }
 }

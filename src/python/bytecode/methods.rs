@@ -26,20 +26,29 @@ impl Machine<'_, '_> {
             },
             _ => &[],
         };
-        let Some(method) = classes.iter().find_map(|class| signature::listed(&format!("{class}.{name}"))) else { return Ok(None) };
-        self.make(Object::Partial(Value::Native(method), [owner].into())).map(Some)
+        let Some(method) = classes
+            .iter()
+            .find_map(|class| signature::listed(&format!("{class}.{name}")))
+        else {
+            return Ok(None);
+        };
+        self.make(Object::Partial(Value::Native(method), [owner].into()))
+            .map(Some)
     }
 
     pub fn call_method(&mut self, name: &str, args: &[Value], keywords: &Fields) -> Flow<Value> {
         match (name, args) {
             ("list.append" | "set.add", &[owner, item]) => self.add_all(owner, &[item])?,
-            ("list.extend" | "set.update" | "dict.update", &[owner, more]) => self.extend(owner, more)?,
+            ("list.extend" | "set.update" | "dict.update", &[owner, more]) => {
+                self.extend(owner, more)?
+            }
             ("list.insert", &[list, index, item]) => {
                 let len = self.len(list)? as i128;
                 let index = self.integer(index)?;
                 let position = if index < 0 { index + len } else { index };
                 self.reserve(1 + len as usize / 8)?;
-                self.items_mut(list)?.insert(position.clamp(0, len) as usize, item);
+                self.items_mut(list)?
+                    .insert(position.clamp(0, len) as usize, item);
             }
             ("list.reverse", &[list]) => {
                 let len = self.len(list)?;
@@ -75,7 +84,9 @@ impl Machine<'_, '_> {
             }
             ("list.index" | "tuple.index", &[owner, item]) => {
                 let items = self.collect(owner)?;
-                self.position(&items, 1, item)?.map(Value::int).ok_or(Stop::Raises)
+                self.position(&items, 1, item)?
+                    .map(Value::int)
+                    .ok_or(Stop::Raises)
             }
             ("list.count" | "tuple.count", &[owner, item]) => {
                 let mut count = 0;
@@ -84,8 +95,12 @@ impl Machine<'_, '_> {
                 }
                 Ok(Value::int(count))
             }
-            ("dict.get" | "dict.pop", &[dict, key, default]) if !self.contains(dict, key)? => default.if_given().ok_or(Stop::Raises),
-            ("dict.setdefault", &[dict, key, default]) if !self.contains(dict, key)? => self.set_item(dict, key, default).map(|()| default),
+            ("dict.get" | "dict.pop", &[dict, key, default]) if !self.contains(dict, key)? => {
+                default.if_given().ok_or(Stop::Raises)
+            }
+            ("dict.setdefault", &[dict, key, default]) if !self.contains(dict, key)? => {
+                self.set_item(dict, key, default).map(|()| default)
+            }
             ("dict.get" | "dict.setdefault", &[dict, key, _]) => self.item(dict, key),
             ("dict.pop", &[dict, key, _]) => {
                 let entries = self.items_mut(dict)?.clone();
@@ -119,9 +134,14 @@ impl Machine<'_, '_> {
             ("str.lower", [text]) if text.is_ascii() => self.string(&text.to_lowercase()),
             ("str.upper", [text]) if text.is_ascii() => self.string(&text.to_uppercase()),
             // Python counts four separators as space too.
-            ("str.strip", [text]) => self.string(text.trim_matches(|next: char| next.is_whitespace() || ('\x1c'..='\x1f').contains(&next))),
+            ("str.strip", [text]) => self.string(text.trim_matches(|next: char| {
+                next.is_whitespace() || ('\x1c'..='\x1f').contains(&next)
+            })),
             ("str.split", [text, separator]) if !separator.is_empty() => {
-                let parts = text.split(&**separator).map(|part| self.string(part)).collect::<Flow<_>>()?;
+                let parts = text
+                    .split(&**separator)
+                    .map(|part| self.string(part))
+                    .collect::<Flow<_>>()?;
                 self.list(parts)
             }
             _ => wrong_arguments(name),
@@ -130,16 +150,28 @@ impl Machine<'_, '_> {
 
     pub fn call_numpy_method(&mut self, name: &str, args: &[Value]) -> Flow<Value> {
         match (name, args) {
-            ("np.ndarray.item" | "np.generic.item", &[owner]) => match self.array_of(owner)?.items[..] {
-                [only] => self.without_numpy(only),
-                _ => Err(Stop::Raises),
-            },
+            ("np.ndarray.item" | "np.generic.item", &[owner]) => {
+                match self.array_of(owner)?.items[..] {
+                    [only] => self.without_numpy(only),
+                    _ => Err(Stop::Raises),
+                }
+            }
             ("np.ndarray.tolist", &[array]) => self.without_numpy(array),
             ("np.ndarray.astype", &[array, dtype]) => self.cast(array, dtype),
             ("np.generic.astype", &[number, dtype]) => self.scalar_or_array(number, dtype),
             // The others are numpy's functions of the same name.
-            _ => match name.rsplit('.').next().and_then(|method| signature::listed(&format!("np.{method}"))) {
-                Some(function) => self.call_native(function, Arguments { positional: args.to_vec(), keywords: Vec::new() }),
+            _ => match name
+                .rsplit('.')
+                .next()
+                .and_then(|method| signature::listed(&format!("np.{method}")))
+            {
+                Some(function) => self.call_native(
+                    function,
+                    Arguments {
+                        positional: args.to_vec(),
+                        keywords: Vec::new(),
+                    },
+                ),
                 None => wrong_arguments(name),
             },
         }
@@ -149,7 +181,11 @@ impl Machine<'_, '_> {
     fn without_numpy(&mut self, value: Value) -> Flow<Value> {
         let value = self.unboxed(value);
         if !value.is_number() {
-            let items = self.collect(value)?.into_iter().map(|item| self.without_numpy(item)).collect::<Flow<_>>()?;
+            let items = self
+                .collect(value)?
+                .into_iter()
+                .map(|item| self.without_numpy(item))
+                .collect::<Flow<_>>()?;
             return self.list(items);
         }
         let plain = match self.type_of(value)? {

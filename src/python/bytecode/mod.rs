@@ -52,7 +52,11 @@ use crate::base::limits::{Budget, Meter, SCHEDULE_STEPS};
 use crate::schedule::{Builder, DOMAIN, Op, Schedule};
 
 /// Room for the deepest recursion that the limits allow, whatever thread the caller is on.
-const STACK_SIZE: usize = if cfg!(debug_assertions) { 64 << 20 } else { 16 << 20 };
+const STACK_SIZE: usize = if cfg!(debug_assertions) {
+    64 << 20
+} else {
+    16 << 20
+};
 const MOST_READINGS: usize = 64;
 
 /// Whether a schedule may call this name.
@@ -81,7 +85,9 @@ pub(crate) fn definition(graph: &Graph, id: Id) -> Id {
 /// If the node attaches state to a function or a class: that, and the state.
 pub(crate) fn attachment(graph: &Graph, id: Id) -> Option<(Id, Id)> {
     match graph.known_call(id)? {
-        (Known::Code(Code::FillFunction | Code::SetFunctionState | Code::SetClassState), call) if call.args.len() == 2 => {
+        (Known::Code(Code::FillFunction | Code::SetFunctionState | Code::SetClassState), call)
+            if call.args.len() == 2 =>
+        {
             Some((call.args[0], call.args[1]))
         }
         _ => None,
@@ -140,21 +146,31 @@ impl From<Types> for Returns {
 /// What the callable at `root` computes from progress, or a sentence that says why that cannot be proved.
 pub(crate) fn recover(source: &Source, root: Id, budget: &Budget) -> Result<Recovered, String> {
     std::thread::scope(|scope| {
-        let thread = std::thread::Builder::new().stack_size(STACK_SIZE).spawn_scoped(scope, || agreed(source, root, budget));
+        let thread = std::thread::Builder::new()
+            .stack_size(STACK_SIZE)
+            .spawn_scoped(scope, || agreed(source, root, budget));
         let thread = thread.map_err(|error| format!("it could not be examined: {error}"))?;
-        thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        thread
+            .join()
+            .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     })
 }
 
 /// Where the bytes fit several versions, every reading must give the same record.
 fn agreed(source: &Source, root: Id, budget: &Budget) -> Result<Recovered, String> {
     let graph = source.graph;
-    let has_int32 = graph.iter().any(|(id, _)| matches!(graph.str(id), Some("i4" | "int32")));
+    let has_int32 = graph
+        .iter()
+        .any(|(id, _)| matches!(graph.str(id), Some("i4" | "int32")));
     let mut attempts = Attempts {
         saved: Saved::new(graph, source.states, budget),
         programs: HashMap::new(),
         choices: Choices::default(),
-        versions: Versions { is_numpy_1: source.is_numpy_1, numpy_2_minor: source.numpy_2_minor, has_int32 },
+        versions: Versions {
+            is_numpy_1: source.is_numpy_1,
+            numpy_2_minor: source.numpy_2_minor,
+            has_int32,
+        },
     };
     let mut first: Option<Recovered> = None;
     for _ in 0..MOST_READINGS {
@@ -172,10 +188,14 @@ fn agreed(source: &Source, root: Id, budget: &Budget) -> Result<Recovered, Strin
             agreed.returns = Returns::Other;
         }
         if !attempts.choices.advance() {
-            return match agreed.schedule.unmodelled_at(&budget.bytecode).map_err(|error| format!("it is {error}"))? {
-                Some(progress) => {
-                    Err(format!("at progress {progress} it computes with complex or very large numbers, which cannot be followed"))
-                }
+            return match agreed
+                .schedule
+                .unmodelled_at(&budget.bytecode)
+                .map_err(|error| format!("it is {error}"))?
+            {
+                Some(progress) => Err(format!(
+                    "at progress {progress} it computes with complex or very large numbers, which cannot be followed"
+                )),
                 None => Ok(agreed.clone()),
             };
         }
@@ -202,7 +222,13 @@ impl Attempts<'_> {
     fn run(&mut self, root: Id, domain: f64) -> Result<Recovered, Failure> {
         let function = self.saved.value(root);
         let paths = Paths::new(domain, Meter::new(SCHEDULE_STEPS));
-        let mut machine = Machine::new(&mut self.saved, &mut self.programs, &mut self.choices, paths, self.versions);
+        let mut machine = Machine::new(
+            &mut self.saved,
+            &mut self.programs,
+            &mut self.choices,
+            paths,
+            self.versions,
+        );
         let (why, may_narrow) = match formula_of(&mut machine, function, domain) {
             Ok(term) => {
                 let schedule = Schedule::from_term(&machine.paths.builder, term);
@@ -213,12 +239,19 @@ impl Attempts<'_> {
                     returns: machine.result_types.into(),
                 });
             }
-            Err(Stop::OverBudget(why) | Stop::Unmodelled(why)) => (why, machine.paths.has_branched()),
+            Err(Stop::OverBudget(why) | Stop::Unmodelled(why)) => {
+                (why, machine.paths.has_branched())
+            }
             Err(Stop::Refused(why)) => (why, false),
             Err(Stop::Raises | Stop::NoValue(_)) => ("raises an exception".to_owned(), false),
         };
-        let subject = machine.stopped_at.map_or_else(|| "it".to_owned(), |place| format!("the function {place}"));
-        Err(Failure { why: format!("{subject} {why}"), may_narrow })
+        let subject = machine
+            .stopped_at
+            .map_or_else(|| "it".to_owned(), |place| format!("the function {place}"));
+        Err(Failure {
+            why: format!("{subject} {why}"),
+            may_narrow,
+        })
     }
 }
 
@@ -228,12 +261,23 @@ fn formula_of(machine: &mut Machine, function: Value, domain: f64) -> Flow<usize
     budget.charge(1)?;
     let explored = machine.explore(function);
     budget.charge(SCHEDULE_STEPS.most - machine.paths.work.left())?;
-    if domain < DOMAIN { Ok(only_within(&mut machine.paths.builder, explored?, domain)?) } else { explored }
+    if domain < DOMAIN {
+        Ok(only_within(&mut machine.paths.builder, explored?, domain)?)
+    } else {
+        explored
+    }
 }
 
 fn only_within(builder: &mut Builder, term: usize, bound: f64) -> crate::base::Result<usize> {
-    let sides = [builder.apply(Op::Abs, &[Builder::PROGRESS])?, builder.float(bound)?];
-    let args = [builder.apply(Op::Gt, &sides)?, builder.apply(Op::Undefined, &[])?, term];
+    let sides = [
+        builder.apply(Op::Abs, &[Builder::PROGRESS])?,
+        builder.float(bound)?,
+    ];
+    let args = [
+        builder.apply(Op::Gt, &sides)?,
+        builder.apply(Op::Undefined, &[])?,
+        term,
+    ];
     builder.apply(Op::If, &args)
 }
 
@@ -243,7 +287,11 @@ struct Choices(Vec<(Id, usize, usize)>);
 
 impl Choices {
     fn choose(&mut self, subject: Id, options: usize) -> usize {
-        let made = self.0.iter().find(|(known, ..)| *known == subject).map(|&(_, chosen, _)| chosen);
+        let made = self
+            .0
+            .iter()
+            .find(|(known, ..)| *known == subject)
+            .map(|&(_, chosen, _)| chosen);
         if made.is_none() && options > 1 {
             self.0.push((subject, 0, options));
         }
@@ -251,7 +299,14 @@ impl Choices {
     }
 
     fn advance(&mut self) -> bool {
-        while self.0.pop_if(|(_, chosen, options)| *chosen + 1 == *options).is_some() {}
-        self.0.last_mut().map(|(_, chosen, _)| *chosen += 1).is_some()
+        while self
+            .0
+            .pop_if(|(_, chosen, options)| *chosen + 1 == *options)
+            .is_some()
+        {}
+        self.0
+            .last_mut()
+            .map(|(_, chosen, _)| *chosen += 1)
+            .is_some()
     }
 }

@@ -16,21 +16,35 @@ impl Machine<'_, '_> {
         match (name, args) {
             ("np.interp", &[x, knots, values, left, right]) => {
                 let table = Arc::new(Table::new(self.constants(knots)?, self.constants(values)?)?);
-                self.for_each_element(&[x], |machine, numbers| machine.interp_within(numbers[0], &table, left, right))
+                self.for_each_element(&[x], |machine, numbers| {
+                    machine.interp_within(numbers[0], &table, left, right)
+                })
             }
             ("np.where", [_, _, _]) => {
                 let result = self.for_each_element(args, |machine, numbers| {
-                    let chosen = if machine.truth(numbers[0])? { numbers[1] } else { numbers[2] };
+                    let chosen = if machine.truth(numbers[0])? {
+                        numbers[1]
+                    } else {
+                        numbers[2]
+                    };
                     machine.among(chosen, &numbers[1..])
                 })?;
-                if result.is_number() { self.boxed(result) } else { Ok(result) }
+                if result.is_number() {
+                    self.boxed(result)
+                } else {
+                    Ok(result)
+                }
             }
             ("np.select", &[tests, choices, default]) => self.select(tests, choices, default),
             ("np.piecewise", &[x, tests, pieces]) => self.piecewise(x, tests, pieces),
             ("np.searchsorted", &[items, x, side]) => {
                 let items = self.array_of(items)?.items;
                 let after_equals = self.text(side).as_deref() == Some("right");
-                self.for_each_element(&[x], |machine, numbers| machine.sorted_position(&items, numbers[0], after_equals).map(numpy_integer))
+                self.for_each_element(&[x], |machine, numbers| {
+                    machine
+                        .sorted_position(&items, numbers[0], after_equals)
+                        .map(numpy_integer)
+                })
             }
             ("np.digitize", &[x, bins, right]) => self.digitize(x, bins, right),
             _ => wrong_arguments(name),
@@ -38,12 +52,25 @@ impl Machine<'_, '_> {
     }
 
     fn constants(&mut self, row: Value) -> Flow<Vec<f64>> {
-        let numbers: Option<Vec<_>> = self.array_of(row)?.items.into_iter().map(Value::as_constant).collect();
-        let Some(numbers) = numbers else { return wrong_arguments("np.interp") };
+        let numbers: Option<Vec<_>> = self
+            .array_of(row)?
+            .items
+            .into_iter()
+            .map(Value::as_constant)
+            .collect();
+        let Some(numbers) = numbers else {
+            return wrong_arguments("np.interp");
+        };
         Ok(numbers.into_iter().map(Number::real).collect())
     }
 
-    fn interp_within(&mut self, x: Value, table: &Arc<Table>, left: Value, right: Value) -> Flow<Value> {
+    fn interp_within(
+        &mut self,
+        x: Value,
+        table: &Arc<Table>,
+        left: Value,
+        right: Value,
+    ) -> Flow<Value> {
         let knots = table.knots();
         let x = self.widened(x)?;
         if left != Value::None && self.test(Op::Lt, x, Value::float(knots[0]))? {
@@ -79,7 +106,11 @@ impl Machine<'_, '_> {
     /// The first test that holds wins.
     fn select(&mut self, tests: Value, choices: Value, default: Value) -> Flow<Value> {
         let tests = self.array_of(tests)?.items;
-        let mut choices: Vec<Value> = self.collect(choices)?.into_iter().map(|choice| self.unboxed(choice)).collect();
+        let mut choices: Vec<Value> = self
+            .collect(choices)?
+            .into_iter()
+            .map(|choice| self.unboxed(choice))
+            .collect();
         if tests.len() != choices.len() || tests.is_empty() {
             return wrong_arguments("np.select");
         }
@@ -128,7 +159,11 @@ impl Machine<'_, '_> {
 
     /// float32 as float64, and any other number as it is.
     fn widened(&mut self, x: Value) -> Flow<Value> {
-        if self.possible_types(x)?.any(Type::is_single) { self.converted(x, Type::Np64) } else { Ok(x) }
+        if self.possible_types(x)?.any(Type::is_single) {
+            self.converted(x, Type::Np64)
+        } else {
+            Ok(x)
+        }
     }
 
     /// numpy sorts NaN after everything.
@@ -150,7 +185,11 @@ impl Machine<'_, '_> {
         }
         self.for_each_element(&[x], |machine, numbers| {
             let position = machine.sorted_position(&edges, numbers[0], after_equals)?;
-            Ok(numpy_integer(if is_rising { position } else { edges.len() - position }))
+            Ok(numpy_integer(if is_rising {
+                position
+            } else {
+                edges.len() - position
+            }))
         })
     }
 }

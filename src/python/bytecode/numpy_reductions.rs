@@ -15,7 +15,9 @@ const BLOCK: usize = 128;
 
 impl Machine<'_, '_> {
     pub fn reduce(&mut self, name: &str, args: &[Value]) -> Flow<Value> {
-        let Some((&first, others)) = args.split_first() else { return wrong_arguments(name) };
+        let Some((&first, others)) = args.split_first() else {
+            return wrong_arguments(name);
+        };
         let array = self.array_of(first)?;
         let items = &array.items;
         match (name, others) {
@@ -29,7 +31,15 @@ impl Machine<'_, '_> {
             ("np.average", &[_, weights]) => self.weighted_mean(array, weights),
             ("np.min" | "np.amin" | "np.max" | "np.amax", _) => {
                 let (&first, rest) = items.split_first().ok_or(Stop::Raises)?;
-                self.fold(if name.ends_with("min") { Op::NpMin } else { Op::NpMax }, first, rest)
+                self.fold(
+                    if name.ends_with("min") {
+                        Op::NpMin
+                    } else {
+                        Op::NpMax
+                    },
+                    first,
+                    rest,
+                )
             }
             ("np.argmin", _) => self.extreme_position(Op::Lt, items),
             ("np.argmax", _) => self.extreme_position(Op::Gt, items),
@@ -44,18 +54,32 @@ impl Machine<'_, '_> {
             }
             ("np.cumsum", _) => self.running_totals(&array),
             ("np.dot", &[other]) => self.dot(&array, other),
-            ("np.polyval", &[x]) => self.for_each_element(&[x], |machine, numbers| machine.polynomial(items, numbers[0])),
+            ("np.polyval", &[x]) => self.for_each_element(&[x], |machine, numbers| {
+                machine.polynomial(items, numbers[0])
+            }),
             _ => wrong_arguments(name),
         }
     }
 
     fn doubles(&mut self, array: Array) -> Flow<Array> {
-        let items = array.items.iter().map(|&item| self.converted(item, Type::Np64)).collect::<Flow<_>>()?;
-        Ok(Array { dtype: Type::Np64, items, ..array })
+        let items = array
+            .items
+            .iter()
+            .map(|&item| self.converted(item, Type::Np64))
+            .collect::<Flow<_>>()?;
+        Ok(Array {
+            dtype: Type::Np64,
+            items,
+            ..array
+        })
     }
 
     fn total(&mut self, array: &Array) -> Flow<Value> {
-        if array.dtype.is_whole() { self.fold(Op::Add, numpy_integer(0), &array.items) } else { self.pairwise_sum(&array.items) }
+        if array.dtype.is_whole() {
+            self.fold(Op::Add, numpy_integer(0), &array.items)
+        } else {
+            self.pairwise_sum(&array.items)
+        }
     }
 
     /// In numpy's order, since rounding can move a threshold.
@@ -77,7 +101,10 @@ impl Machine<'_, '_> {
             }
         }
         while sums.len() > 1 {
-            sums = sums.chunks(2).map(|pair| self.compute(Op::Add, pair)).collect::<Flow<_>>()?;
+            sums = sums
+                .chunks(2)
+                .map(|pair| self.compute(Op::Add, pair))
+                .collect::<Flow<_>>()?;
         }
         self.fold(Op::Add, sums[0], rest)
     }
@@ -99,13 +126,19 @@ impl Machine<'_, '_> {
             return wrong_arguments(function);
         }
         self.charge(left.items.len())?;
-        left.items.iter().zip(&right.items).map(|(&x, &y)| self.compute(Op::Mul, &[x, y])).collect()
+        left.items
+            .iter()
+            .zip(&right.items)
+            .map(|(&x, &y)| self.compute(Op::Mul, &[x, y]))
+            .collect()
     }
 
     fn dot(&mut self, left: &Array, right: Value) -> Flow<Value> {
         let right = self.array_of(right)?;
         let products = self.products(left, &right, "np.dot")?;
-        let Some((&first, rest)) = products.split_first() else { return wrong_arguments("np.dot") };
+        let Some((&first, rest)) = products.split_first() else {
+            return wrong_arguments("np.dot");
+        };
         self.fold(Op::Add, first, rest)
     }
 
@@ -153,5 +186,9 @@ impl Machine<'_, '_> {
 
 /// The type in which numpy adds or multiplies the elements.
 fn accumulator(array: &Array) -> Type {
-    if array.dtype.is_whole() { Type::NpInt } else { array.dtype }
+    if array.dtype.is_whole() {
+        Type::NpInt
+    } else {
+        array.dtype
+    }
 }

@@ -39,7 +39,12 @@ fn add_line(pythons: &mut Vec<Python>, line: &'static str) -> Option<()> {
     let mut words = line.split(' ');
     let (kind, number): (_, u8) = (words.next()?, words.next()?.parse().ok()?);
     match kind {
-        "python" => pythons.push(Python { minor: number, opcodes: [None; 256], constants: Vec::new(), intrinsics: Vec::new() }),
+        "python" => pythons.push(Python {
+            minor: number,
+            opcodes: [None; 256],
+            constants: Vec::new(),
+            intrinsics: Vec::new(),
+        }),
         "constant" => pythons.last_mut()?.constants.push(words.next()?),
         "intrinsic" => pythons.last_mut()?.intrinsics.push(words.next()?),
         _ => {

@@ -42,11 +42,24 @@ pub(super) struct Paths {
 impl Paths {
     pub fn new(domain: f64, work: Meter) -> Self {
         let (builder, region) = (Builder::new(), vec![(-domain, domain)]);
-        Self { builder, work, region, decisions: Vec::new(), replayed: 0, decided: HashMap::new(), computed: Vec::new(), finished: 0 }
+        Self {
+            builder,
+            work,
+            region,
+            decisions: Vec::new(),
+            replayed: 0,
+            decided: HashMap::new(),
+            computed: Vec::new(),
+            finished: 0,
+        }
     }
 
     pub fn has_branched(&self) -> bool {
-        self.finished > 0 || self.decisions.iter().any(|decision| !matches!(decision.branch, Branch::Forced))
+        self.finished > 0
+            || self
+                .decisions
+                .iter()
+                .any(|decision| !matches!(decision.branch, Branch::Forced))
     }
 
     /// While it replays, the region is still that of the path's end, and says nothing of the earlier steps.
@@ -81,7 +94,12 @@ impl Paths {
                 (false, false) => (true, split.holds, Branch::First(split.fails)),
             };
             self.region = region;
-            self.decisions.push(Decision { condition, taken, branch, has_gap: split.has_gap });
+            self.decisions.push(Decision {
+                condition,
+                taken,
+                branch,
+                has_gap: split.has_gap,
+            });
         }
         let taken = self.decisions[self.replayed].taken;
         self.replayed += 1;
@@ -91,8 +109,13 @@ impl Paths {
 
     /// A complex number has a truth, so a formula must not take it for a gap.
     fn truth_of(&mut self, condition: Term) -> Flow<Term> {
-        let is_comparison = matches!(self.builder[condition], Node::Apply(op, _) if op.is_comparison());
-        Ok(if is_comparison { condition } else { self.builder.apply(Op::ToBool, &[condition])? })
+        let is_comparison =
+            matches!(self.builder[condition], Node::Apply(op, _) if op.is_comparison());
+        Ok(if is_comparison {
+            condition
+        } else {
+            self.builder.apply(Op::ToBool, &[condition])?
+        })
     }
 
     /// Ends this path with `result`. Returns the whole formula once no path is left.
@@ -110,7 +133,11 @@ impl Paths {
             term = match decision.branch {
                 Branch::First(region) => {
                     self.region = region;
-                    self.decisions.push(Decision { taken: false, branch: Branch::Second(term), ..decision });
+                    self.decisions.push(Decision {
+                        taken: false,
+                        branch: Branch::Second(term),
+                        ..decision
+                    });
                     return Ok(None);
                 }
                 Branch::Second(then) => self.select(decision.condition, then, term)?,
@@ -126,8 +153,14 @@ impl Paths {
 
     /// Python raises even in a computation whose result is never used, so the formula must keep any that can.
     fn after_unused_work(&mut self, mut result: Term) -> Flow<Term> {
-        let kept = self.decisions.iter().filter(|decision| decision.has_gap || !matches!(decision.branch, Branch::Forced));
-        let mut pending: Vec<_> = kept.map(|decision| decision.condition).chain([result]).collect();
+        let kept = self
+            .decisions
+            .iter()
+            .filter(|decision| decision.has_gap || !matches!(decision.branch, Branch::Forced));
+        let mut pending: Vec<_> = kept
+            .map(|decision| decision.condition)
+            .chain([result])
+            .collect();
         let (mut covered, mut risky) = (HashSet::new(), Vec::new());
         let mut spans = Spans::new(&self.builder, &self.region);
         for &term in self.computed.iter().rev() {
@@ -137,8 +170,17 @@ impl Paths {
                     pending.extend(self.builder[used].strict_operands());
                 }
             }
-            let never_raises = matches!(self.builder[term], Node::Apply(Op::Not | Op::ToBool | Op::Add | Op::Sub | Op::Mul | Op::Sum, _));
-            if !covered.contains(&term) && !never_raises && !matches!(spans.of(term, &self.work)?, Span::Between(..)) {
+            let never_raises = matches!(
+                self.builder[term],
+                Node::Apply(
+                    Op::Not | Op::ToBool | Op::Add | Op::Sub | Op::Mul | Op::Sum,
+                    _
+                )
+            );
+            if !covered.contains(&term)
+                && !never_raises
+                && !matches!(spans.of(term, &self.work)?, Span::Between(..))
+            {
                 risky.push(term);
                 pending.push(term);
             }
@@ -151,13 +193,20 @@ impl Paths {
 
     /// `then if condition else otherwise`, with the `and` or `or` put back that the compiler took apart.
     fn select(&mut self, condition: Term, then: Term, otherwise: Term) -> Flow<Term> {
-        let branches =
-            |term: Term| if let Node::Apply(Op::If, args) = &self.builder[term] { Some([args[0], args[1], args[2]]) } else { None };
+        let branches = |term: Term| {
+            if let Node::Apply(Op::If, args) = &self.builder[term] {
+                Some([args[0], args[1], args[2]])
+            } else {
+                None
+            }
+        };
         let (op, inner, then, otherwise) = match (branches(then), branches(otherwise)) {
             (Some([inner, a, b]), _) if b == otherwise => (Op::And, inner, a, b),
             (_, Some([inner, a, b])) if a == then => (Op::Or, inner, a, b),
             _ if then == otherwise && self.is_total(condition) => return Ok(then),
-            _ if then == condition => return Ok(self.builder.apply(Op::Or, &[condition, otherwise])?),
+            _ if then == condition => {
+                return Ok(self.builder.apply(Op::Or, &[condition, otherwise])?);
+            }
             _ => return Ok(self.builder.apply(Op::If, &[condition, then, otherwise])?),
         };
         let joined = self.builder.apply(op, &[condition, inner])?;
@@ -167,6 +216,9 @@ impl Paths {
     /// Whether `term` has a value at every progress.
     fn is_total(&self, term: Term) -> bool {
         let everywhere = vec![(-crate::schedule::DOMAIN, crate::schedule::DOMAIN)];
-        matches!(Spans::new(&self.builder, &everywhere).of(term, &self.work), Ok(Span::Between(..)))
+        matches!(
+            Spans::new(&self.builder, &everywhere).of(term, &self.work),
+            Ok(Span::Between(..))
+        )
     }
 }

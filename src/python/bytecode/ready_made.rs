@@ -23,7 +23,12 @@ impl Machine<'_, '_> {
     }
 
     /// `__init__` or `__call__`, with the instance as the first argument.
-    pub fn call_ready_made_method(&mut self, class: &'static str, method: &str, mut arguments: Arguments) -> Flow<Value> {
+    pub fn call_ready_made_method(
+        &mut self,
+        class: &'static str,
+        method: &str,
+        mut arguments: Arguments,
+    ) -> Flow<Value> {
         if arguments.positional.is_empty() {
             return wrong_arguments(class);
         }
@@ -33,7 +38,11 @@ impl Machine<'_, '_> {
             self.initialise(class, instance, &bound.positional)?;
             return Ok(Value::None);
         }
-        let parameter = if class == "sb3.ConstantSchedule" { "_" } else { "progress_remaining" };
+        let parameter = if class == "sb3.ConstantSchedule" {
+            "_"
+        } else {
+            "progress_remaining"
+        };
         let progress = match (&arguments.positional[..], &arguments.keywords[..]) {
             (&[progress], []) => progress,
             ([], [(keyword, progress)]) if **keyword == *parameter => *progress,
@@ -44,11 +53,18 @@ impl Machine<'_, '_> {
     }
 
     fn initialise(&mut self, class: &str, instance: Value, values: &[Value]) -> Flow<()> {
-        for (&field, &value) in library::schedule_fields(class).unwrap_or_default().iter().zip(values) {
+        for (&field, &value) in library::schedule_fields(class)
+            .unwrap_or_default()
+            .iter()
+            .zip(values)
+        {
             let value = match class {
                 "sb3.FloatSchedule" if value.is_number() => {
                     // SB3 takes anything but an `int` or a `float` for a function.
-                    if !matches!(self.type_of(value)?, Type::Bool | Type::Int | Type::Float | Type::Np64) {
+                    if !matches!(
+                        self.type_of(value)?,
+                        Type::Bool | Type::Int | Type::Float | Type::Np64
+                    ) {
                         return wrong_arguments(class);
                     }
                     let constant = self.number_of("float", value)?;
@@ -62,17 +78,29 @@ impl Machine<'_, '_> {
         Ok(())
     }
 
-    fn evaluate_ready_made(&mut self, class: &str, instance: Value, progress: Value) -> Flow<Value> {
+    fn evaluate_ready_made(
+        &mut self,
+        class: &str,
+        instance: Value,
+        progress: Value,
+    ) -> Flow<Value> {
         let fields = library::schedule_fields(class).unwrap_or_default();
-        let values = fields.iter().map(|&field| self.attribute(instance, &field.into())).collect::<Flow<Vec<_>>>()?;
+        let values = fields
+            .iter()
+            .map(|&field| self.attribute(instance, &field.into()))
+            .collect::<Flow<Vec<_>>>()?;
         match (class, &values[..]) {
             ("sb3.FloatSchedule", &[inner]) => {
                 let value = self.call(inner, [progress].into())?;
                 self.call_native("float", [value].into())
             }
             ("sb3.ConstantSchedule", &[value]) => Ok(value),
-            ("sb3.LinearSchedule", &[start, end, fraction]) => self.ramp(progress, start, end, fraction),
-            ("rl_zoo3.SimpleLinearSchedule", &[initial]) => self.compute(Op::Mul, &[progress, initial]),
+            ("sb3.LinearSchedule", &[start, end, fraction]) => {
+                self.ramp(progress, start, end, fraction)
+            }
+            ("rl_zoo3.SimpleLinearSchedule", &[initial]) => {
+                self.compute(Op::Mul, &[progress, initial])
+            }
             _ => wrong_arguments(class),
         }
     }

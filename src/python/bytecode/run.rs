@@ -35,23 +35,34 @@ impl Machine<'_, '_> {
         let reading = &program.readings[frame.reading];
         self.minors = reading.minors;
         loop {
-            let Some((&instruction, &(offset, is_covered))) = reading.instructions.get(frame.next).zip(reading.places.get(frame.next))
+            let Some((&instruction, &(offset, is_covered))) = reading
+                .instructions
+                .get(frame.next)
+                .zip(reading.places.get(frame.next))
             else {
                 return refuse("has bytecode that runs off its end");
             };
             frame.next += 1;
-            self.in_try = caller.0 || is_covered || frame.blocks.iter().any(|(end, _)| end.is_none());
+            self.in_try =
+                caller.0 || is_covered || frame.blocks.iter().any(|(end, _)| end.is_none());
             let stop = match self.step(frame, instruction) {
                 Ok(None) => continue,
                 Ok(Some(exit)) => {
                     (self.in_try, self.minors) = caller;
                     return Ok(exit);
                 }
-                Err(Stop::Raises | Stop::NoValue(_)) if self.in_try => Stop::Refused(CATCHES.to_owned()),
+                Err(Stop::Raises | Stop::NoValue(_)) if self.in_try => {
+                    Stop::Refused(CATCHES.to_owned())
+                }
                 Err(stop) => stop,
             };
-            self.stopped_at
-                .get_or_insert_with(|| format!("`{}` (line {})", program.code.name, program.code.line(reading.minors.0, offset)));
+            self.stopped_at.get_or_insert_with(|| {
+                format!(
+                    "`{}` (line {})",
+                    program.code.name,
+                    program.code.line(reading.minors.0, offset)
+                )
+            });
             return Err(stop);
         }
     }
@@ -70,7 +81,12 @@ impl Machine<'_, '_> {
                 return Ok(Some(Exit::Yielded(value)));
             }
             Raise => return Err(Stop::Raises),
-            Unsupported(name) => return refuse(format!("uses {}, which cannot be followed", library::statement(name))),
+            Unsupported(name) => {
+                return refuse(format!(
+                    "uses {}, which cannot be followed",
+                    library::statement(name)
+                ));
+            }
             Pop => drop(frame.pop()),
             Swap(depth) => {
                 let (top, other) = (frame.at_depth(1), frame.at_depth(depth));
@@ -80,10 +96,15 @@ impl Machine<'_, '_> {
                 let start = frame.at_depth(depth);
                 frame.stack[start..].rotate_right(1);
             }
-            Store(_) | MakeCell(_) | StoreCell(_) | StoreGlobal(_) | StoreAttribute(_) | StoreItem | Add(..) | Extend(_) => {
-                self.store(frame, instruction)?
-            }
-            Jump(_) | JumpIf(..) | Next { .. } | EnterBlock(_) | LeaveBlock | Break | Continue(_) => self.jump(frame, instruction)?,
+            Store(_) | MakeCell(_) | StoreCell(_) | StoreGlobal(_) | StoreAttribute(_)
+            | StoreItem | Add(..) | Extend(_) => self.store(frame, instruction)?,
+            Jump(_)
+            | JumpIf(..)
+            | Next { .. }
+            | EnterBlock(_)
+            | LeaveBlock
+            | Break
+            | Continue(_) => self.jump(frame, instruction)?,
             Unpack(before, after) => {
                 let items = self.unpack(frame.pop(), before, after)?;
                 frame.stack.extend(items.into_iter().rev());
@@ -98,7 +119,13 @@ impl Machine<'_, '_> {
 
     /// The instructions that push one value.
     fn evaluate(&mut self, frame: &mut Frame, instruction: Instruction) -> Flow<Value> {
-        let bound = |value| if value == Value::Null { Err(Stop::Raises) } else { Ok(value) };
+        let bound = |value| {
+            if value == Value::Null {
+                Err(Stop::Raises)
+            } else {
+                Ok(value)
+            }
+        };
         let code = &frame.program.code;
         match instruction {
             Null => Ok(Value::Null),
@@ -111,15 +138,31 @@ impl Machine<'_, '_> {
             Load(slot) => bound(frame.slots[slot]),
             Take(slot) => Ok(std::mem::replace(&mut frame.slots[slot], Value::Null)),
             // Old cloudpickle saves a closure's values without their cells.
-            LoadCell(slot) => bound(if let Some(Object::Cell(content)) = self.object(frame.slots[slot]).as_deref() {
-                *content
-            } else {
-                frame.slots[slot]
-            }),
+            LoadCell(slot) => bound(
+                if let Some(Object::Cell(content)) = self.object(frame.slots[slot]).as_deref() {
+                    *content
+                } else {
+                    frame.slots[slot]
+                },
+            ),
             LoadGlobal(name) => {
                 let (graph, name) = (self.saved.graph, &code.names[name]);
-                self.charge(frame.globals.iter().flatten().filter_map(|&globals| graph.dict(globals)).map(<[_]>::len).sum::<usize>() / 4)?;
-                match frame.globals.iter().flatten().find_map(|&globals| graph.field(globals, name)) {
+                self.charge(
+                    frame
+                        .globals
+                        .iter()
+                        .flatten()
+                        .filter_map(|&globals| graph.dict(globals))
+                        .map(<[_]>::len)
+                        .sum::<usize>()
+                        / 4,
+                )?;
+                match frame
+                    .globals
+                    .iter()
+                    .flatten()
+                    .find_map(|&globals| graph.field(globals, name))
+                {
                     Some(id) => Ok(self.saved.value(id)),
                     None => self.library("builtins", name),
                 }
@@ -133,8 +176,16 @@ impl Machine<'_, '_> {
                 if level != Value::int(0) || !library::is_always_there(&name) {
                     self.require_no_try()?;
                 }
-                let module = if names == Value::None { name.split('.').next().unwrap_or_default() } else { &name };
-                self.make(Object::Module(if level == Value::int(0) { module.into() } else { format!(".{module}").into() }))
+                let module = if names == Value::None {
+                    name.split('.').next().unwrap_or_default()
+                } else {
+                    &name
+                };
+                self.make(Object::Module(if level == Value::int(0) {
+                    module.into()
+                } else {
+                    format!(".{module}").into()
+                }))
             }
             Unary(op) => self.unary(op, frame.pop()),
             Binary(_) | InPlace(_) | Is | In | LoadItem => {
@@ -150,8 +201,16 @@ impl Machine<'_, '_> {
             Format(count) => self.format(&frame.pop_many(count)),
             Build(..) | Join(..) | BuildKeyed(_) => self.build(frame, instruction),
             MakeFunction | SetFunctionPart(_) => self.make_function(frame, instruction),
-            Library(name, count) if name.starts_with("match ") => self.match_pattern(name, &frame.pop_many(count)),
-            Library(name, count) => self.call_native(name, Arguments { positional: frame.pop_many(count), keywords: Vec::new() }),
+            Library(name, count) if name.starts_with("match ") => {
+                self.match_pattern(name, &frame.pop_many(count))
+            }
+            Library(name, count) => self.call_native(
+                name,
+                Arguments {
+                    positional: frame.pop_many(count),
+                    keywords: Vec::new(),
+                },
+            ),
             _ => self.call_from(frame, instruction),
         }
     }
@@ -161,11 +220,21 @@ impl Machine<'_, '_> {
             Build(kind, count) => (kind, frame.pop_many(count)),
             BuildKeyed(count) => {
                 let keys = self.collect(frame.pop())?;
-                (Collection::Dict, keys.into_iter().zip(frame.pop_many(count)).flat_map(|(key, value)| [key, value]).collect())
+                (
+                    Collection::Dict,
+                    keys.into_iter()
+                        .zip(frame.pop_many(count))
+                        .flat_map(|(key, value)| [key, value])
+                        .collect(),
+                )
             }
             Join(kind, count) => {
                 let joined = self.make(Object::Items(kind, Vec::new()))?;
-                return frame.pop_many(count).into_iter().try_for_each(|part| self.extend(joined, part)).map(|()| joined);
+                return frame
+                    .pop_many(count)
+                    .into_iter()
+                    .try_for_each(|part| self.extend(joined, part))
+                    .map(|()| joined);
             }
             _ => return refuse("has bytecode that no compiler writes"),
         };
@@ -187,7 +256,9 @@ impl Machine<'_, '_> {
             }
             return Ok(top);
         }
-        let Some(&Object::Code(code)) = self.object(top).as_deref() else { return self.cannot("makes a function of", top) };
+        let Some(&Object::Code(code)) = self.object(top).as_deref() else {
+            return self.cannot("makes a function of", top);
+        };
         self.make(Object::Function(Function {
             code,
             globals: frame.globals,
@@ -200,20 +271,43 @@ impl Machine<'_, '_> {
     fn call_from(&mut self, frame: &mut Frame, instruction: Instruction) -> Flow<Value> {
         let (slots, mut arguments) = match instruction {
             Call { args, slots, named } => {
-                let names = if named { self.collect(frame.pop())? } else { Vec::new() };
+                let names = if named {
+                    self.collect(frame.pop())?
+                } else {
+                    Vec::new()
+                };
                 let mut positional = frame.pop_many(args);
                 let values = positional.split_off(positional.len().saturating_sub(names.len()));
-                (slots, Arguments { positional, keywords: self.keywords(names.into_iter().zip(values))? })
+                (
+                    slots,
+                    Arguments {
+                        positional,
+                        keywords: self.keywords(names.into_iter().zip(values))?,
+                    },
+                )
             }
             CallUnpacked { slots } => {
                 let (mapping, iterable) = (frame.pop(), frame.pop());
-                let entries = if mapping == Value::Null { Vec::new() } else { self.entries(mapping)? };
-                (slots, Arguments { positional: self.collect(iterable)?, keywords: self.keywords(entries)? })
+                let entries = if mapping == Value::Null {
+                    Vec::new()
+                } else {
+                    self.entries(mapping)?
+                };
+                (
+                    slots,
+                    Arguments {
+                        positional: self.collect(iterable)?,
+                        keywords: self.keywords(entries)?,
+                    },
+                )
             }
             _ => return refuse("has bytecode that no compiler writes"),
         };
         // The placeholder is below the callable up to 3.12 and above it since. A second value is a first argument.
-        let mut below = frame.pop_many(slots).into_iter().filter(|&value| value != Value::Null);
+        let mut below = frame
+            .pop_many(slots)
+            .into_iter()
+            .filter(|&value| value != Value::Null);
         let callable = below.next().unwrap_or(Value::Null);
         arguments.positional.splice(..0, below);
         if callable == Value::Native("super") && arguments.positional.is_empty() {
@@ -223,10 +317,21 @@ impl Machine<'_, '_> {
     }
 
     fn implicit_super(&mut self, frame: &Frame) -> Flow<Vec<Value>> {
-        let class = frame.program.code.slots.iter().position(|name| &**name == "__class__");
-        let Some(class) = class else { return refuse("calls `super()` outside a class") };
+        let class = frame
+            .program
+            .code
+            .slots
+            .iter()
+            .position(|name| &**name == "__class__");
+        let Some(class) = class else {
+            return refuse("calls `super()` outside a class");
+        };
         let content = |slot: usize| {
-            if let Some(Object::Cell(content)) = self.object(frame.slots[slot]).as_deref() { *content } else { frame.slots[slot] }
+            if let Some(Object::Cell(content)) = self.object(frame.slots[slot]).as_deref() {
+                *content
+            } else {
+                frame.slots[slot]
+            }
         };
         Ok([class, 0].map(content).into())
     }
@@ -236,9 +341,17 @@ impl Machine<'_, '_> {
         match instruction {
             Store(slot) => frame.slots[slot] = frame.pop(),
             MakeCell(slot) => frame.slots[slot] = self.make(Object::Cell(frame.slots[slot]))?,
-            StoreCell(slot) => *self.object_mut(frame.slots[slot], &format!("`{}`", program.code.slots[slot]))? = Object::Cell(frame.pop()),
+            StoreCell(slot) => {
+                *self.object_mut(
+                    frame.slots[slot],
+                    &format!("`{}`", program.code.slots[slot]),
+                )? = Object::Cell(frame.pop())
+            }
             StoreGlobal(name) => {
-                return refuse(format!("changes the global `{}`, and so keeps state between calls", program.code.names[name]));
+                return refuse(format!(
+                    "changes the global `{}`, and so keeps state between calls",
+                    program.code.names[name]
+                ));
             }
             StoreAttribute(name) => {
                 let (owner, value) = (frame.pop(), frame.pop());
@@ -268,7 +381,14 @@ impl Machine<'_, '_> {
             Next { depth, stays, end } => match self.next(frame.stack[frame.at_depth(depth)])? {
                 Some(item) => frame.stack.push(item),
                 None => {
-                    frame.stack.resize(if stays { frame.stack.len() + 1 } else { frame.stack.len() - 1 }, Value::None);
+                    frame.stack.resize(
+                        if stays {
+                            frame.stack.len() + 1
+                        } else {
+                            frame.stack.len() - 1
+                        },
+                        Value::None,
+                    );
                     frame.next = end;
                 }
             },
@@ -313,7 +433,9 @@ impl Machine<'_, '_> {
             };
             self.charge(shown.len() / 4)?;
             for &value in shown {
-                if let Some(Object::Instance(Value::Saved(_), _, None)) = self.object(value).as_deref() {
+                if let Some(Object::Instance(Value::Saved(_), _, None)) =
+                    self.object(value).as_deref()
+                {
                     return self.cannot("formats", value);
                 }
             }

@@ -51,11 +51,15 @@ pub(super) fn listed(name: &str) -> Option<&'static str> {
 
 /// Whether `name` is missing from some version of its library.
 pub(super) fn depends_on_version(name: &str) -> bool {
-    TABLE.get(name).is_some_and(|rows| !rows.iter().any(|row| row.is_everywhere))
+    TABLE
+        .get(name)
+        .is_some_and(|rows| !rows.iter().any(|row| row.is_everywhere))
 }
 
 pub(super) fn wrong_arguments<T>(function: &str) -> Flow<T> {
-    refuse(format!("calls `{function}` in a way that cannot be followed"))
+    refuse(format!(
+        "calls `{function}` in a way that cannot be followed"
+    ))
 }
 
 impl Machine<'_, '_> {
@@ -75,7 +79,9 @@ impl Machine<'_, '_> {
         }
         for (keyword, _) in &arguments.keywords {
             if !rows.iter().any(|row| row.takes_keyword(keyword)) {
-                return refuse(format!("passes `{keyword}` to `{function}`, which cannot be followed"));
+                return refuse(format!(
+                    "passes `{keyword}` to `{function}`, which cannot be followed"
+                ));
             }
         }
         for value in arguments.values() {
@@ -87,19 +93,25 @@ impl Machine<'_, '_> {
     }
 
     fn bind_to_row(&mut self, row: &Signature, arguments: &Arguments) -> Flow<Option<Arguments>> {
-        let Some(given) = row.distribute(arguments) else { return Ok(None) };
+        let Some(given) = row.distribute(arguments) else {
+            return Ok(None);
+        };
         let mut bound = Arguments::default();
         for (parameter, values) in row.parameters.iter().zip(given) {
             let mut admitted = Vec::new();
             for value in values {
-                let Some(value) = self.admit(value, &parameter.kinds)? else { return Ok(None) };
+                let Some(value) = self.admit(value, &parameter.kinds)? else {
+                    return Ok(None);
+                };
                 admitted.push(value);
             }
             match (parameter.passing, admitted.first()) {
                 (Passing::OtherKeywords, _) => bound.keywords = arguments.keywords.clone(),
                 (Passing::OtherPositions, _) => bound.positional.push(self.tuple(admitted)?),
                 (_, Some(&value)) => bound.positional.push(value),
-                (_, None) => bound.positional.push(self.literal(parameter.default.unwrap_or_default())?),
+                (_, None) => bound
+                    .positional
+                    .push(self.literal(parameter.default.unwrap_or_default())?),
             }
         }
         Ok(Some(bound))
@@ -119,16 +131,21 @@ impl Machine<'_, '_> {
 
 impl Signature {
     fn takes_keyword(&self, keyword: &str) -> bool {
-        self.parameters.iter().any(|parameter| match parameter.passing {
-            Passing::Either | Passing::Keyword => parameter.name == keyword,
-            other => other == Passing::OtherKeywords,
-        })
+        self.parameters
+            .iter()
+            .any(|parameter| match parameter.passing {
+                Passing::Either | Passing::Keyword => parameter.name == keyword,
+                other => other == Passing::OtherKeywords,
+            })
     }
 
     /// The arguments that go to each parameter, or `None` if one is missing or left over.
     fn distribute(&self, arguments: &Arguments) -> Option<Vec<Vec<Value>>> {
         let mut positional = arguments.positional.iter().copied();
-        let mut rest = Arguments { positional: Vec::new(), keywords: arguments.keywords.clone() };
+        let mut rest = Arguments {
+            positional: Vec::new(),
+            keywords: arguments.keywords.clone(),
+        };
         let mut given = Vec::new();
         for parameter in &self.parameters {
             let value = match parameter.passing {
@@ -157,14 +174,20 @@ impl Signature {
 }
 
 fn rows() -> impl Iterator<Item = &'static str> {
-    include_str!("signatures.txt").lines().filter(|line| !line.is_empty() && !line.starts_with('#'))
+    include_str!("signatures.txt")
+        .lines()
+        .filter(|line| !line.is_empty() && !line.starts_with('#'))
 }
 
 /// The names of a row, and their signature.
 fn parse_row(row: &'static str) -> Option<(&'static str, Signature)> {
     let (names, rest) = row.split_once('(')?;
     let (list, condition) = rest.split_once(')')?;
-    let mut passing = if list.contains('/') { Passing::Position } else { Passing::Either };
+    let mut passing = if list.contains('/') {
+        Passing::Position
+    } else {
+        Passing::Either
+    };
     let mut parameters = Vec::new();
     for text in list.split(", ") {
         match text {
@@ -176,19 +199,32 @@ fn parse_row(row: &'static str) -> Option<(&'static str, Signature)> {
             passing = Passing::Keyword;
         }
     }
-    Some((names, Signature { parameters, is_everywhere: condition.is_empty() }))
+    Some((
+        names,
+        Signature {
+            parameters,
+            is_everywhere: condition.is_empty(),
+        },
+    ))
 }
 
 fn parse_parameter(text: &'static str, passing: Passing) -> Option<Parameter> {
     let (name, rest) = text.split_once(": ")?;
-    let (kinds, default) = rest.split_once(" = ").map_or((rest, None), |(kinds, default)| (kinds, Some(default)));
+    let (kinds, default) = rest
+        .split_once(" = ")
+        .map_or((rest, None), |(kinds, default)| (kinds, Some(default)));
     let passing = match name.matches('*').count() {
         0 => passing,
         1 => Passing::OtherPositions,
         _ => Passing::OtherKeywords,
     };
     let kinds = kinds.split('|').map(Kind::named).collect::<Option<_>>()?;
-    Some(Parameter { name, passing, kinds, default })
+    Some(Parameter {
+        name,
+        passing,
+        kinds,
+        default,
+    })
 }
 
 #[cfg(test)]

@@ -33,9 +33,15 @@ pub(super) struct Split {
 /// Enough to find several breaks to the last bit.
 const MOST_PROBES: usize = 768;
 
-pub(super) fn split(builder: &Builder, condition: Term, region: &Region, work: &Meter) -> Result<Split> {
+pub(super) fn split(
+    builder: &Builder,
+    condition: Term,
+    region: &Region,
+    work: &Meter,
+) -> Result<Split> {
     let (formula, mut spans) = (builder.finish(condition), Vec::new());
-    let (mut split, mut pending, mut probes) = (Split::default(), VecDeque::from(region.clone()), 0);
+    let (mut split, mut pending, mut probes) =
+        (Split::default(), VecDeque::from(region.clone()), 0);
     while let Some((low, high)) = pending.pop_front() {
         probes += 1;
         match truth(probe(&formula, (low, high), &mut spans, work)?) {
@@ -65,7 +71,12 @@ pub(super) fn split(builder: &Builder, condition: Term, region: &Region, work: &
     Ok(split)
 }
 
-fn probe(formula: &Formula, range: (f64, f64), spans: &mut Vec<Span>, work: &Meter) -> Result<Span> {
+fn probe(
+    formula: &Formula,
+    range: (f64, f64),
+    spans: &mut Vec<Span>,
+    work: &Meter,
+) -> Result<Span> {
     work.charge(2 * formula.nodes().len() as u64)?;
     spans.clear();
     for node in formula.nodes() {
@@ -83,8 +94,15 @@ pub(super) struct Spans<'a> {
 
 impl<'a> Spans<'a> {
     pub fn new(builder: &'a Builder, region: &Region) -> Self {
-        let range = (region.first().map_or(0.0, |first| first.0), region.last().map_or(0.0, |last| last.1));
-        Self { builder, range, known: HashMap::new() }
+        let range = (
+            region.first().map_or(0.0, |first| first.0),
+            region.last().map_or(0.0, |last| last.1),
+        );
+        Self {
+            builder,
+            range,
+            known: HashMap::new(),
+        }
     }
 
     pub fn of(&mut self, term: Term, work: &Meter) -> Result<Span> {
@@ -92,9 +110,16 @@ impl<'a> Spans<'a> {
         while let Some(&next) = pending.last() {
             let (node, before) = (&self.builder[next], pending.len());
             work.charge(2 + node.operands().len() as u64)?;
-            pending.extend(node.operands().iter().filter(|operand| !self.known.contains_key(operand)));
+            pending.extend(
+                node.operands()
+                    .iter()
+                    .filter(|operand| !self.known.contains_key(operand)),
+            );
             if pending.len() == before {
-                self.known.insert(next, of_node(node, self.range, |operand| self.known[&operand]));
+                self.known.insert(
+                    next,
+                    of_node(node, self.range, |operand| self.known[&operand]),
+                );
                 pending.pop();
             }
         }
@@ -113,38 +138,81 @@ fn truth(span: Span) -> Result<Option<bool>, ()> {
 }
 
 fn of_node(node: &Node, (low, high): (f64, f64), operand: impl Fn(Term) -> Span) -> Span {
-    let bounds = |term: Term| if let Span::Between(low, high) = operand(term) { Some([low, high]) } else { None };
+    let bounds = |term: Term| {
+        if let Span::Between(low, high) = operand(term) {
+            Some([low, high])
+        } else {
+            None
+        }
+    };
     let span = match node {
         Node::Progress => Some(Span::Between(Number::Float(low), Number::Float(high))),
-        Node::Constant(number) => Some(Span::Between(*number, *number)).filter(|_| !number.real().is_nan()),
-        _ if node.strict_operands().iter().any(|&term| matches!(operand(term), Span::Fails)) => Some(Span::Fails),
+        Node::Constant(number) => {
+            Some(Span::Between(*number, *number)).filter(|_| !number.real().is_nan())
+        }
+        _ if node
+            .strict_operands()
+            .iter()
+            .any(|&term| matches!(operand(term), Span::Fails)) =>
+        {
+            Some(Span::Fails)
+        }
         Node::Interp(x, table) => bounds(*x).and_then(|[low, high]| {
             let inner = table
                 .values()
                 .get(table.segment(low.real()).saturating_sub(1)..table.segment(high.real()))
                 .filter(|inner| inner.len() < 64)?;
-            let inner = if table.segment(low.real()) == table.segment(high.real()) { &[] } else { inner };
-            hull([low, high].map(|x| table.at(x.real())).iter().chain(inner).map(|&value| Some(Number::Np64(value)))).map(widened)
+            let inner = if table.segment(low.real()) == table.segment(high.real()) {
+                &[]
+            } else {
+                inner
+            };
+            hull(
+                [low, high]
+                    .map(|x| table.at(x.real()))
+                    .iter()
+                    .chain(inner)
+                    .map(|&value| Some(Number::Np64(value))),
+            )
+            .map(widened)
         }),
         Node::Apply(Op::Pick, args) => bounds(args[0]).and_then(|ends| {
             let [first, last] = ends.map(|index| Op::Pick.chosen(Ok(index), args.len()).ok());
             let wraps = ends[0].real() < 0.0 && ends[1].real() >= 0.0;
-            let items = Some(args.get(first?..=last?)?).filter(|items| !wraps && items.len() < 64)?;
-            hull(items.iter().flat_map(|&item| bounds(item).map_or([None; 2], |ends| ends.map(Some))))
+            let items =
+                Some(args.get(first?..=last?)?).filter(|items| !wraps && items.len() < 64)?;
+            hull(
+                items
+                    .iter()
+                    .flat_map(|&item| bounds(item).map_or([None; 2], |ends| ends.map(Some))),
+            )
         }),
         Node::Apply(Op::Sum, args) => {
-            let total = |end: usize| Op::Sum.apply(&args.iter().map(|&arg| Some(bounds(arg)?[end])).collect::<Option<Vec<_>>>()?).ok();
+            let total = |end: usize| {
+                Op::Sum
+                    .apply(
+                        &args
+                            .iter()
+                            .map(|&arg| Some(bounds(arg)?[end]))
+                            .collect::<Option<Vec<_>>>()?,
+                    )
+                    .ok()
+            };
             hull([0, 1].map(total)).map(widened)
         }
-        Node::Apply(op @ (Op::Eq | Op::Ne), args) if args[0] == args[1] => {
-            bounds(args[0]).filter(|ends| ends[0].real().is_finite()).and_then(|[x, _]| hull([op.apply(&[x, x]).ok()]))
-        }
+        Node::Apply(op @ (Op::Eq | Op::Ne), args) if args[0] == args[1] => bounds(args[0])
+            .filter(|ends| ends[0].real().is_finite())
+            .and_then(|[x, _]| hull([op.apply(&[x, x]).ok()])),
         Node::Apply(op, args) => match args[..] {
             [x] => bounds(x).and_then(|x| unary(*op, x)),
-            [x, y] => bounds(x).zip(bounds(y)).and_then(|(x, y)| binary(*op, x, y)),
+            [x, y] => bounds(x)
+                .zip(bounds(y))
+                .and_then(|(x, y)| binary(*op, x, y)),
             [x, low, high] if *op == Op::NpClip => bounds(x)
                 .zip(bounds(low).zip(bounds(high)))
-                .and_then(|(x, (low, high))| hull([0, 1].map(|end| op.apply(&[x[end], low[end], high[end]]).ok()))),
+                .and_then(|(x, (low, high))| {
+                    hull([0, 1].map(|end| op.apply(&[x[end], low[end], high[end]]).ok()))
+                }),
             _ => None,
         },
     };
@@ -152,22 +220,36 @@ fn of_node(node: &Node, (low, high): (f64, f64), operand: impl Fn(Term) -> Span)
 }
 
 fn hull(numbers: impl IntoIterator<Item = Option<Number>>) -> Option<Span> {
-    let mut numbers = numbers.into_iter().map(|number| number.filter(|number| number.real().is_finite()));
+    let mut numbers = numbers
+        .into_iter()
+        .map(|number| number.filter(|number| number.real().is_finite()));
     let first = numbers.next()??;
     let (low, high) = numbers.try_fold((first, first), |(low, high), next| {
         // A corner of another precision would round the next operation differently.
         let next = next.filter(|next| next.is_single() == first.is_single())?;
-        Some((if next.real() < low.real() { next } else { low }, if next.real() > high.real() { next } else { high }))
+        Some((
+            if next.real() < low.real() { next } else { low },
+            if next.real() > high.real() {
+                next
+            } else {
+                high
+            },
+        ))
     })?;
     Some(Span::Between(low, high))
 }
 
 /// Allows for a library function that is monotonic only to within its last digit.
 fn widened(span: Span) -> Span {
-    let Span::Between(low, high) = span else { return span };
+    let Span::Between(low, high) = span else {
+        return span;
+    };
     let moved = |number: Number, direction: f64| match number.integer() {
         Some(_) => number,
-        None => number.with_real(number.real() + direction * number.real().abs() * if number.is_single() { 3e-7 } else { 5e-16 }),
+        None => number.with_real(
+            number.real()
+                + direction * number.real().abs() * if number.is_single() { 3e-7 } else { 5e-16 },
+        ),
     };
     Span::Between(moved(low, -1.0), moved(high, 1.0))
 }
@@ -183,21 +265,40 @@ fn unary(op: Op, [low, high]: [Number; 2]) -> Option<Span> {
         _ if low == high => op.apply(&[low]).map_or(Some(Span::Fails), |_| corners()),
         Op::Abs | Op::Math(Function::Fabs) | Op::Numpy(Function::Fabs) if straddles => with(0.0),
         Op::Not | Op::ToBool | Op::ToNpBool if straddles => Some(EITHER),
-        Op::Math(Function::Sqrt | Function::Log | Function::Log2 | Function::Log10) if to < 0.0 => Some(Span::Fails),
+        Op::Math(Function::Sqrt | Function::Log | Function::Log2 | Function::Log10) if to < 0.0 => {
+            Some(Span::Fails)
+        }
         Op::Math(function) | Op::Numpy(function) => match function {
-            Function::Floor | Function::Ceil | Function::Trunc | Function::Rint | Function::Sign | Function::Fabs | Function::Sqrt => {
-                corners()
-            }
+            Function::Floor
+            | Function::Ceil
+            | Function::Trunc
+            | Function::Rint
+            | Function::Sign
+            | Function::Fabs
+            | Function::Sqrt => corners(),
             Function::Tan | Function::Gamma => None,
             Function::Cosh if straddles => with(0.0).map(widened),
             Function::Sin | Function::Cos => {
-                let Span::Between(least, most) = widened(corners()?) else { return None };
+                let Span::Between(least, most) = widened(corners()?) else {
+                    return None;
+                };
                 let crest = if function == Function::Sin { 0.5 } else { 0.0 };
                 let margin = 1e-9 * (1.0 + from.abs().max(to.abs()));
                 let turn = |x: f64, phase: f64| ((x / PI - phase) / 2.0).floor();
                 let reaches = |phase: f64| turn(from - margin, phase) != turn(to + margin, phase);
-                let least = least.with_real(if reaches(crest + 1.0) { -1.0 } else { least.real().max(-1.0) });
-                Some(Span::Between(least, most.with_real(if reaches(crest) { 1.0 } else { most.real().min(1.0) })))
+                let least = least.with_real(if reaches(crest + 1.0) {
+                    -1.0
+                } else {
+                    least.real().max(-1.0)
+                });
+                Some(Span::Between(
+                    least,
+                    most.with_real(if reaches(crest) {
+                        1.0
+                    } else {
+                        most.real().min(1.0)
+                    }),
+                ))
             }
             _ => corners().map(widened),
         },
@@ -206,20 +307,41 @@ fn unary(op: Op, [low, high]: [Number; 2]) -> Option<Span> {
 }
 
 fn binary(op: Op, x: [Number; 2], y: [Number; 2]) -> Option<Span> {
-    let over = |op: Op, xs: &[Number]| hull(xs.iter().flat_map(|&x| y.map(|y| op.apply(&[x, y]).ok())));
+    let over =
+        |op: Op, xs: &[Number]| hull(xs.iter().flat_map(|&x| y.map(|y| op.apply(&[x, y]).ok())));
     let corners = || over(op, &x);
-    let ([from, to], fixed) = (x.map(Number::real), Some(y[0].real()).filter(|_| y[0] == y[1]));
+    let ([from, to], fixed) = (
+        x.map(Number::real),
+        Some(y[0].real()).filter(|_| y[0] == y[1]),
+    );
     let avoids_zero = y[0].real() > 0.0 || y[1].real() < 0.0;
     match op {
         // Bounds do not keep the sign of a zero, or show a float between two equal integers.
-        Op::Math(Function::Copysign | Function::Atan2) | Op::Numpy(Function::Copysign | Function::Atan2)
+        Op::Math(Function::Copysign | Function::Atan2)
+        | Op::Numpy(Function::Copysign | Function::Atan2)
             if x.iter().chain(&y).any(|end| !end.is_true()) =>
         {
             None
         }
-        Op::Pow | Op::NpPow if x[0].integer().and(y[0].integer()).is_some() && op.apply(&[x[0], y[0]]).is_err() => None,
-        _ if x[0] == x[1] && fixed.is_some() => op.apply(&[x[0], y[0]]).map_or(Some(Span::Fails), |_| corners()),
-        Op::Add | Op::Sub | Op::Mul | Op::Min | Op::Max | Op::NpMin | Op::NpMax | Op::Lt | Op::Le | Op::Gt | Op::Ge => corners(),
+        Op::Pow | Op::NpPow
+            if x[0].integer().and(y[0].integer()).is_some() && op.apply(&[x[0], y[0]]).is_err() =>
+        {
+            None
+        }
+        _ if x[0] == x[1] && fixed.is_some() => op
+            .apply(&[x[0], y[0]])
+            .map_or(Some(Span::Fails), |_| corners()),
+        Op::Add
+        | Op::Sub
+        | Op::Mul
+        | Op::Min
+        | Op::Max
+        | Op::NpMin
+        | Op::NpMax
+        | Op::Lt
+        | Op::Le
+        | Op::Gt
+        | Op::Ge => corners(),
         Op::ShiftLeft | Op::ShiftRight => corners(),
         Op::Eq | Op::Ne if x[1].compare(y[0])?.is_lt() || x[0].compare(y[1])?.is_gt() => corners(),
         Op::Eq | Op::Ne => Some(EITHER),
@@ -227,13 +349,17 @@ fn binary(op: Op, x: [Number; 2], y: [Number; 2]) -> Option<Span> {
         Op::Div | Op::FloorDiv if avoids_zero => corners(),
         Op::Round if fixed.is_some() => corners(),
         Op::Mod if avoids_zero => match (over(Op::FloorDiv, &x)?, corners()?) {
-            (Span::Between(first, last), within_one_turn) if first == last && fixed.is_some() && first.real().abs() < 1e15 => {
+            (Span::Between(first, last), within_one_turn)
+                if first == last && fixed.is_some() && first.real().abs() < 1e15 =>
+            {
                 Some(within_one_turn)
             }
             (_, Span::Between(kind, _)) => {
                 let typed = |bound: Number| {
                     if kind.integer().is_some() {
-                        bound.arithmetic(Op::Add, kind.arithmetic(Op::Mul, Number::Int(0)).ok()?).ok()
+                        bound
+                            .arithmetic(Op::Add, kind.arithmetic(Op::Mul, Number::Int(0)).ok()?)
+                            .ok()
                     } else {
                         Some(kind.with_real(bound.real()))
                     }
@@ -245,9 +371,11 @@ fn binary(op: Op, x: [Number; 2], y: [Number; 2]) -> Option<Span> {
         Op::Pow | Op::NpPow | Op::Math(Function::Pow) => match fixed {
             _ if from > 0.0 || (from == 0.0 && y[0].real() > 0.0) => corners().map(widened),
             Some(power) if power.fract() == 0.0 && to < 0.0 => corners().map(widened),
-            Some(power) if power.fract() == 0.0 && power >= 0.0 => {
-                over(op, &[x[0], x[1], x[0].arithmetic(Op::Mul, Number::Int(0)).ok()?]).map(widened)
-            }
+            Some(power) if power.fract() == 0.0 && power >= 0.0 => over(
+                op,
+                &[x[0], x[1], x[0].arithmetic(Op::Mul, Number::Int(0)).ok()?],
+            )
+            .map(widened),
             Some(_) if to < 0.0 && op.apply(&[x[1], y[0]]).is_err() => Some(Span::Fails),
             _ => None,
         },

@@ -35,11 +35,23 @@ pub(super) struct Translator<'a> {
 
 impl Translator<'_> {
     /// `None` if this version could not have written that argument. Jump targets are still byte offsets.
-    pub fn translate(&mut self, name: &'static str, argument: u32, target: usize) -> Option<Vec<Instruction>> {
+    pub fn translate(
+        &mut self,
+        name: &'static str,
+        argument: u32,
+        target: usize,
+    ) -> Option<Vec<Instruction>> {
         let n = argument as usize;
-        let groups = [Self::stack, Self::variables, Self::operators, Self::collections];
+        let groups = [
+            Self::stack,
+            Self::variables,
+            Self::operators,
+            Self::collections,
+        ];
         let group = groups.iter().find_map(|group| group(self, name, n));
-        let instructions = group.or_else(|| self.control(name, n, target)).or_else(|| self.calls(name, n));
+        let instructions = group
+            .or_else(|| self.control(name, n, target))
+            .or_else(|| self.calls(name, n));
         Some(instructions.unwrap_or_else(|| vec![Unsupported(name)]))
             .filter(|instructions| instructions.iter().all(|&one| self.is_valid(one)))
     }
@@ -51,10 +63,10 @@ impl Translator<'_> {
     fn is_valid(&self, instruction: Instruction) -> bool {
         match instruction {
             Constant(index) => index < self.code.constants.len(),
-            Load(slot) | Take(slot) | Store(slot) | MakeCell(slot) | LoadCell(slot) | StoreCell(slot) => slot < self.code.slots.len(),
-            LoadGlobal(name) | StoreGlobal(name) | LoadAttribute(name) | StoreAttribute(name) | Import(name) => {
-                name < self.code.names.len()
-            }
+            Load(slot) | Take(slot) | Store(slot) | MakeCell(slot) | LoadCell(slot)
+            | StoreCell(slot) => slot < self.code.slots.len(),
+            LoadGlobal(name) | StoreGlobal(name) | LoadAttribute(name) | StoreAttribute(name)
+            | Import(name) => name < self.code.names.len(),
             Copy(depth) | Swap(depth) | Sink(depth) | Add(_, depth) | Extend(depth) => depth > 0,
             Unsupported(name) => !name.is_empty(),
             _ => true,
@@ -79,18 +91,35 @@ impl Translator<'_> {
             "LOAD_CONST" => vec![Constant(n)],
             "LOAD_SMALL_INT" => vec![Integer(n as u32)],
             "LOAD_ASSERTION_ERROR" => vec![Common("AssertionError")],
-            "LOAD_COMMON_CONSTANT" => vec![self.python.constants.get(n).map_or(INVALID, |name| Common(name))],
+            "LOAD_COMMON_CONSTANT" => vec![
+                self.python
+                    .constants
+                    .get(n)
+                    .map_or(INVALID, |name| Common(name)),
+            ],
             _ => return None,
         })
     }
 
     fn variables(&self, name: &'static str, n: usize) -> Option<Vec<Instruction>> {
-        let cell = if self.since(11) { n } else { self.code.cell_slots.get(n).copied().unwrap_or(usize::MAX) };
+        let cell = if self.since(11) {
+            n
+        } else {
+            self.code.cell_slots.get(n).copied().unwrap_or(usize::MAX)
+        };
         let (first, second) = (n >> 4, n & 15);
-        let with_null = |load| if n & 1 == 1 { vec![load, Null] } else { vec![load] };
+        let with_null = |load| {
+            if n & 1 == 1 {
+                vec![load, Null]
+            } else {
+                vec![load]
+            }
+        };
         Some(match name {
             "LOAD_FAST" | "LOAD_FAST_CHECK" | "LOAD_FAST_BORROW" => vec![Load(n)],
-            "LOAD_FAST_LOAD_FAST" | "LOAD_FAST_BORROW_LOAD_FAST_BORROW" => vec![Load(first), Load(second)],
+            "LOAD_FAST_LOAD_FAST" | "LOAD_FAST_BORROW_LOAD_FAST_BORROW" => {
+                vec![Load(first), Load(second)]
+            }
             "LOAD_FAST_AND_CLEAR" => vec![Take(n)],
             "STORE_FAST" => vec![Store(n)],
             "STORE_FAST_LOAD_FAST" => vec![Store(first), Load(second)],
@@ -102,13 +131,23 @@ impl Translator<'_> {
             "STORE_DEREF" => vec![StoreCell(cell)],
             "LOAD_GLOBAL" if self.since(13) => with_null(LoadGlobal(n >> 1)),
             // Here the placeholder comes first, and an attribute may be read from the global before the call.
-            "LOAD_GLOBAL" if self.since(11) => with_null(LoadGlobal(n >> 1)).into_iter().rev().collect(),
+            "LOAD_GLOBAL" if self.since(11) => {
+                with_null(LoadGlobal(n >> 1)).into_iter().rev().collect()
+            }
             "LOAD_GLOBAL" => vec![LoadGlobal(n)],
             "STORE_GLOBAL" => vec![StoreGlobal(n)],
             "LOAD_ATTR" if self.since(12) => with_null(LoadAttribute(n >> 1)),
             "LOAD_ATTR" => vec![LoadAttribute(n)],
             "LOAD_METHOD" => vec![LoadAttribute(n), Null],
-            "LOAD_SUPER_ATTR" => [vec![Call { args: 2, slots: 1, named: false }], with_null(LoadAttribute(n >> 2))].concat(),
+            "LOAD_SUPER_ATTR" => [
+                vec![Call {
+                    args: 2,
+                    slots: 1,
+                    named: false,
+                }],
+                with_null(LoadAttribute(n >> 2)),
+            ]
+            .concat(),
             "STORE_ATTR" => vec![StoreAttribute(n)],
             "IMPORT_NAME" => vec![Import(if self.since(15) { n >> 2 } else { n })],
             "IMPORT_FROM" => vec![Copy(1), LoadAttribute(n)],
@@ -117,9 +156,25 @@ impl Translator<'_> {
     }
 
     fn operators(&self, name: &'static str, n: usize) -> Option<Vec<Instruction>> {
-        let negated = |test, is_negated: bool| if is_negated { vec![test, NOT] } else { vec![test] };
-        let operator = |index: usize, make: fn(Op) -> Instruction| vec![OPERATORS[index].1.map_or(Unsupported("a matrix product"), make)];
-        let named = |prefix| OPERATORS.iter().position(|(suffix, _)| name.strip_prefix(prefix) == Some(*suffix));
+        let negated = |test, is_negated: bool| {
+            if is_negated {
+                vec![test, NOT]
+            } else {
+                vec![test]
+            }
+        };
+        let operator = |index: usize, make: fn(Op) -> Instruction| {
+            vec![
+                OPERATORS[index]
+                    .1
+                    .map_or(Unsupported("a matrix product"), make),
+            ]
+        };
+        let named = |prefix| {
+            OPERATORS
+                .iter()
+                .position(|(suffix, _)| name.strip_prefix(prefix) == Some(*suffix))
+        };
         Some(match (name, n) {
             ("UNARY_NEGATIVE", _) => vec![Unary(Op::Neg)],
             ("UNARY_POSITIVE", _) => vec![Integer(1), Binary(Op::Mul)],
@@ -146,7 +201,11 @@ impl Translator<'_> {
                     0
                 };
                 let comparison = COMPARISONS.get(n >> shift).copied().map_or(INVALID, Binary);
-                if self.since(13) && n & 16 != 0 { vec![comparison, Unary(Op::ToBool)] } else { vec![comparison] }
+                if self.since(13) && n & 16 != 0 {
+                    vec![comparison, Unary(Op::ToBool)]
+                } else {
+                    vec![comparison]
+                }
             }
             ("BINARY_OP" | "IS_OP" | "CONTAINS_OP", _) => vec![INVALID],
             ("CALL_INTRINSIC_1", _) => match self.python.intrinsics.get(n) {
@@ -154,9 +213,9 @@ impl Translator<'_> {
                 Some(&"INTRINSIC_LIST_TO_TUPLE") => vec![Join(Tuple, 1)],
                 other => vec![other.map_or(INVALID, |name| Unsupported(name))],
             },
-            _ => {
-                named("BINARY_").map(|index| operator(index, Binary)).or_else(|| named("INPLACE_").map(|index| operator(index, InPlace)))?
-            }
+            _ => named("BINARY_")
+                .map(|index| operator(index, Binary))
+                .or_else(|| named("INPLACE_").map(|index| operator(index, InPlace)))?,
         })
     }
 
@@ -187,15 +246,33 @@ impl Translator<'_> {
             "MATCH_SEQUENCE" => vec![Copy(1), Library("match sequence", 1)],
             "MATCH_MAPPING" => vec![Copy(1), Library("match mapping", 1)],
             "MATCH_KEYS" if self.since(11) => vec![Copy(2), Copy(2), Library("match keys", 2)],
-            "MATCH_KEYS" => vec![Copy(2), Copy(2), Library("match keys", 2), Copy(1), NONE, Is, NOT],
+            "MATCH_KEYS" => vec![
+                Copy(2),
+                Copy(2),
+                Library("match keys", 2),
+                Copy(1),
+                NONE,
+                Is,
+                NOT,
+            ],
             "MATCH_CLASS" if self.since(11) => vec![Integer(n as u32), Library("match class", 4)],
-            "MATCH_CLASS" => vec![Integer(n as u32), Library("match class", 4), Copy(1), NONE, Is, NOT],
+            "MATCH_CLASS" => vec![
+                Integer(n as u32),
+                Library("match class", 4),
+                Copy(1),
+                NONE,
+                Is,
+                NOT,
+            ],
             _ => return None,
         })
     }
 
     fn control(&self, name: &'static str, n: usize, target: usize) -> Option<Vec<Instruction>> {
-        let condition = name.strip_prefix("POP_JUMP_").and_then(|rest| rest.split_once("IF_")).map(|(_, condition)| condition);
+        let condition = name
+            .strip_prefix("POP_JUMP_")
+            .and_then(|rest| rest.split_once("IF_"))
+            .map(|(_, condition)| condition);
         Some(match condition.unwrap_or(name) {
             "TRUE" => vec![JumpIf(true, target)],
             "FALSE" => vec![JumpIf(false, target)],
@@ -203,12 +280,18 @@ impl Translator<'_> {
             "NOT_NONE" => vec![NONE, Is, JumpIf(false, target)],
             "JUMP_IF_TRUE_OR_POP" => vec![Copy(1), JumpIf(true, target), Pop],
             "JUMP_IF_FALSE_OR_POP" => vec![Copy(1), JumpIf(false, target), Pop],
-            "JUMP_FORWARD" | "JUMP_ABSOLUTE" | "JUMP_BACKWARD" | "JUMP_BACKWARD_NO_INTERRUPT" => vec![Jump(target)],
+            "JUMP_FORWARD" | "JUMP_ABSOLUTE" | "JUMP_BACKWARD" | "JUMP_BACKWARD_NO_INTERRUPT" => {
+                vec![Jump(target)]
+            }
             // 3.15 keeps an index beside the iterator, and has an argument only for `yield from` and `await`.
             "GET_ITER" if self.since(15) && n > 0 => return None,
             "GET_ITER" if self.since(15) => vec![Library("iter", 1), Null],
             "GET_ITER" => vec![Library("iter", 1)],
-            "FOR_ITER" => vec![Next { depth: if self.since(15) { 2 } else { 1 }, stays: self.since(12), end: target }],
+            "FOR_ITER" => vec![Next {
+                depth: if self.since(15) { 2 } else { 1 },
+                stays: self.since(12),
+                end: target,
+            }],
             "SETUP_LOOP" => vec![EnterBlock(Some(target))],
             "SETUP_EXCEPT" => vec![EnterBlock(None)],
             // Before 3.8 it is always a `finally`, which a `return` would run unseen.
@@ -228,23 +311,49 @@ impl Translator<'_> {
     fn calls(&mut self, name: &'static str, n: usize) -> Option<Vec<Instruction>> {
         let slots = if self.since(11) { 2 } else { 1 };
         Some(match name {
-            "CALL_FUNCTION" | "CALL_FUNCTION_KW" | "CALL_KW" => vec![Call { args: n, slots, named: name.ends_with("KW") }],
-            "CALL_METHOD" => vec![Call { args: n, slots: 2, named: false }],
+            "CALL_FUNCTION" | "CALL_FUNCTION_KW" | "CALL_KW" => vec![Call {
+                args: n,
+                slots,
+                named: name.ends_with("KW"),
+            }],
+            "CALL_METHOD" => vec![Call {
+                args: n,
+                slots: 2,
+                named: false,
+            }],
             "KW_NAMES" => {
                 self.keywords = Some(n);
                 vec![]
             }
             "CALL" => match self.keywords.take() {
-                Some(names) => vec![Constant(names), Call { args: n, slots, named: true }],
-                None => vec![Call { args: n, slots, named: false }],
+                Some(names) => vec![
+                    Constant(names),
+                    Call {
+                        args: n,
+                        slots,
+                        named: true,
+                    },
+                ],
+                None => vec![Call {
+                    args: n,
+                    slots,
+                    named: false,
+                }],
             },
             "CALL_FUNCTION_EX" if self.since(14) || n & 1 == 1 => vec![CallUnpacked { slots }],
             "CALL_FUNCTION_EX" => vec![Null, CallUnpacked { slots }],
             "MAKE_FUNCTION" if self.since(13) => vec![MakeFunction],
             "MAKE_FUNCTION" => {
                 let qualified_name = (!self.since(11)).then_some(Pop);
-                let parts = [8, 4, 2, 1].into_iter().filter(|&part| n as u32 & part != 0).map(SetFunctionPart);
-                qualified_name.into_iter().chain([MakeFunction]).chain(parts).collect()
+                let parts = [8, 4, 2, 1]
+                    .into_iter()
+                    .filter(|&part| n as u32 & part != 0)
+                    .map(SetFunctionPart);
+                qualified_name
+                    .into_iter()
+                    .chain([MakeFunction])
+                    .chain(parts)
+                    .collect()
             }
             "SET_FUNCTION_ATTRIBUTE" => vec![SetFunctionPart(n as u32)],
             _ => return None,

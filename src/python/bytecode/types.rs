@@ -109,7 +109,9 @@ impl Types {
     }
 
     fn iter(self) -> impl Iterator<Item = Type> {
-        [Bool, Int, Float, NpBool, NpInt, Np64, Np32, Np32V1].into_iter().filter(move |&member| self.has(member))
+        [Bool, Int, Float, NpBool, NpInt, Np64, Np32, Np32V1]
+            .into_iter()
+            .filter(move |&member| self.has(member))
     }
 
     pub fn has(self, member: Type) -> bool {
@@ -153,7 +155,14 @@ impl Machine<'_, '_> {
         };
         let operands: Vec<Types> = args.iter().map(|&arg| self.term_types[arg]).collect();
         let result = result_types(op, &operands);
-        if op == Op::Pow && result.has(Int) && self.paths.builder.as_constant(args[1]).is_none_or(|exponent| exponent.real() < 0.0) {
+        if op == Op::Pow
+            && result.has(Int)
+            && self
+                .paths
+                .builder
+                .as_constant(args[1])
+                .is_none_or(|exponent| exponent.real() < 0.0)
+        {
             return result.union(Float.into());
         }
         result
@@ -165,7 +174,9 @@ impl Machine<'_, '_> {
             return Ok(only);
         }
         let term = self.term(value)?;
-        let Node::Apply(op, args) = self.paths.builder[term].clone() else { return Err(Stop::Raises) };
+        let Node::Apply(op, args) = self.paths.builder[term].clone() else {
+            return Err(Stop::Raises);
+        };
         self.charge(args.len())?;
         let operands: Vec<Value> = args.iter().map(|&arg| self.value_of(arg)).collect();
         self.nested(|machine| machine.type_of_result(op, &operands))
@@ -175,7 +186,11 @@ impl Machine<'_, '_> {
         match (op, operands) {
             (Op::Min | Op::Max, &[first, second]) => {
                 let beats = if op == Op::Min { Op::Lt } else { Op::Gt };
-                let chosen = if self.test(beats, second, first)? { second } else { first };
+                let chosen = if self.test(beats, second, first)? {
+                    second
+                } else {
+                    first
+                };
                 self.type_of(chosen)
             }
             (Op::Pick, &[index, ref items @ ..]) => {
@@ -183,9 +198,16 @@ impl Machine<'_, '_> {
                 self.type_of(items[position])
             }
             _ => {
-                let types: Vec<Types> = self.types_of(operands)?.into_iter().map(Types::from).collect();
+                let types: Vec<Types> = self
+                    .types_of(operands)?
+                    .into_iter()
+                    .map(Types::from)
+                    .collect();
                 let result = result_types(op, &types).only().ok_or(Stop::Raises)?;
-                if op == Op::Pow && result == Int && self.test(Op::Lt, operands[1], Value::int(0))? {
+                if op == Op::Pow
+                    && result == Int
+                    && self.test(Op::Lt, operands[1], Value::int(0))?
+                {
                     return Ok(Float);
                 }
                 Ok(result)
@@ -199,7 +221,10 @@ impl Machine<'_, '_> {
 
     /// Every type that any of `values` has at some progress.
     pub fn possible_types_of_all(&mut self, values: &[Value]) -> Flow<Types> {
-        values.iter().map(|&value| self.possible_types(value)).collect()
+        values
+            .iter()
+            .map(|&value| self.possible_types(value))
+            .collect()
     }
 }
 
@@ -210,7 +235,9 @@ fn result_types(op: Op, operands: &[Types]) -> Types {
         (Op::If | Op::After | Op::Pick, [_, results @ ..]) => results.iter().copied().collect(),
         (Op::Math(Function::Floor | Function::Ceil | Function::Trunc), _) => Int.into(),
         (Op::Math(_), _) => Float.into(),
-        (Op::Sum, _) => operands.iter().fold(Int.into(), |total, &term| result_types(Op::Add, &[total, term])),
+        (Op::Sum, _) => operands.iter().fold(Int.into(), |total, &term| {
+            result_types(Op::Add, &[total, term])
+        }),
         _ => over_combinations(op, &[], operands),
     }
 }
@@ -218,7 +245,13 @@ fn result_types(op: Op, operands: &[Types]) -> Types {
 /// The types that `op` gives for `chosen` and every choice from the `remaining` operands. No operation left fails on ones by their value.
 fn over_combinations(op: Op, chosen: &[Number], remaining: &[Types]) -> Types {
     match remaining {
-        [] => op.apply(chosen).map(|result| Type::of(result).into()).unwrap_or_default(),
-        [next, rest @ ..] => next.iter().map(|member| over_combinations(op, &[chosen, &[member.one()]].concat(), rest)).collect(),
+        [] => op
+            .apply(chosen)
+            .map(|result| Type::of(result).into())
+            .unwrap_or_default(),
+        [next, rest @ ..] => next
+            .iter()
+            .map(|member| over_combinations(op, &[chosen, &[member.one()]].concat(), rest))
+            .collect(),
     }
 }

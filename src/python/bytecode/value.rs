@@ -41,7 +41,11 @@ impl Value {
     }
 
     pub fn as_constant(self) -> Option<Number> {
-        if let Self::Number(number) = self { Some(number) } else { None }
+        if let Self::Number(number) = self {
+            Some(number)
+        } else {
+            None
+        }
     }
 
     /// `None` for an argument that is left out.
@@ -57,7 +61,11 @@ impl Value {
 pub(super) type Fields = Vec<(Rc<str>, Value)>;
 
 pub(super) fn field(fields: &Fields, name: &str) -> Option<Value> {
-    fields.iter().rev().find(|(key, _)| **key == *name).map(|(_, value)| *value)
+    fields
+        .iter()
+        .rev()
+        .find(|(key, _)| **key == *name)
+        .map(|(_, value)| *value)
 }
 
 #[derive(Clone, Default)]
@@ -74,13 +82,19 @@ impl Arguments {
     }
 
     pub fn values(&self) -> impl Iterator<Item = Value> {
-        self.positional.iter().copied().chain(self.keywords.iter().map(|(_, value)| *value))
+        self.positional
+            .iter()
+            .copied()
+            .chain(self.keywords.iter().map(|(_, value)| *value))
     }
 }
 
 impl<const N: usize> From<[Value; N]> for Arguments {
     fn from(positional: [Value; N]) -> Self {
-        Self { positional: positional.into(), keywords: Vec::new() }
+        Self {
+            positional: positional.into(),
+            keywords: Vec::new(),
+        }
     }
 }
 

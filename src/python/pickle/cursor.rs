@@ -17,7 +17,12 @@ pub(crate) struct Cursor {
 
 impl Cursor {
     pub fn new(blob: &Blob) -> Self {
-        Self { blob: blob.clone(), reader: blob.reader(), position: 0, frame_end: 0 }
+        Self {
+            blob: blob.clone(),
+            reader: blob.reader(),
+            position: 0,
+            frame_end: 0,
+        }
     }
 
     pub fn position(&self) -> u64 {
@@ -68,7 +73,11 @@ impl Cursor {
 
     /// A little-endian number of `N` bytes.
     pub fn unsigned<const N: usize>(&mut self) -> Result<u64> {
-        Ok(self.array::<N>()?.iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte)))
+        Ok(self
+            .array::<N>()?
+            .iter()
+            .rev()
+            .fold(0, |value, &byte| value << 8 | u64::from(byte)))
     }
 
     pub fn bytes(&mut self, len: u64) -> Result<Vec<u8>> {
@@ -88,8 +97,16 @@ impl Cursor {
 
     pub(super) fn line(&mut self) -> Result<Vec<u8>> {
         let mut line = Vec::new();
-        self.position += self.reader.by_ref().take(LONGEST_LINE).read_until(b'\n', &mut line)? as u64;
-        if line.pop() == Some(b'\n') { Ok(line) } else { Err(cut_off()) }
+        self.position += self
+            .reader
+            .by_ref()
+            .take(LONGEST_LINE)
+            .read_until(b'\n', &mut line)? as u64;
+        if line.pop() == Some(b'\n') {
+            Ok(line)
+        } else {
+            Err(cut_off())
+        }
     }
 }
 

@@ -81,11 +81,19 @@ impl Graph {
     }
 
     pub fn str(&self, id: Id) -> Option<&str> {
-        if let Node::Str(text) = &self[id] { Some(text) } else { None }
+        if let Node::Str(text) = &self[id] {
+            Some(text)
+        } else {
+            None
+        }
     }
 
     pub fn int(&self, id: Id) -> Option<i128> {
-        if let Node::Int(value) = self[id] { Some(value) } else { None }
+        if let Node::Int(value) = self[id] {
+            Some(value)
+        } else {
+            None
+        }
     }
 
     pub fn size(&self, id: Id) -> Option<usize> {
@@ -93,39 +101,72 @@ impl Graph {
     }
 
     pub fn sizes(&self, id: Id) -> Option<Vec<usize>> {
-        self.sequence(id)?.iter().map(|&item| self.size(item)).collect()
+        self.sequence(id)?
+            .iter()
+            .map(|&item| self.size(item))
+            .collect()
     }
 
     pub fn sequence(&self, id: Id) -> Option<&[Id]> {
-        if let Node::List(items) | Node::Tuple(items) = &self[id] { Some(items) } else { None }
+        if let Node::List(items) | Node::Tuple(items) = &self[id] {
+            Some(items)
+        } else {
+            None
+        }
     }
 
     pub fn dict(&self, id: Id) -> Option<&[(Id, Id)]> {
-        if let Node::Dict(entries) = &self[id] { Some(entries) } else { None }
+        if let Node::Dict(entries) = &self[id] {
+            Some(entries)
+        } else {
+            None
+        }
     }
 
     /// The value under a string key. As in Python, the last of repeated keys wins.
     pub fn field(&self, dict: Id, key: &str) -> Option<Id> {
-        self.dict(dict)?.iter().rev().find(|(name, _)| self.str(*name) == Some(key)).map(|(_, value)| *value)
+        self.dict(dict)?
+            .iter()
+            .rev()
+            .find(|(name, _)| self.str(*name) == Some(key))
+            .map(|(_, value)| *value)
     }
 
     pub fn call(&self, id: Id) -> Option<&Call> {
-        if let Node::Call(call) = &self[id] { Some(call) } else { None }
+        if let Node::Call(call) = &self[id] {
+            Some(call)
+        } else {
+            None
+        }
     }
 
     pub fn name(&self, id: Id) -> Option<(&str, &str)> {
-        if let Node::Name(name) = &self[id] { Some((&name.0, &name.1)) } else { None }
+        if let Node::Name(name) = &self[id] {
+            Some((&name.0, &name.1))
+        } else {
+            None
+        }
     }
 
     pub fn push_children(&self, id: Id, out: &mut Vec<Id>) {
-        let flat = |entries: &[(Id, Id)], out: &mut Vec<Id>| out.extend(entries.iter().flat_map(|&(a, b)| [a, b]));
+        let flat = |entries: &[(Id, Id)], out: &mut Vec<Id>| {
+            out.extend(entries.iter().flat_map(|&(a, b)| [a, b]))
+        };
         match &self[id] {
-            Node::List(items) | Node::Tuple(items) | Node::Set(items) | Node::FrozenSet(items) => out.extend(items),
+            Node::List(items) | Node::Tuple(items) | Node::Set(items) | Node::FrozenSet(items) => {
+                out.extend(items)
+            }
             Node::Dict(entries) => flat(entries, out),
             Node::Persistent(inner) => out.push(*inner),
             Node::Call(call) => {
                 out.push(call.callee);
-                out.extend(call.args.iter().chain(&call.keywords).chain(&call.state).chain(&call.items));
+                out.extend(
+                    call.args
+                        .iter()
+                        .chain(&call.keywords)
+                        .chain(&call.state)
+                        .chain(&call.items),
+                );
                 flat(&call.entries, out);
             }
             _ => {}

@@ -26,17 +26,36 @@ pub(crate) fn parse(blob: &Blob, budget: &Budget) -> Result<Graph, Broken> {
     let graph = parse_next(&mut cursor, budget)?;
     match cursor.remaining() {
         0 => Ok(graph),
-        extra => Err(Broken { error: Error::damaged(format!("{extra} bytes follow the pickle's end")), partial: graph }),
+        extra => Err(Broken {
+            error: Error::damaged(format!("{extra} bytes follow the pickle's end")),
+            partial: graph,
+        }),
     }
 }
 
 /// Parses one pickle and leaves the cursor behind it.
 pub(crate) fn parse_next(cursor: &mut Cursor, budget: &Budget) -> Result<Graph, Broken> {
     let nodes = vec![Node::None, Node::Bool(false), Node::Bool(true)];
-    let mut vm = Vm { cursor, budget, nodes, stack: Vec::new(), marks: Vec::new(), memo: HashMap::new() };
+    let mut vm = Vm {
+        cursor,
+        budget,
+        nodes,
+        stack: Vec::new(),
+        marks: Vec::new(),
+        memo: HashMap::new(),
+    };
     match vm.run() {
-        Ok(root) => Ok(Graph { nodes: vm.nodes, root }),
-        Err(error) => Err(Broken { error, partial: Graph { nodes: vm.nodes, root: NONE } }),
+        Ok(root) => Ok(Graph {
+            nodes: vm.nodes,
+            root,
+        }),
+        Err(error) => Err(Broken {
+            error,
+            partial: Graph {
+                nodes: vm.nodes,
+                root: NONE,
+            },
+        }),
     }
 }
 
@@ -68,7 +87,9 @@ impl Vm<'_> {
     fn next(&mut self, start: u64) -> Result<Option<Id>> {
         self.budget.steps.charge(1)?;
         match self.cursor.array()? {
-            [b'.'] if self.cursor.in_frame() => Err(Error::damaged("the pickle stops inside a frame")),
+            [b'.'] if self.cursor.in_frame() => {
+                Err(Error::damaged("the pickle stops inside a frame"))
+            }
             [b'.'] => self.pop().map(Some),
             [0x95] => {
                 let len = self.cursor.unsigned::<8>()?;
@@ -87,7 +108,11 @@ impl Vm<'_> {
         match opcode {
             0x80 => match self.cursor.unsigned::<1>()? {
                 0..=5 => {}
-                protocol => return Err(Error::damaged(format!("pickle protocol {protocol} is unknown"))),
+                protocol => {
+                    return Err(Error::damaged(format!(
+                        "pickle protocol {protocol} is unknown"
+                    )));
+                }
             },
             b'(' => self.marks.push(self.stack.len()),
             b'0' if self.marks.last() == Some(&self.stack.len()) => drop(self.marks.pop()),
@@ -103,11 +128,18 @@ impl Vm<'_> {
             }
             b'g' | b'h' | b'j' => {
                 let index = self.memo_index(opcode)?;
-                let id = self.memo.get(&index).ok_or_else(|| Error::damaged("a memo entry is missing"))?;
+                let id = self
+                    .memo
+                    .get(&index)
+                    .ok_or_else(|| Error::damaged("a memo entry is missing"))?;
                 self.stack.push(*id);
             }
             b'a' | b'e' => {
-                let items = if opcode == b'a' { self.pop_many(1) } else { self.pop_to_mark() }?;
+                let items = if opcode == b'a' {
+                    self.pop_many(1)
+                } else {
+                    self.pop_to_mark()
+                }?;
                 match self.top_mut()? {
                     Node::List(list) => list.extend(items),
                     Node::Call(call) => call.items.extend(items),
@@ -115,7 +147,11 @@ impl Vm<'_> {
                 }
             }
             b's' | b'u' => {
-                let entries = pairs(if opcode == b's' { self.pop_many(2) } else { self.pop_to_mark() }?)?;
+                let entries = pairs(if opcode == b's' {
+                    self.pop_many(2)
+                } else {
+                    self.pop_to_mark()
+                }?)?;
                 match self.top_mut()? {
                     Node::Dict(dict) => dict.extend(entries),
                     Node::Call(call) => call.entries.extend(entries),
@@ -133,7 +169,11 @@ impl Vm<'_> {
                 let state = self.pop()?;
                 match self.top_mut()? {
                     Node::Call(call) if call.state.is_none() => call.state = Some(state),
-                    _ => return Err(Error::damaged("BUILD on something that is not a new object")),
+                    _ => {
+                        return Err(Error::damaged(
+                            "BUILD on something that is not a new object",
+                        ));
+                    }
                 }
             }
             _ => {
@@ -157,13 +197,21 @@ impl Vm<'_> {
             b'M' => Node::Int(self.cursor.unsigned::<2>()?.into()),
             0x8a => twos_complement(&self.counted::<1>()?),
             0x8b => twos_complement(&self.counted::<4>()?),
-            b'F' => Node::Float(self.text_line()?.parse().map_err(|_| Error::damaged("a malformed float"))?),
+            b'F' => Node::Float(
+                self.text_line()?
+                    .parse()
+                    .map_err(|_| Error::damaged("a malformed float"))?,
+            ),
             b'G' => Node::Float(f64::from_be_bytes(self.cursor.array()?)),
-            b'V' => Node::Str(raw_unicode(&self.line()?).ok_or_else(|| Error::damaged("a malformed string"))?),
+            b'V' => Node::Str(
+                raw_unicode(&self.line()?).ok_or_else(|| Error::damaged("a malformed string"))?,
+            ),
             0x8c | b'U' => Node::Str(utf8(self.counted::<1>()?)?),
             b'X' | b'T' => Node::Str(utf8(self.counted::<4>()?)?),
             0x8d => Node::Str(utf8(self.counted::<8>()?)?),
-            b'S' => Node::Str(quoted(&self.text_line()?).ok_or_else(|| Error::damaged("a Python 2 string"))?),
+            b'S' => Node::Str(
+                quoted(&self.text_line()?).ok_or_else(|| Error::damaged("a Python 2 string"))?,
+            ),
             b'C' => self.bytes::<1>()?,
             b'B' => self.bytes::<4>()?,
             0x8e => self.bytes::<8>()?,
@@ -187,7 +235,11 @@ impl Vm<'_> {
                 Node::Name(Box::new((self.pop_str()?, name)))
             }
             b'R' | 0x81 | 0x92 => {
-                let keywords = if opcode == 0x92 { Some(self.pop()?) } else { None };
+                let keywords = if opcode == 0x92 {
+                    Some(self.pop()?)
+                } else {
+                    None
+                };
                 let args = self.pop()?;
                 let Node::Tuple(args) = &self.nodes[args.0 as usize] else {
                     return Err(Error::damaged("the arguments of a call are not a tuple"));
@@ -211,12 +263,17 @@ impl Vm<'_> {
             b'Q' => Node::Persistent(self.pop()?),
             0x82..=0x84 => return Err(Error::damaged("the extension registry (EXT) is refused")),
             0x97 | 0x98 => return Err(Error::damaged("out-of-band buffers are refused")),
-            _ => return Err(Error::damaged(format!("{opcode:#04x} is not a pickle opcode"))),
+            _ => {
+                return Err(Error::damaged(format!(
+                    "{opcode:#04x} is not a pickle opcode"
+                )));
+            }
         })
     }
 
     fn add(&mut self, node: Node) -> Result<Id> {
-        let id = u32::try_from(self.nodes.len()).map_err(|_| crate::base::limits::STEPS.exceeded())?;
+        let id =
+            u32::try_from(self.nodes.len()).map_err(|_| crate::base::limits::STEPS.exceeded())?;
         self.nodes.push(node);
         Ok(Id(id))
     }
@@ -224,7 +281,15 @@ impl Vm<'_> {
     fn call(&self, callee: Id, args: Vec<Id>, is_new: bool, keywords: Option<Id>) -> Result<Node> {
         self.budget.steps.charge(CALL_COST + args.len() as u64)?;
         let (items, entries) = (Vec::new(), Vec::new());
-        Ok(Node::Call(Box::new(Call { callee, args, is_new, keywords, state: None, items, entries })))
+        Ok(Node::Call(Box::new(Call {
+            callee,
+            args,
+            is_new,
+            keywords,
+            state: None,
+            items,
+            entries,
+        })))
     }
 
     fn name_from_lines(&mut self) -> Result<Node> {
@@ -237,7 +302,10 @@ impl Vm<'_> {
             b'q' | b'h' => self.cursor.unsigned::<1>(),
             b'r' | b'j' => self.cursor.unsigned::<4>(),
             0x94 => Ok(self.memo.len() as u64),
-            _ => self.text_line()?.parse().map_err(|_| Error::damaged("a malformed memo index")),
+            _ => self
+                .text_line()?
+                .parse()
+                .map_err(|_| Error::damaged("a malformed memo index")),
         }
     }
 
@@ -267,7 +335,10 @@ impl Vm<'_> {
     }
 
     fn top(&self) -> Result<Id> {
-        self.stack[self.floor()..].last().copied().ok_or_else(underflow)
+        self.stack[self.floor()..]
+            .last()
+            .copied()
+            .ok_or_else(underflow)
     }
 
     fn top_mut(&mut self) -> Result<&mut Node> {
@@ -286,16 +357,26 @@ impl Vm<'_> {
         let Node::Str(text) = &self.nodes[id.0 as usize] else {
             return Err(Error::damaged("a name that is not a string"));
         };
-        self.budget.text.charge(text.len() as u64).map(|()| text.clone())
+        self.budget
+            .text
+            .charge(text.len() as u64)
+            .map(|()| text.clone())
     }
 
     fn pop_many(&mut self, count: usize) -> Result<Vec<Id>> {
-        let start = self.stack.len().checked_sub(count).filter(|&start| start >= self.floor());
+        let start = self
+            .stack
+            .len()
+            .checked_sub(count)
+            .filter(|&start| start >= self.floor());
         Ok(self.stack.split_off(start.ok_or_else(underflow)?))
     }
 
     fn pop_to_mark(&mut self) -> Result<Vec<Id>> {
-        let start = self.marks.pop().ok_or_else(|| Error::damaged("a mark is missing"))?;
+        let start = self
+            .marks
+            .pop()
+            .ok_or_else(|| Error::damaged("a mark is missing"))?;
         Ok(self.stack.split_off(start))
     }
 }
@@ -318,7 +399,8 @@ fn utf8(bytes: Vec<u8>) -> Result<String> {
 fn decimal(text: &str) -> Result<Node> {
     let digits = text.strip_prefix('-').unwrap_or(text);
     // Python's two unpicklers read a leading zero differently.
-    let plain = digits.bytes().all(|byte| byte.is_ascii_digit()) && (digits == "0" || !digits.starts_with('0'));
+    let plain = digits.bytes().all(|byte| byte.is_ascii_digit())
+        && (digits == "0" || !digits.starts_with('0'));
     if digits.is_empty() || !plain {
         return Err(Error::damaged("a malformed integer"));
     }
@@ -326,8 +408,14 @@ fn decimal(text: &str) -> Result<Node> {
 }
 
 fn twos_complement(bytes: &[u8]) -> Node {
-    let mut wide = [if bytes.last().is_some_and(|byte| byte & 0x80 != 0) { 0xff } else { 0 }; 16];
-    wide.get_mut(..bytes.len()).map(|low| low.copy_from_slice(bytes)).map_or(Node::BigInt, |()| Node::Int(i128::from_le_bytes(wide)))
+    let mut wide = [if bytes.last().is_some_and(|byte| byte & 0x80 != 0) {
+        0xff
+    } else {
+        0
+    }; 16];
+    wide.get_mut(..bytes.len())
+        .map(|low| low.copy_from_slice(bytes))
+        .map_or(Node::BigInt, |()| Node::Int(i128::from_le_bytes(wide)))
 }
 
 /// Python's `raw-unicode-escape`: Latin-1, with `\uXXXX` and `\UXXXXXXXX`.
@@ -337,7 +425,9 @@ fn raw_unicode(mut bytes: &[u8]) -> Option<String> {
         bytes = match (first, rest) {
             (b'\\', [kind @ (b'u' | b'U'), rest @ ..]) => {
                 let (digits, rest) = rest.split_at_checked(if *kind == b'u' { 4 } else { 8 })?;
-                text.push(char::from_u32(u32::from_str_radix(str::from_utf8(digits).ok()?, 16).ok()?)?);
+                text.push(char::from_u32(
+                    u32::from_str_radix(str::from_utf8(digits).ok()?, 16).ok()?,
+                )?);
                 rest
             }
             (b'\\', [second, rest @ ..]) => {
@@ -356,5 +446,8 @@ fn raw_unicode(mut bytes: &[u8]) -> Option<String> {
 /// Python 3 never writes STRING, so only its form without escapes is taken.
 fn quoted(line: &str) -> Option<String> {
     let unquote = |quote: char| line.strip_prefix(quote)?.strip_suffix(quote);
-    unquote('\'').or_else(|| unquote('"')).filter(|text| !text.contains('\\')).map(str::to_owned)
+    unquote('\'')
+        .or_else(|| unquote('"'))
+        .filter(|text| !text.contains('\\'))
+        .map(str::to_owned)
 }

@@ -10,7 +10,11 @@ pub(crate) struct Writer<'a> {
 
 impl<'a> Writer<'a> {
     /// Writes one whole pickle, whose value `body` pushes.
-    pub fn pickle(out: &'a mut dyn Write, protocol: u8, body: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
+    pub fn pickle(
+        out: &'a mut dyn Write,
+        protocol: u8,
+        body: impl FnOnce(&mut Self) -> Result<()>,
+    ) -> Result<()> {
         let mut writer = Self { out };
         writer.raw(&[0x80, protocol])?;
         body(&mut writer)?;
@@ -49,13 +53,21 @@ impl<'a> Writer<'a> {
     }
 
     /// A `bytes` object of `len` bytes, which `fill` writes. Needs protocol 4.
-    pub fn bytes(&mut self, len: u64, fill: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
+    pub fn bytes(
+        &mut self,
+        len: u64,
+        fill: impl FnOnce(&mut dyn Write) -> Result<()>,
+    ) -> Result<()> {
         self.length(b'B', 0x8e, len)?;
         fill(self.out)
     }
 
     fn length(&mut self, short: u8, long: u8, len: u64) -> Result<()> {
-        let (opcode, width) = if len <= u32::MAX.into() { (short, 4) } else { (long, 8) };
+        let (opcode, width) = if len <= u32::MAX.into() {
+            (short, 4)
+        } else {
+            (long, 8)
+        };
         self.raw(&[opcode])?;
         self.raw(&len.to_le_bytes()[..width])
     }
@@ -65,7 +77,12 @@ impl<'a> Writer<'a> {
         Ok(write!(self.out, "c{module}\n{name}\n")?)
     }
 
-    fn marked(&mut self, open: &[u8], body: impl FnOnce(&mut Self) -> Result<()>, close: &[u8]) -> Result<()> {
+    fn marked(
+        &mut self,
+        open: &[u8],
+        body: impl FnOnce(&mut Self) -> Result<()>,
+        close: &[u8],
+    ) -> Result<()> {
         self.raw(open)?;
         body(self)?;
         self.raw(close)
@@ -93,7 +110,12 @@ impl<'a> Writer<'a> {
         self.marked(b"}(", entries, b"u")
     }
 
-    pub fn call(&mut self, module: &str, name: &str, args: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
+    pub fn call(
+        &mut self,
+        module: &str,
+        name: &str,
+        args: impl FnOnce(&mut Self) -> Result<()>,
+    ) -> Result<()> {
         self.name(module, name)?;
         self.marked(b"(", args, b"tR")
     }

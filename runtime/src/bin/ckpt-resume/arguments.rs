@@ -13,7 +13,9 @@ use clap::{ArgGroup, Parser};
 /// Resume PPO or RecurrentPPO from a Stable-Baselines3 checkpoint, legacy or migrated.
 #[derive(Parser)]
 #[command(version, args_override_self = true, group = ArgGroup::new("environment").required(true).multiple(true))]
-#[command(after_help = "Exit codes: 0 done, 1 refused, 2 could not do the job, 130, 143 or 129 stopped by Ctrl-C, SIGTERM or SIGHUP.")]
+#[command(
+    after_help = "Exit codes: 0 done, 1 refused, 2 could not do the job, 130, 143 or 129 stopped by Ctrl-C, SIGTERM or SIGHUP."
+)]
 pub struct Arguments {
     /// The checkpoint to start from
     #[arg(value_name = "IN")]
@@ -82,40 +84,78 @@ pub struct Arguments {
 
 impl Arguments {
     pub fn read_options(&self) -> anyhow::Result<ReadOptions> {
-        let allowed = self.allow.iter().try_fold(ReadOptions::new(), |options, class| options.allow(class)).context("--allow")?;
-        let options =
-            self.vecnormalize.iter().fold(self.drop.iter().fold(allowed, |options, key| options.drop(key)), ReadOptions::vecnormalize);
-        let options = self.max_size.into_iter().fold(options, ReadOptions::max_size);
+        let allowed = self
+            .allow
+            .iter()
+            .try_fold(ReadOptions::new(), |options, class| options.allow(class))
+            .context("--allow")?;
+        let options = self.vecnormalize.iter().fold(
+            self.drop
+                .iter()
+                .fold(allowed, |options, key| options.drop(key)),
+            ReadOptions::vecnormalize,
+        );
+        let options = self
+            .max_size
+            .into_iter()
+            .fold(options, ReadOptions::max_size);
         self.set.iter().try_fold(options, |options, pair| {
-            pair.split_once('=').map(|(key, value)| options.set(key, value)).with_context(|| format!("--set {pair}: expected KEY=VALUE"))
+            pair.split_once('=')
+                .map(|(key, value)| options.set(key, value))
+                .with_context(|| format!("--set {pair}: expected KEY=VALUE"))
         })
     }
 
     pub fn options(&self) -> Options {
         let mut options = Options::default();
-        (options.seed, options.device, options.threads) = (self.seed, self.device.clone(), self.threads.map(NonZeroUsize::get));
+        (options.seed, options.device, options.threads) = (
+            self.seed,
+            self.device.clone(),
+            self.threads.map(NonZeroUsize::get),
+        );
         options.allow_missing_statistics = self.no_vecnormalize;
         options
     }
 
     pub fn envs(&self, checkpoint: &Checkpoint, options: &Options) -> anyhow::Result<Envs> {
-        let count = self.n_envs.or_else(|| checkpoint.attributes.get("n_envs").and_then(Value::as_usize)).unwrap_or(1);
-        let program = self.python.clone().unwrap_or_else(|| if cfg!(windows) { "python" } else { "python3" }.into());
+        let count = self
+            .n_envs
+            .or_else(|| {
+                checkpoint
+                    .attributes
+                    .get("n_envs")
+                    .and_then(Value::as_usize)
+            })
+            .unwrap_or(1);
+        let program = self
+            .python
+            .clone()
+            .unwrap_or_else(|| if cfg!(windows) { "python" } else { "python3" }.into());
         let id = self.env.as_deref().unwrap_or_default();
         let python = match &self.env_factory {
-            Some(function) => Python::factory(&program, function).raw(checkpoint.statistics.is_some()),
-            None if self.python.is_none() && Envs::native_ids().any(|native| native == id) => return Ok(Envs::native(id, count)?),
+            Some(function) => {
+                Python::factory(&program, function).raw(checkpoint.statistics.is_some())
+            }
+            None if self.python.is_none() && Envs::native_ids().any(|native| native == id) => {
+                return Ok(Envs::native(id, count)?);
+            }
             None => Python::make(&program, id),
         };
         let envs = Envs::python(&python.stop(options.stop.clone()), count).with_context(|| {
             let name = self.env_factory.as_deref().unwrap_or(id);
             let natives = Envs::native_ids().collect::<Vec<_>>().join(", ");
-            let advice =
-                if self.python.is_none() { format!(" (choose a Python with --python; {natives} need none)") } else { String::new() };
+            let advice = if self.python.is_none() {
+                format!(" (choose a Python with --python; {natives} need none)")
+            } else {
+                String::new()
+            };
             format!("{} cannot make {name}{advice}", program.display())
         })?;
         if self.n_envs.is_some_and(|count| count != envs.count()) {
-            bail!("--n-envs is {count}, and the factory made {}; give it a parameter named n_envs", envs.count());
+            bail!(
+                "--n-envs is {count}, and the factory made {}; give it a parameter named n_envs",
+                envs.count()
+            );
         }
         Ok(envs)
     }

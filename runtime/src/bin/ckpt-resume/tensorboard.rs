@@ -20,23 +20,50 @@ impl Events {
     pub fn create(folder: &Path) -> io::Result<Self> {
         fs::create_dir_all(folder)?;
         // TensorBoard reads a folder's files in the order of their names.
-        let name = format!("events.out.tfevents.{}.ckpt-resume.{}", now().as_secs(), std::process::id());
+        let name = format!(
+            "events.out.tfevents.{}.ckpt-resume.{}",
+            now().as_secs(),
+            std::process::id()
+        );
         let mut events = Self(File::create_new(folder.join(name))?);
         events.write(0, &delimited(EVENT_FILE_VERSION, b"brain.Event:2"))?;
         Ok(events)
     }
 
-    pub fn scalars<'a>(&mut self, step: u64, scalars: impl Iterator<Item = (&'a str, f32)>) -> io::Result<()> {
+    pub fn scalars<'a>(
+        &mut self,
+        step: u64,
+        scalars: impl Iterator<Item = (&'a str, f32)>,
+    ) -> io::Result<()> {
         let value = |(tag, value): (&str, f32)| {
-            delimited(SUMMARY_VALUE, &[&delimited(VALUE_TAG, tag.as_bytes())[..], &[VALUE_SIMPLE], &value.to_le_bytes()].concat())
+            delimited(
+                SUMMARY_VALUE,
+                &[
+                    &delimited(VALUE_TAG, tag.as_bytes())[..],
+                    &[VALUE_SIMPLE],
+                    &value.to_le_bytes(),
+                ]
+                .concat(),
+            )
         };
-        self.write(step, &delimited(EVENT_SUMMARY, &scalars.flat_map(value).collect::<Vec<_>>()))
+        self.write(
+            step,
+            &delimited(EVENT_SUMMARY, &scalars.flat_map(value).collect::<Vec<_>>()),
+        )
     }
 
     fn write(&mut self, step: u64, content: &[u8]) -> io::Result<()> {
-        let event = [&[EVENT_WALL_TIME][..], &now().as_secs_f64().to_le_bytes(), &[EVENT_STEP], &varint(step), content].concat();
+        let event = [
+            &[EVENT_WALL_TIME][..],
+            &now().as_secs_f64().to_le_bytes(),
+            &[EVENT_STEP],
+            &varint(step),
+            content,
+        ]
+        .concat();
         let len = (event.len() as u64).to_le_bytes();
-        self.0.write_all(&[&len[..], &checksum(&len), &event, &checksum(&event)].concat())
+        self.0
+            .write_all(&[&len[..], &checksum(&len), &event, &checksum(&event)].concat())
     }
 }
 
@@ -59,5 +86,8 @@ fn varint(mut value: u64) -> Vec<u8> {
 }
 
 fn checksum(bytes: &[u8]) -> [u8; 4] {
-    crc32c::crc32c(bytes).rotate_right(15).wrapping_add(0xa282_ead8).to_le_bytes()
+    crc32c::crc32c(bytes)
+        .rotate_right(15)
+        .wrapping_add(0xa282_ead8)
+        .to_le_bytes()
 }

@@ -8,7 +8,11 @@ const KEY: &str = "action_noise";
 
 fn fields_of(noise: &mut Value) -> Option<&mut Map<Value>> {
     match noise {
-        Value::Object(class, fields) if class.kind() == Some(ClassKind::Record(RecordKind::Noise)) => Some(fields),
+        Value::Object(class, fields)
+            if class.kind() == Some(ClassKind::Record(RecordKind::Noise)) =>
+        {
+            Some(fields)
+        }
         _ => None,
     }
 }
@@ -22,10 +26,18 @@ pub(super) fn upgrade(noise: &mut Value, found: &mut Vec<Finding>) {
                        It becomes the noise that was copied, which SB3 copies again in learn()";
         found.push(Finding::changed(Rule::Outdated, KEY, message));
     }
-    let Some(fields) = fields_of(noise) else { return };
-    let Some(mean) = fields.get("_mu") else { return };
-    let has_axes = |value: &Value| !matches!(value, Value::Array(array) if array.shape().is_empty()) && value.as_f64().is_none();
-    let is_drawn_as_array = has_axes(mean) || !fields.contains("_theta") && fields.get("_sigma").is_some_and(has_axes);
+    let Some(fields) = fields_of(noise) else {
+        return;
+    };
+    let Some(mean) = fields.get("_mu") else {
+        return;
+    };
+    let has_axes = |value: &Value| {
+        !matches!(value, Value::Array(array) if array.shape().is_empty())
+            && value.as_f64().is_none()
+    };
+    let is_drawn_as_array =
+        has_axes(mean) || !fields.contains("_theta") && fields.get("_sigma").is_some_and(has_axes);
     if !is_drawn_as_array {
         for key in ["_mu", "_sigma"] {
             let number = fields.get(key).and_then(Value::as_scalar);
@@ -33,10 +45,16 @@ pub(super) fn upgrade(noise: &mut Value, found: &mut Vec<Finding>) {
                 fields.insert(key, Value::Array(array));
             }
         }
-        found.push(required(KEY, "has plain numbers as its mean and sigma, which become the arrays that SB3 2 needs"));
+        found.push(required(
+            KEY,
+            "has plain numbers as its mean and sigma, which become the arrays that SB3 2 needs",
+        ));
     }
     if !fields.contains("_dtype") {
         fields.insert("_dtype", Value::DType(DType::F32));
-        found.push(required(KEY, "gets the `_dtype` that SB3 2 needs, and then gives float32"));
+        found.push(required(
+            KEY,
+            "gets the `_dtype` that SB3 2 needs, and then gives float32",
+        ));
     }
 }

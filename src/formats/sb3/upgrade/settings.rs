@@ -20,10 +20,17 @@ fn edit_dict(data: &mut Map<Value>, key: &str, edit: impl FnOnce(&mut Map<Value>
 }
 
 fn names_users_class(data: &Map<Value>, key: &str) -> bool {
-    data.get(key).and_then(Value::as_class).is_some_and(ClassName::is_users)
+    data.get(key)
+        .and_then(Value::as_class)
+        .is_some_and(ClassName::is_users)
 }
 
-pub(in crate::formats::sb3) fn data(data: &mut Map<Value>, algorithm: Algorithm, saver: Saver, reading: &mut Reading) {
+pub(in crate::formats::sb3) fn data(
+    data: &mut Map<Value>,
+    algorithm: Algorithm,
+    saver: Saver,
+    reading: &mut Reading,
+) {
     let mut found = Vec::new();
     policy_arguments(data, saver, &mut found);
     bookkeeping(data, saver, &mut found);
@@ -42,12 +49,18 @@ pub(in crate::formats::sb3) fn data(data: &mut Map<Value>, algorithm: Algorithm,
 pub(crate) fn repair(data: &mut Map<Value>, reading: &mut Reading) {
     let mut found = Vec::new();
     if let Some(env) = data.get("env").filter(|env| !env.is_none()) {
-        let message = format!("is {}, which `load` would hand to gymnasium.make; it is left out", shortened(&env.to_string(), 100));
+        let message = format!(
+            "is {}, which `load` would hand to gymnasium.make; it is left out",
+            shortened(&env.to_string(), 100)
+        );
         found.push(Finding::changed(Rule::EnvImport, "env", message));
         data.remove("env");
         reading.settled.push("env".to_owned());
     }
-    if let Some(action_noise) = data.get_mut("action_noise").filter(|_| !reading.is_edited("action_noise")) {
+    if let Some(action_noise) = data
+        .get_mut("action_noise")
+        .filter(|_| !reading.is_edited("action_noise"))
+    {
         noise::upgrade(action_noise, &mut found);
     }
     for finding in found {
@@ -59,48 +72,89 @@ fn policy_arguments(data: &mut Map<Value>, saver: Saver, found: &mut Vec<Finding
     let is_users = names_users_class(data, "policy_class");
     edit_dict(data, "policy_kwargs", |arguments| {
         if arguments.remove("device").is_some() {
-            found.push(tidied("policy_kwargs.device", "is left out, as SB3's `load` does"));
+            found.push(tidied(
+                "policy_kwargs.device",
+                "is left out, as SB3's `load` does",
+            ));
         }
         // From SB3 1.7 on it can only be an argument of the user's own.
-        if arguments.get("sde_net_arch").is_some_and(Value::is_none) && (!is_users || saver.is_before(1, 7)) {
+        if arguments.get("sde_net_arch").is_some_and(Value::is_none)
+            && (!is_users || saver.is_before(1, 7))
+        {
             arguments.remove("sde_net_arch");
-            found.push(required("policy_kwargs.sde_net_arch", "is None, and no argument since SB3 1.7; it is left out"));
+            found.push(required(
+                "policy_kwargs.sde_net_arch",
+                "is None, and no argument since SB3 1.7; it is left out",
+            ));
         }
         if arguments.get("net_arch").is_some_and(Value::is_none) && !is_users {
             arguments.remove("net_arch");
             let message = "is None, on which `load` fails before SB3 2.4; it is left out, which means the same";
-            found.push(Finding::changed(Rule::Outdated, "policy_kwargs.net_arch", message).failing_before(Release::v2(4)));
+            found.push(
+                Finding::changed(Rule::Outdated, "policy_kwargs.net_arch", message)
+                    .failing_before(Release::v2(4)),
+            );
         }
     });
 }
 
 fn bookkeeping(data: &mut Map<Value>, saver: Saver, found: &mut Vec<Finding>) {
     if data.remove("device").is_some() {
-        found.push(Finding::changed(Rule::Outdated, "device", "is for the machine that loads to choose, and is left out"));
+        found.push(Finding::changed(
+            Rule::Outdated,
+            "device",
+            "is for the machine that loads to choose, and is left out",
+        ));
     }
-    if data.get("_custom_logger").and_then(Value::as_bool) == Some(true) && !data.contains("_logger") {
+    if data.get("_custom_logger").and_then(Value::as_bool) == Some(true)
+        && !data.contains("_logger")
+    {
         data.remove("_custom_logger");
-        found.push(required("_custom_logger", "promises a logger that is not in the file, and is left out"));
+        found.push(required(
+            "_custom_logger",
+            "promises a logger that is not in the file, and is left out",
+        ));
     }
     if saver.is_before(1, 1)
         && !data.contains("_last_episode_starts")
         && let Some(dones) = data.remove("_last_dones")
     {
         data.insert("_last_episode_starts", dones);
-        found.push(Finding::changed(Rule::Outdated, "_last_dones", "gets its name of SB3 1.1 and later, _last_episode_starts"));
+        found.push(Finding::changed(
+            Rule::Outdated,
+            "_last_dones",
+            "gets its name of SB3 1.1 and later, _last_episode_starts",
+        ));
     }
-    if data.get("tensorboard_log").and_then(Value::as_str).is_some_and(is_absolute) {
+    if data
+        .get("tensorboard_log")
+        .and_then(Value::as_str)
+        .is_some_and(is_absolute)
+    {
         data.insert("tensorboard_log", Value::None);
-        found.push(Finding::changed(Rule::HomePath, "tensorboard_log", "is a place of the machine that saved it, and becomes None"));
+        found.push(Finding::changed(
+            Rule::HomePath,
+            "tensorboard_log",
+            "is a place of the machine that saved it, and becomes None",
+        ));
     }
 }
 
 fn her_wrapper(data: &mut Map<Value>, found: &mut Vec<Finding>) {
-    let wraps_algorithm = data.get("model_class").and_then(Value::as_class).is_some_and(|class| class.role() == Some(Role::Algorithm));
+    let wraps_algorithm = data
+        .get("model_class")
+        .and_then(Value::as_class)
+        .is_some_and(|class| class.role() == Some(Role::Algorithm));
     if !wraps_algorithm || !data.contains("online_sampling") {
         return;
     }
-    for key in ["model_class", "n_sampled_goal", "goal_selection_strategy", "online_sampling", "max_episode_length"] {
+    for key in [
+        "model_class",
+        "n_sampled_goal",
+        "goal_selection_strategy",
+        "online_sampling",
+        "max_episode_length",
+    ] {
         data.remove(key);
     }
     let message = "is the HER wrapper of SB3 before 1.1, and is left out with n_sampled_goal, goal_selection_strategy, \
@@ -111,24 +165,44 @@ fn her_wrapper(data: &mut Map<Value>, found: &mut Vec<Finding>) {
 
 /// A later release keeps `n_episodes_rollout` of a model that it loaded, but saves `train_freq` with its unit.
 fn train_frequency(data: &mut Map<Value>, found: &mut Vec<Finding>) {
-    let (Some(&Value::Int(steps)), Some(&Value::Int(episodes))) = (data.get("train_freq"), data.get("n_episodes_rollout")) else { return };
-    let (count, unit) = if episodes > 0 { (episodes, "episode") } else { (steps, "step") };
+    let (Some(&Value::Int(steps)), Some(&Value::Int(episodes))) =
+        (data.get("train_freq"), data.get("n_episodes_rollout"))
+    else {
+        return;
+    };
+    let (count, unit) = if episodes > 0 {
+        (episodes, "episode")
+    } else {
+        (steps, "step")
+    };
     data.remove("n_episodes_rollout");
-    data.insert("train_freq", Value::Tuple(vec![Value::Int(count), unit.into()]));
-    found.push(required("n_episodes_rollout", format!("is now part of train_freq, which becomes ({count}, '{unit}')")));
+    data.insert(
+        "train_freq",
+        Value::Tuple(vec![Value::Int(count), unit.into()]),
+    );
+    found.push(required(
+        "n_episodes_rollout",
+        format!("is now part of train_freq, which becomes ({count}, '{unit}')"),
+    ));
 }
 
 fn buffer_arguments(data: &mut Map<Value>, saver: Saver, found: &mut Vec<Finding>) {
     let is_users = names_users_class(data, "replay_buffer_class");
     let saves_memory = data.get("optimize_memory_usage").and_then(Value::as_bool) == Some(true);
     if data.get("replay_buffer_kwargs").is_some_and(Value::is_none) {
-        found.push(required("replay_buffer_kwargs", "is None, and becomes the dict that SB3 needs"));
+        found.push(required(
+            "replay_buffer_kwargs",
+            "is None, and becomes the dict that SB3 needs",
+        ));
     }
     edit_dict(data, "replay_buffer_kwargs", |arguments| {
         for name in ["online_sampling", "max_episode_length"] {
             let key = format!("replay_buffer_kwargs.{name}");
             if !is_users && arguments.remove(name).is_some() {
-                found.push(required(&key, "is no longer a setting of HER, and is left out"));
+                found.push(required(
+                    &key,
+                    "is no longer a setting of HER, and is left out",
+                ));
             } else if arguments.contains(name) && saver.is_before(1, 8) {
                 let message = "is no setting of HER since SB3 1.8, so it loads only if your buffer class takes it";
                 found.push(Finding::kept(Rule::Outdated, &key, message).with("--drop", &key));
@@ -136,7 +210,10 @@ fn buffer_arguments(data: &mut Map<Value>, saver: Saver, found: &mut Vec<Finding
         }
         if saves_memory && !is_users && !arguments.contains("handle_timeout_termination") {
             arguments.insert("handle_timeout_termination", false.into());
-            found.push(required("replay_buffer_kwargs", "gets handle_timeout_termination=False, which optimize_memory_usage now needs"));
+            found.push(required(
+                "replay_buffer_kwargs",
+                "gets handle_timeout_termination=False, which optimize_memory_usage now needs",
+            ));
         }
     });
 }

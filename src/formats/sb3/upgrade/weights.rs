@@ -17,7 +17,9 @@ pub(crate) fn model(checkpoint: &mut Checkpoint) -> Vec<Finding> {
         }
         Family::Dqn | Family::QrDqn => {
             found.extend(drop_top_extractor(checkpoint));
-            let online = checkpoint.parameters_of("policy.optimizer").map_or(0, |parameters| parameters.len());
+            let online = checkpoint
+                .parameters_of("policy.optimizer")
+                .map_or(0, |parameters| parameters.len());
             if let Some(optimizer) = checkpoint.optimizers.get_mut("policy.optimizer") {
                 unpad(optimizer, online);
             }
@@ -32,7 +34,11 @@ pub(crate) fn model(checkpoint: &mut Checkpoint) -> Vec<Finding> {
 
 /// Whether any name changed. None does if two would become the same.
 fn rename(checkpoint: &mut Checkpoint, new_name: impl Fn(&str) -> String) -> bool {
-    let renamed: Map<_> = checkpoint.tensors.iter().map(|(name, tensor)| (new_name(name), tensor.clone())).collect();
+    let renamed: Map<_> = checkpoint
+        .tensors
+        .iter()
+        .map(|(name, tensor)| (new_name(name), tensor.clone()))
+        .collect();
     if renamed.len() != checkpoint.tensors.len() || renamed.names().eq(checkpoint.tensors.names()) {
         return false;
     }
@@ -44,10 +50,20 @@ fn rename(checkpoint: &mut Checkpoint, new_name: impl Fn(&str) -> String) -> boo
 /// Inside a user's class the wrapper may be the class's own doing, and is then needed.
 fn uncompile(checkpoint: &mut Checkpoint) -> Vec<Finding> {
     let mut found = Vec::new();
-    if !checkpoint.tensors.names().any(|name| name.contains(COMPILED)) {
+    if !checkpoint
+        .tensors
+        .names()
+        .any(|name| name.contains(COMPILED))
+    {
         return found;
     }
-    let is_users = |key| checkpoint.policy_kwargs.get(key).and_then(Value::as_class).is_some_and(|class| class.is_users());
+    let is_users = |key| {
+        checkpoint
+            .policy_kwargs
+            .get(key)
+            .and_then(Value::as_class)
+            .is_some_and(|class| class.is_users())
+    };
     let has_users_extractor = is_users("features_extractor_class");
     let has_users_activation = is_users("activation_fn");
     let has_users_policy = checkpoint.policy_class.is_users();
@@ -55,7 +71,14 @@ fn uncompile(checkpoint: &mut Checkpoint) -> Vec<Finding> {
         _ if has_users_policy => module.is_empty(),
         Some((_, inner)) => inner.is_empty() || !has_users_extractor,
         // An activation has a number as its name.
-        None => !has_users_activation || !module.split('.').rev().skip(2).any(|part| part.parse::<u32>().is_ok()),
+        None => {
+            !has_users_activation
+                || !module
+                    .split('.')
+                    .rev()
+                    .skip(2)
+                    .any(|part| part.parse::<u32>().is_ok())
+        }
     };
     let unwrapped = |name: &str| {
         let mut parts = name.split(COMPILED);
@@ -69,9 +92,17 @@ fn uncompile(checkpoint: &mut Checkpoint) -> Vec<Finding> {
         plain
     };
     if rename(checkpoint, unwrapped) {
-        found.push(Finding::outdated("policy.pth", "has the `_orig_mod.` of torch.compile in its names"));
+        found.push(Finding::outdated(
+            "policy.pth",
+            "has the `_orig_mod.` of torch.compile in its names",
+        ));
     }
-    if (has_users_policy || has_users_extractor || has_users_activation) && checkpoint.tensors.names().any(|name| name.contains(COMPILED)) {
+    if (has_users_policy || has_users_extractor || has_users_activation)
+        && checkpoint
+            .tensors
+            .names()
+            .any(|name| name.contains(COMPILED))
+    {
         let message = "keeps the `_orig_mod.` of torch.compile inside your class. Those weights load only if the class itself compiles \
                        that part; if not, SB3 may leave them random";
         found.push(Finding::kept(Rule::UncheckedClass, "policy.pth", message));
@@ -87,11 +118,19 @@ fn number_linear_layer(checkpoint: &mut Checkpoint) -> Option<Finding> {
     if checkpoint.policy_class.is_users() || !rename(checkpoint, numbered) {
         return None;
     }
-    Some(Finding::outdated("policy.pth", "names its linear layer as before sb3-contrib 1.7"))
+    Some(Finding::outdated(
+        "policy.pth",
+        "names its linear layer as before sb3-contrib 1.7",
+    ))
 }
 
-fn under<'a>(tensors: &'a Map<Tensor>, prefix: &'a str) -> impl Iterator<Item = (&'a str, &'a Tensor)> {
-    tensors.iter().filter_map(move |(name, tensor)| Some((name.strip_prefix(prefix)?, tensor)))
+fn under<'a>(
+    tensors: &'a Map<Tensor>,
+    prefix: &'a str,
+) -> impl Iterator<Item = (&'a str, &'a Tensor)> {
+    tensors
+        .iter()
+        .filter_map(move |(name, tensor)| Some((name.strip_prefix(prefix)?, tensor)))
 }
 
 fn has_under(checkpoint: &Checkpoint, prefix: &str) -> bool {
@@ -100,14 +139,26 @@ fn has_under(checkpoint: &Checkpoint, prefix: &str) -> bool {
 
 fn add_aliases(checkpoint: &mut Checkpoint) -> Option<Finding> {
     let has_evidence = !checkpoint.policy_class.is_users() || checkpoint.saver().is_before(1, 7);
-    if !has_evidence || !has_under(checkpoint, "features_extractor.") || has_under(checkpoint, "pi_features_extractor.") {
+    if !has_evidence
+        || !has_under(checkpoint, "features_extractor.")
+        || has_under(checkpoint, "pi_features_extractor.")
+    {
         return None;
     }
-    let extractor: Map<_> = under(&checkpoint.tensors, "features_extractor.").map(|(name, tensor)| (name, tensor.clone())).collect();
+    let extractor: Map<_> = under(&checkpoint.tensors, "features_extractor.")
+        .map(|(name, tensor)| (name, tensor.clone()))
+        .collect();
     for side in ["pi", "vf"] {
-        checkpoint.tensors.extend(extractor.iter().map(|(name, tensor)| (format!("{side}_features_extractor.{name}"), tensor.clone())));
+        checkpoint.tensors.extend(
+            extractor.iter().map(|(name, tensor)| {
+                (format!("{side}_features_extractor.{name}"), tensor.clone())
+            }),
+        );
     }
-    Some(tidied("policy.pth", "lacks the pi_ and vf_ names of its features extractor, as before SB3 1.7"))
+    Some(tidied(
+        "policy.pth",
+        "lacks the pi_ and vf_ names of its features extractor, as before SB3 1.7",
+    ))
 }
 
 /// Before SB3 1.8 the widths at the front of `net_arch` were shared, with or without a dict behind them.
@@ -118,20 +169,31 @@ fn shared_layers(checkpoint: &mut Checkpoint) -> Option<Finding> {
         && let Some(dict @ Value::Dict(_)) = items.first()
     {
         checkpoint.policy_kwargs.insert("net_arch", dict.clone());
-        return Some(tidied(KEY, "is a list around a dict, as before SB3 1.8, and becomes the dict, as in SB3's `load`"));
+        return Some(tidied(
+            KEY,
+            "is a list around a dict, as before SB3 1.8, and becomes the dict, as in SB3's `load`",
+        ));
     }
     if !has_under(checkpoint, "mlp_extractor.shared_net.") {
         return None;
     }
     let message = "has layers that actor and critic share, as before SB3 1.8";
     if checkpoint.policy_class.is_users() {
-        return checkpoint.saver().is_before(1, 8).then(|| Finding::outdated("policy.pth", message));
+        return checkpoint
+            .saver()
+            .is_before(1, 8)
+            .then(|| Finding::outdated("policy.pth", message));
     }
     let mut architecture = Architecture::parse(given?, Family::ActorCritic)?;
     if architecture.shared.is_empty() {
-        architecture = Architecture { shared: architecture.actor, ..Architecture::default() };
+        architecture = Architecture {
+            shared: architecture.actor,
+            ..Architecture::default()
+        };
     }
-    checkpoint.policy_kwargs.insert("net_arch", architecture.to_value("vf"));
+    checkpoint
+        .policy_kwargs
+        .insert("net_arch", architecture.to_value("vf"));
     Some(Finding::outdated(KEY, message))
 }
 
@@ -143,22 +205,37 @@ fn drop_top_extractor(checkpoint: &mut Checkpoint) -> Option<Finding> {
     let tensors = &checkpoint.tensors;
     let is_copy = |name: &str, tensor| {
         let mut owners = ["actor", "q_net", "quantile_net"].iter();
-        name.starts_with("features_extractor.") && owners.any(|owner| tensors.get(&format!("{owner}.{name}")) == Some(tensor))
+        name.starts_with("features_extractor.")
+            && owners.any(|owner| tensors.get(&format!("{owner}.{name}")) == Some(tensor))
     };
-    let kept: Map<_> =
-        tensors.iter().filter(|(name, tensor)| !is_copy(name, tensor)).map(|(name, tensor)| (name, tensor.clone())).collect();
+    let kept: Map<_> = tensors
+        .iter()
+        .filter(|(name, tensor)| !is_copy(name, tensor))
+        .map(|(name, tensor)| (name, tensor.clone()))
+        .collect();
     if kept.len() == tensors.len() {
         return None;
     }
     checkpoint.tensors = kept;
-    Some(Finding::outdated("policy.pth", "has a second name for its features extractor, as before SB3 1.0"))
+    Some(Finding::outdated(
+        "policy.pth",
+        "has a second name for its features extractor, as before SB3 1.0",
+    ))
 }
 
 /// Before SB3 2.4 the optimizer also listed the target network, which never has state.
 pub(in crate::formats::sb3) fn unpad(optimizer: &mut Optimizer, online: usize) {
-    let [group] = &mut optimizer.groups[..] else { return };
+    let [group] = &mut optimizer.groups[..] else {
+        return;
+    };
     let count = group.parameters.len();
-    let is_empty_from = |start| group.parameters.iter().skip(start).all(|parameter| parameter.state.is_empty());
+    let is_empty_from = |start| {
+        group
+            .parameters
+            .iter()
+            .skip(start)
+            .all(|parameter| parameter.state.is_empty())
+    };
     if count % 2 == 0 && count > online && is_empty_from(count / 2) {
         group.parameters.truncate(count / 2);
     } else if online > 0 && is_empty_from(online) {
@@ -170,15 +247,26 @@ pub(in crate::formats::sb3) fn unpad(optimizer: &mut Optimizer, online: usize) {
 /// Files do not hold defaults, so those are written out, and only where today's would build another model.
 fn old_defaults(checkpoint: &mut Checkpoint) -> Vec<Finding> {
     let mut found = Vec::new();
-    if checkpoint.policy_class.is_users() || matches!(checkpoint.algorithm, Algorithm::Ars | Algorithm::CrossQ) {
+    if checkpoint.policy_class.is_users()
+        || matches!(checkpoint.algorithm, Algorithm::Ars | Algorithm::CrossQ)
+    {
         return found;
     }
     let lacks_layers = lacks_default_layers(checkpoint);
     if lacks_layers {
-        checkpoint.policy_kwargs.insert("net_arch", Value::List(Vec::new()));
-        found.push(required("policy_kwargs", "gets net_arch=[], which was the default of the SB3 that saved it"));
+        checkpoint
+            .policy_kwargs
+            .insert("net_arch", Value::List(Vec::new()));
+        found.push(required(
+            "policy_kwargs",
+            "gets net_arch=[], which was the default of the SB3 that saved it",
+        ));
     }
-    if checkpoint.policy_kwargs.contains("share_features_extractor") || !has_equal_extractors(checkpoint) {
+    if checkpoint
+        .policy_kwargs
+        .contains("share_features_extractor")
+        || !has_equal_extractors(checkpoint)
+    {
         return found;
     }
     let saver = checkpoint.saver();
@@ -188,12 +276,20 @@ fn old_defaults(checkpoint: &mut Checkpoint) -> Vec<Finding> {
         is_extractor_left_out_of_critic(checkpoint)
     };
     if is_shared {
-        checkpoint.policy_kwargs.insert("share_features_extractor", true.into());
-        found.push(required("policy_kwargs", "gets share_features_extractor=True, which was the default of the SB3 that saved it"));
+        checkpoint
+            .policy_kwargs
+            .insert("share_features_extractor", true.into());
+        found.push(required(
+            "policy_kwargs",
+            "gets share_features_extractor=True, which was the default of the SB3 that saved it",
+        ));
     } else if checkpoint.algorithm.family() == Family::Td3 && !saver.is_known() {
         let message = "has equal features extractors in actor and critic. They stay apart; SB3 before 1.6 shared them, \
                        and the file does not say which release saved it";
-        found.push(Finding::kept(Rule::Outdated, "policy.pth", message).with("--set", "policy_kwargs.share_features_extractor=True"));
+        found.push(
+            Finding::kept(Rule::Outdated, "policy.pth", message)
+                .with("--set", "policy_kwargs.share_features_extractor=True"),
+        );
     }
     found
 }
@@ -203,27 +299,37 @@ fn lacks_default_layers(checkpoint: &Checkpoint) -> bool {
     if checkpoint.policy_kwargs.contains("net_arch") {
         return false;
     }
-    let Ok(graph) = checkpoint.graph() else { return false };
-    let is_flat = graph.nodes.iter().all(|node| !matches!(node.op, Op::Conv2d { .. } | Op::Foreign(_)));
+    let Ok(graph) = checkpoint.graph() else {
+        return false;
+    };
+    let is_flat = graph
+        .nodes
+        .iter()
+        .all(|node| !matches!(node.op, Op::Conv2d { .. } | Op::Foreign(_)));
     if is_flat || checkpoint.checked_graph().is_ok() {
         return false;
     }
     let mut old = checkpoint.clone();
-    old.policy_kwargs.insert("net_arch", Value::List(Vec::new()));
+    old.policy_kwargs
+        .insert("net_arch", Value::List(Vec::new()));
     old.checked_graph().is_ok()
 }
 
 fn has_equal_extractors(checkpoint: &Checkpoint) -> bool {
     let tensors = &checkpoint.tensors;
-    let is_in_critic = |(name, tensor)| tensors.get(&format!("critic.features_extractor.{name}")) == Some(tensor);
-    has_under(checkpoint, "actor.features_extractor.") && under(tensors, "actor.features_extractor.").all(is_in_critic)
+    let is_in_critic =
+        |(name, tensor)| tensors.get(&format!("critic.features_extractor.{name}")) == Some(tensor);
+    has_under(checkpoint, "actor.features_extractor.")
+        && under(tensors, "actor.features_extractor.").all(is_in_critic)
 }
 
 /// SAC leaves a shared extractor out of the critic's optimizer, which tells it from an equal, frozen one.
 fn is_extractor_left_out_of_critic(checkpoint: &Checkpoint) -> bool {
     let holds_extractor = |owner: &str| {
         let optimizer = checkpoint.optimizers.get(&format!("{owner}optimizer"))?;
-        let own = under(&checkpoint.tensors, owner).filter(|(name, _)| !name.starts_with("features_extractor.")).count();
+        let own = under(&checkpoint.tensors, owner)
+            .filter(|(name, _)| !name.starts_with("features_extractor."))
+            .count();
         Some(optimizer.parameters().count() > own)
     };
     match (holds_extractor("actor."), holds_extractor("critic.")) {
