@@ -7,6 +7,7 @@ mod class;
 mod class_kind;
 pub(crate) mod domain;
 mod dtype;
+pub(crate) mod keys;
 mod map;
 mod numbers;
 mod optimizer;
