@@ -1,5 +1,6 @@
 //! Schedules as records: their evaluation, text form and sampling.
 
+mod arithmetic;
 mod formula;
 mod number;
 mod op;

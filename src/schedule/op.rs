@@ -1,8 +1,5 @@
-//! The operations of a formula: their names, and what they compute.
+//! The operations of a formula: their names, and which operands they evaluate.
 
-use std::cmp::Ordering::{Equal, Greater, Less};
-
-use super::Number::{self, Bool, Float, Int, NpBool};
 use super::{Computed, Fault};
 
 /// Of one `sum`.
@@ -83,7 +80,7 @@ macro_rules! functions {
                 match self { $(Self::$variant => [$(stringify!($arg)),+].len()),* }
             }
 
-            fn of(self, args: &[f64]) -> f64 {
+            pub(super) fn of(self, args: &[f64]) -> f64 {
                 match (self, args) {
                     $((Self::$variant, &[$($arg),+]) => $body,)*
                     _ => f64::NAN,
@@ -165,143 +162,6 @@ impl Op {
             | Self::Math(_) => Fault::Raises,
             _ => Fault::Unknown,
         }
-    }
-
-    pub fn apply(self, args: &[Number]) -> Computed {
-        match (self, args) {
-            (Self::Math(function), _) => math(function, args),
-            (Self::Sum, _) => sum(args),
-            (Self::Numpy(function), &[x]) => Ok(x.to_numpy()?.with_real(function.of(&[x.real()]))),
-            (Self::Numpy(function), &[x, y]) => {
-                let (x, y) = numpy_pair(x, y)?.promoted(y);
-                Ok(x.with_real(function.of(&[x.real(), y.real()])))
-            }
-            (_, &[first, ..]) if self.is_lazy() => Ok(args[self.chosen(Ok(first), args.len())?]),
-            (_, &[x]) => self.unary(x),
-            (_, &[x, y]) => self.binary(x, y),
-            (Self::NpClip, &[x, low, high]) => {
-                Self::NpMin.binary(Self::NpMax.binary(x.to_numpy()?, low)?, high)
-            }
-            _ => Err(Fault::Raises),
-        }
-    }
-
-    fn unary(self, x: Number) -> Computed {
-        Ok(match (self, x) {
-            (Self::Neg, NpBool(_)) => return Err(Fault::Raises),
-            (Self::Abs, NpBool(_)) => x,
-            (Self::Invert, NpBool(value)) => NpBool(!value),
-            (Self::Neg | Self::Abs, _) if x.integer().is_some() => {
-                return x.arithmetic(
-                    Self::Mul,
-                    Int(if self == Self::Neg || x.real() < 0.0 {
-                        -1
-                    } else {
-                        1
-                    }),
-                );
-            }
-            (Self::Neg, _) => x.with_real(-x.real()),
-            (Self::Abs, _) => x.with_real(x.real().abs()),
-            (Self::Invert, _) => return x.arithmetic(Self::BitXor, Int(-1)),
-            (Self::Not, _) => Bool(!x.is_true()),
-            (Self::Round, _) => Int(x
-                .integer()
-                .map_or_else(|| Float(x.real().round_ties_even()).truncated(), Ok)?),
-            (Self::ToBool, _) => Bool(x.is_true()),
-            (Self::ToInt, _) => Int(x.truncated()?),
-            (Self::ToFloat, _) => Float(x.real()),
-            (Self::ToNumpy, _) => x.to_numpy()?,
-            (Self::ToNpBool, _) => NpBool(x.is_true()),
-            (Self::ToNpInt, _) => Int(x.truncated()?).to_numpy()?,
-            (Self::ToNp64, _) => Number::Np64(x.real()),
-            (Self::ToNp32, _) => Number::Np32(x.real() as f32),
-            (Self::ToNp32V1, _) => Number::Np32V1(x.real() as f32),
-            _ => return Err(Fault::Raises),
-        })
-    }
-
-    fn binary(self, x: Number, y: Number) -> Computed {
-        let test = |wanted: &[_]| {
-            let holds =
-                x.compare(y).is_some_and(|order| wanted.contains(&order)) != (self == Self::Ne);
-            Ok(if x.is_numpy() || y.is_numpy() {
-                NpBool(holds)
-            } else {
-                Bool(holds)
-            })
-        };
-        match self {
-            Self::Lt => test(&[Less]),
-            Self::Le => test(&[Less, Equal]),
-            Self::Gt => test(&[Greater]),
-            Self::Ge => test(&[Greater, Equal]),
-            Self::Eq | Self::Ne => test(&[Equal]),
-            Self::Min => Ok(if y.compare(x) == Some(Less) { y } else { x }),
-            Self::Max => Ok(if y.compare(x) == Some(Greater) { y } else { x }),
-            Self::NpMin | Self::NpMax => {
-                let x = numpy_pair(x, y)?;
-                let (x, y) = if x.integer().and(y.integer()).is_some() {
-                    (x, y)
-                } else {
-                    x.promoted(y)
-                };
-                let wanted = if self == Self::NpMin { Less } else { Greater };
-                if y.real().is_nan() || y.compare(x) == Some(wanted) {
-                    y
-                } else {
-                    x
-                }
-                .to_numpy()
-            }
-            Self::NpPow => numpy_pair(x, y)?.arithmetic(Self::Pow, y),
-            Self::Round => x.rounded(y.integer().ok_or(Fault::Raises)?),
-            _ => x.arithmetic(self, y),
-        }
-    }
-}
-
-/// `x`, made a numpy scalar if that is needed for numpy's rules to apply to the pair.
-fn numpy_pair(x: Number, y: Number) -> Computed {
-    if y.is_numpy() { Ok(x) } else { x.to_numpy() }
-}
-
-/// As from Python 3.12 on, where floats carry their rounding error along.
-fn sum(terms: &[Number]) -> Computed {
-    let (mut total, mut lost) = (Int(0), 0.0);
-    for &term in terms {
-        let before = total.real();
-        total = total.arithmetic(Op::Add, term)?;
-        // Knuth's two-sum.
-        let kept = total.real() - before;
-        lost += (before - (total.real() - kept)) + (term.real() - kept);
-    }
-    Ok(if matches!(total, Float(_)) && lost.is_finite() {
-        Float(total.real() + lost)
-    } else {
-        total
-    })
-}
-
-fn math(function: Function, args: &[Number]) -> Computed {
-    let (x, y) = (
-        args.first().ok_or(Fault::Raises)?,
-        args.last().ok_or(Fault::Raises)?,
-    );
-    let reals = &[x.real(), y.real()][..args.len().min(2)];
-    let value = function.of(reals);
-    if matches!(function, Function::Floor | Function::Ceil | Function::Trunc) {
-        return x
-            .integer()
-            .map_or_else(|| Float(value).truncated(), Ok)
-            .map(Int);
-    }
-    let domain_error = value.is_nan() && !reals.iter().any(|real| real.is_nan());
-    let overflow = value.is_infinite() && reals.iter().all(|real| real.is_finite());
-    if domain_error || overflow {
-        Err(Fault::Raises)
-    } else {
-        Ok(Float(value))
     }
 }
 

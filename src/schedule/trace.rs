@@ -2,7 +2,7 @@
 
 use std::f64::consts::FRAC_PI_2;
 
-use super::number::divmod;
+use super::arithmetic::divmod;
 use super::{Evaluator, Fault, Formula, Function, Node, Number, Op, Term};
 
 /// How a value depends on progress between two breaks.
