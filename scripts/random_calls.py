@@ -1,4 +1,4 @@
-"""Writes random schedules around the rows of src/python/bytecode/signatures.txt, in the format of fixtures/generate/forms.txt.
+"""Writes random schedules around the rows of src/python/library/signatures.txt, in the format of fixtures/generate/forms.txt.
 
 Each calls one function of the table and turns the result's type and value into a number. Some calls step outside their row.
 """
@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Callable
 
-TABLE = Path(__file__).resolve().parent.parent / "src/python/bytecode/signatures.txt"
+TABLE = Path(__file__).resolve().parent.parent / "src/python/library/signatures.txt"
 
 PRELUDE = """\
 import bisect, collections, functools, itertools, logging, operator, sys, types, warnings

@@ -2,6 +2,7 @@
 
 pub(crate) mod bytecode;
 pub(crate) mod json;
+mod library;
 pub(crate) mod literal;
 pub(crate) mod names;
 pub(crate) mod numpy;

@@ -2,6 +2,7 @@
 //!
 //! Names are exact pairs of module and name. Anything absent here is a finding.
 
+use super::library;
 use super::pickle::{Call, Graph, Id};
 use crate::model::{ClassKind, DType, RecordKind, Role, SpaceKind};
 
@@ -188,9 +189,10 @@ pub(crate) fn lookup(module: &str, name: &str) -> Option<Known> {
         ("cloudpickle", "cloudpickle" | "cloudpickle_fast") => cloudpickle(name).map(Known::Code),
         _ => standard(module, name),
     };
-    known.or_else(|| {
-        crate::python::bytecode::is_pure(module, name).then_some(Known::Code(Code::Pure))
-    })
+    if known.is_none() && library::lookup(module, name).is_some() {
+        return Some(Known::Code(Code::Pure));
+    }
+    known
 }
 
 fn standard(module: &str, name: &str) -> Option<Known> {

@@ -7,6 +7,7 @@ use super::machine::Machine;
 use super::stop::{Flow, refuse};
 use super::value::{Class, Object, Value, field};
 use super::versions::NumpyChange;
+use crate::python::library::always_has;
 use crate::python::names::Code;
 
 /// With any of these, an instance's attributes are not what the pickle shows.
@@ -31,7 +32,7 @@ const MOST_ANCESTORS: usize = 32;
 impl Machine<'_, '_> {
     /// A name of a module that is not in the file.
     pub fn library(&mut self, module: &str, name: &str) -> Flow<Value> {
-        if !library::always_has(module, name) {
+        if !always_has(module, name) {
             self.require_no_try()?;
         }
         if (module, name) == ("numpy", "bool") && !self.numpy_has(NumpyChange::OwnScalarRules) {

@@ -1,9 +1,9 @@
 //! Calls a function of the library, and Python's builtins among them.
 
+use super::binding::wrong_arguments;
 use super::instruction::Collection::{self, Dict, List, Set, Tuple};
 use super::library;
 use super::machine::Machine;
-use super::signature::wrong_arguments;
 use super::stop::{Flow, Stop};
 use super::value::{Arguments, Fields, Object, Value};
 use crate::schedule::Op;

@@ -2,10 +2,10 @@
 
 use std::rc::Rc;
 
+use super::binding::wrong_arguments;
 use super::instruction::Collection;
 use super::machine::Machine;
 use super::run::Exit;
-use super::signature::wrong_arguments;
 use super::stop::{Flow, refuse};
 use super::value::{Arguments, Fields, Frame, Function, Iter, Object, Value, field};
 use crate::base::limits::BYTECODE_CALLS;

@@ -1,11 +1,11 @@
 //! Items of lists, tuples, sets, dicts and ranges.
 
 use super::instruction::Collection::{Dict, List, Set, Tuple};
-use super::kinds::Kind;
 use super::machine::Machine;
 use super::stop::{Flow, Stop, refuse};
 use super::types::Type;
 use super::value::{Array, Object, Value, ViewOf};
+use crate::python::library::Kind;
 use crate::schedule::{Op, python_index};
 
 impl Machine<'_, '_> {

@@ -171,3 +171,8 @@ fn has_sound_stack(instructions: &[Instruction], declared: usize) -> Option<()> 
     }
     Some(())
 }
+
+/// The minor version of the newest CPython that has a table.
+pub(crate) fn newest_python() -> u8 {
+    PYTHONS.last().map_or(0, |python| python.minor)
+}

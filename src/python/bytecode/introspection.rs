@@ -1,13 +1,13 @@
 //! What a schedule can ask about a value: its class, its attributes, and whether it fits a pattern.
 
+use super::binding::wrong_arguments;
 use super::instruction::Collection::{Dict, List, Set, Tuple};
-use super::kinds::Kind;
 use super::library;
 use super::machine::Machine;
-use super::signature::wrong_arguments;
 use super::stop::{Flow, Stop};
 use super::types::Type;
 use super::value::{Object, Value};
+use crate::python::library::Kind;
 use crate::schedule::Op;
 
 /// The classes of the library that `isinstance` can test for.

@@ -1,13 +1,13 @@
 //! Iterators. Each is as lazy as Python's, since an item that is never asked for cannot raise.
 
+use super::binding::wrong_arguments;
 use super::instruction::Collection::{List, Tuple};
-use super::kinds::Kind;
 use super::machine::Machine;
 use super::run::Exit;
-use super::signature::wrong_arguments;
 use super::stop::{Flow, refuse};
 use super::types::Type;
 use super::value::{Arguments, Iter, Object, Value};
+use crate::python::library::Kind;
 use crate::schedule::Op;
 
 impl Machine<'_, '_> {

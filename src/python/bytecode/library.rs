@@ -1,93 +1,16 @@
-//! The names outside a file that a schedule may use. Each is a pure function, implemented here and never imported.
+//! What the names of the library mean to the executor, and why others are refused.
 
-use std::f64::consts;
-
-use super::signature;
 use super::value::Value;
+use crate::python::library::{self, Member};
 use crate::schedule::{Function, Op};
 
-/// The classes that a schedule can only test for or inherit from. What it can call is in the table of signatures.
-const CLASSES: [&str; 10] = [
-    "object",
-    "abc.ABC",
-    "numbers.Number",
-    "numbers.Real",
-    "np.ndarray",
-    "np.generic",
-    "np.floating",
-    "np.integer",
-    "np.bool_",
-    "typing.NamedTuple",
-];
-
-/// The modules that every Python with SB3 has, and what the table of signatures puts before their names.
-const MODULES: [(&str, &str); 14] = [
-    ("builtins", ""),
-    ("abc", "abc."),
-    ("bisect", "bisect."),
-    ("functools", "functools."),
-    ("itertools", "itertools."),
-    ("logging", "logging."),
-    ("math", "math."),
-    ("numbers", "numbers."),
-    ("numpy", "np."),
-    ("operator", "operator."),
-    ("sys.float_info", "sys.float_info."),
-    ("typing", "typing."),
-    ("warnings", "warnings."),
-    ("stable_baselines3.common.utils", "sb3."),
-];
-
 pub(super) fn lookup(module: &str, name: &str) -> Option<Value> {
-    let module = match module {
-        "_operator" | "_bisect" | "_functools" | "_warnings" => &module[1..],
-        "numpy.core._multiarray_umath" | "numpy._core._multiarray_umath" => "numpy",
-        other => other,
-    };
-    let prefix = if module == "rl_zoo3.utils" {
-        "rl_zoo3."
-    } else {
-        MODULES.iter().find(|(known, _)| *known == module)?.1
-    };
-    // A dotted name would reach the table's methods.
-    if name.contains('.') {
-        return None;
-    }
-    let full_name = format!("{prefix}{name}");
-    Some(match full_name.as_str() {
-        "None" => Value::None,
-        "True" | "False" => Value::bool(name == "True"),
-        "math.pi" | "np.pi" => Value::float(consts::PI),
-        "math.e" | "np.e" => Value::float(consts::E),
-        "math.inf" | "np.inf" => Value::float(f64::INFINITY),
-        "math.nan" | "np.nan" => Value::float(f64::NAN),
-        "math.tau" => Value::float(consts::TAU),
-        "sys.float_info.epsilon" => Value::float(f64::EPSILON),
-        "sys.float_info.min" => Value::float(f64::MIN_POSITIVE),
-        "sys.float_info.max" => Value::float(f64::MAX),
-        "np.float" => Value::Native("float"),
-        "np.bool" => Value::Native("np.bool_"),
-        "np.int" => Value::Native("int"),
-        other => Value::Native(
-            signature::listed(other)
-                .or_else(|| CLASSES.into_iter().find(|&class| class == other))?,
-        ),
+    Some(match library::lookup(module, name)? {
+        Member::None => Value::None,
+        Member::Bool(flag) => Value::bool(flag),
+        Member::Float(number) => Value::float(number),
+        Member::Callable(name) => Value::Native(name),
     })
-}
-
-/// Whether importing `module` cannot fail.
-pub(super) fn is_always_there(module: &str) -> bool {
-    module == "sys" || MODULES.iter().any(|(known, _)| *known == module)
-}
-
-/// Whether every version of `module` has `name`.
-pub(super) fn always_has(module: &str, name: &str) -> bool {
-    match lookup(module, name) {
-        Some(_) if module == "numpy" && matches!(name, "float" | "int" | "bool") => false,
-        Some(Value::Native(function)) => !signature::depends_on_version(function),
-        Some(_) => true,
-        None => (module, name) == ("sys", "float_info"),
-    }
 }
 
 /// The operation of a formula that the function `name` is, where it is one.

@@ -6,7 +6,10 @@
 use std::collections::HashMap;
 use std::rc::Rc;
 
+use super::choices::Choices;
+use super::cloudpickle::builtin_type;
 use super::code::Code;
+use super::decode;
 use super::instruction::Collection;
 use super::paths::Paths;
 use super::pickled_objects::Saved;
@@ -14,8 +17,7 @@ use super::span::Span;
 use super::stop::{Flow, Stop, refuse};
 use super::types::{Type, Types};
 use super::value::{Object, Program, Value};
-use super::versions::{NumpyChange, Versions};
-use super::{Choices, decode};
+use super::versions::{NumpyChange, SUM_VERSION, Versions};
 use crate::base::limits::{BYTECODE_ITEMS, Meter};
 use crate::python::pickle::Id;
 use crate::schedule::{Builder, Op, Term};
@@ -253,7 +255,7 @@ impl<'a, 'b> Machine<'a, 'b> {
             let (graph, budget) = (self.saved.graph, self.saved.budget);
             let call = graph
                 .call(id)
-                .filter(|call| super::builtin_type(graph, call.callee) == Some("CodeType"));
+                .filter(|call| builtin_type(graph, call.callee) == Some("CodeType"));
             let Some(code) = call.and_then(|call| Code::new(graph, &call.args, budget)) else {
                 budget.bytecode.charge(1)?;
                 return refuse("has a code object that no CPython we know would write");
@@ -271,7 +273,7 @@ impl<'a, 'b> Machine<'a, 'b> {
             return refuse(format!(
                 "has bytecode (`{}`) that fits no CPython from 3.6 to 3.{}",
                 program.code.name,
-                super::newest_python()
+                decode::newest_python()
             ));
         }
         let reading = self.choices.choose(id, program.readings.len());
@@ -280,3 +282,28 @@ impl<'a, 'b> Machine<'a, 'b> {
 }
 
 pub(super) const CATCHES: &str = "has a `try` around something that can raise";
+
+impl Machine<'_, '_> {
+    /// Python 3.9 is the last that those releases run on.
+    pub fn may_be_numpy_before_1_20(&self) -> bool {
+        self.versions.is_numpy_1 != Some(false) && self.minors.0 <= 9
+    }
+
+    pub fn numpy_has(&mut self, change: NumpyChange) -> bool {
+        // The release of numpy 2 that made it, and the oldest Python that this runs on.
+        let (release, oldest_python) = match change {
+            NumpyChange::OwnScalarRules => (0, 9),
+            NumpyChange::RoundingKeepsIntegers => (1, 10),
+            NumpyChange::StrictScalars => (3, 11),
+        };
+        let newest_python_without = if release == 3 { 13 } else { 12 };
+        match (self.versions.is_numpy_1, self.versions.numpy_2_minor) {
+            (Some(true), _) => false,
+            (_, Some(minor)) => minor >= release,
+            (Some(false), _) if release == 0 => true,
+            _ if self.minors.1 < oldest_python => false,
+            _ if self.minors.0 > newest_python_without => true,
+            _ => self.choices.choose(Id(SUM_VERSION.0 - 1 - release), 2) == 0,
+        }
+    }
+}

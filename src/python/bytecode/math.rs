@@ -1,7 +1,7 @@
 //! The functions of `math` that a formula has no single operation for, and `sum`.
 
+use super::binding::wrong_arguments;
 use super::machine::Machine;
-use super::signature::wrong_arguments;
 use super::stop::{Flow, Stop};
 use super::types::Type;
 use super::value::Value;

@@ -1,11 +1,12 @@
 //! Methods of Python's and numpy's own types.
 
+use super::binding::wrong_arguments;
 use super::instruction::Collection::{Dict, List, Set, Tuple};
 use super::machine::Machine;
-use super::signature::{self, wrong_arguments};
 use super::stop::{Flow, Stop};
 use super::types::Type;
 use super::value::{Arguments, Fields, Object, Value, ViewOf};
+use crate::python::library::signature;
 use crate::schedule::Op;
 
 impl Machine<'_, '_> {

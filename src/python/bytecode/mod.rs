@@ -5,11 +5,15 @@
 mod arithmetic;
 mod arrays;
 mod attributes;
+mod binding;
 mod builtins;
 mod calls;
+mod choices;
+mod cloudpickle;
 mod code;
 mod collections;
 mod decode;
+mod inference;
 mod instruction;
 mod introspection;
 mod iterators;
@@ -28,7 +32,6 @@ mod paths;
 mod pickled_objects;
 mod ready_made;
 mod run;
-mod signature;
 mod span;
 mod stop;
 mod translate;
@@ -36,9 +39,13 @@ mod types;
 mod value;
 mod versions;
 
+pub(crate) use cloudpickle::{attachment, builtin_type, definition};
+pub(crate) use decode::newest_python;
+
 use std::collections::HashMap;
 use std::rc::Rc;
 
+use self::choices::Choices;
 use self::machine::Machine;
 use self::paths::Paths;
 use self::pickled_objects::Saved;
@@ -46,7 +53,7 @@ use self::stop::{Flow, Stop};
 use self::types::{Type, Types};
 use self::value::{Program, Value};
 use self::versions::Versions;
-use super::names::{Code, Known};
+
 use super::pickle::{Graph, Id};
 use crate::base::limits::{Budget, Meter, SCHEDULE_STEPS};
 use crate::schedule::{Builder, DOMAIN, Op, Schedule};
@@ -58,41 +65,6 @@ const STACK_SIZE: usize = if cfg!(debug_assertions) {
     16 << 20
 };
 const MOST_READINGS: usize = 64;
-
-/// Whether a schedule may call this name.
-pub(crate) fn is_pure(module: &str, name: &str) -> bool {
-    library::lookup(module, name).is_some()
-}
-
-/// The minor version of the newest CPython that has a table.
-pub(crate) fn newest_python() -> u8 {
-    opcodes::PYTHONS.last().map_or(0, |python| python.minor)
-}
-
-/// The name in `types` that the node looks up, such as `CodeType`.
-pub(crate) fn builtin_type(graph: &Graph, id: Id) -> Option<&str> {
-    match graph.known_call(id)? {
-        (Known::Code(Code::BuiltinType), call) if call.args.len() == 1 => graph.str(call.args[0]),
-        _ => None,
-    }
-}
-
-/// The function or class that a node stands for: cloudpickle's calls that attach state return their first argument.
-pub(crate) fn definition(graph: &Graph, id: Id) -> Id {
-    attachment(graph, id).map_or(id, |(target, _)| target)
-}
-
-/// If the node attaches state to a function or a class: that, and the state.
-pub(crate) fn attachment(graph: &Graph, id: Id) -> Option<(Id, Id)> {
-    match graph.known_call(id)? {
-        (Known::Code(Code::FillFunction | Code::SetFunctionState | Code::SetClassState), call)
-            if call.args.len() == 2 =>
-        {
-            Some((call.args[0], call.args[1]))
-        }
-        _ => None,
-    }
-}
 
 /// The oldest and newest CPython that could have written the code object at `id`.
 pub(crate) fn python_versions(graph: &Graph, id: Id, budget: &Budget) -> Option<(u8, u8)> {
@@ -279,34 +251,4 @@ fn only_within(builder: &mut Builder, term: usize, bound: f64) -> crate::base::R
         term,
     ];
     builder.apply(Op::If, &args)
-}
-
-/// Counts through every combination of the ambiguities that a run meets.
-#[derive(Default)]
-struct Choices(Vec<(Id, usize, usize)>);
-
-impl Choices {
-    fn choose(&mut self, subject: Id, options: usize) -> usize {
-        let made = self
-            .0
-            .iter()
-            .find(|(known, ..)| *known == subject)
-            .map(|&(_, chosen, _)| chosen);
-        if made.is_none() && options > 1 {
-            self.0.push((subject, 0, options));
-        }
-        made.unwrap_or(0)
-    }
-
-    fn advance(&mut self) -> bool {
-        while self
-            .0
-            .pop_if(|(_, chosen, options)| *chosen + 1 == *options)
-            .is_some()
-        {}
-        self.0
-            .last_mut()
-            .map(|(_, chosen, _)| *chosen += 1)
-            .is_some()
-    }
 }

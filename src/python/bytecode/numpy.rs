@@ -1,9 +1,9 @@
 //! numpy's functions that make arrays or work on each element, and the way to its others.
 
 use super::arithmetic::NARROW;
+use super::binding::wrong_arguments;
 use super::library;
 use super::machine::Machine;
-use super::signature::wrong_arguments;
 use super::stop::{Flow, Stop, refuse};
 use super::types::Type;
 use super::value::{Object, Value};

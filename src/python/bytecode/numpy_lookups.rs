@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use super::kinds::Kind;
+use super::binding::wrong_arguments;
 use super::machine::Machine;
 use super::numpy::numpy_integer;
-use super::signature::wrong_arguments;
 use super::stop::{Flow, Stop};
 use super::types::Type;
 use super::value::Value;
+use crate::python::library::Kind;
 use crate::schedule::{Number, Op, Table};
 
 impl Machine<'_, '_> {

@@ -1,8 +1,8 @@
 //! numpy's functions that combine all the elements of an array.
 
+use super::binding::wrong_arguments;
 use super::machine::Machine;
 use super::numpy::numpy_integer;
-use super::signature::wrong_arguments;
 use super::stop::{Flow, Stop};
 use super::types::Type;
 use super::value::{Array, Value};

@@ -1,11 +1,11 @@
 //! Truth, comparison and arithmetic on anything, not only on numbers.
 
 use super::instruction::Collection::{Dict, List, Set, Tuple};
-use super::kinds::Kind;
 use super::machine::Machine;
 use super::stop::{Flow, Stop, refuse};
 use super::types::Type;
 use super::value::{Object, Value};
+use crate::python::library::Kind;
 use crate::schedule::Op;
 
 impl Machine<'_, '_> {

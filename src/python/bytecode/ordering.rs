@@ -1,10 +1,10 @@
 //! `min`, `max`, `sorted` and `bisect`.
 
-use super::kinds::Kind;
+use super::binding::wrong_arguments;
 use super::machine::Machine;
-use super::signature::wrong_arguments;
 use super::stop::{Flow, Stop};
 use super::value::Value;
+use crate::python::library::Kind;
 use crate::schedule::Op;
 
 impl Machine<'_, '_> {

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::rc::Rc;
 
+use super::cloudpickle::{builtin_type, definition};
 use super::instruction::Collection;
 use super::library;
 use super::types::Type;
@@ -37,7 +38,7 @@ impl<'a> Saved<'a> {
 
     pub fn value(&self, id: Id) -> Value {
         let graph = self.graph;
-        let id = super::definition(graph, id);
+        let id = definition(graph, id);
         let number = match &graph[id] {
             Node::None => return Value::None,
             Node::Bool(value) => Number::Bool(*value),
@@ -137,16 +138,15 @@ impl<'a> Saved<'a> {
                 Object::Items(Collection::Set, self.values(items)?)
             }
             Node::Dict(entries) => self.dict(entries)?,
-            Node::Call(call) => match (
-                graph.known(call.callee),
-                super::builtin_type(graph, call.callee),
-            ) {
-                (Some(Known::Code(code)), _) => self.code_part(id, code, call)?,
-                (Some(known), _) => self.data(id, known, call)?,
-                (_, Some(name)) if call.is_bare() => self.of_builtin_type(id, name, call)?,
-                (_, Some("SimpleNamespace")) => self.instance(Value::Native("object"), call)?,
-                _ => self.of_embedded_class(call)?,
-            },
+            Node::Call(call) => {
+                match (graph.known(call.callee), builtin_type(graph, call.callee)) {
+                    (Some(Known::Code(code)), _) => self.code_part(id, code, call)?,
+                    (Some(known), _) => self.data(id, known, call)?,
+                    (_, Some(name)) if call.is_bare() => self.of_builtin_type(id, name, call)?,
+                    (_, Some("SimpleNamespace")) => self.instance(Value::Native("object"), call)?,
+                    _ => self.of_embedded_class(call)?,
+                }
+            }
             _ => return None,
         })
     }
@@ -350,7 +350,7 @@ impl<'a> Saved<'a> {
 
     /// An instance or an enum member of a class that is in the pickle.
     fn of_embedded_class(&self, call: &Call) -> Option<Object> {
-        let (graph, class) = (self.graph, super::definition(self.graph, call.callee));
+        let (graph, class) = (self.graph, definition(self.graph, call.callee));
         match (graph.known_call(class)?.0, call.args.as_slice()) {
             (Known::Code(Code::MakeClass), _) if call.is_new => {
                 self.instance(Value::Saved(class), call)

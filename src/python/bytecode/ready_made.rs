@@ -1,8 +1,8 @@
 //! The schedule classes of SB3 and RL Zoo, and the older functions that make the same schedules.
 
+use super::binding::wrong_arguments;
 use super::library;
 use super::machine::Machine;
-use super::signature::wrong_arguments;
 use super::stop::Flow;
 use super::types::Type;
 use super::value::{Arguments, Object, Value};

@@ -8,6 +8,7 @@ use super::library;
 use super::machine::{CATCHES, Machine};
 use super::stop::{Flow, Stop, refuse};
 use super::value::{Arguments, Frame, Function, Object, Value};
+use crate::python::library::is_always_there;
 
 pub(super) enum Exit {
     Returned(Value),
@@ -173,7 +174,7 @@ impl Machine<'_, '_> {
             }
             Import(name) => {
                 let (name, names, level) = (Rc::clone(&code.names[name]), frame.pop(), frame.pop());
-                if level != Value::int(0) || !library::is_always_there(&name) {
+                if level != Value::int(0) || !is_always_there(&name) {
                     self.require_no_try()?;
                 }
                 let module = if names == Value::None {

@@ -1,6 +1,5 @@
 //! What is known of the numpy that ran a schedule. Where too little is, every answer is tried, and all must give one record.
 
-use super::machine::Machine;
 use crate::python::pickle::Id;
 
 /// What a file shows of its numpy.
@@ -26,28 +25,3 @@ pub(super) enum NumpyChange {
 
 /// The choice of how `sum` rounds. Like those of numpy's changes, it is past every code object.
 pub(super) const SUM_VERSION: Id = Id(u32::MAX);
-
-impl Machine<'_, '_> {
-    /// Python 3.9 is the last that those releases run on.
-    pub fn may_be_numpy_before_1_20(&self) -> bool {
-        self.versions.is_numpy_1 != Some(false) && self.minors.0 <= 9
-    }
-
-    pub fn numpy_has(&mut self, change: NumpyChange) -> bool {
-        // The release of numpy 2 that made it, and the oldest Python that this runs on.
-        let (release, oldest_python) = match change {
-            NumpyChange::OwnScalarRules => (0, 9),
-            NumpyChange::RoundingKeepsIntegers => (1, 10),
-            NumpyChange::StrictScalars => (3, 11),
-        };
-        let newest_python_without = if release == 3 { 13 } else { 12 };
-        match (self.versions.is_numpy_1, self.versions.numpy_2_minor) {
-            (Some(true), _) => false,
-            (_, Some(minor)) => minor >= release,
-            (Some(false), _) if release == 0 => true,
-            _ if self.minors.1 < oldest_python => false,
-            _ if self.minors.0 > newest_python_without => true,
-            _ => self.choices.choose(Id(SUM_VERSION.0 - 1 - release), 2) == 0,
-        }
-    }
-}
