@@ -5,13 +5,12 @@ use base64::engine::general_purpose::STANDARD;
 use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
 use serde::de::{self, Deserialize};
 
-use super::manifest::{Table, wire};
-use super::schedule::ScheduleRecord;
 use super::space::SpaceRecord;
 use super::store::{Loaded, Store};
+use super::wire::{Table, dtype, wire};
 use crate::base::text::python_float;
 use crate::base::{Error, Result};
-use crate::model::{ClassName, DType, Map, Value};
+use crate::model::{ClassName, Map, Value};
 use crate::schedule::Schedule;
 
 /// A Python value. A number without a point or an exponent is an int.
@@ -64,6 +63,42 @@ wire! {
     pub(super) struct Class {
         module: String,
         name: String,
+    }
+}
+
+// A schedule holds items and an item may be a schedule, so they are declared together.
+wire! {
+    /// A function of p, the progress remaining.
+    #[serde(tag = "kind")]
+    pub(super) enum ScheduleRecord {
+        Constant { value: f64 },
+        /// `start * p + end * (1 - p)`, for any p.
+        Linear { start: f64, end: f64 },
+        /// `numpy.interp(p, knots, values)`
+        Table { knots: Vec<f64>, values: Vec<f64> },
+        /// The value of the last node.
+        Formula { nodes: Vec<NodeRecord> },
+    }
+
+    /// One step of a formula.
+    pub(super) struct NodeRecord {
+        /// `p`, `const`, `interp`, or one of the operations that docs/format.md lists.
+        pub op: String,
+        /// The positions of earlier nodes.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        pub args: Vec<usize>,
+        /// Of `const`.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub value: Option<Item>,
+        /// Of `const`: the operation that makes it a numpy scalar.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub cast: Option<String>,
+        /// Of `interp`.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        pub knots: Vec<f64>,
+        /// Of `interp`.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        pub values: Vec<f64>,
     }
 }
 
@@ -257,15 +292,6 @@ impl Item {
             })
             .collect()
     }
-}
-
-pub(super) fn dtype(name: &str) -> Result<DType> {
-    DType::named(name).ok_or_else(|| {
-        Error::damaged(format!(
-            "`{}` is not a dtype",
-            crate::base::text::shortened(name, 30)
-        ))
-    })
 }
 
 /// serde's own untagged enums copy their input at each level, which would multiply a deep value's memory.

@@ -1,24 +1,9 @@
 //! The shape of `manifest.json`. Its JSON Schema is generated from these types, comments included.
 
-use indexmap::IndexMap;
-
-use super::item::{Class, Item};
-use super::schedule::ScheduleRecord;
+use super::item::{Class, Item, ScheduleRecord};
 use super::space::SpaceRecord;
+use super::wire::{Table, wire};
 use crate::graph::network::Network;
-
-/// Declares a part of the manifest.
-macro_rules! wire {
-    ($($item:item)*) => {$(
-        #[derive(serde::Serialize, serde::Deserialize)]
-        #[cfg_attr(test, derive(schemars::JsonSchema))]
-        #[serde(deny_unknown_fields, rename_all = "snake_case")]
-        $item
-    )*};
-}
-pub(super) use wire;
-
-pub(super) type Table<T> = IndexMap<String, T>;
 
 wire! {
     /// A Stable-Baselines3 checkpoint without code. A string that stands for a tensor names one in state.safetensors.

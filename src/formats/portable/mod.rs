@@ -6,6 +6,7 @@ mod read;
 mod schedule;
 mod space;
 mod store;
+mod wire;
 mod write;
 
 pub(crate) use read::read;

@@ -1,8 +1,9 @@
 //! From a manifest and its safetensors to a checkpoint. A stranger can write both, so nothing is trusted.
 
 use super::item::{Class, Item};
-use super::manifest::{self, Manifest, Table};
+use super::manifest::{self, Manifest};
 use super::store::{self, Loaded};
+use super::wire::Table;
 use super::{FORMAT, MANIFEST, POLICY, STATE, VERSION};
 use crate::base::limits::Budget;
 use crate::base::text::shortened;

@@ -2,47 +2,11 @@
 
 use std::sync::Arc;
 
-use super::item::Item;
-use super::manifest::wire;
+use super::item::{Item, NodeRecord, ScheduleRecord};
 use crate::base::text::shortened;
 use crate::base::{Error, Result};
 use crate::model::Value;
 use crate::schedule::{Builder, Node, Number, Op, Record, Schedule, Table};
-
-wire! {
-    /// A function of p, the progress remaining.
-    #[serde(tag = "kind")]
-    pub(super) enum ScheduleRecord {
-        Constant { value: f64 },
-        /// `start * p + end * (1 - p)`, for any p.
-        Linear { start: f64, end: f64 },
-        /// `numpy.interp(p, knots, values)`
-        Table { knots: Vec<f64>, values: Vec<f64> },
-        /// The value of the last node.
-        Formula { nodes: Vec<NodeRecord> },
-    }
-
-    /// One step of a formula.
-    pub(super) struct NodeRecord {
-        /// `p`, `const`, `interp`, or one of the operations that docs/format.md lists.
-        op: String,
-        /// The positions of earlier nodes.
-        #[serde(default, skip_serializing_if = "Vec::is_empty")]
-        args: Vec<usize>,
-        /// Of `const`.
-        #[serde(default, skip_serializing_if = "Option::is_none")]
-        value: Option<Item>,
-        /// Of `const`: the operation that makes it a numpy scalar.
-        #[serde(default, skip_serializing_if = "Option::is_none")]
-        cast: Option<String>,
-        /// Of `interp`.
-        #[serde(default, skip_serializing_if = "Vec::is_empty")]
-        knots: Vec<f64>,
-        /// Of `interp`.
-        #[serde(default, skip_serializing_if = "Vec::is_empty")]
-        values: Vec<f64>,
-    }
-}
 
 impl From<&Node> for NodeRecord {
     fn from(node: &Node) -> Self {

@@ -1,8 +1,7 @@
 //! A space in the manifest.
 
-use super::item::dtype;
-use super::manifest::{Table, wire};
 use super::store::{Loaded, Store};
+use super::wire::{Table, dtype, wire};
 use crate::base::Result;
 use crate::model::Space;
 

@@ -3,9 +3,10 @@
 use std::io::{Seek, Write};
 
 use super::item::Item;
-use super::manifest::{self, Manifest, Table};
+use super::manifest::{self, Manifest};
 use super::space::SpaceRecord;
 use super::store::Store;
+use super::wire::Table;
 use super::{FORMAT, MANIFEST, POLICY, STATE, VERSION};
 use crate::base::zip::Packer;
 use crate::base::{Error, Result};

@@ -2,13 +2,15 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
+use super::contents::{Contents, dotted, unknown_names};
+use super::enums::enum_member;
 use crate::base::limits::Budget;
-use crate::base::text::{listed, shortened};
+use crate::base::text::listed;
 use crate::base::{ErrorKind, Result};
 use crate::lint::{Finding, Rule};
 use crate::model::{Release, is_dangerous};
 use crate::python::bytecode::{attachment, builtin_type, definition, python_versions};
-use crate::python::names::{self, Code, Known, Place};
+use crate::python::names::{Code, Known, Place};
 use crate::python::pickle::{Call, Graph, Id, Node};
 use crate::python::{numpy, torch};
 
@@ -23,65 +25,6 @@ const BUILT_TYPES: [&str; 7] = [
     "CellType",
 ];
 
-/// What a part of a pickle would make Python import or run.
-#[derive(Default)]
-pub(super) struct Contents {
-    pub code: Vec<Id>,
-    dangerous: BTreeSet<String>,
-    /// What the pickle calls to make an object that is not data.
-    called: BTreeSet<String>,
-    /// Unknown names that it only imports.
-    named: BTreeSet<String>,
-    /// Known names that have a use only beside bytecode.
-    machinery: BTreeSet<String>,
-    /// Calls that no real file makes.
-    odd: BTreeSet<String>,
-}
-
-impl Contents {
-    /// Whether loading would do more than build values and import names.
-    pub fn acts_on_load(&self) -> bool {
-        !(self.dangerous.is_empty() && self.called.is_empty() && self.odd.is_empty())
-    }
-
-    /// The rule and the message for each kind of name or call in it.
-    pub fn causes(&self) -> Vec<(Rule, String)> {
-        let machinery = self.machinery.iter().filter(|_| self.code.is_empty());
-        let list = |names: &mut dyn Iterator<Item = &String>| {
-            Some(listed(&names.collect::<Vec<_>>())).filter(|list| !list.is_empty())
-        };
-        [
-            (
-                Rule::DangerousName,
-                "names",
-                list(&mut self.dangerous.iter()),
-                ", which can reach the system",
-            ),
-            (
-                Rule::UnknownName,
-                "holds an object made by",
-                list(&mut self.called.iter()),
-                ", which loading would run",
-            ),
-            (
-                Rule::UnknownName,
-                "names",
-                list(&mut self.named.difference(&self.called).chain(machinery)),
-                ", which loading would import",
-            ),
-            (
-                Rule::HiddenCall,
-                "calls",
-                list(&mut self.odd.iter()),
-                " in a way that no real checkpoint does",
-            ),
-        ]
-        .into_iter()
-        .filter_map(|(rule, verb, names, rest)| Some((rule, format!("{verb} {}{rest}", names?))))
-        .collect()
-    }
-}
-
 pub(super) struct Audit<'a> {
     graph: &'a Graph,
     budget: &'a Budget,
@@ -95,13 +38,6 @@ pub(super) struct Audit<'a> {
     pub devices: BTreeSet<String>,
     /// What the pickle's own names show, if it has any of numpy's.
     pub is_numpy_1: Option<bool>,
-}
-
-fn dotted(module: &str, name: &str) -> String {
-    shortened(
-        &format!("{}.{}", shortened(module, 100), shortened(name, 100)),
-        120,
-    )
 }
 
 impl<'a> Audit<'a> {
@@ -279,11 +215,9 @@ impl<'a> Audit<'a> {
             other => Ok(!other.is_err_and(|error| error.kind() == ErrorKind::Damaged)),
         };
         match known {
-            Known::Code(Code::GetAttr) if place != Place::Schedule => Ok(self.note_object(
-                super::decode::enum_member(graph, id).is_some(),
-                call,
-                contents,
-            )),
+            Known::Code(Code::GetAttr) if place != Place::Schedule => {
+                Ok(self.note_object(enum_member(graph, id).is_some(), call, contents))
+            }
             // numpy calls the second argument of a generator's constructor.
             Known::RandomState => Ok(call.args.iter().all(|&arg| {
                 graph.name(arg).is_none() || graph.known(arg) == Some(Known::RandomState)
@@ -464,21 +398,4 @@ fn needs_bytecode(known: Known) -> bool {
         ZooSchedule,
     };
     matches!(known, Known::Code(code) if !matches!(code, Partial | Composition | Pure | Ufunc | FloatSchedule | ConstantSchedule | LinearSchedule | ZooSchedule))
-}
-
-/// For a stream that broke off, in which nothing else can be judged.
-pub(super) fn unknown_names(graph: &Graph) -> Contents {
-    let mut contents = Contents::default();
-    for (module, name) in graph
-        .iter()
-        .filter_map(|(id, _)| graph.name(id).filter(|_| graph.known(id).is_none()))
-    {
-        (if is_dangerous(module, name) {
-            &mut contents.dangerous
-        } else {
-            &mut contents.named
-        })
-        .insert(dotted(module, name));
-    }
-    contents
 }

@@ -1,6 +1,6 @@
 //! The parts of a pickle that are not plain data: a schedule is recovered, a class is named, and the rest is refused.
 
-use super::audit::Contents;
+use super::contents::Contents;
 use super::decode::Decoder;
 use crate::base::Result;
 use crate::base::text::{home_folder, is_within, shell_word, shortened};

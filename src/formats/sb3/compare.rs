@@ -1,7 +1,7 @@
 //! Compares the two halves of an archive by meaning, never by their bytes.
 
 use super::assemble::{as_schedule, optimizer};
-use super::view::Layout;
+use super::layout::Layout;
 use super::{Parts, View, upgrade};
 use crate::model::{Checkpoint, Family, Map, Release, SCHEDULE_KEYS, Value};
 use crate::schedule::Schedule;

@@ -2,15 +2,16 @@
 
 use std::collections::BTreeSet;
 
-use super::audit::{Audit, unknown_names};
+use super::audit::Audit;
+use super::contents::unknown_names;
+use super::enums::enum_member;
 use super::pathlib;
-use super::standalone::{BUFFER, STATISTICS};
+use super::{BUFFER, STATISTICS};
 use crate::base::text::shortened;
 use crate::base::{Error, ErrorKind, Result, limits};
 use crate::lint::{Finding, Outcome, Reading, Rule};
-use crate::model::domain::GOAL_STRATEGIES;
 use crate::model::{ClassName, DType, Map, RecordKind, Space, SpaceKind, Value};
-use crate::python::names::{Code, Known, Place};
+use crate::python::names::{Known, Place};
 use crate::python::numpy::{self, Numpy};
 use crate::python::pickle::{Broken, Call, Graph, Id, Node};
 use crate::python::torch::{self, Storages};
@@ -124,32 +125,6 @@ pub(super) fn decode(
         ));
     }
     Ok(value.filter(|_| is_clean))
-}
-
-/// A member of one of SB3's two enums, as the string that SB3 takes in its place.
-pub(super) fn enum_member(graph: &Graph, id: Id) -> Option<String> {
-    let (known, call) = graph.known_call(id).filter(|(_, call)| call.is_bare())?;
-    let (class, text) = match (known, call.args.as_slice()) {
-        (Known::Code(Code::GetAttr), &[class, name]) => (
-            graph.known(class)?,
-            graph
-                .str(name)
-                .filter(|name| name.len() < 10)?
-                .to_lowercase(),
-        ),
-        (Known::GoalStrategy, &[index]) => (
-            known,
-            (*GOAL_STRATEGIES.get(graph.size(index)?)?).to_owned(),
-        ),
-        (Known::TrainFreqUnit, &[unit]) => (
-            known,
-            graph.str(unit).filter(|unit| unit.len() < 10)?.to_owned(),
-        ),
-        _ => return None,
-    };
-    let is_member = class == Known::GoalStrategy && GOAL_STRATEGIES.contains(&text.as_str())
-        || class == Known::TrainFreqUnit && matches!(text.as_str(), "step" | "episode");
-    is_member.then_some(text)
 }
 
 impl Decoder<'_, '_> {

@@ -4,9 +4,12 @@ mod assemble;
 mod audit;
 mod callable;
 mod compare;
+mod contents;
 mod decode;
 mod encode;
 mod encode_schedule;
+mod enums;
+mod layout;
 mod needed_release;
 pub(crate) mod other_pickles;
 mod pathlib;
@@ -39,3 +42,7 @@ pub(crate) struct Parts {
     pub states: Map<Value>,
     pub saved_by: Map<String>,
 }
+
+/// The keys under which findings and edits name the two.
+const STATISTICS: &str = "statistics";
+const BUFFER: &str = "buffer";

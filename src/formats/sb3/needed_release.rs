@@ -1,7 +1,7 @@
 //! What a model itself needs of SB3, which no way of writing it can spare.
 
 use super::Standalone;
-use super::standalone::{BUFFER, STATISTICS};
+use super::{BUFFER, STATISTICS};
 use crate::lint::{Finding, Rule};
 use crate::model::{Checkpoint, DType, Release, Space, Statistics, Value};
 

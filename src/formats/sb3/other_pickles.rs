@@ -1,6 +1,7 @@
 //! Pickles and torch files that are neither a checkpoint, statistics nor a replay buffer. They are screened, never migrated.
 
-use super::audit::{Audit, Contents, unknown_names};
+use super::audit::Audit;
+use super::contents::{Contents, unknown_names};
 use crate::base::zip::Checksums;
 use crate::base::{Error, ErrorKind, Result, magic};
 use crate::formats::archive;
@@ -8,7 +9,7 @@ use crate::formats::content::{Content, Probe, is_of_tensorflow};
 use crate::lint::{Finding, Reading, Rule};
 use crate::model::{ClassName, Role};
 use crate::python::names::{self, Code, Known, Place};
-use crate::python::pickle::{self, Broken, Graph, Id};
+use crate::python::pickle::{Broken, Graph, Id};
 use crate::python::torch;
 
 const KEY: &str = "pickle";

@@ -5,6 +5,7 @@ use std::io::Write;
 use super::decode::{Origin, decode};
 use super::encode;
 use super::encode_schedule::Forms;
+use super::{BUFFER, STATISTICS};
 use crate::base::{Error, Result, Within};
 use crate::lint::{Finding, Reading, Rule};
 use crate::model::{
@@ -12,12 +13,8 @@ use crate::model::{
     Tensor, Value, check_value,
 };
 use crate::python::names::{self, Place};
-use crate::python::pickle::{self, Broken, Graph};
+use crate::python::pickle::{Broken, Graph};
 use crate::python::torch;
-
-/// The keys under which findings and edits name the two.
-pub(super) const STATISTICS: &str = "statistics";
-pub(super) const BUFFER: &str = "buffer";
 
 pub(crate) enum Standalone {
     Statistics(Box<Statistics>),

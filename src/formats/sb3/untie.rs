@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::view::Layout;
+use super::layout::Layout;
 use crate::graph::policy_kwargs::Architecture;
 use crate::lint::{Finding, Rule};
 use crate::model::{Checkpoint, Family, Map, Optimizer, ParameterGroup, Value};

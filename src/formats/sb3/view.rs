@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use super::encode_schedule::{Caller, Form, Forms};
+use super::layout::Layout;
 use super::{Parts, newer_features, untie};
 use crate::base::{ErrorKind, Result};
 use crate::lint::{Finding, Outcome, Rule, Severity};
@@ -19,14 +20,6 @@ pub(crate) struct View {
     pub(super) twins: HashMap<usize, usize>,
     /// The losses that concern only the view, and whatever keeps it from being written.
     pub findings: Vec<Finding>,
-}
-
-/// How a view departs from its checkpoint.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Layout {
-    Current,
-    /// Other views of format 1 keep parameter groups apart, and untie a user's policy only by its `net_arch`.
-    Early,
 }
 
 fn only_portable(rule: Rule, key: &str, message: impl AsRef<str>) -> Finding {
