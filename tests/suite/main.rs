@@ -8,6 +8,7 @@ mod fixtures;
 mod folders;
 mod gate;
 mod inspect;
+mod layout;
 mod library;
 mod limits;
 mod lint;
