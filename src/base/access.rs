@@ -1,4 +1,5 @@
-//! Who may read and write a file. An output is never open to more people than what it was made from or replaces.
+//! Who may read and write a file. An output is never open to more people than what it was made from
+//! or replaces.
 
 use std::fs::{self, File, Metadata};
 use std::io;
@@ -19,7 +20,8 @@ pub(crate) struct Access {
 }
 
 impl Access {
-    /// That of the file at `target`, less what `source` keeps from others. A new file gets that of `source`.
+    /// That of the file at `target`, less what `source` keeps from others. A new file gets that of
+    /// `source`.
     pub fn for_output(target: &Path, source: Option<&Path>) -> Option<Self> {
         let source = source.and_then(Self::at);
         let Some(mut replaced) = Self::at(target) else {
@@ -45,7 +47,8 @@ impl Access {
     #[cfg(unix)]
     fn of(metadata: &Metadata) -> Option<Self> {
         use std::os::unix::fs::MetadataExt;
-        // A folder's set-group-id and sticky bits are part of how it is shared. A file's would lend out rights.
+        // A folder's set-group-id and sticky bits are part of how it is shared. A file's would lend
+        // out rights.
         let kept_bits = if metadata.is_dir() { 0o3777 } else { 0o777 };
         Some(Self {
             mode: metadata.mode() & kept_bits,

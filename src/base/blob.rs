@@ -73,7 +73,11 @@ impl Blob {
     }
 
     pub fn slice(&self, offset: u64, len: u64) -> Option<Self> {
-        (offset.checked_add(len)? <= self.len).then(|| self.window(offset, len))
+        if offset.checked_add(len)? <= self.len {
+            Some(self.window(offset, len))
+        } else {
+            None
+        }
     }
 
     fn window(&self, offset: u64, len: u64) -> Self {

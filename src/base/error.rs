@@ -108,7 +108,8 @@ impl fmt::Display for Error {
     }
 }
 
-/// The source is the system's own error, where a file could not be read or written. The message has its text too.
+/// The source is the system's own error, where a file could not be read or written. The message has
+/// its text too.
 impl std::error::Error for Error {
     fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
         Some(self.0.source.as_deref()?)

@@ -25,7 +25,8 @@ macro_rules! limits {
 
 limits! {
     SIZE = "size", 16 * 1024 * MIB, "bytes in a file or folder";
-    EXPANSION = "expansion", 64 * MIB, "bytes, plus 32 for each byte of input, once inflated or unshared";
+    EXPANSION = "expansion", 64 * MIB, "bytes, plus 32 for each byte of input, once inflated or \
+                                        unshared";
     TEXT = "text", 64 * MIB, "bytes of JSON or of strings";
     KEY = "key", 1_000, "bytes in the name of an attribute";
     ENTRIES = "entries", 100_000, "members in a zip";
@@ -54,7 +55,8 @@ const RAISED_BY_FLAG: [&str; 5] = [
     STEPS.name,
     VALUES.name,
 ];
-/// A large file may hold more, as a replay buffer with a dict for each step does. This bounds the memory that it can ask for.
+/// A large file may hold more, as a replay buffer with a dict for each step does. This bounds the
+/// memory that it can ask for.
 const MOST_GROWTH: u64 = 16;
 
 impl Limit {
@@ -120,7 +122,8 @@ impl Meter {
     }
 }
 
-/// What reading one file may still use. Every parser draws on the same budget, so nesting gains nothing.
+/// What reading one file may still use. Every parser draws on the same budget, so nesting gains
+/// nothing.
 #[derive(Debug)]
 pub(crate) struct Budget {
     /// Bytes that come out of a decompressor.
@@ -135,7 +138,8 @@ pub(crate) struct Budget {
 }
 
 impl Budget {
-    /// The limits on text, steps and values grow with the input, and again with a size limit above the default.
+    /// The limits on text, steps and values grow with the input, and again with a size limit above
+    /// the default.
     pub fn new(input_size: u64, max_size: u64) -> Result<Self> {
         if input_size > max_size {
             return Err(Limit {

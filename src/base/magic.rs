@@ -18,7 +18,8 @@ pub(crate) fn is_legacy_torch(head: &[u8]) -> bool {
         .any(|window| window == MAGIC)
 }
 
-/// Python's `tarfile` takes any block whose checksum holds for a header, with or without the mark `ustar`.
+/// Python's `tarfile` takes any block whose checksum holds for a header, with or without the mark
+/// `ustar`.
 pub(crate) fn is_tar(head: &[u8]) -> bool {
     let Some(block) = head.get(..512) else {
         return false;

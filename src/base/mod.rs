@@ -1,4 +1,5 @@
-//! What everything else stands on: errors, limits, text, shared bytes, zips, and the one way to write a file.
+//! What everything else stands on: errors, limits, text, shared bytes, zips, and the one way to
+//! write a file.
 
 pub(crate) mod access;
 pub(crate) mod blob;

@@ -18,7 +18,8 @@ pub(crate) const PARTIAL_SUFFIX: &str = ".partial";
 
 /// The temporary files of this process.
 static PARTIALS: Mutex<BTreeSet<PathBuf>> = Mutex::new(BTreeSet::new());
-/// Shared by those who give files their names, so that a signal does not part an archive from its statistics.
+/// Shared by those who give files their names, so that a signal does not part an archive from its
+/// statistics.
 static COMMITS: RwLock<()> = RwLock::new(());
 
 fn partials() -> MutexGuard<'static, BTreeSet<PathBuf>> {
@@ -61,7 +62,8 @@ impl Drop for FolderLock {
     fn drop(&mut self) {
         if let Some(folder) = &self.folder {
             let _ = folder.unlock();
-            // This makes the new names durable where the system allows it; the files are whole either way.
+            // This makes the new names durable where the system allows it; the files are whole
+            // either way.
             let _ = folder.sync_all();
         }
     }
@@ -104,7 +106,8 @@ impl Output {
         Err(problem.within(target.display()))
     }
 
-    /// Writes all of the content and flushes it to the disk. The file gets its [`Access`] from `source` or from the target.
+    /// Writes all of the content and flushes it to the disk. The file gets its [`Access`] from
+    /// `source` or from the target.
     pub fn write(
         target: &Path,
         source: Option<&Path>,
@@ -131,7 +134,8 @@ impl Output {
         let folder = folder_of(target);
         fs::create_dir_all(folder)?;
         let mut builder = tempfile::Builder::new();
-        // A temporary file is private by default, and a file that is made from nothing follows the umask.
+        // A temporary file is private by default, and a file that is made from nothing follows the
+        // umask.
         #[cfg(unix)]
         if access.is_none() {
             builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o666));
@@ -176,20 +180,22 @@ impl Output {
         } else {
             partial.persist_noclobber(&target)
         };
-        let explain = |error: io::Error| {
-            if error.kind() == io::ErrorKind::AlreadyExists {
-                exists()
-            } else {
-                error.into()
-            }
-        };
         renamed
             .map_err(|failure| explain(failure.error))
             .within(target.display())
     }
 }
 
-/// Making a missing folder in front of `..` would turn the path into the name of a file that nothing has checked.
+fn explain(error: io::Error) -> Error {
+    if error.kind() == io::ErrorKind::AlreadyExists {
+        exists()
+    } else {
+        error.into()
+    }
+}
+
+/// Making a missing folder in front of `..` would turn the path into the name of a file that
+/// nothing has checked.
 pub(crate) fn check_route(target: &Path) -> Result<()> {
     if target
         .ancestors()
@@ -204,7 +210,8 @@ pub(crate) fn check_route(target: &Path) -> Result<()> {
     Ok(())
 }
 
-/// Gives the file a second name that ends with `.bak`. An earlier backup is never replaced: it may be the only original.
+/// Gives the file a second name that ends with `.bak`. An earlier backup is never replaced: it may
+/// be the only original.
 pub(crate) fn back_up(path: &Path, lock: &FolderLock) -> Result<PathBuf> {
     let mut backup = with_suffix(path, ".bak");
     loop {
@@ -219,9 +226,8 @@ pub(crate) fn back_up(path: &Path, lock: &FolderLock) -> Result<PathBuf> {
                 Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
                 // Not every file system has hard links.
                 Err(_) => {
-                    return Output::copy(path, &backup)?
-                        .commit(false, lock)
-                        .map(|()| backup);
+                    Output::copy(path, &backup)?.commit(false, lock)?;
+                    return Ok(backup);
                 }
             },
         }

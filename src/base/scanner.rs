@@ -69,9 +69,14 @@ impl<'a> Scanner<'a> {
             .rest
             .find(|character| !is_word(character))
             .unwrap_or(self.rest.len());
-        self.rest
+        if self
+            .rest
             .starts_with(|first: char| first.is_alphabetic() || first == '_')
-            .then(|| self.take(len))
+        {
+            Some(self.take(len))
+        } else {
+            None
+        }
     }
 
     /// A number without a sign.
@@ -117,7 +122,8 @@ impl<'a> Scanner<'a> {
         if is_first || self.eat(",") {
             Ok(!self.eat(close))
         } else {
-            self.expect(close).map(|()| false)
+            self.expect(close)?;
+            Ok(false)
         }
     }
 

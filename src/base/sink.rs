@@ -5,7 +5,8 @@ use std::io::{self, BufWriter, Seek, SeekFrom, Write};
 
 use super::{Error, Result};
 
-/// Reports the first failure and swallows the rest: a zip writer that fails again as it is dropped would print.
+/// Reports the first failure and swallows the rest: a zip writer that fails again as it is dropped
+/// would print.
 pub(crate) struct Sink<'a> {
     file: BufWriter<&'a File>,
     progress: &'a dyn Fn(u64),

@@ -22,7 +22,8 @@ pub fn printable(text: &str) -> String {
 
 fn is_hidden(character: char) -> bool {
     character.is_control()
-        || matches!(character, '\u{61c}' | '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+        || matches!(character,
+            '\u{61c}' | '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
 /// Cuts text that a file can make as long as it likes.
@@ -62,7 +63,8 @@ pub(crate) fn shell_argument(word: &OsStr) -> String {
     let bytes = word.as_encoded_bytes();
     match word.to_str() {
         Some(text) if !text.is_empty() && bytes.iter().all(is_plain) => text.to_owned(),
-        // A CI runner takes `##[` anywhere in a line for a command, so a pair of quotes goes between.
+        // A CI runner takes `##[` anywhere in a line for a command, so a pair of quotes goes
+        // between.
         Some(text) if !text.chars().any(is_hidden) => {
             format!("'{}'", text.replace('\'', r"'\''").replace("##[", "#''#["))
         }

@@ -33,20 +33,22 @@ fn as_damage(error: impl Into<zip::result::ZipError>) -> Error {
 
 fn open(blob: &Blob) -> Result<Archive> {
     // Where the directory is gone, the crate finds that of a `.pth` member, which is a zip too.
-    let whole = |archive: Archive| {
-        if archive.offset() == 0 {
-            Ok(archive)
-        } else {
-            Err(Error::damaged("its directory is missing"))
-        }
-    };
     let archive = ZipArchive::new(blob.reader())
         .map_err(as_damage)
-        .and_then(whole);
+        .and_then(require_whole);
     let archive = archive.within(
         "the zip is cut off or damaged, as after an interrupted download or save; get it again",
     )?;
-    ENTRIES.check(archive.len()).map(|()| archive)
+    ENTRIES.check(archive.len())?;
+    Ok(archive)
+}
+
+fn require_whole(archive: Archive) -> Result<Archive> {
+    if archive.offset() == 0 {
+        Ok(archive)
+    } else {
+        Err(Error::damaged("its directory is missing"))
+    }
 }
 
 /// Whether two readers would find the same members.
@@ -115,7 +117,8 @@ enum Content {
     Compressed { index: usize, size: u64 },
 }
 
-/// Every file of a zip, with its checksum verified. Whatever two zip readers could see differently is refused.
+/// Every file of a zip, with its checksum verified. Whatever two zip readers could see differently
+/// is refused.
 pub(crate) fn unzip(
     blob: &Blob,
     checksums: Checksums,
@@ -127,7 +130,8 @@ pub(crate) fn unzip(
         .map_err(as_damage)
         .within("the zip contradicts itself")?;
     check_directory(&archive, blob).within("the zip contradicts itself")?;
-    let (mut contents, mut inflated_size) = (Vec::new(), 0);
+    let mut contents = Vec::new();
+    let mut inflated_size = 0;
     for index in 0..archive.len() {
         budget.values.charge(1)?;
         let file = archive.by_index_raw(index).map_err(as_damage)?;
@@ -161,7 +165,8 @@ pub(crate) fn unzip(
         };
         contents.push((content.within(shortened(&name, 200))?, name));
     }
-    let (inflated, mut offset) = (inflate(&mut archive, &contents, inflated_size, budget)?, 0);
+    let inflated = inflate(&mut archive, &contents, inflated_size, budget)?;
+    let mut offset = 0;
     let resolve = |(content, name)| match content {
         Content::Stored(bytes) => Some((name, bytes)),
         Content::Compressed { size, .. } => {
@@ -195,7 +200,8 @@ fn verified(bytes: Blob, expected: u32) -> Result<Blob> {
     }
 }
 
-/// All compressed members end to end: in memory while the file's total is small, and else in a nameless file.
+/// All compressed members end to end: in memory while the file's total is small, and else in a
+/// nameless file.
 fn inflate(
     archive: &mut Archive,
     contents: &[(Content, String)],
@@ -214,7 +220,8 @@ fn inflate(
     };
     if total == 0 || budget.inflated.used() <= 2 * IN_MEMORY {
         let mut bytes = Vec::new();
-        return copy_all(&mut bytes).map(|()| bytes.into());
+        copy_all(&mut bytes)?;
+        return Ok(bytes.into());
     }
     let mut file = tempfile::tempfile().within("a temporary file for the unpacked members")?;
     copy_all(&mut file)?;
@@ -222,7 +229,8 @@ fn inflate(
 }
 
 fn inflate_one(archive: &mut Archive, index: usize, size: u64, out: &mut dyn Write) -> Result<()> {
-    // The extra byte shows a member that is longer than it says, and makes the reader reach its checksum.
+    // The extra byte shows a member that is longer than it says, and makes the reader reach its
+    // checksum.
     let mut member = archive.by_index(index).map_err(as_damage)?.take(size + 1);
     let mut buffer = vec![0; size.clamp(1, 256 << 10) as usize];
     loop {

@@ -1,7 +1,8 @@
 //! A zip's directory as Python's `zipfile` finds it.
 //!
-//! Python counts back from the end record by the directory's size, and reads entries until that size is used up. The zip
-//! crate goes by the stated offset and the stated count. A file on which the two differ would show us other members than SB3.
+//! Python counts back from the end record by the directory's size, and reads entries until that
+//! size is used up. The zip crate goes by the stated offset and the stated count. A file on which
+//! the two differ would show us other members than SB3.
 
 use super::blob::Blob;
 use super::limits::ENTRIES;
