@@ -1,6 +1,6 @@
 //! What each operation computes, by the rules of Python and of numpy.
 
-use std::cmp::Ordering::{Equal, Greater, Less};
+use std::cmp::Ordering::{self, Equal, Greater, Less};
 
 use super::Number::{self, Bool, Float, Int, NpBool, NpInt};
 use super::{Computed, Fault, Function, Op};
@@ -61,21 +61,12 @@ impl Op {
     }
 
     fn binary(self, x: Number, y: Number) -> Computed {
-        let test = |wanted: &[_]| {
-            let holds =
-                x.compare(y).is_some_and(|order| wanted.contains(&order)) != (self == Self::Ne);
-            Ok(if x.is_numpy() || y.is_numpy() {
-                NpBool(holds)
-            } else {
-                Bool(holds)
-            })
-        };
         match self {
-            Self::Lt => test(&[Less]),
-            Self::Le => test(&[Less, Equal]),
-            Self::Gt => test(&[Greater]),
-            Self::Ge => test(&[Greater, Equal]),
-            Self::Eq | Self::Ne => test(&[Equal]),
+            Self::Lt => self.comparison(x, y, &[Less]),
+            Self::Le => self.comparison(x, y, &[Less, Equal]),
+            Self::Gt => self.comparison(x, y, &[Greater]),
+            Self::Ge => self.comparison(x, y, &[Greater, Equal]),
+            Self::Eq | Self::Ne => self.comparison(x, y, &[Equal]),
             Self::Min => Ok(if y.compare(x) == Some(Less) { y } else { x }),
             Self::Max => Ok(if y.compare(x) == Some(Greater) { y } else { x }),
             Self::NpMin | Self::NpMax => {
@@ -98,6 +89,15 @@ impl Op {
             _ => x.arithmetic(self, y),
         }
     }
+
+    fn comparison(self, x: Number, y: Number, wanted: &[Ordering]) -> Computed {
+        let holds = x.compare(y).is_some_and(|order| wanted.contains(&order)) != (self == Self::Ne);
+        Ok(if x.is_numpy() || y.is_numpy() {
+            NpBool(holds)
+        } else {
+            Bool(holds)
+        })
+    }
 }
 
 impl Number {
@@ -105,11 +105,9 @@ impl Number {
     pub fn arithmetic(self, op: Op, other: Self) -> Computed {
         let numpy = self.is_numpy() || other.is_numpy();
         if self.is_bool() && other.is_bool() {
-            let (a, b, boolean) = (
-                self.is_true(),
-                other.is_true(),
-                if numpy { NpBool } else { Bool },
-            );
+            let a = self.is_true();
+            let b = other.is_true();
+            let boolean = if numpy { NpBool } else { Bool };
             match (op, numpy) {
                 (Op::BitAnd, _) | (Op::Mul, true) => return Ok(boolean(a && b)),
                 (Op::BitOr, _) | (Op::Add, true) => return Ok(boolean(a || b)),
@@ -134,10 +132,8 @@ impl Number {
 
     /// Python's `round(self, digits)`, or numpy's for its own types. Both round halves to even.
     pub fn rounded(self, digits: i128) -> Computed {
-        let (value, power) = (
-            self.real(),
-            libm::pow(10.0, digits.unsigned_abs().min(400) as f64),
-        );
+        let value = self.real();
+        let power = libm::pow(10.0, digits.unsigned_abs().min(400) as f64);
         let same = |value: f64| self.with_real(value).real();
         let rounded = match digits {
             _ if !value.is_finite() => value,
@@ -167,7 +163,8 @@ fn numpy_pair(x: Number, y: Number) -> Computed {
 
 /// As from Python 3.12 on, where floats carry their rounding error along.
 fn sum(terms: &[Number]) -> Computed {
-    let (mut total, mut lost) = (Int(0), 0.0);
+    let mut total = Int(0);
+    let mut lost = 0.0;
     for &term in terms {
         let before = total.real();
         total = total.arithmetic(Op::Add, term)?;
@@ -183,10 +180,8 @@ fn sum(terms: &[Number]) -> Computed {
 }
 
 fn math(function: Function, args: &[Number]) -> Computed {
-    let (x, y) = (
-        args.first().ok_or(Fault::Raises)?,
-        args.last().ok_or(Fault::Raises)?,
-    );
+    let x = args.first().ok_or(Fault::Raises)?;
+    let y = args.last().ok_or(Fault::Raises)?;
     let reals = &[x.real(), y.real()][..args.len().min(2)];
     let value = function.of(reals);
     if matches!(function, Function::Floor | Function::Ceil | Function::Trunc) {
@@ -205,23 +200,14 @@ fn math(function: Function, args: &[Number]) -> Computed {
 }
 
 fn integer_arithmetic(op: Op, a: i128, b: i128) -> Result<i128, Fault> {
-    let modulo = || {
-        a.checked_rem(b).map(|rest| {
-            if rest != 0 && (rest < 0) != (b < 0) {
-                rest + b
-            } else {
-                rest
-            }
-        })
-    };
     let result = match op {
         Op::FloorDiv | Op::Mod if b == 0 => return Err(Fault::Raises),
         Op::ShiftLeft | Op::ShiftRight if b < 0 => return Err(Fault::Raises),
         Op::Add => a.checked_add(b),
         Op::Sub => a.checked_sub(b),
         Op::Mul => a.checked_mul(b),
-        Op::Mod => modulo(),
-        Op::FloorDiv => modulo().and_then(|rest| a.checked_sub(rest)?.checked_div(b)),
+        Op::Mod => modulo(a, b),
+        Op::FloorDiv => modulo(a, b).and_then(|rest| a.checked_sub(rest)?.checked_div(b)),
         Op::Pow => u32::try_from(b).ok().and_then(|power| a.checked_pow(power)),
         Op::BitAnd => Some(a & b),
         Op::BitOr => Some(a | b),
@@ -233,6 +219,17 @@ fn integer_arithmetic(op: Op, a: i128, b: i128) -> Result<i128, Fault> {
         _ => return Err(Fault::Raises),
     };
     result.ok_or(Fault::Unknown)
+}
+
+/// The remainder takes the divisor's sign.
+fn modulo(a: i128, b: i128) -> Option<i128> {
+    a.checked_rem(b).map(|rest| {
+        if rest != 0 && (rest < 0) != (b < 0) {
+            rest + b
+        } else {
+            rest
+        }
+    })
 }
 
 /// Where Python raises, numpy warns and gives infinity or NaN.

@@ -45,7 +45,8 @@ impl Node {
     }
 }
 
-/// The last node is the result. Nodes are distinct and in one canonical order, so equal formulas compare equal.
+/// The last node is the result. Nodes are distinct and in one canonical order, so equal formulas
+/// compare equal.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Formula {
     nodes: Vec<Node>,
@@ -134,9 +135,8 @@ impl Builder {
     fn intern(&mut self, node: Node) -> Result<Term> {
         let size = 1 + node.operands().len() as u64;
         let (term, is_new) = self.nodes.insert_full(node);
-        self.size
-            .charge(if is_new { size } else { 0 })
-            .map(|()| term)
+        self.size.charge(if is_new { size } else { 0 })?;
+        Ok(term)
     }
 
     /// The nodes that `root` needs, operands first.
@@ -147,7 +147,9 @@ impl Builder {
             match self[term].operands().get(visited) {
                 Some(operand) if order.contains(operand) => stack.push((term, visited + 1)),
                 Some(&operand) => stack.extend([(term, visited + 1), (operand, 0)]),
-                None => drop(order.insert(term)),
+                None => {
+                    order.insert(term);
+                }
             }
         }
         let position = |term| order.get_index_of(&term).unwrap_or_default();
@@ -184,9 +186,9 @@ impl<'a> Evaluator<'a> {
     }
 
     pub fn run(&mut self, progress: f64) -> Computed {
-        self.visited
-            .drain(..)
-            .for_each(|term| self.values[term] = None);
+        for term in self.visited.drain(..) {
+            self.values[term] = None;
+        }
         let root = self.nodes.len() - 1;
         self.stack.push(root);
         while let Some(&term) = self.stack.last() {
@@ -217,7 +219,9 @@ impl<'a> Evaluator<'a> {
                 Err(fault) => Err(fault),
             },
             Node::Apply(op, args) => {
-                let (mut few, mut many, mut worst) = ([Number::Int(0); 3], Vec::new(), None);
+                let mut few = [Number::Int(0); 3];
+                let mut many = Vec::new();
+                let mut worst = None;
                 let numbers = few.get_mut(..args.len()).unwrap_or_else(|| {
                     many.resize(args.len(), Number::Int(0));
                     &mut many

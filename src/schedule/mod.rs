@@ -25,7 +25,8 @@ pub(crate) use table::Table;
 /// Records are proved for progress within this distance of zero.
 pub(crate) const DOMAIN: f64 = 1e9;
 
-/// A value that depends only on `p`, the progress remaining: 1 when training starts, 0 at its planned end.
+/// A value that depends only on `p`, the progress remaining: 1 when training starts, 0 at its
+/// planned end.
 ///
 /// It prints as a short Python expression, and parses from the same text.
 ///
@@ -67,7 +68,8 @@ impl Schedule {
         }
     }
 
-    /// Straight lines between `values` at `knots` of progress, flat outside them, as `numpy.interp`.
+    /// Straight lines between `values` at `knots` of progress, flat outside them, as
+    /// `numpy.interp`.
     ///
     /// # Errors
     /// If the knots do not rise, the lengths differ or a number is not finite.
@@ -115,7 +117,8 @@ impl Schedule {
         })
     }
 
-    /// Like [`at`](Self::at), but where there is no value it holds the last one, as the SB3 view does.
+    /// Like [`at`](Self::at), but where there is no value it holds the last one, as the SB3 view
+    /// does.
     ///
     /// # Errors
     /// If there is no value at progress 1 either.
@@ -140,7 +143,8 @@ impl Schedule {
         })
     }
 
-    /// A progress at which Python would go on with numbers that we do not model, if a coarse search finds one.
+    /// A progress at which Python would go on with numbers that we do not model, if a coarse search
+    /// finds one.
     pub(crate) fn unmodelled_at(&self, work: &Meter) -> Result<Option<f64>> {
         let Record::Formula(formula) = &self.0 else {
             return Ok(None);
@@ -160,7 +164,8 @@ impl Schedule {
         !matches!(self.0, Record::Constant(_) | Record::Linear { .. }) || self.at(0.5).is_ok()
     }
 
-    /// SB3's `LinearSchedule`: from `start` to `end` over the first `fraction` of training, then flat.
+    /// SB3's `LinearSchedule`: from `start` to `end` over the first `fraction` of training, then
+    /// flat.
     pub(crate) fn ramp(start: f64, end: f64, fraction: f64) -> Result<Self> {
         let [start, end, fraction] = [start, end, fraction].map(crate::base::text::python_float);
         format!(
@@ -180,15 +185,14 @@ impl Schedule {
         let formula = builder.finish(root);
         let straight = trace::is_straight(&formula);
         let general = Self(Record::Formula(formula));
-        straight
-            .then(|| general.as_line())
-            .flatten()
-            .unwrap_or(general)
+        if straight { general.as_line() } else { None }.unwrap_or(general)
     }
 
-    /// The line through both ends, unless rounding makes the formula leave it, as in `p + 1e16 - 1e16`.
+    /// The line through both ends, unless rounding makes the formula leave it, as in
+    /// `p + 1e16 - 1e16`.
     fn as_line(&self) -> Option<Self> {
-        let (start, end) = (self.at(1.0).ok()?, self.at(0.0).ok()?);
+        let start = self.at(1.0).ok()?;
+        let end = self.at(0.0).ok()?;
         let line = Self::linear(start, end);
         let close = |progress| match (self.at(progress), line.at(progress)) {
             (Ok(a), Ok(b)) => {
@@ -196,13 +200,15 @@ impl Schedule {
             }
             _ => false,
         };
-        [0.937, 0.611, 0.173, -0.389, -77.7]
-            .into_iter()
-            .all(close)
-            .then_some(line)
+        if [0.937, 0.611, 0.173, -0.389, -77.7].into_iter().all(close) {
+            Some(line)
+        } else {
+            None
+        }
     }
 
-    /// Whether both give the same values over the planned run, to within `tolerance` of the largest.
+    /// Whether both give the same values over the planned run, to within `tolerance` of the
+    /// largest.
     pub(crate) fn is_close(&self, other: &Self, tolerance: f64) -> bool {
         const POINTS: i32 = 211;
         self == other || {
@@ -233,14 +239,20 @@ impl Schedule {
 
 /// The float halfway between two others by count, so that bisection ends within 64 steps.
 pub(crate) fn midpoint(low: f64, high: f64) -> Option<f64> {
-    let rank = |x: f64| {
-        if x < 0.0 {
-            -(x.abs().to_bits() as i64)
-        } else {
-            x.abs().to_bits() as i64
-        }
-    };
     let middle = rank(low).midpoint(rank(high));
     let value = f64::from_bits(middle.unsigned_abs()).copysign(middle as f64);
-    (low < value && value < high).then_some(value)
+    if low < value && value < high {
+        Some(value)
+    } else {
+        None
+    }
+}
+
+/// The position of `x` among all floats.
+fn rank(x: f64) -> i64 {
+    if x < 0.0 {
+        -(x.abs().to_bits() as i64)
+    } else {
+        x.abs().to_bits() as i64
+    }
 }

@@ -136,20 +136,21 @@ impl Number {
 
     pub fn compare(self, other: Self) -> Option<Ordering> {
         // Python compares an int with a float exactly, even where the float cannot hold it.
-        let exactly = |int: i128, float: f64| {
-            (int as f64)
-                .partial_cmp(&float)
-                .map(|order| order.then(int.cmp(&(float as i128))))
-        };
         match (self, other, self.integer().zip(other.integer())) {
             (Float(a), Float(b), _) => a.partial_cmp(&b),
             (_, _, Some((a, b))) => Some(a.cmp(&b)),
-            (Int(a), Float(b), _) => exactly(a, b),
-            (Float(a), Int(b), _) => exactly(b, a).map(Ordering::reverse),
+            (Int(a), Float(b), _) => compare_exactly(a, b),
+            (Float(a), Int(b), _) => compare_exactly(b, a).map(Ordering::reverse),
             _ => {
                 let (a, b) = self.promoted(other);
                 a.real().partial_cmp(&b.real())
             }
         }
     }
+}
+
+fn compare_exactly(int: i128, float: f64) -> Option<Ordering> {
+    (int as f64)
+        .partial_cmp(&float)
+        .map(|order| order.then(int.cmp(&(float as i128))))
 }

@@ -47,15 +47,51 @@ macro_rules! operations {
 }
 
 operations! {
-    Add "add" 2, Sub "sub" 2, Mul "mul" 2, Div "div" 2, FloorDiv "floordiv" 2, Mod "mod" 2, Pow "power" 2,
-    BitAnd "bitand" 2, BitOr "bitor" 2, BitXor "bitxor" 2, ShiftLeft "lshift" 2, ShiftRight "rshift" 2,
-    Lt "lt" 2, Le "le" 2, Gt "gt" 2, Ge "ge" 2, Eq "eq" 2, Ne "ne" 2,
-    Neg "neg" 1, Not "not" 1, Invert "invert" 1, Abs "abs" 1, Round "round" 1 | 2, Min "min" 2, Max "max" 2, Sum "sum" 2..=MOST_TERMS,
-    ToBool "bool" 1, ToInt "int" 1, ToFloat "float" 1,
-    ToNumpy "np.asarray" 1, ToNpBool "np.bool" 1, ToNpInt "np.int64" 1, ToNp64 "np.float64" 1,
-    ToNp32 "np.float32" 1, ToNp32V1 "np.float32_v1" 1,
-    NpMin "np.minimum" 2, NpMax "np.maximum" 2, NpClip "np.clip" 3, NpPow "np.power" 2,
-    If "if" 3, And "and" 2, Or "or" 2, After "after" 2, Pick "pick" 2.., Undefined "undefined" 0,
+    Add "add" 2,
+    Sub "sub" 2,
+    Mul "mul" 2,
+    Div "div" 2,
+    FloorDiv "floordiv" 2,
+    Mod "mod" 2,
+    Pow "power" 2,
+    BitAnd "bitand" 2,
+    BitOr "bitor" 2,
+    BitXor "bitxor" 2,
+    ShiftLeft "lshift" 2,
+    ShiftRight "rshift" 2,
+    Lt "lt" 2,
+    Le "le" 2,
+    Gt "gt" 2,
+    Ge "ge" 2,
+    Eq "eq" 2,
+    Ne "ne" 2,
+    Neg "neg" 1,
+    Not "not" 1,
+    Invert "invert" 1,
+    Abs "abs" 1,
+    Round "round" 1 | 2,
+    Min "min" 2,
+    Max "max" 2,
+    Sum "sum" 2..=MOST_TERMS,
+    ToBool "bool" 1,
+    ToInt "int" 1,
+    ToFloat "float" 1,
+    ToNumpy "np.asarray" 1,
+    ToNpBool "np.bool" 1,
+    ToNpInt "np.int64" 1,
+    ToNp64 "np.float64" 1,
+    ToNp32 "np.float32" 1,
+    ToNp32V1 "np.float32_v1" 1,
+    NpMin "np.minimum" 2,
+    NpMax "np.maximum" 2,
+    NpClip "np.clip" 3,
+    NpPow "np.power" 2,
+    If "if" 3,
+    And "and" 2,
+    Or "or" 2,
+    After "after" 2,
+    Pick "pick" 2..,
+    Undefined "undefined" 0,
 }
 
 macro_rules! functions {
@@ -70,7 +106,11 @@ macro_rules! functions {
 
             /// Takes numpy's spellings (`arctan`) as well as those of `math`.
             pub fn named(name: &str) -> Option<Self> {
-                match name.strip_prefix("arc").map_or_else(|| name.to_owned(), |rest| format!("a{rest}")).as_str() {
+                let name = match name.strip_prefix("arc") {
+                    Some(rest) => format!("a{rest}"),
+                    None => name.to_owned(),
+                };
+                match name.as_str() {
                     $($name => Some(Self::$variant),)*
                     _ => None,
                 }
@@ -92,19 +132,41 @@ macro_rules! functions {
 
 // libm rather than the system's library, so that every platform gives the same bits.
 functions! {
-    Sin "sin" (x) libm::sin(x), Cos "cos" (x) libm::cos(x), Tan "tan" (x) libm::tan(x),
-    Asin "asin" (x) libm::asin(x), Acos "acos" (x) libm::acos(x), Atan "atan" (x) libm::atan(x),
-    Sinh "sinh" (x) libm::sinh(x), Cosh "cosh" (x) libm::cosh(x), Tanh "tanh" (x) libm::tanh(x),
-    Asinh "asinh" (x) libm::asinh(x), Acosh "acosh" (x) acosh(x), Atanh "atanh" (x) libm::atanh(x),
-    Exp "exp" (x) libm::exp(x), Expm1 "expm1" (x) libm::expm1(x), Exp2 "exp2" (x) libm::exp2(x),
-    Log "log" (x) libm::log(x), Log1p "log1p" (x) libm::log1p(x),
-    Log2 "log2" (x) libm::log2(x), Log10 "log10" (x) libm::log10(x),
-    Sqrt "sqrt" (x) x.sqrt(), Cbrt "cbrt" (x) libm::cbrt(x),
-    Erf "erf" (x) libm::erf(x), Erfc "erfc" (x) libm::erfc(x), Gamma "gamma" (x) libm::tgamma(x),
-    Floor "floor" (x) x.floor(), Ceil "ceil" (x) x.ceil(), Trunc "trunc" (x) x.trunc(),
-    Rint "rint" (x) x.round_ties_even(), Sign "sign" (x) if x == 0.0 { 0.0 } else { x.signum() },
-    Fabs "fabs" (x) x.abs(), Atan2 "atan2" (y, x) libm::atan2(y, x), Hypot "hypot" (x, y) libm::hypot(x, y),
-    Fmod "fmod" (x, y) libm::fmod(x, y), Copysign "copysign" (x, y) x.copysign(y), Pow "pow" (x, y) libm::pow(x, y),
+    Sin "sin" (x) libm::sin(x),
+    Cos "cos" (x) libm::cos(x),
+    Tan "tan" (x) libm::tan(x),
+    Asin "asin" (x) libm::asin(x),
+    Acos "acos" (x) libm::acos(x),
+    Atan "atan" (x) libm::atan(x),
+    Sinh "sinh" (x) libm::sinh(x),
+    Cosh "cosh" (x) libm::cosh(x),
+    Tanh "tanh" (x) libm::tanh(x),
+    Asinh "asinh" (x) libm::asinh(x),
+    Acosh "acosh" (x) acosh(x),
+    Atanh "atanh" (x) libm::atanh(x),
+    Exp "exp" (x) libm::exp(x),
+    Expm1 "expm1" (x) libm::expm1(x),
+    Exp2 "exp2" (x) libm::exp2(x),
+    Log "log" (x) libm::log(x),
+    Log1p "log1p" (x) libm::log1p(x),
+    Log2 "log2" (x) libm::log2(x),
+    Log10 "log10" (x) libm::log10(x),
+    Sqrt "sqrt" (x) x.sqrt(),
+    Cbrt "cbrt" (x) libm::cbrt(x),
+    Erf "erf" (x) libm::erf(x),
+    Erfc "erfc" (x) libm::erfc(x),
+    Gamma "gamma" (x) libm::tgamma(x),
+    Floor "floor" (x) x.floor(),
+    Ceil "ceil" (x) x.ceil(),
+    Trunc "trunc" (x) x.trunc(),
+    Rint "rint" (x) x.round_ties_even(),
+    Sign "sign" (x) if x == 0.0 { 0.0 } else { x.signum() },
+    Fabs "fabs" (x) x.abs(),
+    Atan2 "atan2" (y, x) libm::atan2(y, x),
+    Hypot "hypot" (x, y) libm::hypot(x, y),
+    Fmod "fmod" (x, y) libm::fmod(x, y),
+    Copysign "copysign" (x, y) x.copysign(y),
+    Pow "pow" (x, y) libm::pow(x, y),
 }
 
 impl Op {
@@ -123,7 +185,8 @@ impl Op {
         )
     }
 
-    /// For a lazy operation whose first operand is `first`: the position of the operand that is its result.
+    /// For a lazy operation whose first operand is `first`: the position of the operand that is its
+    /// result.
     pub fn chosen(self, first: Computed, count: usize) -> Result<usize, Fault> {
         match (self, first) {
             (Self::After, Ok(_) | Err(Fault::Complex | Fault::NpComplex)) => Ok(1),

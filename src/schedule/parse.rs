@@ -62,7 +62,8 @@ impl Parser<'_> {
             }
         }
         let root = self.expression(binds::IF)?;
-        self.input.finish().map(|()| root)
+        self.input.finish()?;
+        Ok(root)
     }
 
     /// An expression of operators that bind at least as tightly as `level`.
@@ -85,7 +86,11 @@ impl Parser<'_> {
                 }
                 None => self.builder.apply(op, &[left, right])?,
             };
-            chained = op.is_comparison().then_some(right);
+            chained = if op.is_comparison() {
+                Some(right)
+            } else {
+                None
+            };
         }
         if level == binds::IF && self.input.eat("if") {
             let test = self.expression(binds::IF + 1)?;
@@ -100,10 +105,12 @@ impl Parser<'_> {
     fn infix(&mut self, level: u8) -> Option<(Op, u8)> {
         let mut ahead = self.input;
         let &(op, _, tightness) = INFIX.iter().find(|(_, symbol, _)| ahead.eat(symbol))?;
-        (tightness >= level).then(|| {
+        if tightness >= level {
             self.input = ahead;
-            (op, tightness)
-        })
+            Some((op, tightness))
+        } else {
+            None
+        }
     }
 
     fn prefixed(&mut self, level: u8) -> Result<Term> {
@@ -123,7 +130,8 @@ impl Parser<'_> {
     fn atom(&mut self) -> Result<Term> {
         if self.input.eat("(") {
             let inner = self.expression(binds::IF)?;
-            return self.input.expect(")").map(|()| inner);
+            self.input.expect(")")?;
+            return Ok(inner);
         }
         if self.input.eat("[") {
             let mut args = self.list("]")?;
@@ -198,18 +206,19 @@ impl Parser<'_> {
 
     fn interp(&mut self) -> Result<Term> {
         let x = self.expression(binds::IF)?;
-        let mut numbers = || {
-            self.input.expect(",")?;
-            self.input.expect("[")?;
-            self.input.separated("]", |input| {
-                let sign = if input.eat("-") { -1.0 } else { 1.0 };
-                let numeral = input.number()?.ok_or_else(|| input.expected("a number"))?;
-                Ok(sign * Number::from(numeral).real())
-            })
-        };
-        let table = Table::new(numbers()?, numbers()?)?;
+        let table = Table::new(self.number_list()?, self.number_list()?)?;
         self.input.expect(")")?;
         self.builder.interp(x, Arc::new(table))
+    }
+
+    fn number_list(&mut self) -> Result<Vec<f64>> {
+        self.input.expect(",")?;
+        self.input.expect("[")?;
+        self.input.separated("]", |input| {
+            let sign = if input.eat("-") { -1.0 } else { 1.0 };
+            let numeral = input.number()?.ok_or_else(|| input.expected("a number"))?;
+            Ok(sign * Number::from(numeral).real())
+        })
     }
 
     fn list(&mut self, close: &str) -> Result<Vec<Term>> {

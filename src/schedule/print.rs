@@ -39,7 +39,8 @@ pub(super) const INFIX: &[(Op, &str, u8)] = &[
     (Op::Or, "or", 1),
 ];
 
-/// A part that is used twice and is longer than this gets a name, so the text grows as the nodes do.
+/// A part that is used twice and is longer than this gets a name, so the text grows as the nodes
+/// do.
 const LONGEST_REPEAT: usize = 24;
 /// So does a part nested deeper than this, which keeps the text within the parser's depth.
 const DEEPEST: usize = 16;
@@ -82,11 +83,11 @@ impl Text {
 fn write_formula(f: &mut fmt::Formatter<'_>, formula: &Formula) -> fmt::Result {
     let nodes = formula.nodes();
     let mut uses = vec![0; nodes.len()];
-    nodes
-        .iter()
-        .flat_map(Node::operands)
-        .for_each(|&operand| uses[operand] += 1);
-    let (mut texts, mut names) = (Vec::<Text>::new(), 0);
+    for &operand in nodes.iter().flat_map(Node::operands) {
+        uses[operand] += 1;
+    }
+    let mut texts = Vec::<Text>::new();
+    let mut names = 0;
     for (node, &used) in nodes.iter().zip(&uses) {
         let take = |&operand: &usize| match uses[operand] {
             1 => std::mem::take(&mut texts[operand]),
@@ -131,7 +132,8 @@ fn expression(node: &Node, operands: Vec<Text>) -> Text {
         }
         Node::Interp(_, table) => (interp(&next(binds::IF), table), binds::ATOM),
         Node::Apply(Op::If, _) => {
-            let (test, then) = (next(binds::IF + 1), next(binds::IF + 1));
+            let test = next(binds::IF + 1);
+            let then = next(binds::IF + 1);
             (
                 format!("{then} if {test} else {}", next(binds::IF)),
                 binds::IF,
@@ -164,19 +166,20 @@ fn expression(node: &Node, operands: Vec<Text>) -> Text {
 }
 
 fn interp(x: &str, table: &Table) -> String {
-    let list = |numbers: &[f64]| {
-        numbers
-            .iter()
-            .copied()
-            .map(python_float)
-            .collect::<Vec<_>>()
-            .join(", ")
-    };
     format!(
         "np.interp({x}, [{}], [{}])",
-        list(table.knots()),
-        list(table.values())
+        float_list(table.knots()),
+        float_list(table.values())
     )
+}
+
+fn float_list(numbers: &[f64]) -> String {
+    numbers
+        .iter()
+        .copied()
+        .map(python_float)
+        .collect::<Vec<_>>()
+        .join(", ")
 }
 
 fn constant(number: Number) -> String {

@@ -40,7 +40,8 @@ pub(crate) struct Sampled {
     pub table: Table,
     /// The highest progress at which it is more than straight pieces and steps.
     pub approximate_from: Option<f64>,
-    /// The highest progress at which the schedule has no value, so that the table holds the last one.
+    /// The highest progress at which the schedule has no value, so that the table holds the last
+    /// one.
     pub holds_from: Option<f64>,
     pub has_tail: bool,
 }
@@ -140,17 +141,14 @@ impl<'a> Sampler<'a> {
             self.holds_from.get_or_insert(point.progress);
         }
         let held = self.knots.last().map(|&(_, value)| value);
-        self.knots.extend(
-            point
-                .value
-                .ok()
-                .or(held)
-                .map(|value| (point.progress, value)),
-        );
+        if let Some(value) = point.value.ok().or(held) {
+            self.knots.push((point.progress, value));
+        }
         self.budget.knots.charge(1)
     }
 
-    /// The first two adjacent floats, going down from `high`, that have a break between them. A good `guess` saves most of the search.
+    /// The first two adjacent floats, going down from `high`, that have a break between them. A
+    /// good `guess` saves most of the search.
     fn next_break(
         &mut self,
         high: &Point,
@@ -161,7 +159,8 @@ impl<'a> Sampler<'a> {
         if same_piece(high, low, dense) {
             return Ok(None);
         }
-        let (mut before, mut after) = (high.clone(), low.clone());
+        let mut before = high.clone();
+        let mut after = low.clone();
         let mut guesses = guess
             .into_iter()
             .flat_map(|guess| [guess + JITTER, guess - JITTER]);
@@ -178,7 +177,8 @@ impl<'a> Sampler<'a> {
 
     /// Adds the knots below `high`, down to `low`.
     fn cover(&mut self, high: &Point, low: &Point, dense: &[Term]) -> Result<()> {
-        let (mut high, mut guess) = (high.clone(), None);
+        let mut high = high.clone();
+        let mut guess = None;
         while let Some((before, after)) = self.next_break(&high, low, dense, guess)? {
             guess = Some(2.0 * after.progress - high.progress);
             self.cover_piece(&high, &before, !dense.is_empty())?;
@@ -190,7 +190,8 @@ impl<'a> Sampler<'a> {
 
     fn cover_piece(&mut self, high: &Point, low: &Point, is_staircase: bool) -> Result<()> {
         let is_curve = is_staircase || high.degree.max(low.degree) == Degree::Curved;
-        let (mut top, mut pending) = (high.clone(), vec![low.clone()]);
+        let mut top = high.clone();
+        let mut pending = vec![low.clone()];
         while let Some(bottom) = pending.pop_if(|bottom| bottom.progress < top.progress) {
             if is_curve {
                 self.approximate_from.get_or_insert(top.progress);
@@ -224,15 +225,16 @@ impl<'a> Sampler<'a> {
                 break;
             }
         }
-        let middle = Some(low.progress.midpoint(high.progress))
-            .filter(|&middle| low.progress < middle && middle < high.progress);
-        middle
-            .filter(|_| strays)
-            .map(|middle| self.at(middle))
-            .transpose()
+        let middle = low.progress.midpoint(high.progress);
+        if strays && low.progress < middle && middle < high.progress {
+            Ok(Some(self.at(middle)?))
+        } else {
+            Ok(None)
+        }
     }
 
-    /// The nodes whose steps in this cell are so many and so small that they can be taken as a curve.
+    /// The nodes whose steps in this cell are so many and so small that they can be taken as a
+    /// curve.
     fn negligible_staircases(&mut self, high: &Point, low: &Point) -> Result<Vec<Term>> {
         let is_dense = |(term, step): &&(Term, f64)| {
             low.steps
@@ -267,7 +269,8 @@ impl<'a> Sampler<'a> {
     }
 
     fn straight_tail(&mut self, start: &Point) -> Result<Option<Vec<(f64, f64)>>> {
-        let (end, mut points) = (self.at(TAIL_END)?, vec![start.clone()]);
+        let end = self.at(TAIL_END)?;
+        let mut points = vec![start.clone()];
         while let Some((before, after)) =
             self.next_break(&points[points.len() - 1], &end, &[], None)?
         {
@@ -305,7 +308,8 @@ fn without_collinear(knots: &[(f64, f64)]) -> Vec<(f64, f64)> {
     for &(x, y) in knots {
         if let [.., (x0, y0), (x1, y1)] = kept[..] {
             let on_line = y0 + (y - y0) * ((x1 - x0) / (x - x0));
-            // A sloped line keeps 0 and -1 as knots: interpolating from a far one would cost digits.
+            // A sloped line keeps 0 and -1 as knots: interpolating from a far one would cost
+            // digits.
             let is_anchor = (x1 == 0.0 || x < -1.0) && y0 != y;
             let is_step = (y0 == y1) != (y1 == y);
             if !is_anchor && !is_step && (on_line - y1).abs() <= 1e-14 * y0.abs().max(y.abs()) {

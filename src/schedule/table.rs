@@ -15,10 +15,9 @@ impl Eq for Table {}
 
 impl std::hash::Hash for Table {
     fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
-        self.knots
-            .iter()
-            .chain(&self.values)
-            .for_each(|number| (number + 0.0).to_bits().hash(state));
+        for number in self.knots.iter().chain(&self.values) {
+            (number + 0.0).to_bits().hash(state);
+        }
     }
 }
 
@@ -52,7 +51,8 @@ impl Table {
     }
 
     pub fn at(&self, x: f64) -> f64 {
-        let (knots, values) = (&self.knots, &self.values);
+        let knots = &self.knots;
+        let values = &self.values;
         match self.segment(x) {
             _ if x.is_nan() => x,
             0 => values[0],

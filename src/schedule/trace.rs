@@ -46,12 +46,7 @@ impl<'a> Tracer<'a> {
     }
 
     pub fn at(&mut self, progress: f64) -> Point {
-        let real = |number: Number| {
-            Some(number.real())
-                .filter(|value| value.is_finite())
-                .ok_or(Fault::Raises)
-        };
-        let value = self.evaluator.run(progress).and_then(real);
+        let value = self.evaluator.run(progress).and_then(finite_real);
         let mut point = Point {
             progress,
             value,
@@ -67,7 +62,8 @@ impl<'a> Tracer<'a> {
                 }
                 _ => (Degree::Flat, i64::MIN),
             };
-            (self.degrees[term], point.degree) = (degree, degree);
+            self.degrees[term] = degree;
+            point.degree = degree;
             point.choices = (point.choices.rotate_left(23) ^ choice as u64)
                 .wrapping_mul(0x9e37_79b9_7f4a_7c15)
                 ^ term as u64;
@@ -75,7 +71,8 @@ impl<'a> Tracer<'a> {
         point
     }
 
-    /// The degree of an evaluated node, and a number that changes wherever the node breaks or turns.
+    /// The degree of an evaluated node, and a number that changes wherever the node breaks or
+    /// turns.
     fn shape(&self, term: Term, result: Number, steps: &mut Vec<(Term, f64)>) -> (Degree, i64) {
         let real = |term: Term| self.evaluator.value(term).map_or(f64::NAN, Number::real);
         let (op, args) = match &self.nodes[term] {
@@ -94,7 +91,8 @@ impl<'a> Tracer<'a> {
             return (self.degrees[args[position]], position as i64);
         }
         let second = args.get(1).copied().unwrap_or(first);
-        let (x, y) = (real(first), real(second));
+        let x = real(first);
+        let y = real(second);
         let degree = smooth_degree(op, args.iter().map(|&arg| self.degrees[arg]), y);
         let degree = if result.is_single() && degree != Degree::Flat {
             Degree::Curved
@@ -149,7 +147,17 @@ impl<'a> Tracer<'a> {
     }
 }
 
-/// Which side of `y` holds `x`. Rounding noise counts as neither, or two equal curves would cross everywhere.
+fn finite_real(number: Number) -> Result<f64, Fault> {
+    let value = number.real();
+    if value.is_finite() {
+        Ok(value)
+    } else {
+        Err(Fault::Raises)
+    }
+}
+
+/// Which side of `y` holds `x`. Rounding noise counts as neither, or two equal curves would cross
+/// everywhere.
 fn side(x: f64, y: f64) -> i64 {
     if (x - y).abs() <= 1e-14 * x.abs().max(y.abs()) {
         0
@@ -164,7 +172,8 @@ fn smooth_degree(
     exponent: f64,
 ) -> Degree {
     let highest = degrees.clone().max().unwrap_or(Degree::Flat);
-    let (first, second) = (degrees.next(), degrees.next());
+    let first = degrees.next();
+    let second = degrees.next();
     let keeps_degree = match op {
         Op::Add
         | Op::Sub
