@@ -2,11 +2,12 @@
 
 use std::fmt;
 
-use super::{Family, Release};
+use super::{Family, Release, keys};
 
 macro_rules! algorithms {
     ($($variant:ident $name:literal,)*) => {
-        /// An algorithm of SB3 or sb3-contrib. HER is not one: it is a replay buffer of the off-policy ones.
+        /// An algorithm of SB3 or sb3-contrib. HER is not one: it is a replay buffer of the
+        /// off-policy ones.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
         #[non_exhaustive]
         pub enum Algorithm {
@@ -74,9 +75,11 @@ impl Algorithm {
     /// The schedules without which it cannot train.
     pub(crate) fn schedules(self) -> &'static [&'static str] {
         match self {
-            Self::Ppo | Self::RecurrentPpo | Self::MaskablePpo => &["learning_rate", "clip_range"],
-            Self::Ars => &["learning_rate", "delta_std"],
-            _ => &["learning_rate"],
+            Self::Ppo | Self::RecurrentPpo | Self::MaskablePpo => {
+                &[keys::schedule::LEARNING_RATE, keys::schedule::CLIP_RANGE]
+            }
+            Self::Ars => &[keys::schedule::LEARNING_RATE, "delta_std"],
+            _ => &[keys::schedule::LEARNING_RATE],
         }
     }
 }

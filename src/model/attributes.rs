@@ -1,13 +1,17 @@
 //! The model's settings as one flat set of attributes, under the names that SB3 gives them.
 
-use super::{Algorithm, Checkpoint, Family, LstmStates, Map, Space, Value};
+use super::{Algorithm, Checkpoint, Family, LstmStates, Map, Space, Value, keys};
 use crate::base::text::{is_within, shortened};
 use crate::base::{Error, Result};
 use crate::schedule::Schedule;
 
 /// The keys at which a number is a constant schedule.
-pub(crate) const SCHEDULE_KEYS: [&str; 4] =
-    ["learning_rate", "clip_range", "clip_range_vf", "delta_std"];
+pub(crate) const SCHEDULE_KEYS: [&str; 4] = [
+    keys::schedule::LEARNING_RATE,
+    keys::schedule::CLIP_RANGE,
+    keys::schedule::CLIP_RANGE_VF,
+    "delta_std",
+];
 
 /// The attribute in which SB3 keeps the schedule `key`.
 pub(crate) fn sb3_schedule_key(key: &str) -> &str {
@@ -52,11 +56,16 @@ impl Checkpoint {
         data.extend(
             self.schedules
                 .iter()
-                .filter(|(key, _)| *key != "exploration_schedule")
+                .filter(|(key, _)| *key != keys::schedule::EXPLORATION)
                 .map(|(key, schedule)| (key, schedule.clone().into())),
         );
-        if self.algorithm.schedules().contains(&"clip_range") && !data.contains("clip_range_vf") {
-            data.insert("clip_range_vf", Value::None);
+        if self
+            .algorithm
+            .schedules()
+            .contains(&keys::schedule::CLIP_RANGE)
+            && !data.contains(keys::schedule::CLIP_RANGE_VF)
+        {
+            data.insert(keys::schedule::CLIP_RANGE_VF, Value::None);
         }
         let pair = |states: &[super::Tensor; 2]| {
             Value::Tuple(states.iter().cloned().map(Value::Tensor).collect())
@@ -86,19 +95,19 @@ impl Checkpoint {
                 "`{key}` is missing, and SB3 cannot load a model without it; give it with --set"
             )));
         }
-        (
-            self.policy_kwargs,
-            self.schedules,
-            self.attributes,
-            self.lstm_states,
-        ) = (Map::new(), Map::new(), Map::new(), None);
+        self.policy_kwargs = Map::new();
+        self.schedules = Map::new();
+        self.attributes = Map::new();
+        self.lstm_states = None;
         self.progress = super::Progress::START;
-        data.into_iter()
-            .try_for_each(|(key, value)| self.set_entry(key, value))?;
+        for (key, value) in data {
+            self.set_entry(key, value)?;
+        }
         if matches!(self.algorithm.family(), Family::Dqn | Family::QrDqn) {
             let exploration = self.derived_exploration();
-            self.schedules
-                .extend(exploration.map(|schedule| ("exploration_schedule", schedule)));
+            if let Some(schedule) = exploration {
+                self.schedules.insert(keys::schedule::EXPLORATION, schedule);
+            }
         }
         Ok(())
     }
@@ -138,7 +147,9 @@ impl Checkpoint {
                         .ok_or_else(|| wrong(&key, &value, "two pairs of tensors"))?,
                 )
             }
-            (_, Value::Schedule(schedule)) => drop(self.schedules.insert(key, *schedule)),
+            (_, Value::Schedule(schedule)) => {
+                self.schedules.insert(key, *schedule);
+            }
             (_, Value::None) if is_schedule => {}
             (_, value) if is_schedule => {
                 let constant = value
@@ -147,7 +158,9 @@ impl Checkpoint {
                     .ok_or_else(|| wrong(&key, &value, "a finite number or a schedule"))?;
                 self.schedules.insert(key, Schedule::constant(constant));
             }
-            (_, value) => drop(self.attributes.insert(key, value)),
+            (_, value) => {
+                self.attributes.insert(key, value);
+            }
         }
         Ok(())
     }

@@ -1,7 +1,7 @@
 //! A trained agent, as data.
 
 use super::{
-    Algorithm, ClassName, Map, Optimizer, Space, Statistics, Tensor, Value, domain, saver,
+    Algorithm, ClassName, Map, Optimizer, Space, Statistics, Tensor, Value, domain, keys, saver,
 };
 use crate::base::{Error, Result};
 use crate::schedule::Schedule;
@@ -35,11 +35,13 @@ pub struct Checkpoint {
     pub observation_space: Space,
     /// What it does.
     pub action_space: Space,
-    /// `learning_rate`, `clip_range`, `clip_range_vf`, `exploration_schedule`, `delta_std` and the user's own, where present.
+    /// `learning_rate`, `clip_range`, `clip_range_vf`, `exploration_schedule`, `delta_std` and the
+    /// user's own, where present.
     pub schedules: Map<Schedule>,
     /// How far training has come.
     pub progress: Progress,
-    /// Every other attribute, under SB3's name: `gamma`, `n_steps`, `action_noise`, `_last_obs`, the user's own.
+    /// Every other attribute, under SB3's name: `gamma`, `n_steps`, `action_noise`, `_last_obs`,
+    /// the user's own.
     pub attributes: Map<Value>,
     /// The policy's `state_dict`.
     pub tensors: Map<Tensor>,
@@ -53,7 +55,8 @@ pub struct Checkpoint {
     pub lstm_states: Option<LstmStates>,
     /// The statistics of `VecNormalize`, if they were given.
     pub statistics: Option<Statistics>,
-    /// What the original file says of the software that saved it, such as `Python` and `Stable-Baselines3`.
+    /// What the original file says of the software that saved it, such as `Python` and
+    /// `Stable-Baselines3`.
     pub saved_by: Map<String>,
     /// Each `--set`, `--drop` and `--allow` that has changed it. This is history, never permission.
     pub history: Vec<String>,
@@ -93,7 +96,8 @@ pub struct Progress {
     pub num_timesteps: u64,
     /// The planned total. Python may hold it as a float, even an infinite one.
     pub total_timesteps: f64,
-    /// The argument that the schedules were last given: 1 at the start, and 0 or a little less at the end.
+    /// The argument that the schedules were last given: 1 at the start, and 0 or a little less at
+    /// the end.
     pub remaining: f64,
     /// SB3's `_n_updates`.
     pub n_updates: u64,
@@ -158,15 +162,15 @@ impl Checkpoint {
     pub fn optimizer_class(&self) -> ClassName {
         let given = self
             .policy_kwargs
-            .get("optimizer_class")
+            .get(keys::OPTIMIZER_CLASS.name)
             .and_then(Value::as_class);
         given
             .cloned()
             .unwrap_or_else(|| ClassName::literal("torch.optim.adam", "Adam"))
     }
 
-    /// Whether training used `VecNormalize`. The files of on-policy algorithms and ARS show that. For the others, statistics
-    /// that fit and lie beside the file are the evidence.
+    /// Whether training used `VecNormalize`. The files of on-policy algorithms and ARS show that.
+    /// For the others, statistics that fit and lie beside the file are the evidence.
     pub fn needs_statistics(&self) -> bool {
         self.shows_statistics()
             .unwrap_or(self.has_statistics_beside)
@@ -178,7 +182,7 @@ impl Checkpoint {
             return None;
         }
         // Only `learn` sets it.
-        match self.attributes.get("_last_original_obs")? {
+        match self.attributes.get(keys::LAST_ORIGINAL_OBS.name)? {
             Value::None if self.progress.num_timesteps == 0 => None,
             observations => Some(!observations.is_none()),
         }
@@ -207,13 +211,14 @@ impl Checkpoint {
         Ok(())
     }
 
-    /// The exploration schedule of DQN and QR-DQN, which SB3 rebuilds from three numbers on every load.
+    /// The exploration schedule of DQN and QR-DQN, which SB3 rebuilds from three numbers on every
+    /// load.
     pub(crate) fn derived_exploration(&self) -> Option<Schedule> {
         let number = |key| self.attributes.get(key)?.as_f64();
         Schedule::ramp(
-            number("exploration_initial_eps")?,
-            number("exploration_final_eps")?,
-            number("exploration_fraction")?,
+            number(keys::EXPLORATION_INITIAL_EPS.name)?,
+            number(keys::EXPLORATION_FINAL_EPS.name)?,
+            number(keys::EXPLORATION_FRACTION.name)?,
         )
         .ok()
     }

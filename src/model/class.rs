@@ -18,14 +18,9 @@ use crate::base::{Error, Result};
 pub struct ClassName(Box<(String, String)>);
 
 impl ClassName {
-    /// Both parts must be dotted identifiers, which makes them safe in a pickle, a message and a command.
+    /// Both parts must be dotted identifiers, which makes them safe in a pickle, a message and a
+    /// command.
     pub(crate) fn new(module: &str, name: &str) -> Result<Self> {
-        let is_identifier = |part: &str| {
-            !part.is_empty()
-                && part
-                    .chars()
-                    .all(|character| character.is_alphanumeric() || character == '_')
-        };
         if module.len() + name.len() > 300
             || !module.split('.').chain(name.split('.')).all(is_identifier)
         {
@@ -52,7 +47,8 @@ impl ClassName {
         &self.0.1
     }
 
-    /// Whether this is a user's own class, rather than one of SB3's or torch's that a checkpoint may name freely.
+    /// Whether this is a user's own class, rather than one of SB3's or torch's that a checkpoint
+    /// may name freely.
     pub fn is_users(&self) -> bool {
         !matches!(
             self.kind(),
@@ -77,11 +73,19 @@ impl ClassName {
         }
     }
 
-    /// Whether no user could mean to allow it: it reaches the system, or is part of pickling itself.
+    /// Whether no user could mean to allow it: it reaches the system, or is part of pickling
+    /// itself.
     pub(crate) fn is_forbidden(&self) -> bool {
         let is_codec = (self.module(), self.name()) == ("_codecs", "encode");
         self.is_users() && (is_dangerous(self.module(), self.name()) || is_codec)
     }
+}
+
+fn is_identifier(part: &str) -> bool {
+    !part.is_empty()
+        && part
+            .chars()
+            .all(|character| character.is_alphanumeric() || character == '_')
 }
 
 impl FromStr for ClassName {
@@ -127,7 +131,8 @@ impl fmt::Display for ClassName {
 
 /// Whether a name that is not known reaches the system.
 ///
-/// Safety never rests on this list: it only sharpens a finding, and keeps `--allow` from being offered.
+/// Safety never rests on this list: it only sharpens a finding, and keeps `--allow` from being
+/// offered.
 pub(crate) fn is_dangerous(module: &str, name: &str) -> bool {
     const PACKAGES: &[&str] = &[
         "os",

@@ -67,11 +67,13 @@ impl Domain {
             Self::Pair => pair(value).is_some(),
             Self::Text => value.as_str().is_some(),
             Self::Dict => {
-                matches!(value, Value::Dict(entries) if entries.iter().all(|(key, _)| key.as_str().is_some()))
+                matches!(value, Value::Dict(entries)
+                    if entries.iter().all(|(key, _)| key.as_str().is_some()))
             }
             Self::Class(wanted) => value.as_class().is_some_and(|class| wanted.fits(class)),
             Self::Noise => {
-                matches!(value, Value::Object(class, _) if class.kind() == Some(ClassKind::Record(RecordKind::Noise)))
+                matches!(value, Value::Object(class, _)
+                    if class.kind() == Some(ClassKind::Record(RecordKind::Noise)))
             }
             Self::TrainFrequency => match value {
                 Value::Tuple(parts) => is_frequency(parts),
@@ -113,7 +115,8 @@ impl Domain {
             Self::Class(Use::ReplayBuffer) => "a replay buffer class",
             Self::Noise => "one of SB3's action noises",
             Self::TrainFrequency => {
-                "a whole number from 1 on, or one with its unit, as in (4, 'step') or (1, 'episode')"
+                "a whole number from 1 on, or one with its unit, as in (4, 'step') or (1, \
+                 'episode')"
             }
             Self::EntropyCoefficient => "a number, 'auto', or 'auto_' and a first value above 0",
             Self::GoalStrategy => "'future', 'final' or 'episode'",

@@ -107,14 +107,18 @@ impl DType {
     /// One little-endian element, if this is an integer type.
     pub(crate) fn decode_integer(self, bytes: &[u8]) -> Option<i128> {
         let negative = self.numpy_code().starts_with('i') && bytes.last()? & 0x80 != 0;
-        self.is_integer().then(|| {
-            bytes
-                .iter()
-                .rev()
-                .fold(-i128::from(negative), |value, &byte| {
-                    value << 8 | i128::from(byte)
-                })
-        })
+        if self.is_integer() {
+            Some(
+                bytes
+                    .iter()
+                    .rev()
+                    .fold(-i128::from(negative), |value, &byte| {
+                        value << 8 | i128::from(byte)
+                    }),
+            )
+        } else {
+            None
+        }
     }
 
     /// One little-endian element, if this is a real type of 16 bits or more, or an integer.
@@ -134,7 +138,11 @@ impl DType {
             return self.encode(value as f64, out);
         }
         let bytes = &value.to_le_bytes()[..self.size()];
-        (self.decode_integer(bytes) == Some(value)).then(|| out.extend(bytes))
+        if self.decode_integer(bytes) != Some(value) {
+            return None;
+        }
+        out.extend(bytes);
+        Some(())
     }
 
     /// Appends `value`, rounded if this is a float type.

@@ -142,6 +142,39 @@ keys! {
     RENORM_WARMUP_STEPS: f64 = "renorm_warmup_steps";
 }
 
+// Other attributes.
+keys! {
+    VERBOSE: f64 = "verbose";
+    TENSORBOARD_LOG: Value = "tensorboard_log";
+    ROLLOUT_BUFFER_KWARGS: Value = "rollout_buffer_kwargs";
+    EXPLORATION_INITIAL_EPS: f64 = "exploration_initial_eps";
+    EXPLORATION_FINAL_EPS: f64 = "exploration_final_eps";
+    EXPLORATION_FRACTION: f64 = "exploration_fraction";
+    N_DELTA: usize = "n_delta";
+    N_TOP: usize = "n_top";
+    POP_SIZE: usize = "pop_size";
+}
+
+// Other arguments of policies, extractors and buffers.
+keys! {
+    NET_ARCH: Value = "net_arch";
+    ACTIVATION_FN: ClassName = "activation_fn";
+    FEATURES_EXTRACTOR_CLASS: ClassName = "features_extractor_class";
+    FEATURES_EXTRACTOR_KWARGS: Value = "features_extractor_kwargs";
+    OPTIMIZER_CLASS: ClassName = "optimizer_class";
+    OPTIMIZER_KWARGS: Value = "optimizer_kwargs";
+    SHARE_FEATURES_EXTRACTOR: bool = "share_features_extractor";
+    LOG_STD_INIT: f64 = "log_std_init";
+    SQUASH_OUTPUT: bool = "squash_output";
+    SHARED_LSTM: bool = "shared_lstm";
+    ENABLE_CRITIC_LSTM: bool = "enable_critic_lstm";
+    N_QUANTILES: usize = "n_quantiles";
+    BATCH_NORM: bool = "batch_norm";
+    HANDLE_TIMEOUT_TERMINATION: bool = "handle_timeout_termination";
+    N_SAMPLED_GOAL: f64 = "n_sampled_goal";
+    GOAL_SELECTION_STRATEGY: Value = "goal_selection_strategy";
+}
+
 /// The keys of [`Checkpoint::schedules`](super::Checkpoint::schedules) that SB3 itself uses.
 pub(crate) mod schedule {
     pub const LEARNING_RATE: &str = "learning_rate";

@@ -33,7 +33,8 @@ impl Tensor {
 
     /// The elements as Python numbers, exactly. If all are the same, only one is returned.
     pub(crate) fn distinct_numbers(&self) -> Result<Vec<Value>> {
-        let (dtype, bytes) = (self.dtype(), self.to_bytes()?);
+        let dtype = self.dtype();
+        let bytes = self.to_bytes()?;
         let is_uniform = bytes
             .chunks(dtype.size())
             .all(|element| bytes.starts_with(element));

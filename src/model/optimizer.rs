@@ -26,7 +26,8 @@ pub struct ParameterGroup {
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct ParameterState {
-    /// The parameter's name among the checkpoint's tensors, where that can be proved. Files record only positions.
+    /// The parameter's name among the checkpoint's tensors, where that can be proved. Files record
+    /// only positions.
     pub name: Option<String>,
     /// `step`, `exp_avg` and the like. Empty before the first update.
     pub state: Map<Value>,

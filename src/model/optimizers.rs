@@ -1,7 +1,7 @@
 //! Which optimizers SB3 builds for a checkpoint, and of which class.
 
 use super::optimizer_class::OptimizerClass;
-use super::{Checkpoint, ClassName, Map, Value};
+use super::{Checkpoint, ClassName, Map, Value, keys};
 
 pub(crate) const ENTROPY: &str = "ent_coef_optimizer";
 
@@ -26,7 +26,7 @@ impl Checkpoint {
 
     pub(crate) fn optimizer_arguments(&self) -> Map<Value> {
         self.policy_kwargs
-            .get("optimizer_kwargs")
+            .get(keys::OPTIMIZER_KWARGS.name)
             .cloned()
             .and_then(Value::into_map)
             .unwrap_or_default()

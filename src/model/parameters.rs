@@ -1,6 +1,6 @@
 //! Which tensors are the same tensor, and which of them each optimizer holds.
 
-use super::{Checkpoint, Family, Optimizer, Value};
+use super::{Checkpoint, Family, Optimizer, Value, keys};
 
 const EXTRACTOR: &str = "features_extractor.";
 /// What torch's own layers and CrossQ's register as buffers. Files do not mark them.
@@ -17,14 +17,15 @@ impl Checkpoint {
     pub(crate) fn shares_extractor(&self) -> bool {
         let given = self
             .policy_kwargs
-            .get("share_features_extractor")
+            .get(keys::SHARE_FEATURES_EXTRACTOR.name)
             .and_then(Value::as_bool);
         given.unwrap_or(self.algorithm.family().is_on_policy())
     }
 
     /// Pairs of prefixes: the tensors under the second are those under the first.
     fn alias_prefixes(&self) -> Vec<(&'static str, &'static str)> {
-        let (family, shares) = (self.algorithm.family(), self.shares_extractor());
+        let family = self.algorithm.family();
+        let shares = self.shares_extractor();
         [
             (EXTRACTOR, "pi_features_extractor.", family.is_on_policy()),
             (

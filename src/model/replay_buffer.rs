@@ -5,7 +5,8 @@ use crate::base::{Error, Result};
 
 const MODULE: &str = "stable_baselines3.common.buffers";
 
-/// What `save_replay_buffer` saves: a ring of transitions, with a row for each step and a column for each environment.
+/// What `save_replay_buffer` saves: a ring of transitions, with a row for each step and a column
+/// for each environment.
 ///
 /// The arrays of a large file stay on disk until they are asked for.
 ///
@@ -21,9 +22,11 @@ const MODULE: &str = "stable_baselines3.common.buffers";
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct ReplayBuffer {
-    /// SB3's `ReplayBuffer`, `DictReplayBuffer`, `NStepReplayBuffer` or `HerReplayBuffer`, or a user's subclass.
+    /// SB3's `ReplayBuffer`, `DictReplayBuffer`, `NStepReplayBuffer` or `HerReplayBuffer`, or a
+    /// user's subclass.
     pub class: ClassName,
-    /// Every attribute, under SB3's name. [`transitions`](Self::transitions) gives the arrays by type.
+    /// Every attribute, under SB3's name. [`transitions`](Self::transitions) gives the arrays by
+    /// type.
     pub attributes: Map<Value>,
 }
 
@@ -32,7 +35,8 @@ pub struct ReplayBuffer {
 pub struct Transitions {
     /// One array for each of the observation space's [parts](Space::parts), before any normalising.
     pub observations: Vec<Tensor>,
-    /// The same after each action. It is empty with `optimize_memory_usage`, where the next row holds that.
+    /// The same after each action. It is empty with `optimize_memory_usage`, where the next row
+    /// holds that.
     pub next_observations: Vec<Tensor>,
     /// An index, or continuous actions scaled to lie from -1 to 1.
     pub actions: Tensor,

@@ -1,12 +1,13 @@
 //! Each algorithm's table of settings. Reading, `--set`, `--drop` and lint all judge by it.
 //!
-//! A domain is what SB3's source can take, not what is wise. What depends on what is in `lint/relations.rs`.
+//! A domain is what SB3's source can take, not what is wise. What depends on what is in
+//! `lint/relations.rs`.
 
 use std::ops::RangeInclusive;
 
 use super::domain::Domain::{self, *};
 use super::domain::{Entropy, Use};
-use super::{Algorithm, Checkpoint, Family, Space, Value};
+use super::{Algorithm, Checkpoint, Family, Space, Value, keys};
 
 pub(crate) struct Setting {
     pub key: &'static str,
@@ -47,97 +48,110 @@ const WEIGHT: RangeInclusive<f64> = -1e6..=1e6;
 const SIZE: RangeInclusive<f64> = 1.0..=1e9;
 
 const BASE: Table = &[
-    setting("verbose", Threshold).needed(),
-    setting("n_envs", Integer(1)).usually(SIZE).needed(),
-    setting("seed", Optional(&Seed)),
-    setting("tensorboard_log", Optional(&Text)),
-    setting("use_sde", Flag),
-    setting("sde_sample_freq", Threshold),
-    setting("action_noise", Optional(&Noise)),
-    setting("_stats_window_size", Optional(&Integer(0))),
-    setting("_episode_num", Finite),
-    setting("ep_info_buffer", Optional(&Episodes)),
-    setting("ep_success_buffer", Optional(&Successes)),
+    setting(keys::VERBOSE.name, Threshold).needed(),
+    setting(keys::N_ENVS.name, Integer(1))
+        .usually(SIZE)
+        .needed(),
+    setting(keys::SEED.name, Optional(&Seed)),
+    setting(keys::TENSORBOARD_LOG.name, Optional(&Text)),
+    setting(keys::USE_SDE.name, Flag),
+    setting(keys::SDE_SAMPLE_FREQ.name, Threshold),
+    setting(keys::ACTION_NOISE.name, Optional(&Noise)),
+    setting(keys::STATS_WINDOW_SIZE.name, Optional(&Integer(0))),
+    setting(keys::EPISODE_NUM.name, Finite),
+    setting(keys::EP_INFO_BUFFER.name, Optional(&Episodes)),
+    setting(keys::EP_SUCCESS_BUFFER.name, Optional(&Successes)),
 ];
 
 const ON_POLICY: Table = &[
-    setting("n_steps", Integer(1)).usually(SIZE),
-    setting("gamma", Finite).usually(SHARE),
-    setting("gae_lambda", Finite).usually(SHARE),
-    setting("normalize_advantage", Flag),
-    setting("rollout_buffer_class", Optional(&Class(Use::RolloutBuffer))),
-    setting("rollout_buffer_kwargs", Dict),
+    setting(keys::N_STEPS.name, Integer(1)).usually(SIZE),
+    setting(keys::GAMMA.name, Finite).usually(SHARE),
+    setting(keys::GAE_LAMBDA.name, Finite).usually(SHARE),
+    setting(keys::NORMALIZE_ADVANTAGE.name, Flag),
+    setting(
+        keys::ROLLOUT_BUFFER_CLASS.name,
+        Optional(&Class(Use::RolloutBuffer)),
+    ),
+    setting(keys::ROLLOUT_BUFFER_KWARGS.name, Dict),
 ];
 
 const POLICY_GRADIENT: Table = &[
-    setting("ent_coef", Finite).usually(WEIGHT),
-    setting("vf_coef", Finite).usually(WEIGHT),
-    setting("max_grad_norm", Threshold).usually(0.0..=f64::INFINITY),
+    setting(keys::ENT_COEF.name, Finite).usually(WEIGHT),
+    setting(keys::VF_COEF.name, Finite).usually(WEIGHT),
+    setting(keys::MAX_GRAD_NORM.name, Threshold).usually(0.0..=f64::INFINITY),
 ];
 
 const PPO: Table = &[
-    setting("batch_size", Optional(&Integer(1))),
-    setting("n_epochs", Integer(1)).usually(SIZE),
-    setting("target_kl", Optional(&Threshold)).usually(0.0..=f64::INFINITY),
+    setting(keys::BATCH_SIZE.name, Optional(&Integer(1))),
+    setting(keys::N_EPOCHS.name, Integer(1)).usually(SIZE),
+    setting(keys::TARGET_KL.name, Optional(&Threshold)).usually(0.0..=f64::INFINITY),
 ];
 
 const TRPO: Table = &[
-    setting("batch_size", Optional(&Integer(1))),
-    setting("target_kl", Positive).usually(0.0..=1e6),
-    setting("cg_max_steps", Integer(1)).usually(SIZE),
-    setting("cg_damping", Finite).usually(0.0..=1e6),
-    setting("line_search_shrinking_factor", Finite).usually(SHARE),
-    setting("line_search_max_iter", Integer(0)).usually(SIZE),
-    setting("n_critic_updates", Integer(0)).usually(SIZE),
-    setting("sub_sampling_factor", Integer(1)),
+    setting(keys::BATCH_SIZE.name, Optional(&Integer(1))),
+    setting(keys::TARGET_KL.name, Positive).usually(0.0..=1e6),
+    setting(keys::CG_MAX_STEPS.name, Integer(1)).usually(SIZE),
+    setting(keys::CG_DAMPING.name, Finite).usually(0.0..=1e6),
+    setting(keys::LINE_SEARCH_SHRINKING_FACTOR.name, Finite).usually(SHARE),
+    setting(keys::LINE_SEARCH_MAX_ITER.name, Integer(0)).usually(SIZE),
+    setting(keys::N_CRITIC_UPDATES.name, Integer(0)).usually(SIZE),
+    setting(keys::SUB_SAMPLING_FACTOR.name, Integer(1)),
 ];
 
 const OFF_POLICY: Table = &[
-    setting("buffer_size", Integer(0)).usually(SIZE),
-    setting("batch_size", Integer(1)).usually(SIZE),
-    setting("learning_starts", Threshold),
-    setting("gamma", Finite).usually(SHARE),
-    setting("tau", Finite).usually(SHARE),
-    setting("n_steps", Integer(1)),
-    setting("train_freq", TrainFrequency),
-    setting("gradient_steps", Integer(i64::MIN)),
-    setting("optimize_memory_usage", Flag),
-    setting("use_sde_at_warmup", Flag),
-    setting("replay_buffer_class", Optional(&Class(Use::ReplayBuffer))),
-    setting("replay_buffer_kwargs", Dict),
+    setting(keys::BUFFER_SIZE.name, Integer(0)).usually(SIZE),
+    setting(keys::BATCH_SIZE.name, Integer(1)).usually(SIZE),
+    setting(keys::LEARNING_STARTS.name, Threshold),
+    setting(keys::GAMMA.name, Finite).usually(SHARE),
+    setting(keys::TAU.name, Finite).usually(SHARE),
+    setting(keys::N_STEPS.name, Integer(1)),
+    setting(keys::TRAIN_FREQ.name, TrainFrequency),
+    setting(keys::GRADIENT_STEPS.name, Integer(i64::MIN)),
+    setting(keys::OPTIMIZE_MEMORY_USAGE.name, Flag),
+    setting(keys::USE_SDE_AT_WARMUP.name, Flag),
+    setting(
+        keys::REPLAY_BUFFER_CLASS.name,
+        Optional(&Class(Use::ReplayBuffer)),
+    ),
+    setting(keys::REPLAY_BUFFER_KWARGS.name, Dict),
 ];
 
 const Q_LEARNING: Table = &[
-    setting("target_update_interval", Threshold).usually(1.0..=f64::INFINITY),
-    setting("exploration_initial_eps", Finite).usually(SHARE),
-    setting("exploration_final_eps", Finite).usually(SHARE),
-    setting("exploration_fraction", Finite).usually(0.0..=f64::INFINITY),
-    setting("exploration_rate", Threshold),
-    setting("_n_calls", Finite),
+    setting(keys::TARGET_UPDATE_INTERVAL.name, Threshold).usually(1.0..=f64::INFINITY),
+    setting(keys::EXPLORATION_INITIAL_EPS.name, Finite).usually(SHARE),
+    setting(keys::EXPLORATION_FINAL_EPS.name, Finite).usually(SHARE),
+    setting(keys::EXPLORATION_FRACTION.name, Finite).usually(0.0..=f64::INFINITY),
+    setting(keys::EXPLORATION_RATE.name, Threshold),
+    setting(keys::N_CALLS.name, Finite),
 ];
 
-const DQN: Table = &[setting("max_grad_norm", Threshold).usually(0.0..=f64::INFINITY)];
+const DQN: Table = &[setting(keys::MAX_GRAD_NORM.name, Threshold).usually(0.0..=f64::INFINITY)];
 const QR_DQN: Table =
-    &[setting("max_grad_norm", Optional(&Threshold)).usually(0.0..=f64::INFINITY)];
+    &[setting(keys::MAX_GRAD_NORM.name, Optional(&Threshold)).usually(0.0..=f64::INFINITY)];
 
 const SOFT: Table = &[
-    setting("ent_coef", EntropyCoefficient).usually(WEIGHT),
+    setting(keys::ENT_COEF.name, EntropyCoefficient).usually(WEIGHT),
     // SB3 works `auto` out from an environment, which `load` may not have.
-    setting("target_entropy", Finite).usually(WEIGHT).needed(),
+    setting(keys::TARGET_ENTROPY.name, Finite)
+        .usually(WEIGHT)
+        .needed(),
 ];
 
-const SOFT_TARGETS: Table = &[setting("target_update_interval", Positive)];
-const TQC: Table = &[setting("top_quantiles_to_drop_per_net", Integer(0))];
-const DELAYED: Table = &[setting("policy_delay", Positive)];
+const SOFT_TARGETS: Table = &[setting(keys::TARGET_UPDATE_INTERVAL.name, Positive)];
+const TQC: Table = &[setting(
+    keys::TOP_QUANTILES_TO_DROP_PER_NET.name,
+    Integer(0),
+)];
+const DELAYED: Table = &[setting(keys::POLICY_DELAY.name, Positive)];
 const TD3: Table = &[
-    setting("target_policy_noise", NotNegative).usually(WEIGHT),
-    setting("target_noise_clip", Threshold).usually(0.0..=f64::INFINITY),
+    setting(keys::TARGET_POLICY_NOISE.name, NotNegative).usually(WEIGHT),
+    setting(keys::TARGET_NOISE_CLIP.name, Threshold).usually(0.0..=f64::INFINITY),
 ];
 
 const ARS: Table = &[
-    setting("n_delta", Integer(1)).usually(SIZE),
-    setting("n_top", Integer(1)),
-    setting("pop_size", Integer(2)),
+    setting(keys::N_DELTA.name, Integer(1)).usually(SIZE),
+    setting(keys::N_TOP.name, Integer(1)),
+    setting(keys::POP_SIZE.name, Integer(2)),
     setting("n_eval_episodes", Integer(1)).usually(SIZE),
     setting("alive_bonus_offset", Finite).usually(WEIGHT),
     setting("zero_policy", Flag),
@@ -145,56 +159,65 @@ const ARS: Table = &[
 ];
 
 const NETWORK: Table = &[
-    setting("net_arch", Any),
-    setting("activation_fn", Class(Use::Activation)),
+    setting(keys::NET_ARCH.name, Any),
+    setting(keys::ACTIVATION_FN.name, Class(Use::Activation)),
 ];
 
 const OPTIMIZED: Table = &[
-    setting("features_extractor_class", Class(Use::Extractor)),
-    setting("features_extractor_kwargs", Optional(&Dict)),
+    setting(keys::FEATURES_EXTRACTOR_CLASS.name, Class(Use::Extractor)),
+    setting(keys::FEATURES_EXTRACTOR_KWARGS.name, Optional(&Dict)),
     setting("normalize_images", Flag),
-    setting("optimizer_class", Class(Use::Optimizer)),
-    setting("optimizer_kwargs", Optional(&Dict)),
+    setting(keys::OPTIMIZER_CLASS.name, Class(Use::Optimizer)),
+    setting(keys::OPTIMIZER_KWARGS.name, Optional(&Dict)),
 ];
 
 const ACTOR_CRITIC: Table = &[
     setting("ortho_init", Flag),
-    setting("share_features_extractor", Flag),
+    setting(keys::SHARE_FEATURES_EXTRACTOR.name, Flag),
 ];
 
 const GAUSSIAN: Table = &[
     // The saved `log_std` replaces it, but only after gSDE has sampled with it.
-    setting("log_std_init", Finite).usually(-40.0..=40.0),
+    setting(keys::LOG_STD_INIT.name, Finite).usually(-40.0..=40.0),
     setting("use_expln", Flag),
     // The SB3 view judges a real one.
-    setting("sde_net_arch", Any),
+    setting(keys::SDE_NET_ARCH.name, Any),
 ];
 
-const GAUSSIAN_ON_POLICY: Table = &[setting("full_std", Flag), setting("squash_output", Flag)];
+const GAUSSIAN_ON_POLICY: Table = &[
+    setting("full_std", Flag),
+    setting(keys::SQUASH_OUTPUT.name, Flag),
+];
 
 const LSTM: Table = &[
     setting("lstm_hidden_size", Integer(1)),
     setting("n_lstm_layers", Integer(1)),
-    setting("shared_lstm", Flag),
-    setting("enable_critic_lstm", Flag),
-    setting("lstm_kwargs", Optional(&Dict)),
+    setting(keys::SHARED_LSTM.name, Flag),
+    setting(keys::ENABLE_CRITIC_LSTM.name, Flag),
+    setting(keys::LSTM_KWARGS.name, Optional(&Dict)),
 ];
 
 const CRITICS: Table = &[
     setting("n_critics", Integer(1)),
-    setting("share_features_extractor", Flag),
+    setting(keys::SHARE_FEATURES_EXTRACTOR.name, Flag),
 ];
-const SOFT_ACTOR: Table = &[setting("use_sde", Flag), setting("clip_mean", Threshold)];
-const QUANTILES: Table = &[setting("n_quantiles", Integer(1))];
+const SOFT_ACTOR: Table = &[
+    setting(keys::USE_SDE.name, Flag),
+    setting("clip_mean", Threshold),
+];
+const QUANTILES: Table = &[setting(keys::N_QUANTILES.name, Integer(1))];
 
 const RENORM: Table = &[
-    setting("batch_norm", Flag),
-    setting("batch_norm_momentum", Finite).usually(SHARE),
+    setting(keys::BATCH_NORM.name, Flag),
+    setting(keys::BATCH_NORM_MOMENTUM.name, Finite).usually(SHARE),
     setting("batch_norm_eps", NotNegative).usually(1e-30..=1.0),
-    setting("renorm_warmup_steps", Threshold),
+    setting(keys::RENORM_WARMUP_STEPS.name, Threshold),
 ];
 
-const ARS_POLICY: Table = &[setting("with_bias", Flag), setting("squash_output", Flag)];
+const ARS_POLICY: Table = &[
+    setting("with_bias", Flag),
+    setting(keys::SQUASH_OUTPUT.name, Flag),
+];
 
 pub(crate) const CNN: Table = &[
     setting("features_dim", Integer(1)),
@@ -205,15 +228,15 @@ pub(crate) const COMBINED: Table = &[
     setting("normalized_image", Flag),
 ];
 
-pub(crate) const REPLAY: Table = &[setting("handle_timeout_termination", Flag)];
+pub(crate) const REPLAY: Table = &[setting(keys::HANDLE_TIMEOUT_TERMINATION.name, Flag)];
 pub(crate) const N_STEP_REPLAY: Table = &[
-    setting("n_steps", Integer(1)),
-    setting("gamma", Finite).usually(SHARE),
+    setting(keys::N_STEPS.name, Integer(1)),
+    setting(keys::GAMMA.name, Finite).usually(SHARE),
 ];
 
 pub(crate) const HINDSIGHT: Table = &[
-    setting("n_sampled_goal", NotNegative).usually(0.0..=1e6),
-    setting("goal_selection_strategy", GoalStrategy),
+    setting(keys::N_SAMPLED_GOAL.name, NotNegative).usually(0.0..=1e6),
+    setting(keys::GOAL_SELECTION_STRATEGY.name, GoalStrategy),
     setting("copy_info_dict", Flag),
 ];
 
@@ -293,9 +316,9 @@ impl Checkpoint {
     pub(crate) fn buffer_class(&self) -> Option<&str> {
         let is_on_policy = self.algorithm.family().is_on_policy();
         let key = if is_on_policy {
-            "rollout_buffer_class"
+            keys::ROLLOUT_BUFFER_CLASS.name
         } else {
-            "replay_buffer_class"
+            keys::REPLAY_BUFFER_CLASS.name
         };
         let is_dict = matches!(self.observation_space, Space::Dict(_));
         Some(match self.given(key) {
@@ -314,7 +337,12 @@ impl Checkpoint {
             None if is_on_policy && is_dict => "DictRolloutBuffer",
             None if is_on_policy => "RolloutBuffer",
             None if is_dict => "DictReplayBuffer",
-            None if self.count("n_steps").is_some_and(|steps| steps > 1) => "NStepReplayBuffer",
+            None if self
+                .count(keys::N_STEPS.name)
+                .is_some_and(|steps| steps > 1) =>
+            {
+                "NStepReplayBuffer"
+            }
             None => "ReplayBuffer",
         })
     }
@@ -324,12 +352,12 @@ impl Checkpoint {
         if !matches!(
             self.algorithm.family(),
             Family::Sac | Family::Tqc | Family::CrossQ
-        ) || self.schedules.contains("ent_coef")
+        ) || self.schedules.contains(keys::ENT_COEF.name)
         {
             return None;
         }
         self.attributes
-            .get("ent_coef")
+            .get(keys::ENT_COEF.name)
             .map_or(Some(Entropy::Learned { first: 1.0 }), Entropy::of)
     }
 }

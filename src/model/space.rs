@@ -7,8 +7,9 @@ use crate::base::{Error, Result};
 
 /// The set that observations or actions come from. It prints as its Python constructor.
 ///
-/// Wherever this crate takes an observation as `&[f32]`, it is flat: the elements in row-major order, a
-/// `Discrete` value as its index, and the entries of a `Dict` one after another in the space's order.
+/// Wherever this crate takes an observation as `&[f32]`, it is flat: the elements in row-major
+/// order, a `Discrete` value as its index, and the entries of a `Dict` one after another in the
+/// space's order.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum Space {
@@ -43,7 +44,8 @@ pub enum Space {
     MultiBinary {
         /// Their arrangement.
         shape: Vec<usize>,
-        /// Whether Python gave a plain count, as in `MultiBinary(3)`; it is not equal to `MultiBinary([3])`.
+        /// Whether Python gave a plain count, as in `MultiBinary(3)`; it is not equal to
+        /// `MultiBinary([3])`.
         is_count: bool,
     },
     /// Spaces by key, in order.
@@ -134,7 +136,8 @@ impl Space {
         }
     }
 
-    /// The shape of one element of the space, unless it is made of other spaces or has no fixed size.
+    /// The shape of one element of the space, unless it is made of other spaces or has no fixed
+    /// size.
     pub fn shape(&self) -> Option<&[usize]> {
         match self {
             Self::Box { low: tensor, .. } | Self::MultiDiscrete { counts: tensor, .. } => {
@@ -169,12 +172,10 @@ impl Space {
         let Self::Box { low, high } = self else {
             return false;
         };
-        let is_all = |bound: &Tensor, value| {
-            bound
-                .to_bytes()
-                .is_ok_and(|bytes| bytes.iter().all(|&byte| byte == value))
-        };
-        low.shape().len() == 3 && low.dtype() == DType::U8 && is_all(low, 0) && is_all(high, 255)
+        low.shape().len() == 3
+            && low.dtype() == DType::U8
+            && is_filled_with(low, 0)
+            && is_filled_with(high, 255)
     }
 
     /// The number of choices of each element of a `Discrete` or a `MultiDiscrete`.
@@ -209,7 +210,8 @@ impl Space {
     }
 
     pub(crate) fn checked(self) -> Result<Self> {
-        self.check(0).map(|()| self)
+        self.check(0)?;
+        Ok(self)
     }
 
     /// Proves what Gymnasium's constructors would assert.
@@ -260,8 +262,16 @@ impl Space {
     }
 }
 
+fn is_filled_with(bound: &Tensor, value: u8) -> bool {
+    bound
+        .to_bytes()
+        .is_ok_and(|bytes| bytes.iter().all(|&byte| byte == value))
+}
+
 fn in_order(low: &Tensor, high: &Tensor) -> Result<bool> {
-    let (dtype, low, high) = (low.dtype(), low.to_bytes()?, high.to_bytes()?);
+    let dtype = low.dtype();
+    let low = low.to_bytes()?;
+    let high = high.to_bytes()?;
     Ok(low
         .chunks(dtype.size())
         .zip(high.chunks(dtype.size()))

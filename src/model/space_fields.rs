@@ -37,14 +37,7 @@ impl Space {
             fields,
             budget,
         };
-        let space = |value: &Value| {
-            if let Value::Space(space) = value {
-                Some(Space::clone(space))
-            } else {
-                None
-            }
-        };
-        let spaces = |value: &Value| value.as_items()?.iter().map(space).collect();
+        let spaces = |value: &Value| value.as_items()?.iter().map(read_space).collect();
         match kind {
             SpaceKind::Box => {
                 let shape = fields
@@ -55,10 +48,8 @@ impl Space {
                         .into_iter()
                         .find_map(|side| shape_of(fields.fields.get(side)?))
                 });
-                let (shape, dtype) = (
-                    shape.ok_or_else(|| fields.wrong("shape"))?,
-                    fields.dtype(DType::F32)?,
-                );
+                let shape = shape.ok_or_else(|| fields.wrong("shape"))?;
+                let dtype = fields.dtype(DType::F32)?;
                 Self::Box {
                     low: fields.array("low", dtype, &shape)?,
                     high: fields.array("high", dtype, &shape)?,
@@ -78,10 +69,8 @@ impl Space {
                 dtype: fields.dtype(DType::I64)?,
             },
             SpaceKind::MultiDiscrete => {
-                let (shape, dtype) = (
-                    fields.required("nvec", shape_of)?,
-                    fields.dtype(DType::I64)?,
-                );
+                let shape = fields.required("nvec", shape_of)?;
+                let dtype = fields.dtype(DType::I64)?;
                 let start = fields
                     .optional("start", |_| Some(()))?
                     .map(|()| fields.array("start", dtype, &shape))
@@ -107,7 +96,8 @@ impl Space {
                 }),
             })?,
             SpaceKind::Dict => Self::Dict(fields.required("spaces", |entries| {
-                let entry = |key: &Value, value| Some((key.as_str()?.to_owned(), space(value)?));
+                let entry =
+                    |key: &Value, value| Some((key.as_str()?.to_owned(), read_space(value)?));
                 match entries {
                     Value::Dict(entries) => entries
                         .iter()
@@ -136,15 +126,23 @@ impl Space {
                 })?,
             },
             SpaceKind::Sequence => Self::Sequence {
-                item: Box::new(fields.required("feature_space", space)?),
+                item: Box::new(fields.required("feature_space", read_space)?),
                 stack: fields.optional("stack", Value::as_bool)?.unwrap_or(false),
             },
             SpaceKind::Graph => Self::Graph {
-                node: Box::new(fields.required("node_space", space)?),
-                edge: fields.optional("edge_space", space)?.map(Box::new),
+                node: Box::new(fields.required("node_space", read_space)?),
+                edge: fields.optional("edge_space", read_space)?.map(Box::new),
             },
         }
         .checked()
+    }
+}
+
+fn read_space(value: &Value) -> Option<Space> {
+    if let Value::Space(space) = value {
+        Some(Space::clone(space))
+    } else {
+        None
     }
 }
 
@@ -169,14 +167,7 @@ impl Fields<'_> {
     }
 
     fn dtype(&self, default: DType) -> Result<DType> {
-        let read = |value: &Value| {
-            if let Value::DType(dtype) = value {
-                Some(*dtype)
-            } else {
-                DType::of_numpy(value.as_str()?)
-            }
-        };
-        Ok(self.optional("dtype", read)?.unwrap_or(default))
+        Ok(self.optional("dtype", read_dtype)?.unwrap_or(default))
     }
 
     fn array(&self, key: &str, dtype: DType, shape: &[usize]) -> Result<Tensor> {
@@ -188,6 +179,14 @@ impl Fields<'_> {
             _ => {}
         }
         Tensor::from_numbers(dtype, shape, &self.required(key, numbers)?, self.budget)
+    }
+}
+
+fn read_dtype(value: &Value) -> Option<DType> {
+    if let Value::DType(dtype) = value {
+        Some(*dtype)
+    } else {
+        DType::of_numpy(value.as_str()?)
     }
 }
 
@@ -211,7 +210,8 @@ fn shape_of(value: &Value) -> Option<Vec<usize>> {
     )
 }
 
-/// Of an array, of nested lists, or one alone. A long array whose elements are all the same gives one.
+/// Of an array, of nested lists, or one alone. A long array whose elements are all the same gives
+/// one.
 fn numbers(value: &Value) -> Option<Vec<Value>> {
     match (value, value.as_items()) {
         (Value::Array(array), _) => array.distinct_numbers().ok().map(|numbers| {

@@ -65,7 +65,8 @@ impl fmt::Display for Space {
     }
 }
 
-/// One number if all are the same, or else a flat list of at most `most`, each as short as its type allows.
+/// One number if all are the same, or else a flat list of at most `most`, each as short as its type
+/// allows.
 pub(crate) fn numbers_text(tensor: &Tensor, most: usize) -> String {
     let text = |number: &Value| match number {
         Value::Float(value) if tensor.dtype() == DType::F32 => format!("{:?}", *value as f32),

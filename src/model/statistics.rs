@@ -25,7 +25,8 @@ pub struct Moments {
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Statistics {
-    /// The space that was normalised. It differs from the model's if frames were stacked afterwards.
+    /// The space that was normalised. It differs from the model's if frames were stacked
+    /// afterwards.
     pub observation_space: Space,
     /// The environment's action space.
     pub action_space: Space,
@@ -39,9 +40,11 @@ pub struct Statistics {
     pub norm_reward: bool,
     /// Whether the statistics are still updated.
     pub training: bool,
-    /// The bound on a normalised observation. If each element has its own, this is the greatest of them.
+    /// The bound on a normalised observation. If each element has its own, this is the greatest of
+    /// them.
     pub clip_obs: f64,
-    /// The array that Python holds as `clip_obs`, if it holds one. [`bounds_of`](Self::bounds_of) applies either.
+    /// The array that Python holds as `clip_obs`, if it holds one. [`bounds_of`](Self::bounds_of)
+    /// applies either.
     pub clip_obs_by_element: Option<Tensor>,
     /// The bound on a normalised reward.
     pub clip_reward: f64,
@@ -76,12 +79,14 @@ impl Moments {
 }
 
 impl Statistics {
-    /// Those of a new `VecNormalize` with SB3's defaults, which normalises the rewards and each `Box` of the observation.
+    /// Those of a new `VecNormalize` with SB3's defaults, which normalises the rewards and each
+    /// `Box` of the observation.
     ///
     /// ```
     /// use ckpt_migrate::{Space, Statistics};
     ///
-    /// let mut statistics = Statistics::new(Space::vector(&[-1.0; 2], &[1.0; 2])?, Space::discrete(3))?;
+    /// let observations = Space::vector(&[-1.0; 2], &[1.0; 2])?;
+    /// let mut statistics = Statistics::new(observations, Space::discrete(3))?;
     /// statistics.observations[0].mean = vec![0.25, -0.5];
     /// # Ok::<(), ckpt_migrate::Error>(())
     /// ```
@@ -120,11 +125,12 @@ impl Statistics {
         Ok(statistics)
     }
 
-    /// For each of [`observations`](Self::observations), the part of a flat observation of `space` that it normalises.
-    /// A range is empty if the model does not see that part.
+    /// For each of [`observations`](Self::observations), the part of a flat observation of `space`
+    /// that it normalises. A range is empty if the model does not see that part.
     ///
     /// # Errors
-    /// If the statistics have another shape than `space`, as when frames were stacked after normalising.
+    /// If the statistics have another shape than `space`, as when frames were stacked after
+    /// normalising.
     pub fn ranges_in(&self, space: &Space) -> Result<Vec<Range<usize>>> {
         let by_key = |key| {
             self.observations
@@ -143,7 +149,8 @@ impl Statistics {
                 .map(|(key, part)| (key, part.shape().unwrap_or_default()))
                 .collect()
         };
-        let (mut ranges, mut start) = (vec![None; self.observations.len()], 0);
+        let mut ranges = vec![None; self.observations.len()];
+        let mut start = 0;
         for (key, shape) in joined.clone().unwrap_or_else(own) {
             let end = start + shape.iter().product::<usize>();
             if let Some(position) = self
@@ -159,15 +166,17 @@ impl Statistics {
             .into_iter()
             .map(|range| range.or(joined.is_some().then_some(0..0)))
             .collect();
-        ranges
-            .filter(|_| Some(start) == space.flat_len())
-            .ok_or_else(|| self.mismatch(space))
+        match ranges {
+            Some(ranges) if Some(start) == space.flat_len() => Ok(ranges),
+            _ => Err(self.mismatch(space)),
+        }
     }
 
     /// The bound on each element that `moments` normalises.
     ///
     /// # Errors
-    /// If a subclass does the normalising, which only Python can run, or an array of bounds has another shape.
+    /// If a subclass does the normalising, which only Python can run, or an array of bounds has
+    /// another shape.
     pub fn bounds_of(&self, moments: &Moments) -> Result<Vec<f64>> {
         if let Some(class) = &self.class {
             return Err(Error::unsupported(format!(
@@ -197,7 +206,8 @@ impl Statistics {
             .collect())
     }
 
-    /// The moments' own shapes are what counts: an edit may have changed the space that is kept with them.
+    /// The moments' own shapes are what counts: an edit may have changed the space that is kept
+    /// with them.
     fn mismatch(&self, space: &Space) -> Error {
         let shape = |moments: &Moments| match &moments.key {
             Some(key) => format!("{:?} under `{key}`", moments.shape),
@@ -210,7 +220,8 @@ impl Statistics {
         ))
     }
 
-    /// Proves that they can belong to a model that sees `space`, perhaps transposed or with frames stacked.
+    /// Proves that they can belong to a model that sees `space`, perhaps transposed or with frames
+    /// stacked.
     pub(crate) fn check_against(&self, space: &Space) -> Result<()> {
         let is_stacked = |moments: &Moments| {
             let part = space
@@ -240,9 +251,9 @@ impl Statistics {
             }
         }
         if self.clip_obs_by_element.is_some() {
-            self.observations
-                .iter()
-                .try_for_each(|moments| self.broadcast_bounds(moments).map(drop))?;
+            for moments in &self.observations {
+                self.broadcast_bounds(moments).map(drop)?;
+            }
         }
         if let Some(class) = self
             .class
@@ -276,14 +287,18 @@ impl Statistics {
     }
 
     pub(crate) fn is_finite(&self) -> bool {
-        let finite = |moments: &Moments| {
-            moments
-                .mean
-                .iter()
-                .chain(&moments.var)
-                .chain([&moments.count])
-                .all(|value| value.is_finite())
-        };
-        self.observations.iter().chain([&self.returns]).all(finite)
+        self.observations
+            .iter()
+            .chain([&self.returns])
+            .all(are_finite)
     }
+}
+
+fn are_finite(moments: &Moments) -> bool {
+    moments
+        .mean
+        .iter()
+        .chain(&moments.var)
+        .chain([&moments.count])
+        .all(|value| value.is_finite())
 }

@@ -1,10 +1,12 @@
 //! What no file from SB3 gets wrong, and no writer could put into one.
 
-use super::{Algorithm, Checkpoint, ClassKind, Family, RecordKind, Role, Value};
+use super::tensor::element_count;
+use super::{Algorithm, Checkpoint, ClassKind, Family, RecordKind, Role, Value, keys};
 use crate::base::limits::{KEY, NESTING};
 use crate::base::{Error, Result};
 
-/// `data` keys that have a field of their own, or that SB3 rebuilds. An attribute must not shadow one.
+/// `data` keys that have a field of their own, or that SB3 rebuilds. An attribute must not shadow
+/// one.
 const RESERVED: [&str; 15] = [
     "policy_class",
     "policy_kwargs",
@@ -15,11 +17,11 @@ const RESERVED: [&str; 15] = [
     "_current_progress_remaining",
     "_n_updates",
     "_last_lstm_states",
-    "learning_rate",
+    keys::schedule::LEARNING_RATE,
     "lr_schedule",
-    "clip_range",
-    "clip_range_vf",
-    "exploration_schedule",
+    keys::schedule::CLIP_RANGE,
+    keys::schedule::CLIP_RANGE_VF,
+    keys::schedule::EXPLORATION,
     "delta_std_schedule",
 ];
 
@@ -56,17 +58,12 @@ impl Checkpoint {
                 "`{key}` has a place of its own, and cannot be an attribute"
             ));
         }
-        let is_schedule_key = |key: &str| {
-            !RESERVED.contains(&key)
-                || key.starts_with("clip_range")
-                || matches!(key, "learning_rate" | "exploration_schedule")
-        };
         if let Some(key) = self.schedules.names().find(|key| !is_schedule_key(key)) {
             return invalid(format!("`{key}` cannot be a schedule"));
         }
         if self
             .schedules
-            .get("exploration_schedule")
+            .get(keys::schedule::EXPLORATION)
             .is_some_and(|given| {
                 !self
                     .derived_exploration()
@@ -74,16 +71,11 @@ impl Checkpoint {
             })
         {
             return invalid(
-                "`exploration_schedule` must follow from exploration_initial_eps, exploration_final_eps and exploration_fraction"
+                "`exploration_schedule` must follow from exploration_initial_eps, \
+                 exploration_final_eps and exploration_fraction"
                     .to_owned(),
             );
         }
-        let is_member_name = |name: &str| {
-            !name.is_empty()
-                && name
-                    .chars()
-                    .all(|character| character.is_ascii_alphanumeric() || "_.-".contains(character))
-        };
         let is_taken = |name: &str| {
             matches!(name, "policy" | "pytorch_variables" | "tensors" | "state")
                 || self.optimizers.contains(name) && self.modules.contains(name)
@@ -119,6 +111,22 @@ impl Checkpoint {
     }
 }
 
+fn is_member_name(name: &str) -> bool {
+    !name.is_empty()
+        && name
+            .chars()
+            .all(|character| character.is_ascii_alphanumeric() || "_.-".contains(character))
+}
+
+fn is_schedule_key(key: &str) -> bool {
+    !RESERVED.contains(&key)
+        || key.starts_with(keys::schedule::CLIP_RANGE)
+        || matches!(
+            key,
+            keys::schedule::LEARNING_RATE | keys::schedule::EXPLORATION
+        )
+}
+
 /// Whether torch's `weights_only` loads it.
 fn is_plain(value: &Value) -> bool {
     let mut is_plain = true;
@@ -135,24 +143,36 @@ fn is_plain(value: &Value) -> bool {
 pub(crate) fn check_value(value: &Value) -> Result<()> {
     let mut result = Ok(());
     value.walk(&mut |value, depth| {
-        let problem = match value {
-            Value::Object(class, fields) if class.kind() == Some(ClassKind::Device) && fields.is_empty() => Ok(()),
-            Value::Object(class, _) if !matches!(class.kind(), Some(ClassKind::Record(kind)) if kind != RecordKind::VecNormalize) => {
-                Err(Error::invalid(format!("an instance of {class} cannot be stored")))
-            }
-            Value::Class(class) if class.is_forbidden() => Err(Error::invalid(format!("{class} can never be allowed"))),
-            Value::Array(array) if !array.dtype().is_numpy() => Err(Error::invalid(format!("numpy has no {}", array.dtype()))),
-            Value::DType(dtype) if !dtype.is_numpy() => Err(Error::invalid(format!("numpy has no {dtype}"))),
-            Value::ObjectArray(shape, items) if super::tensor::element_count(shape).ok() != Some(items.len()) => {
-                Err(Error::invalid(format!("{} items do not have the shape {shape:?}", items.len())))
-            }
-            Value::Space(space) => space.check(depth),
-            Value::Schedule(schedule) if !schedule.is_finite() => Err(Error::invalid(format!("the schedule {schedule} is not finite"))),
-            _ => NESTING.check(depth),
-        };
+        let problem = check_part(value, depth);
         if result.is_ok() {
             result = problem;
         }
     });
     result
+}
+
+fn check_part(value: &Value, depth: usize) -> Result<()> {
+    let problem = match value {
+        Value::Object(class, fields) => match class.kind() {
+            Some(ClassKind::Device) if fields.is_empty() => return Ok(()),
+            Some(ClassKind::Record(kind)) if kind != RecordKind::VecNormalize => {
+                return NESTING.check(depth);
+            }
+            _ => format!("an instance of {class} cannot be stored"),
+        },
+        Value::Class(class) if class.is_forbidden() => format!("{class} can never be allowed"),
+        Value::Array(array) if !array.dtype().is_numpy() => {
+            format!("numpy has no {}", array.dtype())
+        }
+        Value::DType(dtype) if !dtype.is_numpy() => format!("numpy has no {dtype}"),
+        Value::ObjectArray(shape, items) if element_count(shape).ok() != Some(items.len()) => {
+            format!("{} items do not have the shape {shape:?}", items.len())
+        }
+        Value::Space(space) => return space.check(depth),
+        Value::Schedule(schedule) if !schedule.is_finite() => {
+            format!("the schedule {schedule} is not finite")
+        }
+        _ => return NESTING.check(depth),
+    };
+    Err(Error::invalid(problem))
 }

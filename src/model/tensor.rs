@@ -11,7 +11,8 @@ use crate::base::{Error, Result};
 
 /// An immutable array of numbers on the CPU. Cloning is cheap.
 ///
-/// The tensors of a large file stay on disk until they are asked for, which is why reading one can fail.
+/// The tensors of a large file stay on disk until they are asked for, which is why reading one can
+/// fail.
 ///
 /// ```
 /// use ckpt_migrate::Tensor;
@@ -87,7 +88,8 @@ impl Tensor {
             .map_err(|error| error.with_kind(crate::base::ErrorKind::Invalid))
     }
 
-    /// A tensor of any real type from `values` in row-major order. A float type rounds them, and an integer type cuts them off.
+    /// A tensor of any real type from `values` in row-major order. A float type rounds them, and an
+    /// integer type cuts them off.
     ///
     /// # Errors
     /// If `shape` does not have as many elements as `values`, or the type cannot hold one of them.
@@ -133,7 +135,8 @@ impl Tensor {
         storage: &Blob,
         budget: &Budget,
     ) -> Result<Self> {
-        let (len, size) = (element_count(shape)?, dtype.size());
+        let len = element_count(shape)?;
+        let size = dtype.size();
         if len == 0 {
             return Self::dense(dtype, shape, Vec::new().into());
         }
@@ -149,12 +152,15 @@ impl Tensor {
                 last.checked_add(1)?.checked_mul(size)? as u64,
             )
         };
-        let bytes = window().filter(|_| strides.len() == shape.len()).ok_or_else(|| {
-            Error::damaged(format!(
-                "shape {shape:?}, strides {strides:?} and offset {offset} reach outside a storage of {} bytes",
-                storage.len()
-            ))
-        })?;
+        let bytes = window()
+            .filter(|_| strides.len() == shape.len())
+            .ok_or_else(|| {
+                Error::damaged(format!(
+                    "shape {shape:?}, strides {strides:?} and offset {offset} reach outside a \
+                     storage of {} bytes",
+                    storage.len()
+                ))
+            })?;
         budget
             .expanded
             .charge(bytes.len().max((len * size) as u64))?;
@@ -163,7 +169,11 @@ impl Tensor {
             .zip(strides)
             .zip(row_major(shape))
             .all(|((&axis, &stride), wanted)| axis == 1 || stride == wanted);
-        let strides = (!in_order).then(|| strides.to_vec());
+        let strides = if !in_order {
+            Some(strides.to_vec())
+        } else {
+            None
+        };
         Ok(Self(Arc::new(View {
             dtype,
             shape: shape.to_vec(),
@@ -209,7 +219,8 @@ impl Tensor {
     /// If the file that holds them can no longer be read, or has changed.
     pub fn to_bytes(&self) -> Result<Vec<u8>> {
         let mut bytes = Vec::with_capacity(self.byte_len() as usize);
-        self.write_to(&mut bytes).map(|()| bytes)
+        self.write_to(&mut bytes)?;
+        Ok(bytes)
     }
 
     /// The elements in row-major order, converted to `f32`.
@@ -229,7 +240,8 @@ impl Tensor {
     }
 
     fn elements<T>(&self, decode: impl Fn(DType, &[u8]) -> Option<T>) -> Result<Vec<T>> {
-        let (dtype, mut values) = (self.dtype(), Vec::with_capacity(self.len()));
+        let dtype = self.dtype();
+        let mut values = Vec::with_capacity(self.len());
         self.for_each_chunk(|chunk| {
             chunk
                 .chunks(dtype.size())
@@ -257,8 +269,11 @@ impl Tensor {
         let Some(strides) = strides else {
             return bytes.for_each_chunk(visit);
         };
-        let (bytes, size) = (bytes.bytes()?, dtype.size());
-        let (mut index, mut offset, mut chunk) = (vec![0; shape.len()], 0, Vec::new());
+        let bytes = bytes.bytes()?;
+        let size = dtype.size();
+        let mut index = vec![0; shape.len()];
+        let mut offset = 0;
+        let mut chunk = Vec::new();
         for _ in 0..*len {
             chunk.extend_from_slice(&bytes[offset * size..][..size]);
             if chunk.len() >= GATHERED {
@@ -279,7 +294,8 @@ impl Tensor {
 
     /// Whether the type, the shape and every bit are the same.
     pub(crate) fn equals(&self, other: &Self) -> Result<bool> {
-        let (a, b) = (&*self.0, &*other.0);
+        let a = &*self.0;
+        let b = &*other.0;
         if a.dtype != b.dtype || a.shape != b.shape {
             Ok(false)
         } else if a.strides.is_none() && b.strides.is_none() {
@@ -293,7 +309,8 @@ impl Tensor {
         if let Some(known) = self.0.finiteness.get() {
             return Ok(*known);
         }
-        let (dtype, mut worst) = (self.dtype().component(), Finiteness::Finite);
+        let dtype = self.dtype().component();
+        let mut worst = Finiteness::Finite;
         self.for_each_chunk(|chunk| {
             // No early exit, so that the common case vectorises.
             let all_finite = || {

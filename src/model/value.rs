@@ -50,7 +50,8 @@ pub enum Value {
     Schedule(Box<Schedule>),
     /// A class.
     Class(ClassName),
-    /// An instance that is nothing but its attributes, such as SB3's action noise. torch's CPU device is one without any.
+    /// An instance that is nothing but its attributes, such as SB3's action noise. torch's CPU
+    /// device is one without any.
     Object(ClassName, Box<Map<Value>>),
 }
 
@@ -224,10 +225,11 @@ impl Value {
     }
 }
 
-/// Exact: the same Python type and the same content, so `1` is not `1.0` and a schedule equals only the same record.
+/// Exact: the same Python type and the same content, so `1` is not `1.0` and a schedule equals only
+/// the same record.
 ///
-/// Numbers compare by value, with NaN equal to itself so that a value equals its own copy. Arrays and tensors compare bit for bit.
-/// The items of a dict or a set must be in the same order.
+/// Numbers compare by value, with NaN equal to itself so that a value equals its own copy. Arrays
+/// and tensors compare bit for bit. The items of a dict or a set must be in the same order.
 impl PartialEq for Value {
     fn eq(&self, other: &Self) -> bool {
         self.is_like(other, Schedule::eq)
@@ -335,13 +337,6 @@ impl<T: Into<Self>> From<Option<T>> for Value {
 
 impl fmt::Display for Value {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let joined = |items: &[Self]| {
-            items
-                .iter()
-                .map(Self::to_string)
-                .collect::<Vec<_>>()
-                .join(", ")
-        };
         match self {
             Self::None => f.write_str("None"),
             Self::Bool(value) => f.write_str(if *value { "True" } else { "False" }),
@@ -381,4 +376,12 @@ impl fmt::Display for Value {
             Self::Object(class, _) => write!(f, "{}(...)", class.name()),
         }
     }
+}
+
+fn joined(items: &[Value]) -> String {
+    items
+        .iter()
+        .map(Value::to_string)
+        .collect::<Vec<_>>()
+        .join(", ")
 }
