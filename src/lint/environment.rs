@@ -2,7 +2,7 @@
 
 use super::{Finding, Rule};
 use crate::base::Result;
-use crate::model::{Checkpoint, DType, Space, Statistics, Tensor, Value, numbers_text};
+use crate::model::{Checkpoint, DType, Space, Statistics, Tensor, Value, keys, numbers_text};
 
 impl Checkpoint {
     pub(super) fn old_bounds(&self) -> Result<Option<Finding>> {
@@ -16,7 +16,8 @@ impl Checkpoint {
         if high.to_f32()? != OLD_CARTPOLE || low.to_f32()? != OLD_CARTPOLE.map(|bound| -bound) {
             return Ok(None);
         }
-        let message = "has the bounds of CartPole before Gymnasium 1.0. If this is CartPole, its 3.4e38 has since become infinity";
+        let message = "has the bounds of CartPole before Gymnasium 1.0. If this is CartPole, its \
+                       3.4e38 has since become infinity";
         let mut finding = Finding::kept(Rule::ObservationBounds, "observation_space", message);
         for (side, sign) in [("low", -1.0), ("high", 1.0)] {
             let bounds = OLD_CARTPOLE.map(|bound| {
@@ -43,7 +44,7 @@ impl Checkpoint {
         let trained = self.progress.num_timesteps as f64;
         let environments = self
             .attributes
-            .get("n_envs")
+            .get(keys::N_ENVS.name)
             .and_then(Value::as_f64)
             .unwrap_or(1.0);
         let slack = 0.05 * trained + 4.0 * environments;
@@ -54,7 +55,8 @@ impl Checkpoint {
             return None;
         }
         let message = format!(
-            "have seen {seen:.0} steps and the model {trained}, so they may be from another run or another point of it"
+            "have seen {seen:.0} steps and the model {trained}, so they may be from another run \
+             or another point of it"
         );
         Some(Finding::kept(
             Rule::StatisticsMismatch,

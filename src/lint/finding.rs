@@ -81,7 +81,8 @@ impl Finding {
         Self::new(rule, Outcome::Refused, key, message)
     }
 
-    /// Something on which SB3 would fail, though the checkpoint is whole. It opens, so that the agent can still act.
+    /// Something on which SB3 would fail, though the checkpoint is whole. It opens, so that the
+    /// agent can still act.
     pub(crate) fn unfit(rule: Rule, key: &str, message: impl AsRef<str>) -> Self {
         Self {
             leaves_readable: true,

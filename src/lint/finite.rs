@@ -1,8 +1,8 @@
 //! NaN and infinity in weights, moments and statistics.
 
 use super::{Finding, Rule};
+use crate::base::Result;
 use crate::base::text::listed;
-use crate::base::{Error, Result};
 use crate::graph::Graph;
 use crate::model::tensor::Finiteness;
 use crate::model::{Checkpoint, Tensor};
@@ -10,20 +10,6 @@ use crate::model::{Checkpoint, Tensor};
 impl Checkpoint {
     pub(super) fn non_finite(&self, graph: Option<&Graph>) -> Result<Vec<Finding>> {
         let mut found = Vec::new();
-        let mut report = |key: &str, tensors: Vec<(&str, &Tensor, Finiteness)>| {
-            let mut names = Vec::new();
-            for (name, tensor, tolerated) in tensors {
-                names.extend((tensor.finiteness()? > tolerated).then_some(name));
-            }
-            if !names.is_empty() {
-                found.push(Finding::refused(
-                    Rule::NonFinite,
-                    key,
-                    format!("holds NaN or infinity in {}", listed(&names)),
-                ));
-            }
-            Ok::<_, Error>(())
-        };
         // A user's own layer may hold infinity on purpose, as an attention mask does.
         let tolerated = |name| {
             if graph.is_some_and(|graph| graph.shapes.contains(name)) {
@@ -32,14 +18,16 @@ impl Checkpoint {
                 Finiteness::HasInfinity
             }
         };
-        report(
+        report_non_finite(
+            &mut found,
             "policy",
             self.tensors
                 .iter()
                 .map(|(name, tensor)| (name, tensor, tolerated(name)))
                 .collect(),
         )?;
-        report(
+        report_non_finite(
+            &mut found,
             "pytorch_variables",
             self.variables
                 .iter()
@@ -53,7 +41,8 @@ impl Checkpoint {
                     .names()
                     .filter_map(|name| Some((name, parameter.tensor(name)?)))
             });
-            report(
+            report_non_finite(
+                &mut found,
                 key,
                 states
                     .map(|(name, tensor)| (name, tensor, Finiteness::Finite))
@@ -82,4 +71,25 @@ impl Checkpoint {
         }
         Ok(found)
     }
+}
+
+fn report_non_finite(
+    found: &mut Vec<Finding>,
+    key: &str,
+    tensors: Vec<(&str, &Tensor, Finiteness)>,
+) -> Result<()> {
+    let mut names = Vec::new();
+    for (name, tensor, tolerated) in tensors {
+        if tensor.finiteness()? > tolerated {
+            names.push(name);
+        }
+    }
+    if !names.is_empty() {
+        found.push(Finding::refused(
+            Rule::NonFinite,
+            key,
+            format!("holds NaN or infinity in {}", listed(&names)),
+        ));
+    }
+    Ok(())
 }

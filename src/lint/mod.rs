@@ -1,4 +1,5 @@
-//! What reading a file can find: the table of rules, findings as data, and the checks of a whole checkpoint.
+//! What reading a file can find: the table of rules, findings as data, and the checks of a whole
+//! checkpoint.
 
 mod environment;
 mod finding;

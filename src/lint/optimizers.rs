@@ -10,11 +10,10 @@ impl Checkpoint {
     pub(super) fn wrong_optimizers(&self, knows_parameters: bool) -> Vec<Finding> {
         let mut found = self.wrong_optimizer_arguments();
         for key in self.needed_optimizers() {
-            if !self.is_refused(key) {
-                found.extend(
-                    self.wrong_optimizer(key, knows_parameters)
-                        .map(|finding| finding.with("--drop", key)),
-                );
+            if !self.is_refused(key)
+                && let Some(finding) = self.wrong_optimizer(key, knows_parameters)
+            {
+                found.push(finding.with("--drop", key));
             }
         }
         if self.optimizers.contains(ENTROPY) && !self.learns_entropy() && self.entropy().is_some() {
@@ -58,9 +57,10 @@ impl Checkpoint {
 
     fn wrong_optimizer_arguments(&self) -> Vec<Finding> {
         let mut found = Vec::new();
-        let Some(class) =
-            OptimizerClass::of(&self.optimizer_class()).filter(|_| !self.policy_class.is_users())
-        else {
+        if self.policy_class.is_users() {
+            return found;
+        }
+        let Some(class) = OptimizerClass::of(&self.optimizer_class()) else {
             return found;
         };
         for (name, value) in self.optimizer_arguments().iter() {
@@ -74,7 +74,8 @@ impl Checkpoint {
                     if matches!(name, "capturable" | "differentiable" | "fused")
                         && value.as_bool() == Some(true) =>
                 {
-                    let message = "is True, with which training fails on a CPU, in some releases of torch or in all";
+                    let message = "is True, with which training fails on a CPU, in some releases \
+                                   of torch or in all";
                     found.push(Finding::kept(Rule::OddSetting, &key, message));
                 }
                 Some(_) => {}

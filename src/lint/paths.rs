@@ -2,7 +2,7 @@
 
 use super::{Finding, Rule};
 use crate::base::text::{home_folder, is_absolute, is_within};
-use crate::model::{Checkpoint, Value};
+use crate::model::{Checkpoint, Value, keys};
 
 impl Checkpoint {
     pub(crate) fn machine_paths(&self) -> Vec<Finding> {
@@ -10,7 +10,8 @@ impl Checkpoint {
         for (key, value) in self.values() {
             let message = if let Some(home) = home_in(value) {
                 format!("names the folder {home}")
-            } else if key == "tensorboard_log" && value.as_str().is_some_and(leaves_working_folder)
+            } else if key == keys::TENSORBOARD_LOG.name
+                && value.as_str().is_some_and(leaves_working_folder)
             {
                 format!("is {value}, so learn() writes outside the working folder")
             } else {

@@ -5,9 +5,10 @@ use std::collections::HashSet;
 use super::{Finding, Outcome, Rule};
 use crate::base::limits::Budget;
 use crate::base::text::is_within;
-use crate::model::ClassName;
+use crate::model::{ClassName, keys};
 
-/// The classes of their own that the user allows: each as the file names it, and as it is to be named.
+/// The classes of their own that the user allows: each as the file names it, and as it is to be
+/// named.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Allowed(Vec<(ClassName, ClassName)>);
 
@@ -16,7 +17,8 @@ impl Allowed {
         self.0.push((old, new));
     }
 
-    /// A class may be allowed under either of its names, so that the same flags read what they wrote.
+    /// A class may be allowed under either of its names, so that the same flags read what they
+    /// wrote.
     pub fn name_for(&self, class: &ClassName) -> Option<ClassName> {
         let by_old_name = self.0.iter().rev().find(|(old, _)| old == class);
         let (_, new) = by_old_name.or_else(|| self.0.iter().find(|(_, new)| new == class))?;
@@ -65,7 +67,7 @@ impl<'a> Reading<'a> {
     /// Whether `--set` or `--drop` replaces the value at `key`, or the one that it is derived from.
     pub fn is_edited(&self, key: &str) -> bool {
         let source = match key {
-            "lr_schedule" => "learning_rate",
+            "lr_schedule" => keys::schedule::LEARNING_RATE,
             "delta_std_schedule" => "delta_std",
             other => other,
         };
@@ -83,7 +85,8 @@ impl<'a> Reading<'a> {
         }
     }
 
-    /// Reports why the value at `key` cannot be taken. That stops a migration, unless the user has replaced it.
+    /// Reports why the value at `key` cannot be taken. That stops a migration, unless the user has
+    /// replaced it.
     pub fn refuse(&mut self, key: &str, mut finding: Finding) {
         let is_edited = self.is_edited(key);
         if is_edited {
@@ -100,7 +103,8 @@ impl<'a> Reading<'a> {
         .push(key.to_owned());
     }
 
-    /// The name to keep for the class at `key`. A user's class that was not allowed is reported, and kept only to be shown.
+    /// The name to keep for the class at `key`. A user's class that was not allowed is reported,
+    /// and kept only to be shown.
     pub fn class(&mut self, key: &str, class: ClassName, is_embedded: bool) -> ClassName {
         if self.is_edited(key) && self.allowed.name_for(&class).is_none() {
             return class;
@@ -126,8 +130,9 @@ impl<'a> Reading<'a> {
             let how = match (is_embedded, class.module()) {
                 (false, _) => "which loading would import".to_owned(),
                 (true, module) => format!(
-                    "and holds a copy of its code. Only the name can be kept: define the class in `{module}` where you load, \
-                     or add `=module.{}` to the name if it lives elsewhere",
+                    "and holds a copy of its code. Only the name can be kept: define the class \
+                     in `{module}` where you load, or add `=module.{}` to the name if it lives \
+                     elsewhere",
                     class.name()
                 ),
             };

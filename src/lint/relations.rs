@@ -1,8 +1,9 @@
-//! What depends on what among the settings: each function mirrors an assertion of SB3's, or a line that would raise.
+//! What depends on what among the settings: each function mirrors an assertion of SB3's, or a line
+//! that would raise.
 
 use super::{Finding, Rule};
 use crate::model::domain::Entropy;
-use crate::model::{Algorithm, Checkpoint, Family, Role, Space, Value};
+use crate::model::{Algorithm, Checkpoint, Family, Role, Space, Value, keys};
 
 /// What `load` puts on the model itself. An attribute of such a name would take its place.
 const MACHINERY: &[&str] = &[
@@ -113,11 +114,11 @@ impl Checkpoint {
                 );
             }
         }
-        let is_off_policy = self.algorithm.has_setting("replay_buffer_class");
+        let is_off_policy = self.algorithm.has_setting(keys::REPLAY_BUFFER_CLASS.name);
         if is_off_policy
             && self
                 .given("replay_buffer")
-                .is_some_and(|buffer| buffer.get("buffer_size").is_none())
+                .is_some_and(|buffer| buffer.get(keys::BUFFER_SIZE.name).is_none())
         {
             found.push(
                 bad(
@@ -127,7 +128,8 @@ impl Checkpoint {
                 .with("--drop", "replay_buffer"),
             );
         }
-        // SB3 calls the classes in `policy_kwargs` with arguments from the file, and an algorithm would import its `env`.
+        // SB3 calls the classes in `policy_kwargs` with arguments from the file, and an algorithm
+        // would import its `env`.
         for (key, value) in self
             .values()
             .filter(|(key, _)| key.contains("_kwargs") || key.ends_with("_buffer_class"))
@@ -148,16 +150,16 @@ impl Checkpoint {
                 );
             }
         }
-        if self.given("ep_info_buffer").is_some()
-            && self.given("ep_success_buffer").is_none()
-            && !self.is_refused("ep_success_buffer")
+        if self.given(keys::EP_INFO_BUFFER.name).is_some()
+            && self.given(keys::EP_SUCCESS_BUFFER.name).is_none()
+            && !self.is_refused(keys::EP_SUCCESS_BUFFER.name)
         {
             found.push(
                 bad(
-                    "ep_success_buffer",
+                    keys::EP_SUCCESS_BUFFER.name,
                     "is missing, and SB3 needs it beside ep_info_buffer",
                 )
-                .with("--drop", "ep_info_buffer"),
+                .with("--drop", keys::EP_INFO_BUFFER.name),
             );
         }
     }
@@ -169,7 +171,8 @@ impl Checkpoint {
                 continue;
             };
             let values = [1.0, 0.5, NEAR_THE_END, 0.0].map(|progress| schedule.at(progress).ok());
-            let is_for_torch = key == "learning_rate" && self.algorithm != Algorithm::Ars;
+            let is_for_torch =
+                key == keys::schedule::LEARNING_RATE && self.algorithm != Algorithm::Ars;
             match values[0] {
                 Some(first) if first < 0.0 && is_for_torch => {
                     found.push(bad(
@@ -201,12 +204,17 @@ impl Checkpoint {
         }
         let value_range = self
             .schedules
-            .get("clip_range_vf")
+            .get(keys::schedule::CLIP_RANGE_VF)
             .and_then(crate::schedule::Schedule::as_constant);
-        if keys.contains(&"clip_range") && value_range.is_some_and(|range| range <= 0.0) {
+        if keys.contains(&keys::schedule::CLIP_RANGE)
+            && value_range.is_some_and(|range| range <= 0.0)
+        {
             found.push(
-                bad("clip_range_vf", "must be above 0, or None for no clipping")
-                    .with("--set", "clip_range_vf=None"),
+                bad(
+                    keys::schedule::CLIP_RANGE_VF,
+                    "must be above 0, or None for no clipping",
+                )
+                .with("--set", "clip_range_vf=None"),
             );
         }
     }
@@ -217,16 +225,21 @@ impl Checkpoint {
             Family::ActorCritic | Family::Recurrent => {
                 matches!(self.action_space, Space::Box { .. })
             }
-            Family::Sac | Family::Tqc | Family::CrossQ => self.policy_flag("use_sde", false),
+            Family::Sac | Family::Tqc | Family::CrossQ => {
+                self.policy_flag(keys::USE_SDE.name, false)
+            }
             _ => false,
         };
-        if self.is_on("use_sde") && !can_use_sde {
+        if self.is_on(keys::USE_SDE.name) && !can_use_sde {
             found.push(
-                bad("use_sde", "is True, and this policy was not built for gSDE")
-                    .with("--set", "use_sde=False"),
+                bad(
+                    keys::USE_SDE.name,
+                    "is True, and this policy was not built for gSDE",
+                )
+                .with("--set", "use_sde=False"),
             );
         }
-        let Some(Value::Object(class, fields)) = self.given("action_noise") else {
+        let Some(Value::Object(class, fields)) = self.given(keys::ACTION_NOISE.name) else {
             return;
         };
         if !class.name().ends_with("ActionNoise") || fields.contains("_base_noise") {
@@ -245,7 +258,7 @@ impl Checkpoint {
                 "needs a mean and a sigma for each action of {}",
                 self.action_space
             );
-            found.push(bad("action_noise", message).with("--set", "action_noise=None"));
+            found.push(bad(keys::ACTION_NOISE.name, message).with("--set", "action_noise=None"));
         }
     }
 
@@ -255,9 +268,9 @@ impl Checkpoint {
         };
         let is_on_policy = self.algorithm.family().is_on_policy();
         let key = if is_on_policy {
-            "rollout_buffer_class"
+            keys::ROLLOUT_BUFFER_CLASS.name
         } else {
-            "replay_buffer_class"
+            keys::REPLAY_BUFFER_CLASS.name
         };
         let has_key = |wanted| {
             self.observation_space
@@ -288,37 +301,41 @@ impl Checkpoint {
             return;
         }
         let handles_timeouts = self
-            .given("replay_buffer_kwargs")
-            .and_then(|kwargs| kwargs.get("handle_timeout_termination"));
-        if self.is_on("optimize_memory_usage") && class != "ReplayBuffer" {
+            .given(keys::REPLAY_BUFFER_KWARGS.name)
+            .and_then(|kwargs| kwargs.get(keys::HANDLE_TIMEOUT_TERMINATION.name));
+        if self.is_on(keys::OPTIMIZE_MEMORY_USAGE.name) && class != "ReplayBuffer" {
             found.push(
                 bad(
-                    "optimize_memory_usage",
+                    keys::OPTIMIZE_MEMORY_USAGE.name,
                     format!("is True, which {class} cannot do"),
                 )
                 .with("--set", "optimize_memory_usage=False"),
             );
-        } else if self.is_on("optimize_memory_usage")
+        } else if self.is_on(keys::OPTIMIZE_MEMORY_USAGE.name)
             && handles_timeouts.is_none_or(|flag| flag.as_bool() == Some(true))
         {
             let message = "is True, which SB3 takes only if time limits count as real ends";
-            found.push(bad("optimize_memory_usage", message).with(
+            found.push(bad(keys::OPTIMIZE_MEMORY_USAGE.name, message).with(
                 "--set",
                 "replay_buffer_kwargs.handle_timeout_termination=False",
             ));
         }
-        if self.count("n_steps").is_some_and(|steps| steps > 1) && class != "NStepReplayBuffer" {
+        if self
+            .count(keys::N_STEPS.name)
+            .is_some_and(|steps| steps > 1)
+            && class != "NStepReplayBuffer"
+        {
             if self.given(key).is_none() {
                 found.push(
                     bad(
-                        "n_steps",
+                        keys::N_STEPS.name,
                         "is above 1, which SB3 cannot do on Dict observations",
                     )
                     .with("--set", "n_steps=1"),
                 );
             } else {
                 found.push(odd(
-                    "n_steps",
+                    keys::N_STEPS.name,
                     format!("is above 1, and has no effect while {key} is {class}"),
                 ));
             }
@@ -327,11 +344,10 @@ impl Checkpoint {
 
     /// Each family's constructor takes `net_arch` in forms of its own.
     fn check_widths(&self, found: &mut Vec<Finding>) {
-        let Some(widths) = self
-            .policy_kwargs
-            .get("net_arch")
-            .filter(|_| !self.policy_class.is_users())
-        else {
+        if self.policy_class.is_users() {
+            return;
+        }
+        let Some(widths) = self.policy_kwargs.get(keys::NET_ARCH.name) else {
             return;
         };
         let wanted = match (self.algorithm.family(), widths) {
@@ -358,26 +374,26 @@ impl Checkpoint {
 
     /// The deviation of a single advantage is NaN. Only PPO itself guards against that.
     fn check_rollouts(&self, found: &mut Vec<Finding>) {
-        let Some(steps) = self.count("n_steps") else {
+        let Some(steps) = self.count(keys::N_STEPS.name) else {
             return;
         };
-        let rollout = steps.saturating_mul(self.count("n_envs").unwrap_or(1));
+        let rollout = steps.saturating_mul(self.count(keys::N_ENVS.name).unwrap_or(1));
         let batch = self
-            .count("batch_size")
+            .count(keys::BATCH_SIZE.name)
             .filter(|&size| size > 0)
             .unwrap_or(rollout);
         let (key, is_single) = match self.algorithm {
             Algorithm::Ppo => return,
             Algorithm::MaskablePpo | Algorithm::RecurrentPpo if rollout > 1 => {
-                ("batch_size", batch == 1 || rollout % batch == 1)
+                (keys::BATCH_SIZE.name, batch == 1 || rollout % batch == 1)
             }
             Algorithm::Trpo if rollout > 1 => (
-                "sub_sampling_factor",
-                self.count("sub_sampling_factor") >= Some(rollout),
+                keys::SUB_SAMPLING_FACTOR.name,
+                self.count(keys::SUB_SAMPLING_FACTOR.name) >= Some(rollout),
             ),
-            _ => ("n_steps", rollout == 1),
+            _ => (keys::N_STEPS.name, rollout == 1),
         };
-        if is_single && self.is_on("normalize_advantage") {
+        if is_single && self.is_on(keys::NORMALIZE_ADVANTAGE.name) {
             found.push(odd(
                 key,
                 "leaves a batch of one step, whose advantage normalises to NaN",
@@ -403,33 +419,39 @@ impl Checkpoint {
     }
 
     fn check_population(&self, found: &mut Vec<Finding>) {
-        let Some(directions) = self.count("n_delta") else {
+        let Some(directions) = self.count(keys::N_DELTA.name) else {
             return;
         };
         let pairs = directions.saturating_mul(2);
-        if self.count("pop_size") != Some(pairs) {
+        if self.count(keys::POP_SIZE.name) != Some(pairs) {
             found.push(
-                bad("pop_size", "must be twice n_delta").with("--set", format!("pop_size={pairs}")),
+                bad(keys::POP_SIZE.name, "must be twice n_delta")
+                    .with("--set", format!("pop_size={pairs}")),
             );
         }
-        if self.count("n_top").is_none_or(|top| top > directions) {
+        if self
+            .count(keys::N_TOP.name)
+            .is_none_or(|top| top > directions)
+        {
             found.push(
-                bad("n_top", "must be at most n_delta")
+                bad(keys::N_TOP.name, "must be at most n_delta")
                     .with("--set", format!("n_top={directions}")),
             );
         }
     }
 
     fn check_policy(&self, found: &mut Vec<Finding>) {
-        if self.algorithm == Algorithm::RecurrentPpo && self.policy_flag("shared_lstm", false) {
-            if self.policy_flag("enable_critic_lstm", true) {
+        if self.algorithm == Algorithm::RecurrentPpo
+            && self.policy_flag(keys::SHARED_LSTM.name, false)
+        {
+            if self.policy_flag(keys::ENABLE_CRITIC_LSTM.name, true) {
                 let finding = bad(
                     "policy_kwargs.shared_lstm",
                     "is True, so the critic cannot have an LSTM of its own",
                 );
                 found.push(finding.with("--set", "policy_kwargs.enable_critic_lstm=False"));
             }
-            if !self.policy_flag("share_features_extractor", true) {
+            if !self.policy_flag(keys::SHARE_FEATURES_EXTRACTOR.name, true) {
                 found.push(bad(
                     "policy_kwargs.shared_lstm",
                     "is True, which needs share_features_extractor",
@@ -437,24 +459,27 @@ impl Checkpoint {
             }
         }
         if self.algorithm == Algorithm::CrossQ
-            && self.policy_flag("batch_norm", true)
-            && self.count("batch_size") == Some(1)
+            && self.policy_flag(keys::BATCH_NORM.name, true)
+            && self.count(keys::BATCH_SIZE.name) == Some(1)
         {
             found.push(odd(
-                "batch_size",
+                keys::BATCH_SIZE.name,
                 "is 1, and batch normalisation makes NaN of a single sample",
             ));
         }
         let quantiles = self
             .policy_kwargs
-            .get("n_quantiles")
+            .get(keys::N_QUANTILES.name)
             .and_then(Value::as_usize)
             .unwrap_or(25);
         if self.algorithm == Algorithm::Tqc
-            && self.count("top_quantiles_to_drop_per_net").unwrap_or(2) >= quantiles
+            && self
+                .count(keys::TOP_QUANTILES_TO_DROP_PER_NET.name)
+                .unwrap_or(2)
+                >= quantiles
         {
             found.push(bad(
-                "top_quantiles_to_drop_per_net",
+                keys::TOP_QUANTILES_TO_DROP_PER_NET.name,
                 format!("leaves none of the {quantiles} quantiles"),
             ));
         }

@@ -18,7 +18,9 @@ pub enum Severity {
 }
 
 macro_rules! rules {
-    ($($variant:ident $id:literal $severity:ident $summary:literal $why:literal $cure:literal;)*) => {
+    ($(
+        $variant:ident $id:literal $severity:ident $summary:literal $why:literal $cure:literal;
+    )*) => {
         /// A kind of finding, with an id that never changes.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
         #[non_exhaustive]
@@ -62,7 +64,8 @@ rules! {
     Bytecode "bytecode" Error
         "The file holds CPython bytecode."
         "It runs with your rights when the model is used, and can crash any other Python version."
-        "Migrate the file. A pure function of progress becomes a record; replace any other with `--set`.";
+        "Migrate the file. A pure function of progress becomes a record; replace any other with \
+         `--set`.";
     UnknownName "unknown-name" Error
         "A pickle names something outside the table of known names."
         "Loading imports that name and may call it, so it runs code that the file chose."
@@ -78,15 +81,18 @@ rules! {
     UserClass "user-class" Error
         "The model needs a class of yours that was not allowed."
         "Loading runs that class's code, and fails wherever it cannot be imported."
-        "If the class is yours, pass `--allow NAME`, or `--allow NAME=module.Name` if it has moved.";
+        "If the class is yours, pass `--allow NAME`, or `--allow NAME=module.Name` if it has \
+         moved.";
     UnreadMember "unread-member" Error
         "The archive has a member that is no part of the checkpoint, and that Python may unpickle."
-        "It was not checked. SB3 reads a member `data` at the top of any zip, and every member that ends with `.pth`."
+        "It was not checked. SB3 reads a member `data` at the top of any zip, and every member \
+         that ends with `.pth`."
         "Migrate the file, which leaves the member out.";
     NonFinite "non-finite" Error
         "A weight, optimizer moment or statistic is NaN or infinite."
         "Training had diverged: the policy gives NaN and cannot recover."
-        "Go back to an earlier checkpoint. If only the optimizer is hit, `--drop` it to reset its state.";
+        "Go back to an earlier checkpoint. If only the optimizer is hit, `--drop` it to reset \
+         its state.";
     ShapeMismatch "shape-mismatch" Error
         "The tensors contradict the spaces or the network settings."
         "SB3 builds the network from those settings and then cannot load the weights."
@@ -98,14 +104,16 @@ rules! {
     HalvesDisagree "halves-disagree" Error
         "The portable half and the SB3 view of an archive hold different models."
         "Python and Rust would load different things from the same file."
-        "Remove the half that you do not want (`manifest.json` and `*.safetensors`, or the rest), then migrate.";
+        "Remove the half that you do not want (`manifest.json` and `*.safetensors`, or the \
+         rest), then migrate.";
     Unreadable "unreadable" Error
         "The file is empty, cut off, damaged, over a limit or not a checkpoint."
         "It could not be checked, which is not the same as clean."
         "The message says what the file is and how to get the real one.";
     DeviceTensor "device-tensor" Warning
         "Tensors are tagged for a GPU."
-        "Inside `data` they escape `map_location`, so the file fails to load on a machine without that device."
+        "Inside `data` they escape `map_location`, so the file fails to load on a machine \
+         without that device."
         "Migrate the file. The values stay the same, bit for bit.";
     GymSpace "gym-space" Warning
         "A space comes from the retired `gym` package."
@@ -132,7 +140,8 @@ rules! {
         "The file loads only where `rl_zoo3` is installed."
         "Migrate the file.";
     PlatformObject "platform-object" Warning
-        "A value is a `pathlib` path, a GPU's torch device, a numpy scalar in a `.pth` member, or a schedule that gives numpy's numbers."
+        "A value is a `pathlib` path, a GPU's torch device, a numpy scalar in a `.pth` member, \
+         or a schedule that gives numpy's numbers."
         "It loads only on some systems, or not under torch's `weights_only`."
         "Migrate the file, which makes it a string, the CPU or a plain number.";
     UnsupportedValue "unsupported-value" Warning
@@ -141,7 +150,8 @@ rules! {
         "Migrate with `--drop` or `--set` for the key.";
     Repacked "repacked" Warning
         "The archive was unpacked or zipped again."
-        "SB3 cannot load it with a top folder, macOS companions, a zip around it or a byte order mark."
+        "SB3 cannot load it with a top folder, macOS companions, a zip around it or a byte order \
+         mark."
         "Migrate the file.";
     ExtraMember "extra-member" Warning
         "The archive has members that SB3's own algorithms do not save."
@@ -157,19 +167,25 @@ rules! {
         "Migrate the original file instead, or give the value back with `--set`.";
     ScheduleMismatch "schedule-mismatch" Warning
         "`learning_rate` and `lr_schedule` differ."
-        "SB3 rebuilds the second from the first on load, so a resumed run uses another rate than the saved run did."
+        "SB3 rebuilds the second from the first on load, so a resumed run uses another rate than \
+         the saved run did."
         "Migrating keeps `learning_rate`, as SB3 does. To keep the other, pass it to `--set`.";
     MissingStatistics "missing-statistics" Warning
-        "The model was trained with `VecNormalize`, or has statistics beside it, and they are not in the archive."
+        "The model was trained with `VecNormalize`, or has statistics beside it, and they are \
+         not in the archive."
         "Without them the agent sees other inputs than it learned on, and plays badly."
         "Migrate with `--vecnormalize FILE`.";
     ViewTable "view-table" Warning
-        "A schedule is a table in the SB3 view, or one of SB3's classes that differs below progress 0. Only migration reports this."
+        "A schedule is a table in the SB3 view, or one of SB3's classes that differs below \
+         progress 0. Only migration reports this."
         "Without code, SB3 can be given nothing else. The portable half keeps the exact formula."
-        "Nothing, unless the table was refused: then pass `--format portable`, or a simpler schedule to `--set`.";
+        "Nothing, unless the table was refused: then pass `--format portable`, or a simpler \
+         schedule to `--set`.";
     ObservationBounds "observation-bounds" Warning
-        "The observation space is that of CartPole before Gymnasium 1.0, with the largest float32 on its unbounded axes."
-        "Today's CartPole has infinity there, so `load(env=...)` says that the observation spaces do not match."
+        "The observation space is that of CartPole before Gymnasium 1.0, with the largest \
+         float32 on its unbounded axes."
+        "Today's CartPole has infinity there, so `load(env=...)` says that the observation \
+         spaces do not match."
         "For Gymnasium 1.0 or later, migrate with the `--set` that the finding shows.";
     BadSetting "bad-setting" Error
         "A setting has a value that SB3 cannot load or train with."
@@ -177,39 +193,49 @@ rules! {
         "Correct it with `--set`, or `--drop` it for SB3's default.";
     OddSetting "odd-setting" Warning
         "A setting is far outside its usual range, or has no effect."
-        "SB3 loads it, but training may diverge, fail later or ignore it. `--set` refuses such a value."
+        "SB3 loads it, but training may diverge, fail later or ignore it. `--set` refuses such a \
+         value."
         "Correct it with `--set`.";
     EnvImport "env-import" Error
         "`data` names an environment, which SB3 never saves."
-        "`load` without `env=` hands it to `gymnasium.make`, which imports any module that is named before a colon."
+        "`load` without `env=` hands it to `gymnasium.make`, which imports any module that is \
+         named before a colon."
         "Migrate the file, which leaves it out.";
     ZooConfig "zoo-config" Error
         "RL Zoo's config.yml or args.yml holds more than plain settings."
-        "RL Zoo reads them with YAML's unsafe loader, passes `normalize` to `eval`, and imports the wrappers that they name."
+        "RL Zoo reads them with YAML's unsafe loader, passes `normalize` to `eval`, and imports \
+         the wrappers that they name."
         "Read the file and remove that part. If a wrapper is yours, pass `--allow NAME`.";
     StatisticsMismatch "statistics-mismatch" Warning
         "The `VecNormalize` statistics have not seen the steps that the model has."
-        "They may be from another run, or another point of this one, and the agent then sees other inputs than it learned on."
+        "They may be from another run, or another point of this one, and the agent then sees \
+         other inputs than it learned on."
         "Give the statistics that were saved with this model to `--vecnormalize`.";
     TypeChanged "type-changed" Note
-        "A value gets another Python type, as when a numpy scalar becomes a number. Only migration reports this."
+        "A value gets another Python type, as when a numpy scalar becomes a number. Only \
+         migration reports this."
         "It still compares equal, so only code that asks for the type can tell."
         "Nothing, unless your code needs the old type: then convert the value after loading.";
     UncheckedClass "unchecked-class" Note
-        "A class of yours decides what fits, so that part was copied without a check. Only migration reports this."
-        "SB3 loads the archive only if the class builds the same layers or state as when it was saved."
+        "A class of yours decides what fits, so that part was copied without a check. Only \
+         migration reports this."
+        "SB3 loads the archive only if the class builds the same layers or state as when it was \
+         saved."
         "Load the archive once in SB3 before you delete the original.";
     FollowsEdit "follows-edit" Note
-        "An edit changes a second value, which SB3 derives from the first and also saves. Only migration reports this."
+        "An edit changes a second value, which SB3 derives from the first and also saves. Only \
+         migration reports this."
         "SB3 would otherwise load the old value over yours, or fail."
         "Nothing.";
     PolicyFile "policy-file" Warning
         "The file is from `policy.save()`. Its pickle names only known classes."
-        "It holds none of the algorithm, so it cannot be migrated, and it may fail to load with another numpy or Gymnasium."
+        "It holds none of the algorithm, so it cannot be migrated, and it may fail to load with \
+         another numpy or Gymnasium."
         "Keep the .zip that `model.save()` writes as well.";
     SideFile "side-file" Note
         "A file beside the checkpoint belongs with it. Only migration reports this."
-        "SB3 keeps statistics and replay buffers in files of their own, which are easily left behind or mixed up."
+        "SB3 keeps statistics and replay buffers in files of their own, which are easily left \
+         behind or mixed up."
         "The message names the file and says what became of it.";
 }
 

@@ -1,7 +1,7 @@
 //! Schedules that are missing, always zero or without a value.
 
 use super::{Finding, Rule};
-use crate::model::{Checkpoint, Value};
+use crate::model::{Checkpoint, Value, keys};
 
 impl Checkpoint {
     pub(super) fn wrong_schedules(&self) -> Vec<Finding> {
@@ -46,7 +46,8 @@ impl Checkpoint {
         found
     }
 
-    /// Gives `finding` a constant for the schedule `key` as its remedy, and says where that comes from.
+    /// Gives `finding` a constant for the schedule `key` as its remedy, and says where that comes
+    /// from.
     pub(crate) fn suggest_constant(
         checkpoint: Option<&Self>,
         key: &str,
@@ -54,8 +55,10 @@ impl Checkpoint {
     ) -> Finding {
         let last_rate = checkpoint.and_then(Self::last_rate);
         let (value, origin) = match (key, last_rate) {
-            ("learning_rate", Some(rate)) => (rate, "the optimizer's last rate, as a constant"),
-            ("learning_rate", None) => (3e-4, "only a common value, not the file's"),
+            (keys::schedule::LEARNING_RATE, Some(rate)) => {
+                (rate, "the optimizer's last rate, as a constant")
+            }
+            (keys::schedule::LEARNING_RATE, None) => (3e-4, "only a common value, not the file's"),
             ("delta_std", _) => (0.05, "only SB3's default, not the file's value"),
             _ => (0.2, "only SB3's default clip range, not the file's value"),
         };

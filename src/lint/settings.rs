@@ -6,7 +6,7 @@ use crate::model::domain::Domain;
 use crate::model::settings::{
     CNN, COMBINED, HINDSIGHT, N_STEP_REPLAY, REPLAY, Setting, Table, find, policy_tables,
 };
-use crate::model::{Checkpoint, Extractor, Map, Role, Value};
+use crate::model::{Checkpoint, Extractor, Map, Role, Value, keys};
 
 impl Checkpoint {
     /// Each setting that is outside its table.
@@ -32,9 +32,9 @@ impl Checkpoint {
         self.judge_policy_kwargs(&mut found);
         if let Some((class, tables)) = self.buffer_tables() {
             let key = if self.algorithm.family().is_on_policy() {
-                "rollout_buffer_kwargs"
+                keys::ROLLOUT_BUFFER_KWARGS.name
             } else {
-                "replay_buffer_kwargs"
+                keys::REPLAY_BUFFER_KWARGS.name
             };
             judge_arguments(
                 key,
@@ -60,7 +60,7 @@ impl Checkpoint {
         );
         let extractor = match self
             .policy_kwargs
-            .get("features_extractor_class")
+            .get(keys::FEATURES_EXTRACTOR_CLASS.name)
             .and_then(Value::as_class)
         {
             Some(class) => class.role(),
@@ -73,7 +73,7 @@ impl Checkpoint {
             Some(Role::Extractor(Extractor::Combined)) => ("CombinedExtractor", COMBINED),
             _ => return,
         };
-        let given = arguments(self.policy_kwargs.get("features_extractor_kwargs"));
+        let given = arguments(self.policy_kwargs.get(keys::FEATURES_EXTRACTOR_KWARGS.name));
         judge_arguments(
             "policy_kwargs.features_extractor_kwargs",
             &given,

@@ -48,9 +48,10 @@ impl Checkpoint {
             "the tensors contradict the spaces or policy_kwargs: {}",
             listed(&problems)
         );
-        Ok(
-            (!problems.is_empty())
-                .then(|| Finding::refused(Rule::ShapeMismatch, "policy", message)),
-        )
+        Ok(if !problems.is_empty() {
+            Some(Finding::refused(Rule::ShapeMismatch, "policy", message))
+        } else {
+            None
+        })
     }
 }

@@ -1,16 +1,18 @@
-//! Whether a checkpoint adds up. Reading reports these findings, and saving stops at any refusal among them.
+//! Whether a checkpoint adds up. Reading reports these findings, and saving stops at any refusal
+//! among them.
 
 use super::{Finding, Rule};
 use crate::base::text::listed;
 use crate::base::{Error, ErrorKind, Result};
 use crate::graph::Graph;
-use crate::model::Checkpoint;
+use crate::model::{Checkpoint, keys};
 
 impl Checkpoint {
     /// Checks that the checkpoint adds up, as [`save`](Self::save) does first.
     ///
     /// # Errors
-    /// Of kind [`ErrorKind::Invalid`], with a finding for each wrong shape, missing tensor or non-finite weight.
+    /// Of kind [`ErrorKind::Invalid`], with a finding for each wrong shape, missing tensor or
+    /// non-finite weight.
     pub fn validate(&self) -> Result<()> {
         if !self.refused.is_empty() {
             return Err(Error::new(
@@ -55,7 +57,7 @@ impl Checkpoint {
         if found.is_empty()
             && !self.is_network_refused()
             && !self.is_refused("pytorch_variables.pth")
-            && !self.is_refused("ent_coef")
+            && !self.is_refused(keys::ENT_COEF.name)
         {
             found.extend(self.wrong_optimizers(graph.as_ref().is_some_and(|graph| !graph.is_open)));
         }
@@ -64,11 +66,11 @@ impl Checkpoint {
         found.extend(self.non_finite(graph.as_ref())?);
         found.extend(self.wrong_schedules());
         found.extend(self.old_bounds()?);
-        found.extend(
-            self.statistics
-                .as_ref()
-                .and_then(|statistics| self.other_count(statistics)),
-        );
+        if let Some(statistics) = &self.statistics
+            && let Some(finding) = self.other_count(statistics)
+        {
+            found.push(finding);
+        }
         Ok(found)
     }
 }
