@@ -36,7 +36,8 @@ pub(crate) fn parse(text: &[u8], levels: usize, budget: &Budget) -> Result<Value
 
 pub(crate) const OVERSIZED: &str = "holds an integer of more than 128 bits";
 
-/// Also gives the keys of the outermost object under which an integer is too large, and reads as `None`.
+/// Also gives the keys of the outermost object under which an integer is too large, and reads as
+/// `None`.
 pub(crate) fn parse_partly(
     text: &[u8],
     levels: usize,
@@ -56,9 +57,12 @@ pub(crate) fn parse_partly(
     Ok((value, parser.oversized))
 }
 
-/// Python escapes a byte of a path that is not UTF-8 as half a surrogate pair. Makes each U+FFFD, and says whether there was one.
+/// Python escapes a byte of a path that is not UTF-8 as half a surrogate pair. Makes each U+FFFD,
+/// and says whether there was one.
 pub(crate) fn replace_undecodable(text: &mut [u8]) -> bool {
-    let (mut at, mut is_paired, mut is_changed) = (0, false, false);
+    let mut at = 0;
+    let mut is_paired = false;
+    let mut is_changed = false;
     while let Some(rest) = text.get_mut(at..).filter(|rest| !rest.is_empty()) {
         (at, is_paired) = match rest {
             [b'\\', b'u', b'd', b'8'..=b'9' | b'a'..=b'b', _, _, ..] => (at + 6, true),
@@ -93,11 +97,15 @@ impl Parser<'_> {
         NESTING.check(depth.saturating_sub(1) / self.levels)?;
         self.budget.values.charge(1)?;
         Ok(match peek {
-            Peek::Null => self.jiter.known_null().map(|()| Value::None)?,
+            Peek::Null => {
+                self.jiter.known_null()?;
+                Value::None
+            }
             Peek::True | Peek::False => self.jiter.known_bool(peek)?.into(),
             Peek::String => self.jiter.known_str()?.into(),
             Peek::Array => {
-                let (mut items, mut next) = (Vec::new(), self.jiter.known_array()?);
+                let mut items = Vec::new();
+                let mut next = self.jiter.known_array()?;
                 while let Some(peek) = next {
                     items.push(self.value(peek, depth + 1)?);
                     next = self.jiter.array_step()?;
@@ -114,13 +122,17 @@ impl Parser<'_> {
     }
 
     fn object(&mut self, depth: usize) -> Result<Value> {
-        let (mut entries, mut next) = (Vec::new(), self.jiter.known_object()?.map(Value::from));
+        let mut entries = Vec::new();
+        let mut next = self.jiter.known_object()?.map(Value::from);
         while let Some(key) = next {
             self.budget.values.charge(1)?;
             let peek = self.jiter.peek()?;
             let value = self.value(peek, depth + 1)?;
-            if depth == 0 && std::mem::take(&mut self.has_oversized) {
-                self.oversized.extend(key.as_str().map(str::to_owned));
+            if depth == 0
+                && std::mem::take(&mut self.has_oversized)
+                && let Some(key) = key.as_str()
+            {
+                self.oversized.insert(key.to_owned());
             }
             entries.push((key, value));
             next = self.jiter.next_key()?.map(Value::from);

@@ -1,4 +1,5 @@
-//! Python's literals as people type them, with class names, `dict(...)` and the constructors of spaces.
+//! Python's literals as people type them, with class names, `dict(...)` and the constructors of
+//! spaces.
 
 use crate::base::Result;
 use crate::base::limits::{Budget, NESTING};
@@ -8,7 +9,8 @@ use crate::model::{ClassKind, ClassName, Map, Space, SpaceKind, Value};
 pub(crate) fn parse(text: &str, budget: &Budget) -> Result<Value> {
     let mut scanner = Scanner::new(text);
     let value = literal(&mut scanner, 0, budget)?;
-    scanner.finish().map(|()| value)
+    scanner.finish()?;
+    Ok(value)
 }
 
 fn literal(scanner: &mut Scanner, depth: usize, budget: &Budget) -> Result<Value> {
@@ -76,10 +78,13 @@ fn call(name: &str, scanner: &mut Scanner, depth: usize, budget: &Budget) -> Res
     let mut positional = kind.map_or(&[][..], SpaceKind::parameters).iter().copied();
     let fields = scanner.separated(")", |scanner| {
         let mut ahead = *scanner;
-        let keyword = ahead
-            .word()
-            .filter(|_| ahead.eat("="))
-            .inspect(|_| *scanner = ahead);
+        let mut keyword = None;
+        if let Some(word) = ahead.word()
+            && ahead.eat("=")
+        {
+            *scanner = ahead;
+            keyword = Some(word);
+        }
         let key = keyword
             .or_else(|| positional.next())
             .ok_or_else(|| scanner.expected("a keyword"))?;

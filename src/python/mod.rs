@@ -1,4 +1,5 @@
-//! Python's own encodings, read without Python: pickle, known names, numpy, torch, JSON and bytecode.
+//! Python's own encodings, read without Python: pickle, known names, numpy, torch, JSON and
+//! bytecode.
 
 pub(crate) mod bytecode;
 pub(crate) mod json;

@@ -57,7 +57,8 @@ pub(crate) enum Known {
     Code(Code),
 }
 
-/// The parts of a callable: what cloudpickle builds functions and classes from, and ready-made schedules.
+/// The parts of a callable: what cloudpickle builds functions and classes from, and ready-made
+/// schedules.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Code {
     BuiltinType,
@@ -335,7 +336,8 @@ fn sb3(module: &str, name: &str) -> Option<Known> {
     })
 }
 
-/// Whether a name starts a program or runs text as code. Other libraries' pickles do name `functools` and the like.
+/// Whether a name starts a program or runs text as code. Other libraries' pickles do name
+/// `functools` and the like.
 pub(crate) fn is_hostile(module: &str, name: &str) -> bool {
     let package = module.split('.').next().unwrap_or(module);
     matches!(

@@ -99,7 +99,16 @@ pub(crate) fn decode<'a>(graph: &'a Graph, id: Id, budget: &Budget) -> Result<Op
 
 /// A `bytes` or `bytearray` in any protocol's spelling.
 pub(crate) fn bytes(graph: &Graph, id: Id, budget: &Budget) -> Result<Blob> {
-    let latin1 = |call: &Call| match call.args[..] {
+    match graph.known_call(id) {
+        Some((Known::Bytes, call)) if call.args.len() == 1 && call.is_bare() => {
+            plain_bytes(graph, budget, call.args[0])
+        }
+        _ => plain_bytes(graph, budget, id),
+    }
+}
+
+fn latin1_bytes(graph: &Graph, budget: &Budget, call: &Call) -> Result<Blob> {
+    match call.args[..] {
         [text, codec] if matches!(graph.str(codec), Some("latin1" | "latin-1")) => {
             let text = graph.str(text).ok_or_else(malformed)?;
             budget.expanded.charge(text.len() as u64)?;
@@ -111,16 +120,17 @@ pub(crate) fn bytes(graph: &Graph, id: Id, budget: &Budget) -> Result<Blob> {
         _ => Err(Error::damaged(
             "bytes are built from something other than Latin-1 text",
         )),
-    };
-    let plain = |id: Id| match (&graph[id], graph.known_call(id)) {
+    }
+}
+
+fn plain_bytes(graph: &Graph, budget: &Budget, id: Id) -> Result<Blob> {
+    match (&graph[id], graph.known_call(id)) {
         (Node::Bytes(blob) | Node::ByteArray(blob), _) => Ok(blob.clone()),
         (_, Some((Known::Bytes, call))) if call.args.is_empty() => Ok(Vec::new().into()),
-        (_, Some((Known::Encode | Known::Bytes, call))) if call.is_bare() => latin1(call),
+        (_, Some((Known::Encode | Known::Bytes, call))) if call.is_bare() => {
+            latin1_bytes(graph, budget, call)
+        }
         _ => Err(Error::damaged("expected bytes")),
-    };
-    match graph.known_call(id) {
-        Some((Known::Bytes, call)) if call.args.len() == 1 && call.is_bare() => plain(call.args[0]),
-        _ => plain(id),
     }
 }
 
@@ -156,7 +166,8 @@ fn element(graph: &Graph, id: Id) -> Result<Element> {
         }
         _ => (graph.str(id), None),
     };
-    let (code, big_endian) = (code.ok_or_else(malformed)?, order == Some(">"));
+    let code = code.ok_or_else(malformed)?;
+    let big_endian = order == Some(">");
     let characters = code
         .strip_prefix('U')
         .and_then(|count| count.parse::<u32>().ok())
@@ -234,26 +245,27 @@ fn elements<'a>(
         {
             budget.text.charge(data.len())?;
             budget.values.charge(element_count(shape)? as u64)?;
-            let text = |item: &[u8]| {
-                let text: Option<String> = item
-                    .as_chunks()
-                    .0
-                    .iter()
-                    .map(|&unit| char::from_u32(u32::from_le_bytes(unit)))
-                    .collect();
-                text.map(|text| text.trim_end_matches('\0').into())
-                    .ok_or_else(malformed)
-            };
             Ok(Numpy::Strings(
                 shape.to_vec(),
                 data.bytes()?
                     .chunks(4 * characters)
-                    .map(text)
+                    .map(utf32_text)
                     .collect::<Result<_>>()?,
             ))
         }
         _ => Err(malformed()),
     }
+}
+
+fn utf32_text(item: &[u8]) -> Result<Value> {
+    let text: Option<String> = item
+        .as_chunks()
+        .0
+        .iter()
+        .map(|&unit| char::from_u32(u32::from_le_bytes(unit)))
+        .collect();
+    text.map(|text| text.trim_end_matches('\0').into())
+        .ok_or_else(malformed)
 }
 
 /// numpy 2.3 and later save a transposed array as its memory and the order of its axes.
@@ -298,8 +310,8 @@ fn permuted<'a>(
 pub(crate) fn swapped(data: &Blob, dtype: DType, budget: &Budget) -> Result<Blob> {
     budget.expanded.charge(data.len())?;
     let mut bytes = data.bytes()?.into_owned();
-    bytes
-        .chunks_mut(dtype.component().size())
-        .for_each(<[u8]>::reverse);
+    for number in bytes.chunks_mut(dtype.component().size()) {
+        number.reverse();
+    }
     Ok(bytes.into())
 }

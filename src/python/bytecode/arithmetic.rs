@@ -1,4 +1,5 @@
-//! Operations on numbers, held to the combinations of types for which a formula computes what Python and numpy do.
+//! Operations on numbers, held to the combinations of types for which a formula computes what
+//! Python and numpy do.
 
 use super::machine::Machine;
 use super::stop::{Flow, Stop, refuse};
@@ -88,7 +89,8 @@ impl Machine<'_, '_> {
         }
     }
 
-    /// Whether each of `values` has a type that passes `test` on this path. It takes no path where the answer is plain.
+    /// Whether each of `values` has a type that passes `test` on this path. It takes no path where
+    /// the answer is plain.
     pub fn are_all(&mut self, values: &[Value], test: fn(Type) -> bool) -> Flow<bool> {
         for &value in values {
             if !self.possible_types(value)?.any(test) {

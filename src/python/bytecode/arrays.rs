@@ -154,7 +154,8 @@ impl Machine<'_, '_> {
     pub fn cast(&mut self, value: Value, dtype: Value) -> Flow<Value> {
         let mut array = self.array_of(value)?;
         if let Some(wanted) = self.dtype_named(dtype) {
-            // From the numbers as they were given: a float beside them would have rounded the integers.
+            // From the numbers as they were given: a float beside them would have rounded the
+            // integers.
             let mut numbers = Vec::new();
             self.flatten(value, &mut numbers)?;
             array.items = numbers
@@ -171,7 +172,8 @@ impl Machine<'_, '_> {
         self.for_each_element(args, |machine, numbers| machine.compute(op, numbers))
     }
 
-    /// Calls `function` with one number of each argument, for each element. The result is a number if no argument has an axis.
+    /// Calls `function` with one number of each argument, for each element. The result is a number
+    /// if no argument has an axis.
     pub fn for_each_element(
         &mut self,
         args: &[Value],
@@ -290,7 +292,8 @@ impl Machine<'_, '_> {
             }
             let mut numbers = Vec::new();
             self.flatten(value, &mut numbers)?;
-            let is_single_array = matches!(self.object(value).as_deref(), Some(Object::Array(array)) if array.dtype.is_single());
+            let is_single_array = matches!(self.object(value).as_deref(), Some(Object::Array(array))
+                if array.dtype.is_single());
             if is_single_array || self.possible_types_of_all(&numbers)?.any(Type::is_single) {
                 return refuse(format!(
                     "passes float32 to `{function}`, which cannot be followed"

@@ -137,8 +137,13 @@ impl Machine<'_, '_> {
     /// Whether `class` is a named tuple, or a subclass that leaves its items as they are.
     pub fn is_named_tuple(&mut self, class: Value) -> Flow<bool> {
         let ancestors = self.ancestors(class, true)?;
-        if !ancestors.iter().any(|&ancestor| matches!(self.object(ancestor).as_deref(), Some(Object::Class(class)) if makes_tuples(class)))
-        {
+        let is_tuple = ancestors
+            .iter()
+            .any(|&ancestor| match self.object(ancestor).as_deref() {
+                Some(Object::Class(class)) => makes_tuples(class),
+                _ => false,
+            });
+        if !is_tuple {
             return Ok(false);
         }
         for hook in TUPLE_HOOKS {
@@ -184,9 +189,11 @@ impl Machine<'_, '_> {
             .transpose()
     }
 
-    /// The class and its bases in the order of lookup. `new_is_known` is for named tuples, whose `__new__` only stores.
+    /// The class and its bases in the order of lookup. `new_is_known` is for named tuples, whose
+    /// `__new__` only stores.
     pub fn ancestors(&mut self, class: Value, new_is_known: bool) -> Flow<Vec<Value>> {
-        let (mut found, mut pending) = (Vec::new(), vec![class]);
+        let mut found = Vec::new();
+        let mut pending = vec![class];
         while let Some(next) = pending.pop() {
             match self.object(next).as_deref() {
                 None if matches!(next, Value::Native("object" | "abc.ABC" | "np.finfo")) => {
@@ -207,10 +214,12 @@ impl Machine<'_, '_> {
                             class.name
                         ));
                     }
-                    pending.extend(class.bases.iter().rev().filter(|_| !is_tuple));
+                    if !is_tuple {
+                        pending.extend(class.bases.iter().rev());
+                    }
                 }
-                None if matches!(next, Value::Native(name) if library::schedule_fields(name).is_some()) =>
-                    {}
+                None if matches!(next, Value::Native(name)
+                    if library::schedule_fields(name).is_some()) => {}
                 _ => return self.cannot("inherits from", next),
             }
             found.push(next);
@@ -278,7 +287,8 @@ impl Machine<'_, '_> {
     }
 }
 
-/// Whether `namedtuple` made this very class. cloudpickle saves the base as it was written, which may be `typing.NamedTuple`.
+/// Whether `namedtuple` made this very class. cloudpickle saves the base as it was written, which
+/// may be `typing.NamedTuple`.
 fn makes_tuples(class: &Class) -> bool {
     matches!(
         class.bases[..],

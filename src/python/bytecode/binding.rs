@@ -14,7 +14,8 @@ pub(super) fn wrong_arguments<T>(function: &str) -> Flow<T> {
 impl Machine<'_, '_> {
     /// One positional value for each parameter of the first row that fits, in the row's order.
     ///
-    /// `*name` is a tuple, `**name` stays in the keywords, and an argument that is left out without a default is `Null`.
+    /// `*name` is a tuple, `**name` stays in the keywords, and an argument that is left out without
+    /// a default is `Null`.
     pub fn bind_to_table(&mut self, function: &str, arguments: &Arguments) -> Flow<Arguments> {
         let rows = signature::TABLE
             .get(function)

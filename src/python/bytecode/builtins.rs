@@ -12,7 +12,8 @@ use crate::schedule::Op;
 const LONGEST_NUMBER: usize = 64;
 
 impl Machine<'_, '_> {
-    /// Every call goes through the table, so each function below sees exactly the parameters of one of its rows.
+    /// Every call goes through the table, so each function below sees exactly the parameters of one
+    /// of its rows.
     pub fn call_native(&mut self, name: &'static str, arguments: Arguments) -> Flow<Value> {
         let Arguments {
             positional: args,

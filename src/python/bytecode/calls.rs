@@ -172,7 +172,8 @@ impl Machine<'_, '_> {
             keywords,
         }: Arguments,
     ) -> Flow<Option<()>> {
-        let (code, slots) = (&frame.program.code, &mut frame.slots);
+        let code = &frame.program.code;
+        let slots = &mut frame.slots;
         let named = code.positional + code.keyword_only;
         let extra = positional.split_off(positional.len().min(code.positional));
         slots[..positional.len()].copy_from_slice(&positional);
@@ -213,7 +214,11 @@ impl Machine<'_, '_> {
                 slots[slot] = field(&defaults, &code.slots[slot]).unwrap_or(Value::Null);
             }
         }
-        Ok((!slots[..named].contains(&Value::Null)).then_some(()))
+        Ok(if !slots[..named].contains(&Value::Null) {
+            Some(())
+        } else {
+            None
+        })
     }
 }
 

@@ -8,26 +8,25 @@ pub(super) struct Choices(Vec<(Id, usize, usize)>);
 
 impl Choices {
     pub fn choose(&mut self, subject: Id, options: usize) -> usize {
-        let made = self
-            .0
-            .iter()
-            .find(|(known, ..)| *known == subject)
-            .map(|&(_, chosen, _)| chosen);
-        if made.is_none() && options > 1 {
+        for &(known, chosen, _) in &self.0 {
+            if known == subject {
+                return chosen;
+            }
+        }
+        if options > 1 {
             self.0.push((subject, 0, options));
         }
-        made.unwrap_or(0)
+        0
     }
 
     pub fn advance(&mut self) -> bool {
-        while self
-            .0
-            .pop_if(|(_, chosen, options)| *chosen + 1 == *options)
-            .is_some()
-        {}
-        self.0
-            .last_mut()
-            .map(|(_, chosen, _)| *chosen += 1)
-            .is_some()
+        while let Some((_, chosen, options)) = self.0.last_mut() {
+            if *chosen + 1 != *options {
+                *chosen += 1;
+                return true;
+            }
+            self.0.pop();
+        }
+        false
     }
 }

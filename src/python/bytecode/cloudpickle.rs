@@ -11,7 +11,8 @@ pub(crate) fn builtin_type(graph: &Graph, id: Id) -> Option<&str> {
     }
 }
 
-/// The function or class that a node stands for: cloudpickle's calls that attach state return their first argument.
+/// The function or class that a node stands for: cloudpickle's calls that attach state return their
+/// first argument.
 pub(crate) fn definition(graph: &Graph, id: Id) -> Id {
     attachment(graph, id).map_or(id, |(target, _)| target)
 }

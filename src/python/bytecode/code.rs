@@ -35,7 +35,8 @@ const LONGEST_NAME: usize = 1_000;
 
 impl Code {
     pub fn new(graph: &Graph, args: &[Id], budget: &Budget) -> Option<Self> {
-        // 3.8 added the count of positional-only parameters; 3.11 the qualified name and the exception table.
+        // 3.8 added the count of positional-only parameters; 3.11 the qualified name and the
+        // exception table.
         let (minors, shift, late) = match args.len() {
             15 => (6..=7, 0, 0),
             16 => (8..=10, 1, 0),
@@ -68,7 +69,8 @@ impl Code {
                 .map(name)
                 .collect::<Option<Vec<Rc<str>>>>()
         };
-        let (mut slots, free) = (names(8 + shift)?, names(args.len() - 2)?);
+        let mut slots = names(8 + shift)?;
+        let free = names(args.len() - 2)?;
         let mut cell_slots = Vec::new();
         for cell in names(args.len() - 1)? {
             cell_slots.push(
@@ -106,8 +108,11 @@ impl Code {
             + code.keyword_only
             + usize::from(code.takes_args())
             + usize::from(code.takes_kwargs());
-        (parameters + code.free <= code.slots.len() && code.positional_only <= code.positional)
-            .then_some(code)
+        if parameters + code.free <= code.slots.len() && code.positional_only <= code.positional {
+            Some(code)
+        } else {
+            None
+        }
     }
 
     pub fn takes_args(&self) -> bool {
@@ -126,7 +131,8 @@ impl Code {
         self.flags & 0x380 != 0
     }
 
-    /// Whether the line table has the form that this version writes. 3.10's covers the code exactly, and older ones stop short.
+    /// Whether the line table has the form that this version writes. 3.10's covers the code
+    /// exactly, and older ones stop short.
     pub fn has_lines_of(&self, minor: u8) -> bool {
         let covered: usize = self
             .lines
@@ -139,7 +145,9 @@ impl Code {
 
     /// The source line of the instruction at byte `offset`.
     pub fn line(&self, minor: u8, offset: usize) -> i64 {
-        let (mut line, mut end, mut table) = (self.first_line, 0, self.lines.as_slice());
+        let mut line = self.first_line;
+        let mut end = 0;
+        let mut table = self.lines.as_slice();
         while end <= offset {
             let Some((len, change)) = (if minor > 10 {
                 location(&mut table)
@@ -149,7 +157,8 @@ impl Code {
                 break;
             };
             end += len;
-            // Before 3.10 a pair says where the next line starts, and since then how long this one is.
+            // Before 3.10 a pair says where the next line starts, and since then how long this one
+            // is.
             if minor >= 10 || end <= offset {
                 line += change;
             }
@@ -159,13 +168,17 @@ impl Code {
 
     /// From 3.11 on: each protected range of bytes, with the offset of its handler.
     pub fn handlers(&self) -> Option<Vec<(std::ops::Range<usize>, usize)>> {
-        let (mut table, mut handlers) = (self.exceptions.as_slice(), Vec::new());
+        let mut table = self.exceptions.as_slice();
+        let mut handlers = Vec::new();
         while !table.is_empty() {
             let mut next = || {
                 six_bit_groups(&mut table)
                     .map(|groups| 2 * groups.fold(0, |value, group| value << 6 | group))
             };
-            let (start, len, handler, _depth) = (next()?, next()?, next()?, next()?);
+            let start = next()?;
+            let len = next()?;
+            let handler = next()?;
+            let _depth = next()?;
             handlers.push((start..start + len, handler));
         }
         Some(handlers)

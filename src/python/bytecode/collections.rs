@@ -18,9 +18,10 @@ impl Machine<'_, '_> {
             }
             Some(Object::Array(array)) if !array.shape.is_empty() => array.shape[0],
             Some(&Object::View(dict, _)) => self.len(dict)?,
-            Some(Object::Str(text)) => self
-                .charge(text.len() / 16)
-                .map(|()| text.chars().count())?,
+            Some(Object::Str(text)) => {
+                self.charge(text.len() / 16)?;
+                text.chars().count()
+            }
             Some(&Object::Range([start, stop, step])) => {
                 usize::try_from((stop - start + step - step.signum()) / step).unwrap_or(0)
             }
@@ -185,7 +186,8 @@ impl Machine<'_, '_> {
         }
     }
 
-    /// Counted from the start. It is clamped first, so that one that depends on progress takes few paths.
+    /// Counted from the start. It is clamped first, so that one that depends on progress takes few
+    /// paths.
     fn slice_bound(&mut self, bound: Value, len: i128) -> Flow<Option<i128>> {
         if bound == Value::None {
             return Ok(None);
@@ -309,7 +311,8 @@ impl Machine<'_, '_> {
     pub fn contains(&mut self, container: Value, item: Value) -> Flow<bool> {
         match (self.object(container).as_deref(), self.text(item)) {
             (Some(Object::Str(text)), Some(part)) => {
-                self.charge(text.len() / 4).map(|()| text.contains(&*part))
+                self.charge(text.len() / 4)?;
+                Ok(text.contains(&*part))
             }
             (Some(Object::Items(List | Tuple, items)), _) => {
                 Ok(self.position(items, 1, item)?.is_some())
@@ -344,7 +347,10 @@ impl Machine<'_, '_> {
     /// Like [`Self::collect`], for callers to whom the order means nothing, so that a set will do.
     pub fn members(&mut self, iterable: Value) -> Flow<Vec<Value>> {
         match self.object(iterable).as_deref() {
-            Some(Object::Items(Set, items)) => self.charge(items.len()).map(|()| items.clone()),
+            Some(Object::Items(Set, items)) => {
+                self.charge(items.len())?;
+                Ok(items.clone())
+            }
             _ => self.collect(iterable),
         }
     }

@@ -1,4 +1,5 @@
-//! Tells which CPython wrote a code object, by trying every table and checking the structure of the result.
+//! Tells which CPython wrote a code object, by trying every table and checking the structure of the
+//! result.
 
 use super::code::Code;
 use super::instruction::Instruction;
@@ -55,7 +56,8 @@ fn read(code: &Code, python: &Python) -> Option<Reading> {
         return None;
     }
     let position = |offset: usize| raws.binary_search_by_key(&offset, |raw| raw.offset).ok();
-    // Generators and inlined comprehensions have handlers of their own, which only pass the exception on.
+    // Generators and inlined comprehensions have handlers of their own, which only pass the
+    // exception on.
     let mut tries = code.handlers()?;
     let handler_names: Option<Vec<_>> = tries
         .iter()
@@ -77,14 +79,12 @@ fn read(code: &Code, python: &Python) -> Option<Reading> {
     };
     let mut instructions: Vec<_> = cells.iter().copied().map(Instruction::MakeCell).collect();
     let mut places = vec![(0, false); instructions.len()];
-    let (mut translator, mut starts) = (
-        Translator {
-            python,
-            code,
-            keywords: None,
-        },
-        Vec::new(),
-    );
+    let mut translator = Translator {
+        python,
+        code,
+        keywords: None,
+    };
+    let mut starts = Vec::new();
     for raw in &raws {
         starts.push(instructions.len());
         instructions.extend(translator.translate(
@@ -111,14 +111,16 @@ fn split(code: &Code, python: &Python) -> Option<Vec<Raw>> {
         return None;
     };
     let scale = if python.minor >= 10 { 2 } else { 1 };
-    let (mut raws, mut next, mut argument) = (Vec::new(), 0, 0u32);
+    let mut raws = Vec::new();
+    let mut next = 0;
+    let mut argument = 0u32;
     while let Some(&[number, low]) = units.get(next) {
-        let (opcode, offset) = (python.opcodes[usize::from(number)]?, 2 * next);
-        units
-            .get(next + 1..next + 1 + opcode.caches)?
-            .iter()
-            .all(|unit| *unit == [0, 0])
-            .then_some(())?;
+        let opcode = python.opcodes[usize::from(number)]?;
+        let offset = 2 * next;
+        let caches = units.get(next + 1..next + 1 + opcode.caches)?;
+        if caches.iter().any(|unit| *unit != [0, 0]) {
+            return None;
+        }
         next += 1 + opcode.caches;
         argument = argument.checked_mul(256).filter(|&wide| wide < 1 << 24)? | u32::from(low);
         let distance = scale * argument as usize;
@@ -146,7 +148,8 @@ fn split(code: &Code, python: &Python) -> Option<Vec<Raw>> {
     Some(raws)
 }
 
-/// Every path must reach each instruction with the same depth, within the declared size, and none may run off the end.
+/// Every path must reach each instruction with the same depth, within the declared size, and none
+/// may run off the end.
 fn has_sound_stack(instructions: &[Instruction], declared: usize) -> Option<()> {
     /// What one opcode's translation may use beyond CPython's own.
     const SLACK: usize = 3;
@@ -154,7 +157,9 @@ fn has_sound_stack(instructions: &[Instruction], declared: usize) -> Option<()> 
     let mut pending = vec![(0, 0usize)];
     while let Some((at, depth)) = pending.pop() {
         if let Some(known) = depths.get_mut(at)?.replace(depth) {
-            (known == depth).then_some(())?;
+            if known != depth {
+                return None;
+            }
             continue;
         }
         let mut instruction = instructions[at];
@@ -166,8 +171,12 @@ fn has_sound_stack(instructions: &[Instruction], declared: usize) -> Option<()> 
         } else {
             after
         };
-        pending.extend(instruction.target_mut().map(|target| (*target, on_jump)));
-        pending.extend(instruction.falls_through().then_some((at + 1, after)));
+        if let Some(target) = instruction.target_mut() {
+            pending.push((*target, on_jump));
+        }
+        if instruction.falls_through() {
+            pending.push((at + 1, after));
+        }
     }
     Some(())
 }

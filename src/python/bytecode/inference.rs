@@ -1,7 +1,8 @@
 //! Proves the type of a number that depends on progress.
 //!
-//! A result's type follows from its operands' types, except where an operation returns one of them, as `max` does, and for a
-//! power of integers. There the type differs with progress, and asking for it takes a path for each.
+//! A result's type follows from its operands' types, except where an operation returns one of them,
+//! as `max` does, and for a power of integers. There the type differs with progress, and asking for
+//! it takes a path for each.
 
 use super::machine::Machine;
 use super::stop::{Flow, Stop};
@@ -121,7 +122,8 @@ fn result_types(op: Op, operands: &[Types]) -> Types {
     }
 }
 
-/// The types that `op` gives for `chosen` and every choice from the `remaining` operands. No operation left fails on ones by their value.
+/// The types that `op` gives for `chosen` and every choice from the `remaining` operands. No
+/// operation left fails on ones by their value.
 fn over_combinations(op: Op, chosen: &[Number], remaining: &[Types]) -> Types {
     match remaining {
         [] => op

@@ -12,7 +12,8 @@ pub(super) enum Collection {
     Dict,
 }
 
-/// Depths count from 1 at the top of the stack. Names, constants and slots are indexes into the code's tables.
+/// Depths count from 1 at the top of the stack. Names, constants and slots are indexes into the
+/// code's tables.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Instruction {
     Pop,
@@ -56,7 +57,8 @@ pub(super) enum Instruction {
     Join(Collection, usize),
     /// A dict from this many values and a tuple of keys.
     BuildKeyed(usize),
-    /// Adds this many values (two for a dict) to the collection at a depth counted after they are popped.
+    /// Adds this many values (two for a dict) to the collection at a depth counted after they are
+    /// popped.
     Add(usize, usize),
     Extend(usize),
     /// Unpacks into this many items, or around a starred list with this many after it.
@@ -66,7 +68,8 @@ pub(super) enum Instruction {
 
     Jump(usize),
     JumpIf(bool, usize),
-    /// The iterator is at `depth`. At its end it is popped, or a placeholder is pushed if it `stays`.
+    /// The iterator is at `depth`. At its end it is popped, or a placeholder is pushed if it
+    /// `stays`.
     Next {
         depth: usize,
         stays: bool,
@@ -98,7 +101,8 @@ pub(super) enum Instruction {
 }
 
 impl Instruction {
-    /// How many values it needs on the stack, and how many it leaves in their place when it does not jump.
+    /// How many values it needs on the stack, and how many it leaves in their place when it does
+    /// not jump.
     pub fn effect(self) -> (usize, usize) {
         match self {
             Null | Constant(_) | Integer(_) | Common(_) | Load(_) | Take(_) | LoadCell(_)

@@ -51,7 +51,8 @@ impl Machine<'_, '_> {
             ("hasattr", &[owner, attribute]) => Ok(Value::bool(
                 self.optional_attribute(owner, attribute)?.is_some(),
             )),
-            // A copy would hide a change to it, so it is taken from the file's own dict, which cannot change.
+            // A copy would hide a change to it, so it is taken from the file's own dict, which
+            // cannot change.
             ("vars", &[Value::Saved(id)]) => {
                 match self.saved.graph.call(id).and_then(|call| call.state) {
                     Some(state) if self.saved.graph.dict(state).is_some() => {
@@ -110,7 +111,8 @@ impl Machine<'_, '_> {
 
     /// Its own class comes first.
     fn classes_of_number(&mut self, number: Value) -> Flow<&'static [&'static str]> {
-        // A complex number has none of these classes. The formula keeps this where it may meet one, and is then refused.
+        // A complex number has none of these classes. The formula keeps this where it may meet one,
+        // and is then refused.
         self.compute(Op::Abs, &[number])?;
         Ok(match self.type_of(number)? {
             Type::Bool => &["bool", "int", "numbers.Real", "numbers.Number"],

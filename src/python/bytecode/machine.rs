@@ -1,7 +1,8 @@
 //! The executor's state.
 //!
 //! Everything is concrete except numbers that depend on progress, which become terms of a formula.
-//! Nothing here can reach outside this process: the library is a table of pure functions of our own.
+//! Nothing here can reach outside this process: the library is a table of pure functions of our
+//! own.
 
 use std::collections::HashMap;
 use std::rc::Rc;
@@ -32,7 +33,8 @@ pub(super) struct Machine<'a, 'b> {
     pub term_types: Vec<Types>,
     /// The types that the paths so far can return.
     pub result_types: Types,
-    /// Whether the function's argument has reached a parameter that is known to be progress remaining.
+    /// Whether the function's argument has reached a parameter that is known to be progress
+    /// remaining.
     pub takes_progress: bool,
     /// Whether the function itself calls it `p` or `progress`.
     pub is_named_like_progress: bool,
@@ -78,8 +80,10 @@ impl<'a, 'b> Machine<'a, 'b> {
     /// Calls `function` with progress along every path.
     pub fn explore(&mut self, function: Value) -> Flow<Term> {
         loop {
-            (self.fresh, self.items, self.in_try, self.stopped_at) =
-                (Vec::new(), Meter::new(BYTECODE_ITEMS), false, None);
+            self.fresh = Vec::new();
+            self.items = Meter::new(BYTECODE_ITEMS);
+            self.in_try = false;
+            self.stopped_at = None;
             let returned = self.call(function, [Value::Symbol(Builder::PROGRESS)].into());
             let result = match returned.map(|value| self.unboxed(value)) {
                 // SB3 would fail on `None` as it does on an exception.
@@ -252,7 +256,8 @@ impl<'a, 'b> Machine<'a, 'b> {
     /// The code object at `id`, with the reading of it that this attempt uses.
     pub fn program(&mut self, id: Id) -> Flow<(Rc<Program>, usize)> {
         if !self.programs.contains_key(&id) {
-            let (graph, budget) = (self.saved.graph, self.saved.budget);
+            let graph = self.saved.graph;
+            let budget = self.saved.budget;
             let call = graph
                 .call(id)
                 .filter(|call| builtin_type(graph, call.callee) == Some("CodeType"));

@@ -58,7 +58,8 @@ impl Machine<'_, '_> {
         }
     }
 
-    /// `n * (n - 1) * ...` over `count` factors, divided by the factorial of `count` if it `counts_subsets`.
+    /// `n * (n - 1) * ...` over `count` factors, divided by the factorial of `count` if it
+    /// `counts_subsets`.
     fn falling_product(&mut self, n: Value, count: Value, counts_subsets: bool) -> Flow<Value> {
         let n = self.integer(n)?;
         let count = self.integer(count)?;
@@ -158,7 +159,8 @@ impl Machine<'_, '_> {
         Ok(total)
     }
 
-    /// From Python 3.12 on, `sum` carries the rounding error of Python's floats along, up to the first item of another type.
+    /// From Python 3.12 on, `sum` carries the rounding error of Python's floats along, up to the
+    /// first item of another type.
     pub fn sum(&mut self, start: Value, items: &[Value]) -> Flow<Value> {
         let mut terms = if start == Value::int(0) {
             Vec::new()

@@ -100,7 +100,8 @@ impl Machine<'_, '_> {
                 default.if_given().ok_or(Stop::Raises)
             }
             ("dict.setdefault", &[dict, key, default]) if !self.contains(dict, key)? => {
-                self.set_item(dict, key, default).map(|()| default)
+                self.set_item(dict, key, default)?;
+                Ok(default)
             }
             ("dict.get" | "dict.setdefault", &[dict, key, _]) => self.item(dict, key),
             ("dict.pop", &[dict, key, _]) => {

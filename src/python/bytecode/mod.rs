@@ -1,6 +1,8 @@
-//! Recovers a schedule from pickled CPython bytecode, by symbolic execution of our own instruction set.
+//! Recovers a schedule from pickled CPython bytecode, by symbolic execution of our own instruction
+//! set.
 //!
-//! `decode` reads the bytecode, `machine` and its helpers run it, and `paths` joins the runs into a formula.
+//! `decode` reads the bytecode, `machine` and its helpers run it, and `paths` joins the runs into a
+//! formula.
 
 mod arithmetic;
 mod arrays;
@@ -86,7 +88,8 @@ pub(crate) struct Source<'a> {
 #[derive(Clone, PartialEq)]
 pub(crate) struct Recovered {
     pub schedule: Schedule,
-    /// Whether its argument goes to a ready-made schedule, or to a parameter with SB3's name for progress remaining.
+    /// Whether its argument goes to a ready-made schedule, or to a parameter with SB3's name for
+    /// progress remaining.
     pub takes_progress: bool,
     /// Whether its own parameter is called `p` or `progress`, which is weaker evidence.
     pub is_named_like_progress: bool,
@@ -115,7 +118,8 @@ impl From<Types> for Returns {
     }
 }
 
-/// What the callable at `root` computes from progress, or a sentence that says why that cannot be proved.
+/// What the callable at `root` computes from progress, or a sentence that says why that cannot be
+/// proved.
 pub(crate) fn recover(source: &Source, root: Id, budget: &Budget) -> Result<Recovered, String> {
     std::thread::scope(|scope| {
         let thread = std::thread::Builder::new()
@@ -147,7 +151,8 @@ fn agreed(source: &Source, root: Id, budget: &Budget) -> Result<Recovered, Strin
     let mut first: Option<Recovered> = None;
     for _ in 0..MOST_READINGS {
         let recovered = match attempts.run(root, DOMAIN) {
-            // A loop that runs longer the lower progress is has no end of paths, except over the range that matters.
+            // A loop that runs longer the lower progress is has no end of paths, except over the
+            // range that matters.
             Err(failure) if failure.may_narrow => attempts.run(root, 1.0),
             other => other,
         };
@@ -166,13 +171,18 @@ fn agreed(source: &Source, root: Id, budget: &Budget) -> Result<Recovered, Strin
                 .map_err(|error| format!("it is {error}"))?
             {
                 Some(progress) => Err(format!(
-                    "at progress {progress} it computes with complex or very large numbers, which cannot be followed"
+                    "at progress {progress} it computes with complex or very large numbers, \
+                     which cannot be followed"
                 )),
                 None => Ok(agreed.clone()),
             };
         }
     }
-    Err("the file does not show which version of Python or numpy wrote it, and they would compute different things".to_owned())
+    Err(
+        "the file does not show which version of Python or numpy wrote it, and they would \
+         compute different things"
+            .to_owned(),
+    )
 }
 
 /// What the attempts at one callable share.

@@ -86,7 +86,8 @@ impl Machine<'_, '_> {
 
     fn is_array_of(&mut self, value: Value, dtype: Value) -> bool {
         let wanted = self.dtype_named(dtype);
-        matches!(self.object(value).as_deref(), Some(Object::Array(array)) if wanted.is_none_or(|wanted| wanted == array.dtype))
+        matches!(self.object(value).as_deref(), Some(Object::Array(array))
+            if wanted.is_none_or(|wanted| wanted == array.dtype))
     }
 
     pub fn scalar_or_array(&mut self, value: Value, dtype: Value) -> Flow<Value> {

@@ -126,7 +126,8 @@ impl Machine<'_, '_> {
         self.boxed(result)
     }
 
-    /// The last test that holds wins, and a piece without a test is the default. A function is given an array of one element.
+    /// The last test that holds wins, and a piece without a test is the default. A function is
+    /// given an array of one element.
     fn piecewise(&mut self, x: Value, tests: Value, pieces: Value) -> Flow<Value> {
         if self.type_of(x)?.is_whole() {
             return wrong_arguments("np.piecewise");

@@ -48,7 +48,8 @@ fn add_line(pythons: &mut Vec<Python>, line: &'static str) -> Option<()> {
         "constant" => pythons.last_mut()?.constants.push(words.next()?),
         "intrinsic" => pythons.last_mut()?.intrinsics.push(words.next()?),
         _ => {
-            let (name, caches) = (words.next()?, words.next()?.parse().ok()?);
+            let name = words.next()?;
+            let caches = words.next()?.parse().ok()?;
             let jump = match words.next()? {
                 "absolute" => Some(Jump::Absolute),
                 "forward" => Some(Jump::Forward),

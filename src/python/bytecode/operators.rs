@@ -164,7 +164,8 @@ impl Machine<'_, '_> {
             Some(Object::Items(List, _))
                 if op == Op::Add && !self.is_of_kind(right, Kind::Ndarray)? =>
             {
-                return self.extend(left, right).map(|()| left);
+                self.extend(left, right)?;
+                return Ok(left);
             }
             Some(Object::Items(List, _)) if op == Op::Mul && right.is_number() => {}
             Some(Object::Items(List, _)) => return self.cannot("computes with", left),
@@ -220,7 +221,8 @@ impl Machine<'_, '_> {
                     machine.object(right).as_deref(),
                 ) {
                     (Some(Object::Str(a)), Some(Object::Str(b))) => {
-                        machine.charge(a.len() / 16).map(|()| a == b)?
+                        machine.charge(a.len() / 16)?;
+                        a == b
                     }
                     (Some(Object::Member(class, _, a)), Some(Object::Member(other, _, b)))
                         if class == other =>

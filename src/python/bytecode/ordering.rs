@@ -16,15 +16,16 @@ impl Machine<'_, '_> {
         }
     }
 
-    /// A set will do only where its order cannot show: without a key, whose ties go by position, and without NaN.
+    /// A set will do only where its order cannot show: without a key, whose ties go by position,
+    /// and without NaN.
     pub fn candidates(&mut self, iterable: Value, key: Value) -> Flow<Vec<Value>> {
         if !is_no_key(key) || !self.is_of_kind(iterable, Kind::Set)? {
             return self.collect(iterable);
         }
         let members = self.members(iterable)?;
-        members
-            .iter()
-            .try_for_each(|&member| self.require_order(member))?;
+        for &member in &members {
+            self.require_order(member)?;
+        }
         Ok(members)
     }
 
@@ -129,7 +130,8 @@ impl Machine<'_, '_> {
         })
     }
 
-    /// Probes the same positions as Python's `bisect`, so that it agrees even on a list that is not sorted.
+    /// Probes the same positions as Python's `bisect`, so that it agrees even on a list that is not
+    /// sorted.
     fn search(
         &mut self,
         mut range: std::ops::Range<usize>,

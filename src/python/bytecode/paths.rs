@@ -1,7 +1,8 @@
-//! Runs a function once for each path that some progress can take, and joins the results into one formula.
+//! Runs a function once for each path that some progress can take, and joins the results into one
+//! formula.
 //!
-//! There is only one input, so each path owns a region of it and there are about as many paths as breaks.
-//! A loop over thirty milestones has 31, where splitting blindly would give a billion.
+//! There is only one input, so each path owns a region of it and there are about as many paths as
+//! breaks. A loop over thirty milestones has 31, where splitting blindly would give a billion.
 
 use std::collections::{HashMap, HashSet};
 
@@ -14,7 +15,8 @@ struct Decision {
     condition: Term,
     taken: bool,
     branch: Branch,
-    /// The condition has no value for some progress, so the formula must evaluate it even if it never branches.
+    /// The condition has no value for some progress, so the formula must evaluate it even if it
+    /// never branches.
     has_gap: bool,
 }
 
@@ -41,7 +43,8 @@ pub(super) struct Paths {
 
 impl Paths {
     pub fn new(domain: f64, work: Meter) -> Self {
-        let (builder, region) = (Builder::new(), vec![(-domain, domain)]);
+        let builder = Builder::new();
+        let region = vec![(-domain, domain)];
         Self {
             builder,
             work,
@@ -62,7 +65,8 @@ impl Paths {
                 .any(|decision| !matches!(decision.branch, Branch::Forced))
     }
 
-    /// While it replays, the region is still that of the path's end, and says nothing of the earlier steps.
+    /// While it replays, the region is still that of the path's end, and says nothing of the
+    /// earlier steps.
     pub fn is_replaying(&self) -> bool {
         self.replayed < self.decisions.len()
     }
@@ -80,7 +84,8 @@ impl Paths {
         let mut negated = false;
         while let Node::Apply(op @ (Op::Not | Op::ToBool), args) = &self.builder[condition] {
             self.work.charge(1)?;
-            (condition, negated) = (args[0], negated ^ (*op == Op::Not));
+            condition = args[0];
+            negated ^= *op == Op::Not;
         }
         if let Some(taken) = self.decided.get(&condition) {
             return Ok(taken ^ negated);
@@ -151,7 +156,8 @@ impl Paths {
         Ok(Some(term))
     }
 
-    /// Python raises even in a computation whose result is never used, so the formula must keep any that can.
+    /// Python raises even in a computation whose result is never used, so the formula must keep any
+    /// that can.
     fn after_unused_work(&mut self, mut result: Term) -> Flow<Term> {
         let kept = self
             .decisions
@@ -161,7 +167,8 @@ impl Paths {
             .map(|decision| decision.condition)
             .chain([result])
             .collect();
-        let (mut covered, mut risky) = (HashSet::new(), Vec::new());
+        let mut covered = HashSet::new();
+        let mut risky = Vec::new();
         let mut spans = Spans::new(&self.builder, &self.region);
         for &term in self.computed.iter().rev() {
             while let Some(used) = pending.pop() {
@@ -191,16 +198,10 @@ impl Paths {
         Ok(result)
     }
 
-    /// `then if condition else otherwise`, with the `and` or `or` put back that the compiler took apart.
+    /// `then if condition else otherwise`, with the `and` or `or` put back that the compiler took
+    /// apart.
     fn select(&mut self, condition: Term, then: Term, otherwise: Term) -> Flow<Term> {
-        let branches = |term: Term| {
-            if let Node::Apply(Op::If, args) = &self.builder[term] {
-                Some([args[0], args[1], args[2]])
-            } else {
-                None
-            }
-        };
-        let (op, inner, then, otherwise) = match (branches(then), branches(otherwise)) {
+        let (op, inner, then, otherwise) = match (self.branches(then), self.branches(otherwise)) {
             (Some([inner, a, b]), _) if b == otherwise => (Op::And, inner, a, b),
             (_, Some([inner, a, b])) if a == then => (Op::Or, inner, a, b),
             _ if then == otherwise && self.is_total(condition) => return Ok(then),
@@ -211,6 +212,15 @@ impl Paths {
         };
         let joined = self.builder.apply(op, &[condition, inner])?;
         Ok(self.builder.apply(Op::If, &[joined, then, otherwise])?)
+    }
+
+    /// The condition and the two sides of an `if`.
+    fn branches(&self, term: Term) -> Option<[Term; 3]> {
+        if let Node::Apply(Op::If, args) = &self.builder[term] {
+            Some([args[0], args[1], args[2]])
+        } else {
+            None
+        }
     }
 
     /// Whether `term` has a value at every progress.

@@ -1,4 +1,5 @@
-//! Reads functions, classes and data out of a pickle's graph, one object at a time and only when asked.
+//! Reads functions, classes and data out of a pickle's graph, one object at a time and only when
+//! asked.
 
 use std::collections::HashMap;
 use std::rc::Rc;
@@ -350,7 +351,8 @@ impl<'a> Saved<'a> {
 
     /// An instance or an enum member of a class that is in the pickle.
     fn of_embedded_class(&self, call: &Call) -> Option<Object> {
-        let (graph, class) = (self.graph, definition(self.graph, call.callee));
+        let graph = self.graph;
+        let class = definition(self.graph, call.callee);
         match (graph.known_call(class)?.0, call.args.as_slice()) {
             (Known::Code(Code::MakeClass), _) if call.is_new => {
                 self.instance(Value::Saved(class), call)
@@ -386,11 +388,15 @@ impl<'a> Saved<'a> {
         let fields = call
             .state
             .map_or(Some(Vec::new()), |state| self.fields(state))?;
-        call.has_only_state()
-            .then_some(Object::Instance(class, fields, items))
+        if call.has_only_state() {
+            Some(Object::Instance(class, fields, items))
+        } else {
+            None
+        }
     }
 
-    /// cloudpickle before 1.2 attaches one dict with short keys, and since then a pair whose second half has Python's.
+    /// cloudpickle before 1.2 attaches one dict with short keys, and since then a pair whose second
+    /// half has Python's.
     fn function(&self, id: Id, code: Id, globals: Id, defaults: Value) -> Option<Object> {
         let state = *self.states.get(&id)?;
         let state = self

@@ -105,7 +105,8 @@ impl Machine<'_, '_> {
         }
     }
 
-    /// The same operations in the same order as SB3's class and its older closure, so that both give one record.
+    /// The same operations in the same order as SB3's class and its older closure, so that both
+    /// give one record.
     fn ramp(&mut self, progress: Value, start: Value, end: Value, fraction: Value) -> Flow<Value> {
         let elapsed = self.compute(Op::Sub, &[Value::int(1), progress])?;
         if self.test(Op::Gt, elapsed, fraction)? {

@@ -32,7 +32,8 @@ impl Frame {
 
 impl Machine<'_, '_> {
     pub fn run(&mut self, frame: &mut Frame) -> Flow<Exit> {
-        let (program, caller) = (Rc::clone(&frame.program), (self.in_try, self.minors));
+        let program = Rc::clone(&frame.program);
+        let caller = (self.in_try, self.minors);
         let reading = &program.readings[frame.reading];
         self.minors = reading.minors;
         loop {
@@ -88,9 +89,12 @@ impl Machine<'_, '_> {
                     library::statement(name)
                 ));
             }
-            Pop => drop(frame.pop()),
+            Pop => {
+                frame.pop();
+            }
             Swap(depth) => {
-                let (top, other) = (frame.at_depth(1), frame.at_depth(depth));
+                let top = frame.at_depth(1);
+                let other = frame.at_depth(depth);
                 frame.stack.swap(top, other);
             }
             Sink(depth) => {
@@ -120,13 +124,6 @@ impl Machine<'_, '_> {
 
     /// The instructions that push one value.
     fn evaluate(&mut self, frame: &mut Frame, instruction: Instruction) -> Flow<Value> {
-        let bound = |value| {
-            if value == Value::Null {
-                Err(Stop::Raises)
-            } else {
-                Ok(value)
-            }
-        };
         let code = &frame.program.code;
         match instruction {
             Null => Ok(Value::Null),
@@ -136,10 +133,10 @@ impl Machine<'_, '_> {
             Common("''") => self.string(""),
             Common("-1") => Ok(Value::int(-1)),
             Common(name) => self.library("builtins", name),
-            Load(slot) => bound(frame.slots[slot]),
+            Load(slot) => require_bound(frame.slots[slot]),
             Take(slot) => Ok(std::mem::replace(&mut frame.slots[slot], Value::Null)),
             // Old cloudpickle saves a closure's values without their cells.
-            LoadCell(slot) => bound(
+            LoadCell(slot) => require_bound(
                 if let Some(Object::Cell(content)) = self.object(frame.slots[slot]).as_deref() {
                     *content
                 } else {
@@ -147,7 +144,8 @@ impl Machine<'_, '_> {
                 },
             ),
             LoadGlobal(name) => {
-                let (graph, name) = (self.saved.graph, &code.names[name]);
+                let graph = self.saved.graph;
+                let name = &code.names[name];
                 self.charge(
                     frame
                         .globals
@@ -173,7 +171,9 @@ impl Machine<'_, '_> {
                 self.attribute(frame.pop(), &name)
             }
             Import(name) => {
-                let (name, names, level) = (Rc::clone(&code.names[name]), frame.pop(), frame.pop());
+                let name = Rc::clone(&code.names[name]);
+                let names = frame.pop();
+                let level = frame.pop();
                 if level != Value::int(0) || !is_always_there(&name) {
                     self.require_no_try()?;
                 }
@@ -190,7 +190,8 @@ impl Machine<'_, '_> {
             }
             Unary(op) => self.unary(op, frame.pop()),
             Binary(_) | InPlace(_) | Is | In | LoadItem => {
-                let (right, left) = (frame.pop(), frame.pop());
+                let right = frame.pop();
+                let left = frame.pop();
                 match instruction {
                     Binary(op) => self.binary(op, left, right),
                     InPlace(op) => self.in_place(op, left, right),
@@ -231,16 +232,16 @@ impl Machine<'_, '_> {
             }
             Join(kind, count) => {
                 let joined = self.make(Object::Items(kind, Vec::new()))?;
-                return frame
-                    .pop_many(count)
-                    .into_iter()
-                    .try_for_each(|part| self.extend(joined, part))
-                    .map(|()| joined);
+                for part in frame.pop_many(count) {
+                    self.extend(joined, part)?;
+                }
+                return Ok(joined);
             }
             _ => return refuse("has bytecode that no compiler writes"),
         };
         let collection = self.make(Object::Items(kind, Vec::new()))?;
-        self.add_all(collection, &items).map(|()| collection)
+        self.add_all(collection, &items)?;
+        Ok(collection)
     }
 
     fn make_function(&mut self, frame: &mut Frame, instruction: Instruction) -> Flow<Value> {
@@ -288,7 +289,8 @@ impl Machine<'_, '_> {
                 )
             }
             CallUnpacked { slots } => {
-                let (mapping, iterable) = (frame.pop(), frame.pop());
+                let mapping = frame.pop();
+                let iterable = frame.pop();
                 let entries = if mapping == Value::Null {
                     Vec::new()
                 } else {
@@ -304,7 +306,8 @@ impl Machine<'_, '_> {
             }
             _ => return refuse("has bytecode that no compiler writes"),
         };
-        // The placeholder is below the callable up to 3.12 and above it since. A second value is a first argument.
+        // The placeholder is below the callable up to 3.12 and above it since. A second value is a
+        // first argument.
         let mut below = frame
             .pop_many(slots)
             .into_iter()
@@ -355,11 +358,14 @@ impl Machine<'_, '_> {
                 ));
             }
             StoreAttribute(name) => {
-                let (owner, value) = (frame.pop(), frame.pop());
+                let owner = frame.pop();
+                let value = frame.pop();
                 self.set_attribute(owner, &program.code.names[name], value)?;
             }
             StoreItem => {
-                let (key, owner, value) = (frame.pop(), frame.pop(), frame.pop());
+                let key = frame.pop();
+                let owner = frame.pop();
+                let value = frame.pop();
                 self.set_item(owner, key, value)?;
             }
             Add(count, depth) => {
@@ -394,7 +400,9 @@ impl Machine<'_, '_> {
                 }
             },
             EnterBlock(end) => frame.blocks.push((end, frame.stack.len())),
-            LeaveBlock => drop(frame.blocks.pop()),
+            LeaveBlock => {
+                frame.blocks.pop();
+            }
             Break | Continue(_) => {
                 while frame.blocks.pop_if(|(end, _)| end.is_none()).is_some() {}
                 if let Continue(target) = instruction {
@@ -423,7 +431,8 @@ impl Machine<'_, '_> {
         Ok(items)
     }
 
-    /// Formatting plain data has no effect, and a user's `__str__` might. A format that does not fit its value raises.
+    /// Formatting plain data has no effect, and a user's `__str__` might. A format that does not
+    /// fit its value raises.
     pub fn format(&mut self, parts: &[Value]) -> Flow<Value> {
         self.require_no_try()?;
         for &part in parts {
@@ -442,6 +451,14 @@ impl Machine<'_, '_> {
             }
         }
         self.make(Object::Opaque)
+    }
+}
+
+fn require_bound(value: Value) -> Flow<Value> {
+    if value == Value::Null {
+        Err(Stop::Raises)
+    } else {
+        Ok(value)
     }
 }
 

@@ -39,9 +39,11 @@ pub(super) fn split(
     region: &Region,
     work: &Meter,
 ) -> Result<Split> {
-    let (formula, mut spans) = (builder.finish(condition), Vec::new());
-    let (mut split, mut pending, mut probes) =
-        (Split::default(), VecDeque::from(region.clone()), 0);
+    let formula = builder.finish(condition);
+    let mut spans = Vec::new();
+    let mut split = Split::default();
+    let mut pending = VecDeque::from(region.clone());
+    let mut probes = 0;
     while let Some((low, high)) = pending.pop_front() {
         probes += 1;
         match truth(probe(&formula, (low, high), &mut spans, work)?) {
@@ -108,7 +110,8 @@ impl<'a> Spans<'a> {
     pub fn of(&mut self, term: Term, work: &Meter) -> Result<Span> {
         let mut pending = vec![term];
         while let Some(&next) = pending.last() {
-            let (node, before) = (&self.builder[next], pending.len());
+            let node = &self.builder[next];
+            let before = pending.len();
             work.charge(2 + node.operands().len() as u64)?;
             pending.extend(
                 node.operands()
@@ -147,9 +150,8 @@ fn of_node(node: &Node, (low, high): (f64, f64), operand: impl Fn(Term) -> Span)
     };
     let span = match node {
         Node::Progress => Some(Span::Between(Number::Float(low), Number::Float(high))),
-        Node::Constant(number) => {
-            Some(Span::Between(*number, *number)).filter(|_| !number.real().is_nan())
-        }
+        Node::Constant(number) if number.real().is_nan() => None,
+        Node::Constant(number) => Some(Span::Between(*number, *number)),
         _ if node
             .strict_operands()
             .iter()
@@ -244,14 +246,17 @@ fn widened(span: Span) -> Span {
     let Span::Between(low, high) = span else {
         return span;
     };
-    let moved = |number: Number, direction: f64| match number.integer() {
-        Some(_) => number,
-        None => number.with_real(
-            number.real()
-                + direction * number.real().abs() * if number.is_single() { 3e-7 } else { 5e-16 },
-        ),
-    };
     Span::Between(moved(low, -1.0), moved(high, 1.0))
+}
+
+fn moved(number: Number, direction: f64) -> Number {
+    match number.integer() {
+        Some(_) => number,
+        None => {
+            let margin = if number.is_single() { 3e-7 } else { 5e-16 };
+            number.with_real(number.real() + direction * number.real().abs() * margin)
+        }
+    }
 }
 
 const EITHER: Span = Span::Between(Number::Bool(false), Number::Bool(true));
@@ -259,7 +264,8 @@ const EITHER: Span = Span::Between(Number::Bool(false), Number::Bool(true));
 fn unary(op: Op, [low, high]: [Number; 2]) -> Option<Span> {
     let corners = || hull([low, high].map(|x| op.apply(&[x]).ok()));
     let with = |inner: f64| hull([low, high, low.with_real(inner)].map(|x| op.apply(&[x]).ok()));
-    let (from, to) = (low.real(), high.real());
+    let from = low.real();
+    let to = high.real();
     let straddles = from < 0.0 && to > 0.0;
     match op {
         _ if low == high => op.apply(&[low]).map_or(Some(Span::Fails), |_| corners()),
@@ -310,10 +316,12 @@ fn binary(op: Op, x: [Number; 2], y: [Number; 2]) -> Option<Span> {
     let over =
         |op: Op, xs: &[Number]| hull(xs.iter().flat_map(|&x| y.map(|y| op.apply(&[x, y]).ok())));
     let corners = || over(op, &x);
-    let ([from, to], fixed) = (
-        x.map(Number::real),
-        Some(y[0].real()).filter(|_| y[0] == y[1]),
-    );
+    let [from, to] = x.map(Number::real);
+    let fixed = if y[0] == y[1] {
+        Some(y[0].real())
+    } else {
+        None
+    };
     let avoids_zero = y[0].real() > 0.0 || y[1].real() < 0.0;
     match op {
         // Bounds do not keep the sign of a zero, or show a float between two equal integers.

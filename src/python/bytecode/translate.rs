@@ -6,7 +6,8 @@ use super::instruction::Instruction::{self, *};
 use super::opcodes::Python;
 use crate::schedule::Op;
 
-/// In the order of `BINARY_OP`'s argument, with the opcode's name up to 3.10. There is no matrix product.
+/// In the order of `BINARY_OP`'s argument, with the opcode's name up to 3.10. There is no matrix
+/// product.
 const OPERATORS: [(&str, Option<Op>); 13] = [
     ("ADD", Some(Op::Add)),
     ("AND", Some(Op::BitAnd)),
@@ -34,7 +35,8 @@ pub(super) struct Translator<'a> {
 }
 
 impl Translator<'_> {
-    /// `None` if this version could not have written that argument. Jump targets are still byte offsets.
+    /// `None` if this version could not have written that argument. Jump targets are still byte
+    /// offsets.
     pub fn translate(
         &mut self,
         name: &'static str,
@@ -107,7 +109,8 @@ impl Translator<'_> {
         } else {
             self.code.cell_slots.get(n).copied().unwrap_or(usize::MAX)
         };
-        let (first, second) = (n >> 4, n & 15);
+        let first = n >> 4;
+        let second = n & 15;
         let with_null = |load| {
             if n & 1 == 1 {
                 vec![load, Null]
@@ -130,7 +133,8 @@ impl Translator<'_> {
             "LOAD_DEREF" => vec![LoadCell(cell)],
             "STORE_DEREF" => vec![StoreCell(cell)],
             "LOAD_GLOBAL" if self.since(13) => with_null(LoadGlobal(n >> 1)),
-            // Here the placeholder comes first, and an attribute may be read from the global before the call.
+            // Here the placeholder comes first, and an attribute may be read from the global before
+            // the call.
             "LOAD_GLOBAL" if self.since(11) => {
                 with_null(LoadGlobal(n >> 1)).into_iter().rev().collect()
             }
@@ -156,20 +160,6 @@ impl Translator<'_> {
     }
 
     fn operators(&self, name: &'static str, n: usize) -> Option<Vec<Instruction>> {
-        let negated = |test, is_negated: bool| {
-            if is_negated {
-                vec![test, NOT]
-            } else {
-                vec![test]
-            }
-        };
-        let operator = |index: usize, make: fn(Op) -> Instruction| {
-            vec![
-                OPERATORS[index]
-                    .1
-                    .map_or(Unsupported("a matrix product"), make),
-            ]
-        };
         let named = |prefix| {
             OPERATORS
                 .iter()
@@ -283,7 +273,8 @@ impl Translator<'_> {
             "JUMP_FORWARD" | "JUMP_ABSOLUTE" | "JUMP_BACKWARD" | "JUMP_BACKWARD_NO_INTERRUPT" => {
                 vec![Jump(target)]
             }
-            // 3.15 keeps an index beside the iterator, and has an argument only for `yield from` and `await`.
+            // 3.15 keeps an index beside the iterator, and has an argument only for `yield from`
+            // and `await`.
             "GET_ITER" if self.since(15) && n > 0 => return None,
             "GET_ITER" if self.since(15) => vec![Library("iter", 1), Null],
             "GET_ITER" => vec![Library("iter", 1)],
@@ -344,7 +335,7 @@ impl Translator<'_> {
             "CALL_FUNCTION_EX" => vec![Null, CallUnpacked { slots }],
             "MAKE_FUNCTION" if self.since(13) => vec![MakeFunction],
             "MAKE_FUNCTION" => {
-                let qualified_name = (!self.since(11)).then_some(Pop);
+                let qualified_name = if !self.since(11) { Some(Pop) } else { None };
                 let parts = [8, 4, 2, 1]
                     .into_iter()
                     .filter(|&part| n as u32 & part != 0)
@@ -358,6 +349,22 @@ impl Translator<'_> {
             "SET_FUNCTION_ATTRIBUTE" => vec![SetFunctionPart(n as u32)],
             _ => return None,
         })
+    }
+}
+
+fn operator(index: usize, make: fn(Op) -> Instruction) -> Vec<Instruction> {
+    vec![
+        OPERATORS[index]
+            .1
+            .map_or(Unsupported("a matrix product"), make),
+    ]
+}
+
+fn negated(test: Instruction, is_negated: bool) -> Vec<Instruction> {
+    if is_negated {
+        vec![test, NOT]
+    } else {
+        vec![test]
     }
 }
 

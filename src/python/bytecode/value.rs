@@ -1,4 +1,5 @@
-//! The values of the executor. Objects live in flat tables and refer to each other by index, so nothing is dropped recursively.
+//! The values of the executor. Objects live in flat tables and refer to each other by index, so
+//! nothing is dropped recursively.
 
 use std::collections::VecDeque;
 use std::rc::Rc;
@@ -114,9 +115,11 @@ pub(super) enum Object {
     Code(Id),
     Function(Function),
     Partial(Value, Arguments),
-    /// `partial(numpy.interp, xp=..., fp=...)`, as the SB3 view writes it. It may be far too long to take number by number.
+    /// `partial(numpy.interp, xp=..., fp=...)`, as the SB3 view writes it. It may be far too long
+    /// to take number by number.
     Table(Arc<Table>),
-    /// Functions that are applied in turn, as the SB3 view writes a table that gives Python's float.
+    /// Functions that are applied in turn, as the SB3 view writes a table that gives Python's
+    /// float.
     Composition(Vec<Value>),
     /// `operator.itemgetter(key)`
     ItemGetter(Value),
@@ -146,7 +149,8 @@ pub(super) enum ViewOf {
     Items,
 }
 
-/// A numpy array of up to two axes. Its items are numbers of type `dtype`, row by row, and as many as `shape` says.
+/// A numpy array of up to two axes. Its items are numbers of type `dtype`, row by row, and as many
+/// as `shape` says.
 #[derive(Clone)]
 pub(super) struct Array {
     pub dtype: Type,
@@ -210,7 +214,8 @@ pub(super) struct Frame {
     pub globals: [Option<Id>; 2],
     pub slots: Vec<Value>,
     pub stack: Vec<Value>,
-    /// Open blocks of 3.10 and older: a loop's end or else a `try`, with the stack's depth at its start.
+    /// Open blocks of 3.10 and older: a loop's end or else a `try`, with the stack's depth at its
+    /// start.
     pub blocks: Vec<(Option<usize>, usize)>,
     pub next: usize,
 }

@@ -1,4 +1,5 @@
-//! What is known of the numpy that ran a schedule. Where too little is, every answer is tried, and all must give one record.
+//! What is known of the numpy that ran a schedule. Where too little is, every answer is tried, and
+//! all must give one record.
 
 use crate::python::pickle::Id;
 

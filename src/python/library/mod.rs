@@ -1,4 +1,5 @@
-//! The names outside a file that a schedule may use. Each is a constant or a pure function, which is implemented in `bytecode` and never imported.
+//! The names outside a file that a schedule may use. Each is a constant or a pure function, which
+//! is implemented in `bytecode` and never imported.
 
 mod kind;
 pub(crate) mod signature;
@@ -7,7 +8,8 @@ pub(crate) use kind::Kind;
 
 use std::f64::consts;
 
-/// The classes that a schedule can only test for or inherit from. What it can call is in the table of signatures.
+/// The classes that a schedule can only test for or inherit from. What it can call is in the table
+/// of signatures.
 const CLASSES: [&str; 10] = [
     "object",
     "abc.ABC",
@@ -21,7 +23,8 @@ const CLASSES: [&str; 10] = [
     "typing.NamedTuple",
 ];
 
-/// The modules that every Python with SB3 has, and what the table of signatures puts before their names.
+/// The modules that every Python with SB3 has, and what the table of signatures puts before their
+/// names.
 const MODULES: [(&str, &str); 14] = [
     ("builtins", ""),
     ("abc", "abc."),

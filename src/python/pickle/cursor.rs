@@ -48,7 +48,8 @@ impl Cursor {
         Ok(())
     }
 
-    /// Python's two unpicklers disagree on an argument that crosses a frame's edge, so it is refused.
+    /// Python's two unpicklers disagree on an argument that crosses a frame's edge, so it is
+    /// refused.
     pub(super) fn check_frame_edge(&self, opcode_start: u64) -> Result<()> {
         if opcode_start < self.frame_end && self.position > self.frame_end {
             return Err(Error::damaged("an argument crosses the edge of a frame"));

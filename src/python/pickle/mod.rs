@@ -2,6 +2,7 @@
 
 mod cursor;
 mod graph;
+pub(crate) mod opcode;
 mod vm;
 mod write;
 

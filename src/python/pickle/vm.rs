@@ -2,12 +2,14 @@
 
 use std::collections::HashMap;
 
+use super::opcode as op;
 use super::{Call, Cursor, Graph, Id, Node};
 use crate::base::blob::Blob;
 use crate::base::limits::Budget;
 use crate::base::{Error, Result, Within};
 
-/// A stream that could not be parsed, with what it had built by then, so that its names still count.
+/// A stream that could not be parsed, with what it had built by then, so that its names still
+/// count.
 #[derive(Debug)]
 pub(crate) struct Broken {
     pub error: Error,
@@ -87,18 +89,20 @@ impl Vm<'_> {
     fn next(&mut self, start: u64) -> Result<Option<Id>> {
         self.budget.steps.charge(1)?;
         match self.cursor.array()? {
-            [b'.'] if self.cursor.in_frame() => {
+            [op::STOP] if self.cursor.in_frame() => {
                 Err(Error::damaged("the pickle stops inside a frame"))
             }
-            [b'.'] => self.pop().map(Some),
-            [0x95] => {
+            [op::STOP] => self.pop().map(Some),
+            [op::FRAME] => {
                 let len = self.cursor.unsigned::<8>()?;
                 self.cursor.check_frame_edge(start)?;
-                self.cursor.start_frame(len).map(|()| None)
+                self.cursor.start_frame(len)?;
+                Ok(None)
             }
             [opcode] => {
                 self.step(opcode)?;
-                self.cursor.check_frame_edge(start).map(|()| None)
+                self.cursor.check_frame_edge(start)?;
+                Ok(None)
             }
         }
     }
@@ -106,7 +110,7 @@ impl Vm<'_> {
     /// Opcodes that work on existing objects; the rest make a new one.
     fn step(&mut self, opcode: u8) -> Result<()> {
         match opcode {
-            0x80 => match self.cursor.unsigned::<1>()? {
+            op::PROTO => match self.cursor.unsigned::<1>()? {
                 0..=5 => {}
                 protocol => {
                     return Err(Error::damaged(format!(
@@ -114,19 +118,25 @@ impl Vm<'_> {
                     )));
                 }
             },
-            b'(' => self.marks.push(self.stack.len()),
-            b'0' if self.marks.last() == Some(&self.stack.len()) => drop(self.marks.pop()),
-            b'0' => drop(self.pop()?),
-            b'1' => drop(self.pop_to_mark()?),
-            b'2' => self.stack.push(self.top()?),
-            b'N' => self.stack.push(NONE),
-            0x88 => self.stack.push(TRUE),
-            0x89 => self.stack.push(FALSE),
-            b'p' | b'q' | b'r' | 0x94 => {
+            op::MARK => self.marks.push(self.stack.len()),
+            op::POP if self.marks.last() == Some(&self.stack.len()) => {
+                self.marks.pop();
+            }
+            op::POP => {
+                self.pop()?;
+            }
+            op::POP_MARK => {
+                self.pop_to_mark()?;
+            }
+            op::DUP => self.stack.push(self.top()?),
+            op::NONE => self.stack.push(NONE),
+            op::NEWTRUE => self.stack.push(TRUE),
+            op::NEWFALSE => self.stack.push(FALSE),
+            op::PUT | op::BINPUT | op::LONG_BINPUT | op::MEMOIZE => {
                 let index = self.memo_index(opcode)?;
                 self.memo.insert(index, self.top()?);
             }
-            b'g' | b'h' | b'j' => {
+            op::GET | op::BINGET | op::LONG_BINGET => {
                 let index = self.memo_index(opcode)?;
                 let id = self
                     .memo
@@ -134,38 +144,37 @@ impl Vm<'_> {
                     .ok_or_else(|| Error::damaged("a memo entry is missing"))?;
                 self.stack.push(*id);
             }
-            b'a' | b'e' => {
-                let items = if opcode == b'a' {
-                    self.pop_many(1)
-                } else {
-                    self.pop_to_mark()
-                }?;
+            op::APPEND | op::APPENDS => {
+                let items = match opcode {
+                    op::APPEND => self.pop_many(1)?,
+                    _ => self.pop_to_mark()?,
+                };
                 match self.top_mut()? {
                     Node::List(list) => list.extend(items),
                     Node::Call(call) => call.items.extend(items),
                     _ => return Err(Error::damaged("APPEND to something that is not a list")),
                 }
             }
-            b's' | b'u' => {
-                let entries = pairs(if opcode == b's' {
-                    self.pop_many(2)
-                } else {
-                    self.pop_to_mark()
-                }?)?;
+            op::SETITEM | op::SETITEMS => {
+                let items = match opcode {
+                    op::SETITEM => self.pop_many(2)?,
+                    _ => self.pop_to_mark()?,
+                };
+                let entries = pairs(items)?;
                 match self.top_mut()? {
                     Node::Dict(dict) => dict.extend(entries),
                     Node::Call(call) => call.entries.extend(entries),
                     _ => return Err(Error::damaged("SETITEM on something that is not a dict")),
                 }
             }
-            0x90 => {
+            op::ADDITEMS => {
                 let items = self.pop_to_mark()?;
                 let Node::Set(set) = self.top_mut()? else {
                     return Err(Error::damaged("ADDITEMS on something that is not a set"));
                 };
                 set.extend(items);
             }
-            b'b' => {
+            op::BUILD => {
                 let state = self.pop()?;
                 match self.top_mut()? {
                     Node::Call(call) if call.state.is_none() => call.state = Some(state),
@@ -187,55 +196,58 @@ impl Vm<'_> {
 
     fn make(&mut self, opcode: u8) -> Result<Node> {
         Ok(match opcode {
-            b'I' | b'L' => match self.text_line()?.trim_end_matches('L') {
-                "00" if opcode == b'I' => Node::Bool(false),
-                "01" if opcode == b'I' => Node::Bool(true),
+            op::INT | op::LONG => match self.text_line()?.trim_end_matches('L') {
+                "00" if opcode == op::INT => Node::Bool(false),
+                "01" if opcode == op::INT => Node::Bool(true),
                 digits => decimal(digits)?,
             },
-            b'J' => Node::Int(i32::from_le_bytes(self.cursor.array()?).into()),
-            b'K' => Node::Int(self.cursor.unsigned::<1>()?.into()),
-            b'M' => Node::Int(self.cursor.unsigned::<2>()?.into()),
-            0x8a => twos_complement(&self.counted::<1>()?),
-            0x8b => twos_complement(&self.counted::<4>()?),
-            b'F' => Node::Float(
+            op::BININT => Node::Int(i32::from_le_bytes(self.cursor.array()?).into()),
+            op::BININT1 => Node::Int(self.cursor.unsigned::<1>()?.into()),
+            op::BININT2 => Node::Int(self.cursor.unsigned::<2>()?.into()),
+            op::LONG1 => twos_complement(&self.counted::<1>()?),
+            op::LONG4 => twos_complement(&self.counted::<4>()?),
+            op::FLOAT => Node::Float(
                 self.text_line()?
                     .parse()
                     .map_err(|_| Error::damaged("a malformed float"))?,
             ),
-            b'G' => Node::Float(f64::from_be_bytes(self.cursor.array()?)),
-            b'V' => Node::Str(
+            op::BINFLOAT => Node::Float(f64::from_be_bytes(self.cursor.array()?)),
+            op::UNICODE => Node::Str(
                 raw_unicode(&self.line()?).ok_or_else(|| Error::damaged("a malformed string"))?,
             ),
-            0x8c | b'U' => Node::Str(utf8(self.counted::<1>()?)?),
-            b'X' | b'T' => Node::Str(utf8(self.counted::<4>()?)?),
-            0x8d => Node::Str(utf8(self.counted::<8>()?)?),
-            b'S' => Node::Str(
+            op::SHORT_BINUNICODE | op::SHORT_BINSTRING => Node::Str(utf8(self.counted::<1>()?)?),
+            op::BINUNICODE | op::BINSTRING => Node::Str(utf8(self.counted::<4>()?)?),
+            op::BINUNICODE8 => Node::Str(utf8(self.counted::<8>()?)?),
+            op::STRING => Node::Str(
                 quoted(&self.text_line()?).ok_or_else(|| Error::damaged("a Python 2 string"))?,
             ),
-            b'C' => self.bytes::<1>()?,
-            b'B' => self.bytes::<4>()?,
-            0x8e => self.bytes::<8>()?,
-            0x96 => {
+            op::SHORT_BINBYTES => self.bytes::<1>()?,
+            op::BINBYTES => self.bytes::<4>()?,
+            op::BINBYTES8 => self.bytes::<8>()?,
+            op::BYTEARRAY8 => {
                 let len = self.cursor.unsigned::<8>()?;
                 Node::ByteArray(self.cursor.blob(len)?)
             }
-            b']' => Node::List(Vec::new()),
-            b')' => Node::Tuple(Vec::new()),
-            b'}' => Node::Dict(Vec::new()),
-            0x8f => Node::Set(Vec::new()),
-            b'l' => Node::List(self.pop_to_mark()?),
-            b't' => Node::Tuple(self.pop_to_mark()?),
-            0x85..=0x87 => Node::Tuple(self.pop_many(usize::from(opcode - 0x84))?),
-            b'd' => Node::Dict(pairs(self.pop_to_mark()?)?),
-            0x91 => Node::FrozenSet(self.pop_to_mark()?),
-            b'c' => self.name_from_lines()?,
-            0x93 => {
+            op::EMPTY_LIST => Node::List(Vec::new()),
+            op::EMPTY_TUPLE => Node::Tuple(Vec::new()),
+            op::EMPTY_DICT => Node::Dict(Vec::new()),
+            op::EMPTY_SET => Node::Set(Vec::new()),
+            op::LIST => Node::List(self.pop_to_mark()?),
+            op::TUPLE => Node::Tuple(self.pop_to_mark()?),
+            op::TUPLE1 => Node::Tuple(self.pop_many(1)?),
+            op::TUPLE2 => Node::Tuple(self.pop_many(2)?),
+            op::TUPLE3 => Node::Tuple(self.pop_many(3)?),
+
+            op::DICT => Node::Dict(pairs(self.pop_to_mark()?)?),
+            op::FROZENSET => Node::FrozenSet(self.pop_to_mark()?),
+            op::GLOBAL => self.name_from_lines()?,
+            op::STACK_GLOBAL => {
                 let name = self.pop_str()?;
                 self.budget.steps.charge(CALL_COST)?;
                 Node::Name(Box::new((self.pop_str()?, name)))
             }
-            b'R' | 0x81 | 0x92 => {
-                let keywords = if opcode == 0x92 {
+            op::REDUCE | op::NEWOBJ | op::NEWOBJ_EX => {
+                let keywords = if opcode == op::NEWOBJ_EX {
                     Some(self.pop()?)
                 } else {
                     None
@@ -244,25 +256,31 @@ impl Vm<'_> {
                 let Node::Tuple(args) = &self.nodes[args.0 as usize] else {
                     return Err(Error::damaged("the arguments of a call are not a tuple"));
                 };
-                let (args, callee) = (args.clone(), self.pop()?);
-                self.call(callee, args, opcode != b'R', keywords)?
+                let args = args.clone();
+                let callee = self.pop()?;
+                self.call(callee, args, opcode != op::REDUCE, keywords)?
             }
-            b'i' => {
+            op::INST => {
                 let name = self.name_from_lines()?;
-                let (callee, args) = (self.add(name)?, self.pop_to_mark()?);
+                let callee = self.add(name)?;
+                let args = self.pop_to_mark()?;
                 self.call(callee, args, false, None)?
             }
-            b'o' => match self.pop_to_mark()?.split_first() {
+            op::OBJ => match self.pop_to_mark()?.split_first() {
                 Some((&callee, args)) => self.call(callee, args.to_vec(), false, None)?,
                 None => return Err(underflow()),
             },
-            b'P' => {
+            op::PERSID => {
                 let text = Node::Str(self.text_line()?);
                 Node::Persistent(self.add(text)?)
             }
-            b'Q' => Node::Persistent(self.pop()?),
-            0x82..=0x84 => return Err(Error::damaged("the extension registry (EXT) is refused")),
-            0x97 | 0x98 => return Err(Error::damaged("out-of-band buffers are refused")),
+            op::BINPERSID => Node::Persistent(self.pop()?),
+            op::EXT1 | op::EXT2 | op::EXT4 => {
+                return Err(Error::damaged("the extension registry (EXT) is refused"));
+            }
+            op::NEXT_BUFFER | op::READONLY_BUFFER => {
+                return Err(Error::damaged("out-of-band buffers are refused"));
+            }
             _ => {
                 return Err(Error::damaged(format!(
                     "{opcode:#04x} is not a pickle opcode"
@@ -280,15 +298,15 @@ impl Vm<'_> {
 
     fn call(&self, callee: Id, args: Vec<Id>, is_new: bool, keywords: Option<Id>) -> Result<Node> {
         self.budget.steps.charge(CALL_COST + args.len() as u64)?;
-        let (items, entries) = (Vec::new(), Vec::new());
+
         Ok(Node::Call(Box::new(Call {
             callee,
             args,
             is_new,
             keywords,
             state: None,
-            items,
-            entries,
+            items: Vec::new(),
+            entries: Vec::new(),
         })))
     }
 
@@ -299,9 +317,9 @@ impl Vm<'_> {
 
     fn memo_index(&mut self, opcode: u8) -> Result<u64> {
         match opcode {
-            b'q' | b'h' => self.cursor.unsigned::<1>(),
-            b'r' | b'j' => self.cursor.unsigned::<4>(),
-            0x94 => Ok(self.memo.len() as u64),
+            op::BINPUT | op::BINGET => self.cursor.unsigned::<1>(),
+            op::LONG_BINPUT | op::LONG_BINGET => self.cursor.unsigned::<4>(),
+            op::MEMOIZE => Ok(self.memo.len() as u64),
             _ => self
                 .text_line()?
                 .parse()
@@ -322,7 +340,8 @@ impl Vm<'_> {
 
     fn line(&mut self) -> Result<Vec<u8>> {
         let line = self.cursor.line()?;
-        self.budget.text.charge(line.len() as u64).map(|()| line)
+        self.budget.text.charge(line.len() as u64)?;
+        Ok(line)
     }
 
     fn text_line(&mut self) -> Result<String> {
@@ -357,19 +376,15 @@ impl Vm<'_> {
         let Node::Str(text) = &self.nodes[id.0 as usize] else {
             return Err(Error::damaged("a name that is not a string"));
         };
-        self.budget
-            .text
-            .charge(text.len() as u64)
-            .map(|()| text.clone())
+        self.budget.text.charge(text.len() as u64)?;
+        Ok(text.clone())
     }
 
     fn pop_many(&mut self, count: usize) -> Result<Vec<Id>> {
-        let start = self
-            .stack
-            .len()
-            .checked_sub(count)
-            .filter(|&start| start >= self.floor());
-        Ok(self.stack.split_off(start.ok_or_else(underflow)?))
+        match self.stack.len().checked_sub(count) {
+            Some(start) if start >= self.floor() => Ok(self.stack.split_off(start)),
+            _ => Err(underflow()),
+        }
     }
 
     fn pop_to_mark(&mut self) -> Result<Vec<Id>> {
@@ -408,14 +423,13 @@ fn decimal(text: &str) -> Result<Node> {
 }
 
 fn twos_complement(bytes: &[u8]) -> Node {
-    let mut wide = [if bytes.last().is_some_and(|byte| byte & 0x80 != 0) {
-        0xff
-    } else {
-        0
-    }; 16];
-    wide.get_mut(..bytes.len())
-        .map(|low| low.copy_from_slice(bytes))
-        .map_or(Node::BigInt, |()| Node::Int(i128::from_le_bytes(wide)))
+    let is_negative = bytes.last().is_some_and(|byte| byte & 0x80 != 0);
+    let mut wide = if is_negative { [0xff; 16] } else { [0; 16] };
+    let Some(low) = wide.get_mut(..bytes.len()) else {
+        return Node::BigInt;
+    };
+    low.copy_from_slice(bytes);
+    Node::Int(i128::from_le_bytes(wide))
 }
 
 /// Python's `raw-unicode-escape`: Latin-1, with `\uXXXX` and `\UXXXXXXXX`.

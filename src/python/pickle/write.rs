@@ -2,6 +2,7 @@
 
 use std::io::Write;
 
+use super::opcode as op;
 use crate::base::Result;
 
 pub(crate) struct Writer<'a> {
@@ -16,9 +17,9 @@ impl<'a> Writer<'a> {
         body: impl FnOnce(&mut Self) -> Result<()>,
     ) -> Result<()> {
         let mut writer = Self { out };
-        writer.raw(&[0x80, protocol])?;
+        writer.raw(&[op::PROTO, protocol])?;
         body(&mut writer)?;
-        writer.raw(b".")
+        writer.raw(&[op::STOP])
     }
 
     fn raw(&mut self, bytes: &[u8]) -> Result<()> {
@@ -26,29 +27,29 @@ impl<'a> Writer<'a> {
     }
 
     pub fn none(&mut self) -> Result<()> {
-        self.raw(b"N")
+        self.raw(&[op::NONE])
     }
 
     pub fn bool(&mut self, value: bool) -> Result<()> {
-        self.raw(&[if value { 0x88 } else { 0x89 }])
+        self.raw(&[if value { op::NEWTRUE } else { op::NEWFALSE }])
     }
 
     pub fn int(&mut self, value: i128) -> Result<()> {
         if let Ok(small) = i32::try_from(value) {
-            self.raw(b"J")?;
+            self.raw(&[op::BININT])?;
             return self.raw(&small.to_le_bytes());
         }
-        self.raw(&[0x8a, 16])?;
+        self.raw(&[op::LONG1, 16])?;
         self.raw(&value.to_le_bytes())
     }
 
     pub fn float(&mut self, value: f64) -> Result<()> {
-        self.raw(b"G")?;
+        self.raw(&[op::BINFLOAT])?;
         self.raw(&value.to_be_bytes())
     }
 
     pub fn str(&mut self, text: &str) -> Result<()> {
-        self.length(b'X', 0x8d, text.len() as u64)?;
+        self.length(op::BINUNICODE, op::BINUNICODE8, text.len() as u64)?;
         self.raw(text.as_bytes())
     }
 
@@ -58,7 +59,7 @@ impl<'a> Writer<'a> {
         len: u64,
         fill: impl FnOnce(&mut dyn Write) -> Result<()>,
     ) -> Result<()> {
-        self.length(b'B', 0x8e, len)?;
+        self.length(op::BINBYTES, op::BINBYTES8, len)?;
         fill(self.out)
     }
 
@@ -74,7 +75,8 @@ impl<'a> Writer<'a> {
 
     /// Callers pass only names made of identifiers, so neither part can end its line early.
     pub fn name(&mut self, module: &str, name: &str) -> Result<()> {
-        Ok(write!(self.out, "c{module}\n{name}\n")?)
+        self.raw(&[op::GLOBAL])?;
+        Ok(write!(self.out, "{module}\n{name}\n")?)
     }
 
     fn marked(
@@ -89,7 +91,7 @@ impl<'a> Writer<'a> {
     }
 
     pub fn tuple(&mut self, items: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
-        self.marked(b"(", items, b"t")
+        self.marked(&[op::MARK], items, &[op::TUPLE])
     }
 
     pub fn sizes(&mut self, sizes: &[usize]) -> Result<()> {
@@ -97,17 +99,17 @@ impl<'a> Writer<'a> {
     }
 
     pub fn list(&mut self, items: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
-        self.marked(b"](", items, b"e")
+        self.marked(&[op::EMPTY_LIST, op::MARK], items, &[op::APPENDS])
     }
 
     /// Needs protocol 4.
     pub fn set(&mut self, items: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
-        self.marked(b"\x8f(", items, b"\x90")
+        self.marked(&[op::EMPTY_SET, op::MARK], items, &[op::ADDITEMS])
     }
 
     /// `entries` pushes keys and values in turn.
     pub fn dict(&mut self, entries: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
-        self.marked(b"}(", entries, b"u")
+        self.marked(&[op::EMPTY_DICT, op::MARK], entries, &[op::SETITEMS])
     }
 
     pub fn call(
@@ -117,21 +119,21 @@ impl<'a> Writer<'a> {
         args: impl FnOnce(&mut Self) -> Result<()>,
     ) -> Result<()> {
         self.name(module, name)?;
-        self.marked(b"(", args, b"tR")
+        self.marked(&[op::MARK], args, &[op::TUPLE, op::REDUCE])
     }
 
     /// An instance made without running `__init__`.
     pub fn blank_instance(&mut self, module: &str, name: &str) -> Result<()> {
         self.name(module, name)?;
-        self.raw(b")\x81")
+        self.raw(&[op::EMPTY_TUPLE, op::NEWOBJ])
     }
 
     /// Gives the object just written the state that `state` pushes.
     pub fn build(&mut self, state: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
-        self.marked(b"", state, b"b")
+        self.marked(&[], state, &[op::BUILD])
     }
 
     pub fn persistent(&mut self, id: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
-        self.marked(b"(", id, b"tQ")
+        self.marked(&[op::MARK], id, &[op::TUPLE, op::BINPERSID])
     }
 }

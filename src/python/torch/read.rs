@@ -49,12 +49,16 @@ fn reference(graph: &Graph, id: Id) -> Option<Reference<'_>> {
     let byte_len = graph.size(count)?.checked_mul(dtype.size())? as u64;
     let is_plain =
         graph.str(tag) == Some("storage") && view.iter().all(|&view| graph.is_none(view));
-    is_plain.then_some(Reference {
-        dtype,
-        key: graph.str(key)?,
-        device: graph.str(device)?,
-        byte_len,
-    })
+    if is_plain {
+        Some(Reference {
+            dtype,
+            key: graph.str(key)?,
+            device: graph.str(device)?,
+            byte_len,
+        })
+    } else {
+        None
+    }
 }
 
 fn references(graph: &Graph) -> Result<Vec<Reference<'_>>> {
@@ -108,20 +112,22 @@ fn zipped(
     checksums: Checksums,
     budget: &Budget,
 ) -> Result<Result<(Graph, Storages), Broken>> {
-    let (mut storages, mut pickled, records) =
-        (Storages::default(), None, unzip(blob, checksums, budget)?);
-    // torch takes the folder's name from the first record, and matches names without regard to case.
+    let mut storages = Storages::default();
+    let mut pickled = None;
+    let records = unzip(blob, checksums, budget)?;
+    // torch takes the folder's name from the first record, and matches names without regard to
+    // case.
     let folder = records
         .first()
         .and_then(|(name, _)| name.split_inclusive('/').next())
         .unwrap_or_default();
     let mut seen = std::collections::HashSet::new();
     for (name, bytes) in &records {
-        match name
-            .strip_prefix(folder)
-            .filter(|_| seen.insert(name.to_lowercase()))
-            .unwrap_or_default()
-        {
+        let leaf = match name.strip_prefix(folder) {
+            Some(leaf) if seen.insert(name.to_lowercase()) => leaf,
+            _ => "",
+        };
+        match leaf {
             "data.pkl" => pickled = Some(bytes),
             "byteorder" => storages.is_big_endian = bytes.head(8)? == b"big",
             "version"
@@ -131,7 +137,9 @@ fn zipped(
             | ".storage_alignment" => {}
             "constants.pkl" => return Err(Error::damaged("this is TorchScript, which is code")),
             other => match other.strip_prefix("data/") {
-                Some(key) => drop(storages.by_key.insert(key.to_owned(), bytes.clone())),
+                Some(key) => {
+                    storages.by_key.insert(key.to_owned(), bytes.clone());
+                }
                 None => {
                     return Err(Error::damaged(format!(
                         "`{}` is no record of torch.save; TorchScript is code",
@@ -151,30 +159,20 @@ fn zipped(
 /// Exactly five pickles, then the storages.
 fn legacy(blob: &Blob, budget: &Budget) -> Result<(Graph, Storages), Broken> {
     let mut cursor = Cursor::new(blob);
-    let plain = |cursor: &mut Cursor, holds: &dyn Fn(&Graph) -> bool| {
-        let graph = pickle::parse_next(cursor, budget)?;
-        let is_data = graph
-            .iter()
-            .all(|(_, node)| !matches!(node, Node::Name(_) | Node::Call(_) | Node::Persistent(_)));
-        if is_data && holds(&graph) {
-            Ok(graph)
-        } else {
-            Err(Broken {
-                error: Error::damaged("this is not a stream that torch.save writes"),
-                partial: graph,
-            })
-        }
-    };
-    plain(&mut cursor, &|graph| {
+    plain_pickle(budget, &mut cursor, &|graph| {
         graph.int(graph.root) == Some(LEGACY_MAGIC)
     })?;
-    plain(&mut cursor, &|graph| {
+    plain_pickle(budget, &mut cursor, &|graph| {
         graph.int(graph.root) == Some(LEGACY_VERSION)
     })?;
     // This one names the machine's byte order, but the storages are little-endian on all.
-    plain(&mut cursor, &|graph| graph.dict(graph.root).is_some())?;
+    plain_pickle(budget, &mut cursor, &|graph| {
+        graph.dict(graph.root).is_some()
+    })?;
     let graph = pickle::parse_next(&mut cursor, budget)?;
-    let keys = plain(&mut cursor, &|keys| keys.sequence(keys.root).is_some());
+    let keys = plain_pickle(budget, &mut cursor, &|keys| {
+        keys.sequence(keys.root).is_some()
+    });
     let keys = match keys {
         Err(broken)
             if broken
@@ -201,6 +199,25 @@ fn legacy(blob: &Blob, budget: &Budget) -> Result<(Graph, Storages), Broken> {
             error,
             partial: graph,
         }),
+    }
+}
+
+fn plain_pickle(
+    budget: &Budget,
+    cursor: &mut Cursor,
+    holds: &dyn Fn(&Graph) -> bool,
+) -> Result<Graph, Broken> {
+    let graph = pickle::parse_next(cursor, budget)?;
+    let is_data = graph
+        .iter()
+        .all(|(_, node)| !matches!(node, Node::Name(_) | Node::Call(_) | Node::Persistent(_)));
+    if is_data && holds(&graph) {
+        Ok(graph)
+    } else {
+        Err(Broken {
+            error: Error::damaged("this is not a stream that torch.save writes"),
+            partial: graph,
+        })
     }
 }
 
@@ -258,7 +275,8 @@ impl Storages {
     }
 }
 
-/// The argument of `_load_from_bytes`: a whole legacy stream that holds one storage and nothing else.
+/// The argument of `_load_from_bytes`: a whole legacy stream that holds one storage and nothing
+/// else.
 pub(crate) fn embedded_storage(
     graph: &Graph,
     call: &Call,

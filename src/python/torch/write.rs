@@ -34,13 +34,11 @@ pub(crate) fn write(
     value: &Value,
     twins: &HashMap<usize, usize>,
 ) -> Result<()> {
-    let (mut pickled, mut tensors) = (
-        Vec::new(),
-        Tensors {
-            all: Vec::new(),
-            twins,
-        },
-    );
+    let mut pickled = Vec::new();
+    let mut tensors = Tensors {
+        all: Vec::new(),
+        twins,
+    };
     Writer::pickle(&mut pickled, 2, |writer| plain(writer, value, &mut tensors))?;
     let mut zip = Packer::streaming(out);
     zip.add_bytes("archive/data.pkl", &pickled)?;
