@@ -6,6 +6,7 @@ use crate::base::limits::Budget;
 use crate::base::{ErrorKind, Result, magic};
 use crate::model::{ClassName, RecordKind};
 use crate::python::names::{self, Known};
+use crate::python::pickle::opcode::{FRAME, GLOBAL, SHORT_BINUNICODE};
 use crate::python::pickle::{self, Broken, Graph, Node};
 
 const STATISTICS_FIELDS: [&str; 4] = ["observation_space", "ret_rms", "norm_obs", "clip_reward"];
@@ -24,7 +25,8 @@ pub(crate) enum Content {
     Zip,
     /// What `torch.save` writes, as a zip or in the older way.
     Torch,
-    /// The pickle of statistics or of a replay buffer, by its class or, for a subclass, by its attributes.
+    /// The pickle of statistics or of a replay buffer, by its class or, for a subclass, by its
+    /// attributes.
     Object(RecordKind),
     /// Any other pickle.
     Pickle,
@@ -99,7 +101,8 @@ fn content_of_parsed(parsed: &Result<Graph, Broken>, has_mark: bool) -> Content 
     kind.map_or(Content::Pickle, Content::Object)
 }
 
-/// Protocols 0 and 1 have no mark, so only parsing tells whether unpickling a file would import something.
+/// Protocols 0 and 1 have no mark, so only parsing tells whether unpickling a file would import
+/// something.
 fn is_unmarked_pickle(graph: &Graph, is_whole: bool) -> bool {
     let mut names = graph.iter().filter_map(|(id, _)| graph.name(id));
     let imports = names.any(|(module, name)| ClassName::new(module, name).is_ok());
@@ -109,10 +112,10 @@ fn is_unmarked_pickle(graph: &Graph, is_whole: bool) -> bool {
 
 /// SB3's own classes show in the first bytes.
 fn first_name(head: &[u8]) -> Option<(String, String)> {
-    const FRAME: u8 = 0x95;
-    const GLOBAL: u8 = b'c';
-    const SHORT_BINUNICODE: u8 = 0x8c;
-    let body = head.get(2..).filter(|_| magic::is_pickle(head))?;
+    if !magic::is_pickle(head) {
+        return None;
+    }
+    let body = head.get(2..)?;
     let body = if body.first() == Some(&FRAME) {
         body.get(9..)?
     } else {

@@ -42,7 +42,11 @@ impl<'a> Folder<'a> {
             .into_iter()
             .filter(|half| half[..2].iter().all(is_there));
         let names: Vec<_> = halves.flatten().copied().filter(is_there).collect();
-        (!names.is_empty()).then_some(Self { path, names })
+        if !names.is_empty() {
+            Some(Self { path, names })
+        } else {
+            None
+        }
     }
 
     pub fn read(&self, found: &mut Vec<Finding>) -> Result<Members> {
@@ -53,13 +57,13 @@ impl<'a> Folder<'a> {
         let mut others = Vec::new();
         for entry in fs::read_dir(self.path)? {
             let name = entry?.file_name().to_string_lossy().into_owned();
-            others.extend(
-                (name.ends_with(".pth") && !name.starts_with("._") && !is_member_name(&name))
-                    .then_some(name),
-            );
+            if name.ends_with(".pth") && !name.starts_with("._") && !is_member_name(&name) {
+                others.push(name);
+            }
         }
         others.sort();
-        let message = "lies beside the members and is left out; if your algorithm saved it, pass the original zip";
+        let message = "lies beside the members and is left out; if your algorithm saved it, pass \
+                       the original zip";
         found.extend(
             others
                 .iter()

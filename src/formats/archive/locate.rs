@@ -13,17 +13,20 @@ use crate::model::Release;
 /// The folders, each with its slash, that hold a checkpoint's weights beside its settings.
 fn roots<'a>(names: impl Iterator<Item = &'a str> + Clone) -> Vec<&'a str> {
     let all: std::collections::HashSet<_> = names.clone().collect();
-    let root = |name: &'a str| {
+    let mut roots = Vec::new();
+    for name in names {
         let (folder, leaf) = name.split_at(name.rfind('/').map_or(0, |slash| slash + 1));
         let has = |other: &str| all.contains(format!("{folder}{other}").as_str());
-        let is_view = |leaf| leaf == "data" && has("policy.pth");
-        (is_view(leaf)
-            || leaf == "manifest.json"
-                && !(has("data") && has("policy.pth"))
-                && has("policy.safetensors"))
-        .then_some(folder)
-    };
-    names.filter_map(root).collect()
+        let is_root = match leaf {
+            "data" => has("policy.pth"),
+            "manifest.json" => has("policy.safetensors") && !(has("data") && has("policy.pth")),
+            _ => false,
+        };
+        if is_root {
+            roots.push(folder);
+        }
+    }
+    roots
 }
 
 fn plain_name(name: &str) -> String {
@@ -64,7 +67,8 @@ pub(crate) fn holds_checkpoint(blob: &Blob, budget: &Budget, depth: usize) -> Re
     Ok(!inner_checkpoints(&files(blob, budget, &mut Vec::new())?, budget, depth)?.is_empty())
 }
 
-/// Whether `data` is JSON in which SB3 could find a pickle or an environment, however the keys are escaped.
+/// Whether `data` is JSON in which SB3 could find a pickle or an environment, however the keys are
+/// escaped.
 fn may_hold_pickles(data: &[u8]) -> bool {
     let has = |part: &[u8]| data.windows(part.len()).any(|window| window == part);
     let is_whole = (data.len() as u64) < TEXT.most;
@@ -74,7 +78,8 @@ fn may_hold_pickles(data: &[u8]) -> bool {
         && (!is_whole || has(b":serialized:") || has(b"\\u00"))
 }
 
-/// Whether a file that does not start as a zip ends as a checkpoint, which is all that Python asks of it.
+/// Whether a file that does not start as a zip ends as a checkpoint, which is all that Python asks
+/// of it.
 pub(crate) fn hides_checkpoint(blob: &Blob) -> bool {
     zip::names_behind_prefix(blob)
         .iter()
@@ -117,7 +122,8 @@ fn repacked(message: &str) -> Finding {
 }
 
 fn files(blob: &Blob, budget: &Budget, found: &mut Vec<Finding>) -> Result<Members> {
-    let (mut files, mut has_companions) = (Members::new(), false);
+    let mut files = Members::new();
+    let mut has_companions = false;
     for (name, bytes) in unzip(blob, Checksums::All, budget)? {
         let name = plain_name(&name);
         if magic::is_mac_companion(&name, &bytes.head(8)?) {
@@ -131,11 +137,11 @@ fn files(blob: &Blob, budget: &Budget, found: &mut Vec<Finding>) -> Result<Membe
             )));
         }
     }
-    found.extend(
-        has_companions.then(|| {
-            repacked("has the companion files that macOS adds, which SB3 takes for weights")
-        }),
-    );
+    if has_companions {
+        found.push(repacked(
+            "has the companion files that macOS adds, which SB3 takes for weights",
+        ));
+    }
     Ok(files)
 }
 
@@ -164,12 +170,14 @@ pub(crate) fn members(
         if folders == 0 {
             found.push(repacked("is a zip inside a zip"));
             blob = files.remove(model).unwrap_or(blob);
-            files.iter().try_for_each(|(name, bytes)| {
-                left_out(name, bytes).map(|finding| found.push(finding))
-            })?;
+            for (name, bytes) in files.iter() {
+                found.push(left_out(name, bytes)?);
+            }
             continue;
         }
-        found.extend((!model.is_empty()).then(|| repacked("has its members in a folder")));
+        if !model.is_empty() {
+            found.push(repacked("has its members in a folder"));
+        }
         let in_root = |name: &str| {
             name.strip_prefix(model.as_str())
                 .filter(|leaf| !leaf.contains('/'))
@@ -182,7 +190,9 @@ pub(crate) fn members(
         let mut members = Members::new();
         for (name, bytes) in files.into_iter() {
             match in_root(&name).filter(|leaf| is_wanted(leaf, &siblings)) {
-                Some(leaf) => drop(members.insert(leaf, bytes)),
+                Some(leaf) => {
+                    members.insert(leaf, bytes);
+                }
                 None => found.push(left_out(&name, &bytes)?),
             }
         }
@@ -203,7 +213,8 @@ fn left_out(name: &str, bytes: &Blob) -> Result<Finding> {
     let is_harmless =
         (is_text || PICTURES.iter().any(|magic| head.starts_with(magic))) && !is_loaded;
     if name.rsplit('/').next() == Some("data") {
-        let message = "is no part of the checkpoint, yet SB3 would unpickle what it holds. It was not checked, and is left out";
+        let message = "is no part of the checkpoint, yet SB3 would unpickle what it holds. It \
+                       was not checked, and is left out";
         return Ok(Finding::changed(Rule::UnreadMember, name, message));
     }
     Ok(if is_harmless {
@@ -246,11 +257,13 @@ fn why_not_one(files: &Members, models: &[String]) -> Error {
         ))
     } else if has("parameter_list") {
         Error::foreign(
-            "this is a TensorFlow stable-baselines model, from before SB3; its weights must be copied over by hand, or retrained",
+            "this is a TensorFlow stable-baselines model, from before SB3; its weights must be \
+             copied over by hand, or retrained",
         )
     } else if has("data") && has("_stable_baselines3_version") {
         Error::foreign(
-            "this zip has no policy.pth, like a checkpoint of SBX (SB3 in Jax), whose weights are Jax objects; load it with SBX",
+            "this zip has no policy.pth, like a checkpoint of SBX (SB3 in Jax), whose weights \
+             are Jax objects; load it with SBX",
         )
     } else if has("data")
         || has("policy.pth")
@@ -258,7 +271,8 @@ fn why_not_one(files: &Members, models: &[String]) -> Error {
         || has("manifest.json") && has("state.safetensors")
     {
         Error::damaged(
-            "the checkpoint lacks one of its members: it needs `data` and policy.pth, or manifest.json and policy.safetensors",
+            "the checkpoint lacks one of its members: it needs `data` and policy.pth, or \
+             manifest.json and policy.safetensors",
         )
     } else {
         Error::foreign(format!(

@@ -1,4 +1,5 @@
-//! Finds a checkpoint's members in a zip or a folder, by content. It knows which members mark one, not what they mean.
+//! Finds a checkpoint's members in a zip or a folder, by content. It knows which members mark one,
+//! not what they mean.
 
 mod folder;
 mod locate;

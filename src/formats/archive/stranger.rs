@@ -5,7 +5,8 @@ use crate::base::magic::{is_legacy_torch, is_pickle, is_zip, wrong_download};
 
 fn bare_pth() -> Error {
     Error::foreign(
-        "this is a bare torch .pth file, which holds weights alone; pass the .zip that SB3's model.save() wrote",
+        "this is a bare torch .pth file, which holds weights alone; pass the .zip that SB3's \
+         model.save() wrote",
     )
 }
 
@@ -13,8 +14,9 @@ fn bare_pth() -> Error {
 pub(crate) fn what_else(head: &[u8]) -> Error {
     if head.is_empty() {
         Error::damaged(
-            "the file is empty. SB3 leaves that behind when save() fails on an attribute that cannot be pickled; \
-             nothing can be recovered, so save again with model.save(path, exclude=[\"that_attribute\"])",
+            "the file is empty. SB3 leaves that behind when save() fails on an attribute that \
+             cannot be pickled; nothing can be recovered, so save again with model.save(path, \
+             exclude=[\"that_attribute\"])",
         )
     } else if let Some(error) = wrong_download(head) {
         error

@@ -1,4 +1,5 @@
-//! A Python value in the manifest: JSON where that is exact, and else an object whose one key names the type.
+//! A Python value in the manifest: JSON where that is exact, and else an object whose one key names
+//! the type.
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
@@ -294,7 +295,8 @@ impl Item {
     }
 }
 
-/// serde's own untagged enums copy their input at each level, which would multiply a deep value's memory.
+/// serde's own untagged enums copy their input at each level, which would multiply a deep value's
+/// memory.
 impl<'de> Deserialize<'de> for Item {
     fn deserialize<D: de::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         deserializer.deserialize_any(Visitor)

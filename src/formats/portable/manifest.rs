@@ -6,7 +6,8 @@ use super::wire::{Table, wire};
 use crate::graph::network::Network;
 
 wire! {
-    /// A Stable-Baselines3 checkpoint without code. A string that stands for a tensor names one in state.safetensors.
+    #[doc = "A Stable-Baselines3 checkpoint without code. A string that stands for a tensor \
+             names one in state.safetensors."]
     pub(super) struct Manifest {
         /// Always `ckpt-migrate`.
         pub format: String,
@@ -28,7 +29,8 @@ wire! {
         pub optimizer_class: Class,
         /// The parameter groups of each optimizer.
         pub optimizers: Table<Vec<Group>>,
-        /// For each optimizer of a user's class that saves more than `state` and `param_groups`, the rest.
+        #[doc = "For each optimizer of a user's class that saves more than `state` and \
+                 `param_groups`, the rest."]
         #[serde(default, skip_serializing_if = "Table::is_empty")]
         pub optimizer_extras: Table<Table<Item>>,
         /// Tensors outside the policy, such as `log_ent_coef`.
@@ -37,7 +39,8 @@ wire! {
         pub modules: Table<Table<String>>,
         pub lstm_states: Option<LstmStates>,
         pub statistics: Option<Statistics>,
-        /// For each safetensors file, the float16 and float64 tensors whose last axis is a real and an imaginary part.
+        #[doc = "For each safetensors file, the float16 and float64 tensors whose last axis is a \
+                 real and an imaginary part."]
         pub complex: Table<Vec<String>>,
         /// What the original file says of the software that saved it.
         pub saved_by: Table<String>,

@@ -1,4 +1,5 @@
-//! From a manifest and its safetensors to a checkpoint. A stranger can write both, so nothing is trusted.
+//! From a manifest and its safetensors to a checkpoint. A stranger can write both, so nothing is
+//! trusted.
 
 use super::item::{Class, Item};
 use super::manifest::{self, Manifest};
@@ -11,7 +12,7 @@ use crate::base::{Error, ErrorKind, Result, Within};
 use crate::formats::archive::Members;
 use crate::model::{
     Algorithm, Checkpoint, LstmStates, Map, Moments, Optimizer, ParameterGroup, ParameterState,
-    Progress, Statistics, Tensor, Value,
+    Progress, Statistics, Tensor, Value, keys,
 };
 use crate::python::json;
 use crate::schedule::Schedule;
@@ -36,17 +37,19 @@ pub(crate) fn read(members: &Members, budget: &Budget) -> Result<Checkpoint> {
             })
             .within(name)
     };
-    let (policy, state) = (tensors(POLICY)?, tensors(STATE)?);
-    let as_damage = |error: Error| {
-        if error.kind() == ErrorKind::Invalid {
-            error.with_kind(ErrorKind::Damaged)
-        } else {
-            error
-        }
-    };
+    let policy = tensors(POLICY)?;
+    let state = tensors(STATE)?;
     checkpoint(manifest, policy, Loaded::new(state))
         .map_err(as_damage)
         .within(MANIFEST)
+}
+
+fn as_damage(error: Error) -> Error {
+    if error.kind() == ErrorKind::Invalid {
+        error.with_kind(ErrorKind::Damaged)
+    } else {
+        error
+    }
 }
 
 fn parse(text: &[u8], budget: &Budget) -> Result<Manifest> {
@@ -59,7 +62,8 @@ fn parse(text: &[u8], budget: &Budget) -> Result<Manifest> {
         (Some(FORMAT), Some(version)) if version as u64 == VERSION => drop(tree),
         (Some(FORMAT), Some(version)) if version as u64 > VERSION => {
             return Err(Error::unsupported(format!(
-                "the archive has the newer format version {version}, and this release reads up to {VERSION}; upgrade ckpt-migrate"
+                "the archive has the newer format version {version}, and this release reads up \
+                 to {VERSION}; upgrade ckpt-migrate"
             )));
         }
         _ => return Err(Error::foreign("this is not a manifest of ckpt-migrate")),
@@ -68,7 +72,8 @@ fn parse(text: &[u8], budget: &Budget) -> Result<Manifest> {
 }
 
 fn checkpoint(manifest: Manifest, policy: Map<Tensor>, mut state: Loaded) -> Result<Checkpoint> {
-    let (loaded, progress) = (&mut state, manifest.progress);
+    let loaded = &mut state;
+    let progress = manifest.progress;
     let algorithm = Algorithm::named(&manifest.algorithm).ok_or_else(|| {
         Error::damaged(format!(
             "`{}` is not an algorithm",
@@ -123,30 +128,17 @@ fn checkpoint(manifest: Manifest, policy: Map<Tensor>, mut state: Loaded) -> Res
     checkpoint.check_structure()?;
 
     // Other readers rely on what is spelled out, so it must be what the rest implies.
-    let names = |checkpoint: &Checkpoint| {
-        checkpoint
-            .optimizers
-            .iter()
-            .flat_map(|(_, optimizer)| optimizer.parameters())
-            .map(|parameter| parameter.name.clone())
-            .collect::<Vec<_>>()
-    };
-    let stated_names = names(&checkpoint);
+    let stated_names = parameter_names(&checkpoint);
     checkpoint.name_parameters();
-    let contradicts = |field: &str| {
-        Err(Error::damaged(format!(
-            "`{field}` contradicts the policy's class, arguments or spaces; change those with --set instead"
-        )))
-    };
     if stated_names
         .iter()
-        .zip(names(&checkpoint))
+        .zip(parameter_names(&checkpoint))
         .any(|(stated, proved)| stated.is_some() && proved.is_some() && *stated != proved)
     {
         return contradicts("optimizers");
     }
     if manifest.optimizer_class != Class::from(&checkpoint.optimizer_class()) {
-        return contradicts("optimizer_class");
+        return contradicts(keys::OPTIMIZER_CLASS.name);
     }
     // Where the settings contradict the tensors too, that finding says more.
     if manifest.network != checkpoint.network().ok()
@@ -158,6 +150,22 @@ fn checkpoint(manifest: Manifest, policy: Map<Tensor>, mut state: Loaded) -> Res
         return contradicts("network");
     }
     Ok(checkpoint)
+}
+
+fn contradicts<T>(field: &str) -> Result<T> {
+    Err(Error::damaged(format!(
+        "`{field}` contradicts the policy's class, arguments or spaces; change those with --set \
+         instead"
+    )))
+}
+
+fn parameter_names(checkpoint: &Checkpoint) -> Vec<Option<String>> {
+    checkpoint
+        .optimizers
+        .iter()
+        .flat_map(|(_, optimizer)| optimizer.parameters())
+        .map(|parameter| parameter.name.clone())
+        .collect::<Vec<_>>()
 }
 
 fn map<T, U>(table: Table<T>, mut convert: impl FnMut(T) -> Result<U>) -> Result<Map<U>> {
@@ -172,26 +180,27 @@ fn map<T, U>(table: Table<T>, mut convert: impl FnMut(T) -> Result<U>) -> Result
 }
 
 fn optimizer(groups: Vec<manifest::Group>, loaded: &mut Loaded) -> Result<Optimizer> {
-    let group = |group: manifest::Group| {
-        let settings = Item::read_all(group.settings, loaded)?;
-        let parameter = |parameter: manifest::Parameter| {
-            Ok(ParameterState {
-                name: parameter.name,
-                state: Item::read_all(parameter.state, loaded)?,
-            })
-        };
-        Ok(ParameterGroup {
-            settings,
-            parameters: group
-                .parameters
-                .into_iter()
-                .map(parameter)
-                .collect::<Result<_>>()?,
-        })
-    };
     Ok(Optimizer {
-        groups: groups.into_iter().map(group).collect::<Result<_>>()?,
+        groups: groups
+            .into_iter()
+            .map(|group| read_group(group, loaded))
+            .collect::<Result<_>>()?,
         extras: Map::new(),
+    })
+}
+
+fn read_group(group: manifest::Group, loaded: &mut Loaded) -> Result<ParameterGroup> {
+    let settings = Item::read_all(group.settings, loaded)?;
+    let mut parameters = Vec::new();
+    for parameter in group.parameters {
+        parameters.push(ParameterState {
+            name: parameter.name,
+            state: Item::read_all(parameter.state, loaded)?,
+        });
+    }
+    Ok(ParameterGroup {
+        settings,
+        parameters,
     })
 }
 
@@ -202,23 +211,13 @@ fn lstm_states(states: &manifest::LstmStates, loaded: &mut Loaded) -> Result<Lst
 }
 
 fn statistics(record: manifest::Statistics, loaded: &mut Loaded) -> Result<Statistics> {
-    let mut moments = |record: manifest::Moments| {
-        let (mean, var) = (loaded.take(&record.mean)?, loaded.take(&record.var)?);
-        Ok(Moments {
-            key: record.key,
-            shape: mean.shape().to_vec(),
-            mean: mean.to_f64()?,
-            var: var.to_f64()?,
-            count: record.count.number()?,
-        })
-    };
     Ok(Statistics {
         observations: record
             .observations
             .into_iter()
-            .map(&mut moments)
+            .map(|record| read_moments(loaded, record))
             .collect::<Result<_>>()?,
-        returns: moments(record.returns)?,
+        returns: read_moments(loaded, record.returns)?,
         observation_space: record.observation_space.read(loaded)?,
         action_space: record.action_space.read(loaded)?,
         norm_obs: record.norm_obs,
@@ -234,5 +233,17 @@ fn statistics(record: manifest::Statistics, loaded: &mut Loaded) -> Result<Stati
         gamma: record.gamma.number()?,
         epsilon: record.epsilon.number()?,
         attributes: Item::read_all(record.attributes, loaded)?,
+    })
+}
+
+fn read_moments(loaded: &mut Loaded, record: manifest::Moments) -> Result<Moments> {
+    let mean = loaded.take(&record.mean)?;
+    let var = loaded.take(&record.var)?;
+    Ok(Moments {
+        key: record.key,
+        shape: mean.shape().to_vec(),
+        mean: mean.to_f64()?,
+        var: var.to_f64()?,
+        count: record.count.number()?,
     })
 }

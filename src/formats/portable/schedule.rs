@@ -79,7 +79,8 @@ fn formula(nodes: Vec<NodeRecord>) -> Result<Schedule> {
         Op::named(name)
             .ok_or_else(|| Error::damaged(format!("`{}` is not an operation", shortened(name, 30))))
     };
-    let (mut builder, mut terms) = (Builder::new(), Vec::new());
+    let mut builder = Builder::new();
+    let mut terms = Vec::new();
     for NodeRecord {
         op,
         args,

@@ -55,7 +55,8 @@ impl From<Map<Tensor>> for Store {
 }
 
 impl Store {
-    /// The name for what lies under `key` in `parent`. Names are only a help to people, so a long one stops growing.
+    /// The name for what lies under `key` in `parent`. Names are only a help to people, so a long
+    /// one stops growing.
     pub fn place(parent: &str, key: &str) -> String {
         if parent.len() + key.len() < 200 {
             format!("{parent}/{}", key.replace('#', "_"))
@@ -95,7 +96,8 @@ impl Store {
     }
 
     pub fn write(&self, out: &mut dyn Write) -> Result<()> {
-        let (mut infos, mut end) = (Vec::new(), 0);
+        let mut infos = Vec::new();
+        let mut end = 0;
         for (name, tensor) in self.tensors.iter() {
             let is_paired = PAIRED.contains(&tensor.dtype());
             let stored = if is_paired {
@@ -103,21 +105,21 @@ impl Store {
             } else {
                 tensor.dtype()
             };
-            let dtype = DTYPES
+            let dtype = match DTYPES.iter().find(|(ours, _)| *ours == stored) {
+                Some(&(_, dtype)) if name != RESERVED_NAME => dtype,
+                _ => {
+                    return Err(Error::unsupported(format!(
+                        "safetensors cannot hold `{name}`"
+                    )));
+                }
+            };
+            let start = end;
+            let shape = tensor
+                .shape()
                 .iter()
-                .find(|(ours, _)| *ours == stored)
-                .filter(|_| name != RESERVED_NAME);
-            let (_, dtype) = *dtype
-                .ok_or_else(|| Error::unsupported(format!("safetensors cannot hold `{name}`")))?;
-            let (start, shape) = (
-                end,
-                tensor
-                    .shape()
-                    .iter()
-                    .copied()
-                    .chain(is_paired.then_some(2))
-                    .collect(),
-            );
+                .copied()
+                .chain(is_paired.then_some(2))
+                .collect();
             end += tensor.byte_len() as usize;
             infos.push((
                 name.to_owned(),
@@ -139,7 +141,8 @@ impl Store {
     }
 }
 
-/// The tensors of a file, in the order of its header. The crate proves that they tile the data without gaps.
+/// The tensors of a file, in the order of its header. The crate proves that they tile the data
+/// without gaps.
 pub(super) fn read(blob: &Blob, paired: &[String], budget: &Budget) -> Result<Map<Tensor>> {
     let cut_off = || Error::damaged("the file is cut off");
     let len = u64::from_le_bytes(blob.head(8)?.try_into().map_err(|_| cut_off())?);
@@ -155,49 +158,50 @@ pub(super) fn read(blob: &Blob, paired: &[String], budget: &Budget) -> Result<Ma
     let data = data
         .ok_or_else(|| Error::damaged("the data does not have the size that the header states"))?;
     let paired: std::collections::HashSet<_> = paired.iter().map(String::as_str).collect();
-    let tensor = |name: &str| {
-        let wrong = || {
-            Error::damaged(format!(
-                "`{}` has a type or shape that no checkpoint has",
-                shortened(name, 100)
-            ))
-        };
-        let TensorInfo {
-            dtype,
-            shape,
-            data_offsets: (start, end),
-        } = metadata.info(name).ok_or_else(wrong)?;
-        let (dtype, _) = *DTYPES
-            .iter()
-            .find(|(_, theirs)| theirs == dtype)
-            .ok_or_else(wrong)?;
-        let (dtype, shape) = match (paired.contains(name), shape.split_last()) {
-            (false, _) => (dtype, &shape[..]),
-            (true, Some((2, shape))) => (
-                PAIRED
-                    .into_iter()
-                    .find(|complex| complex.component() == dtype)
-                    .ok_or_else(wrong)?,
-                shape,
-            ),
-            _ => return Err(wrong()),
-        };
-        Ok((
-            name.to_owned(),
-            Tensor::dense(
-                dtype,
-                shape,
-                data.slice(*start as u64, (end - start) as u64)
-                    .ok_or_else(wrong)?,
-            )?,
-        ))
-    };
     entries
         .iter()
         .filter_map(|(name, _)| name.as_str())
         .filter(|name| *name != RESERVED_NAME)
-        .map(tensor)
+        .map(|name| read_tensor(&metadata, &data, name, paired.contains(name)))
         .collect()
+}
+
+fn read_tensor(
+    metadata: &Metadata,
+    data: &Blob,
+    name: &str,
+    is_paired: bool,
+) -> Result<(String, Tensor)> {
+    let wrong = || {
+        Error::damaged(format!(
+            "`{}` has a type or shape that no checkpoint has",
+            shortened(name, 100)
+        ))
+    };
+    let TensorInfo {
+        dtype,
+        shape,
+        data_offsets: (start, end),
+    } = metadata.info(name).ok_or_else(wrong)?;
+    let (dtype, _) = *DTYPES
+        .iter()
+        .find(|(_, theirs)| theirs == dtype)
+        .ok_or_else(wrong)?;
+    let (dtype, shape) = match (is_paired, shape.split_last()) {
+        (false, _) => (dtype, &shape[..]),
+        (true, Some((2, shape))) => (
+            PAIRED
+                .into_iter()
+                .find(|complex| complex.component() == dtype)
+                .ok_or_else(wrong)?,
+            shape,
+        ),
+        _ => return Err(wrong()),
+    };
+    let bytes = data
+        .slice(*start as u64, (end - start) as u64)
+        .ok_or_else(wrong)?;
+    Ok((name.to_owned(), Tensor::dense(dtype, shape, bytes)?))
 }
 
 /// The tensors that a manifest has yet to name. Each must be named exactly once.

@@ -20,8 +20,10 @@ pub(crate) struct Portable {
 
 impl Portable {
     pub fn new(checkpoint: &Checkpoint) -> Result<Self> {
-        let (policy, mut state) = (Store::from(checkpoint.tensors.clone()), Store::default());
-        let (store, progress) = (&mut state, checkpoint.progress);
+        let policy = Store::from(checkpoint.tensors.clone());
+        let mut state = Store::default();
+        let store = &mut state;
+        let progress = checkpoint.progress;
         let manifest = Manifest {
             format: FORMAT.to_owned(),
             version: VERSION,
@@ -52,18 +54,13 @@ impl Portable {
             modules: table(&checkpoint.modules, |name, module| {
                 tensors(module, &Store::place("modules", name), store)
             }),
-            lstm_states: checkpoint.lstm_states.as_ref().map(|states| {
-                let mut pair = |side: &str, [hidden, cell]: &[Tensor; 2]| {
-                    [
-                        store.add(&format!("lstm_states/{side}/hidden"), hidden),
-                        store.add(&format!("lstm_states/{side}/cell"), cell),
-                    ]
-                };
-                manifest::LstmStates {
-                    actor: pair("actor", &states.actor),
-                    critic: pair("critic", &states.critic),
-                }
-            }),
+            lstm_states: checkpoint
+                .lstm_states
+                .as_ref()
+                .map(|states| manifest::LstmStates {
+                    actor: add_lstm_state(store, "actor", &states.actor),
+                    critic: add_lstm_state(store, "critic", &states.critic),
+                }),
             statistics: checkpoint
                 .statistics
                 .as_ref()
@@ -90,6 +87,13 @@ impl Portable {
             .into_iter()
             .try_for_each(|(name, store)| zip.add(name, store.byte_len(), |out| store.write(out)))
     }
+}
+
+fn add_lstm_state(store: &mut Store, side: &str, [hidden, cell]: &[Tensor; 2]) -> [String; 2] {
+    [
+        store.add(&format!("lstm_states/{side}/hidden"), hidden),
+        store.add(&format!("lstm_states/{side}/cell"), cell),
+    ]
 }
 
 fn table<T, U>(map: &Map<T>, mut convert: impl FnMut(&str, &T) -> U) -> Table<U> {
@@ -127,29 +131,13 @@ fn groups(optimizer: &Optimizer, place: &str, store: &mut Store) -> Vec<manifest
 }
 
 fn statistics(given: &Statistics, store: &mut Store) -> Result<manifest::Statistics> {
-    let mut moments = |place: &str, moments: &Moments| {
-        let place = moments
-            .key
-            .as_ref()
-            .map_or_else(|| place.to_owned(), |key| Store::place(place, key));
-        let mut tensor = |name, values| {
-            Tensor::from_f64(&moments.shape, values)
-                .map(|tensor| store.add(&format!("{place}/{name}"), &tensor))
-        };
-        Ok::<_, Error>(manifest::Moments {
-            key: moments.key.clone(),
-            mean: tensor("mean", &moments.mean)?,
-            var: tensor("var", &moments.var)?,
-            count: moments.count.into(),
-        })
-    };
     Ok(manifest::Statistics {
         observations: given
             .observations
             .iter()
-            .map(|each| moments("statistics/observations", each))
+            .map(|each| write_moments(store, "statistics/observations", each))
             .collect::<Result<_>>()?,
-        returns: moments("statistics/returns", &given.returns)?,
+        returns: write_moments(store, "statistics/returns", &given.returns)?,
         observation_space: SpaceRecord::write(
             &given.observation_space,
             "statistics/observation_space",
@@ -169,5 +157,22 @@ fn statistics(given: &Statistics, store: &mut Store) -> Result<manifest::Statist
         gamma: given.gamma.into(),
         epsilon: given.epsilon.into(),
         attributes: Item::write_all(&given.attributes, "statistics/attributes", store),
+    })
+}
+
+fn write_moments(store: &mut Store, place: &str, moments: &Moments) -> Result<manifest::Moments> {
+    let place = moments
+        .key
+        .as_ref()
+        .map_or_else(|| place.to_owned(), |key| Store::place(place, key));
+    let mut tensor = |name, values| {
+        Tensor::from_f64(&moments.shape, values)
+            .map(|tensor| store.add(&format!("{place}/{name}"), &tensor))
+    };
+    Ok(manifest::Moments {
+        key: moments.key.clone(),
+        mean: tensor("mean", &moments.mean)?,
+        var: tensor("var", &moments.var)?,
+        count: moments.count.into(),
     })
 }

@@ -8,18 +8,19 @@ use crate::base::{Error, Result, Within};
 use crate::lint::{Finding, Outcome, Reading, Rule};
 use crate::model::{
     Algorithm, Checkpoint, ClassName, Family, Map, Optimizer, ParameterGroup, ParameterState, Role,
-    Space, Statistics, Tensor, Value,
+    Space, Statistics, Tensor, Value, keys,
 };
 use crate::schedule::Schedule;
 
 const EXPLORATION: [&str; 4] = [
-    "exploration_schedule",
-    "exploration_initial_eps",
-    "exploration_final_eps",
-    "exploration_fraction",
+    keys::schedule::EXPLORATION,
+    keys::EXPLORATION_INITIAL_EPS.name,
+    keys::EXPLORATION_FINAL_EPS.name,
+    keys::EXPLORATION_FRACTION.name,
 ];
 
-/// A checkpoint whose attributes are still plain values, so that an edit can replace one that is wrong.
+/// A checkpoint whose attributes are still plain values, so that an edit can replace one that is
+/// wrong.
 pub(crate) struct Draft {
     pub checkpoint: Checkpoint,
     pub data: Map<Value>,
@@ -71,16 +72,17 @@ pub(crate) fn compare_exploration(
     reading: &mut Reading,
 ) {
     let is_edited = reading.edited.iter().any(|key| EXPLORATION.contains(key));
-    let rebuilt = checkpoint.schedules.get("exploration_schedule");
+    let rebuilt = checkpoint.schedules.get(keys::schedule::EXPLORATION);
     if is_edited || rebuilt.is_some_and(|rebuilt| rebuilt.is_close(saved, 1e-9)) {
         return;
     }
     let message = format!(
-        "is {saved}, and is left out: SB3 rebuilds it from exploration_initial_eps, _final_eps and _fraction on load"
+        "is {saved}, and is left out: SB3 rebuilds it from exploration_initial_eps, _final_eps \
+         and _fraction on load"
     );
     reading.report(Finding::changed(
         Rule::ScheduleMismatch,
-        "exploration_schedule",
+        keys::schedule::EXPLORATION,
         message,
     ));
 }
@@ -95,7 +97,10 @@ fn note_number_types(data: &Map<Value>, reading: &mut Reading) {
                 "is a float, and becomes an int"
             }
             (
-                "_current_progress_remaining" | "learning_rate" | "clip_range" | "clip_range_vf",
+                "_current_progress_remaining"
+                | keys::schedule::LEARNING_RATE
+                | keys::schedule::CLIP_RANGE
+                | keys::schedule::CLIP_RANGE_VF,
                 Value::Int(_),
             ) => "is an int, and becomes a float",
             ("_total_timesteps", Value::None) => "is None, and becomes 0",
@@ -117,10 +122,12 @@ fn take_state(
     match name {
         "policy" => checkpoint.tensors = tensors(state)?,
         "pytorch_variables" | "tensors" if state.is_none() => {}
-        "pytorch_variables" | "tensors" => checkpoint.variables.extend(tensors(state)?.into_iter()),
+        "pytorch_variables" | "tensors" => checkpoint.variables.extend(tensors(state)?),
         _ if state.get("param_groups").is_some() || name.ends_with("optimizer") => {
             match optimizer(&state) {
-                Ok(optimizer) => drop(checkpoint.optimizers.insert(name, optimizer)),
+                Ok(optimizer) => {
+                    checkpoint.optimizers.insert(name, optimizer);
+                }
                 Err(error) => {
                     reading.refuse(
                         &member,
@@ -130,13 +137,16 @@ fn take_state(
                 }
             }
         }
-        _ => drop(checkpoint.modules.insert(name, tensors(state)?)),
+        _ => {
+            checkpoint.modules.insert(name, tensors(state)?);
+        }
     }
     if !crate::formats::archive::is_member_name(&member) && !reading.is_edited(&member) {
         reading
             .report(Finding::kept(Rule::ExtraMember, &member, OF_A_SUBCLASS).with("--drop", name));
     }
-    // `load` follows each name through the model's attributes, and replaces the tensor that it finds there.
+    // `load` follows each name through the model's attributes, and replaces the tensor that it
+    // finds there.
     for variable in checkpoint
         .variables
         .names()
@@ -160,68 +170,64 @@ fn tensors(state: Value) -> Result<Map<Tensor>> {
         .ok_or_else(|| Error::damaged("is not a state_dict"))?
         .into_iter()
         .filter(|(_, value)| !value.is_none());
-    let tensor = |(name, value): (String, Value)| match value {
+    entries.map(named_tensor).collect()
+}
+
+fn named_tensor((name, value): (String, Value)) -> Result<(String, Tensor)> {
+    match value {
         Value::Tensor(tensor) => Ok((name, tensor)),
         _ => Err(Error::unsupported(format!(
             "`{}` is not a tensor",
             shortened(&name, 200)
         ))),
-    };
-    entries.map(tensor).collect()
+    }
 }
 
 /// Parameter ids may be memory addresses, so only their order counts.
 pub(super) fn optimizer(saved: &Value) -> Result<Optimizer> {
-    let read = || {
-        let Value::Dict(states) = saved.get("state")? else {
-            return None;
-        };
-        let id = |id: &Value| {
-            if let Value::Int(id) = id {
-                Some(*id)
-            } else {
-                None
-            }
-        };
-        let mut states: HashMap<_, _> = states
-            .iter()
-            .map(|(key, state)| Some((id(key)?, state.clone().into_map()?)))
-            .collect::<Option<_>>()?;
-        let mut group = |group: &Value| {
-            let mut settings = group.clone().into_map()?;
-            let mut parameter = |key: &Value| {
-                Some(ParameterState {
-                    name: None,
-                    state: states.remove(&id(key)?).unwrap_or_default(),
-                })
-            };
-            let parameters = settings
-                .remove("params")?
-                .as_items()?
-                .iter()
-                .map(&mut parameter)
-                .collect::<Option<_>>()?;
-            Some(ParameterGroup {
-                settings,
-                parameters,
-            })
-        };
-        let groups = saved
-            .get("param_groups")?
-            .as_items()?
-            .iter()
-            .map(&mut group)
-            .collect::<Option<_>>()?;
-        let mut extras = saved.clone().into_map()?;
-        extras.remove("state");
-        extras.remove("param_groups");
-        states.is_empty().then_some(Optimizer { groups, extras })
-    };
-    read().ok_or_else(|| Error::damaged("is not the state of a torch optimizer"))
+    read_optimizer(saved).ok_or_else(|| Error::damaged("is not the state of a torch optimizer"))
 }
 
-/// SB3 does not record the algorithm. The policy's class tells its family, and the keys tell the rest.
-/// A user's attribute may have the name of another algorithm's setting, so no single key decides.
+fn read_optimizer(saved: &Value) -> Option<Optimizer> {
+    let Value::Dict(saved_states) = saved.get("state")? else {
+        return None;
+    };
+    let mut states = HashMap::new();
+    for (key, state) in saved_states {
+        states.insert(parameter_id(key)?, state.clone().into_map()?);
+    }
+    let mut groups = Vec::new();
+    for group in saved.get("param_groups")?.as_items()? {
+        let mut settings = group.clone().into_map()?;
+        let mut parameters = Vec::new();
+        for key in settings.remove("params")?.as_items()? {
+            let state = states.remove(&parameter_id(key)?).unwrap_or_default();
+            parameters.push(ParameterState { name: None, state });
+        }
+        groups.push(ParameterGroup {
+            settings,
+            parameters,
+        });
+    }
+    if !states.is_empty() {
+        return None;
+    }
+    let mut extras = saved.clone().into_map()?;
+    extras.remove("state");
+    extras.remove("param_groups");
+    Some(Optimizer { groups, extras })
+}
+
+fn parameter_id(key: &Value) -> Option<i128> {
+    match key {
+        Value::Int(id) => Some(*id),
+        _ => None,
+    }
+}
+
+/// SB3 does not record the algorithm. The policy's class tells its family, and the keys tell the
+/// rest. A user's attribute may have the name of another algorithm's setting, so no single key
+/// decides.
 fn algorithm(data: &Map<Value>, checkpoint: &Checkpoint, reading: &Reading) -> Result<Algorithm> {
     let has = |key: &str| {
         data.contains(key)
@@ -238,27 +244,28 @@ fn algorithm(data: &Map<Value>, checkpoint: &Checkpoint, reading: &Reading) -> R
             .names()
             .any(|name| name.starts_with(prefix))
     };
-    let has_rollouts = has("gae_lambda")
+    let has_rollouts = has(keys::GAE_LAMBDA.name)
         && !has_most(&[
-            "buffer_size",
-            "learning_starts",
-            "train_freq",
-            "gradient_steps",
-            "tau",
+            keys::BUFFER_SIZE.name,
+            keys::LEARNING_STARTS.name,
+            keys::TRAIN_FREQ.name,
+            keys::GRADIENT_STEPS.name,
+            keys::TAU.name,
         ]);
     let explores = has_most(&[
-        "exploration_fraction",
-        "exploration_final_eps",
-        "exploration_rate",
+        keys::EXPLORATION_FRACTION.name,
+        keys::EXPLORATION_FINAL_EPS.name,
+        keys::EXPLORATION_RATE.name,
     ]);
-    let is_soft = has_most(&["target_entropy", "ent_coef"]) && !has("target_policy_noise");
+    let is_soft = has_most(&[keys::TARGET_ENTROPY.name, keys::ENT_COEF.name])
+        && !has(keys::TARGET_POLICY_NOISE.name);
     let class = |key| data.get(key).and_then(Value::as_class);
     let number = |key| data.get(key).and_then(Value::as_f64);
     let family = match class("policy_class").and_then(ClassName::role) {
         Some(Role::Policy(family, _)) => family,
-        _ if has_most(&["n_delta", "n_top", "pop_size"]) => Family::Ars,
+        _ if has_most(&[keys::N_DELTA.name, keys::N_TOP.name, keys::POP_SIZE.name]) => Family::Ars,
         _ if has_rollouts && has_tensor("lstm_actor.") => Family::Recurrent,
-        _ if class("rollout_buffer_class")
+        _ if class(keys::ROLLOUT_BUFFER_CLASS.name)
             .is_some_and(|class| class.name().starts_with("Maskable")) =>
         {
             Family::Maskable
@@ -266,10 +273,12 @@ fn algorithm(data: &Map<Value>, checkpoint: &Checkpoint, reading: &Reading) -> R
         _ if has_rollouts => Family::ActorCritic,
         _ if explores && has_tensor("quantile_net.") => Family::QrDqn,
         _ if explores => Family::Dqn,
-        _ if is_soft && has("top_quantiles_to_drop_per_net") => Family::Tqc,
-        _ if is_soft && has("policy_delay") && !has_tensor("critic_target.") => Family::CrossQ,
+        _ if is_soft && has(keys::TOP_QUANTILES_TO_DROP_PER_NET.name) => Family::Tqc,
+        _ if is_soft && has(keys::POLICY_DELAY.name) && !has_tensor("critic_target.") => {
+            Family::CrossQ
+        }
         _ if is_soft => Family::Sac,
-        _ if has("policy_delay") => Family::Td3,
+        _ if has(keys::POLICY_DELAY.name) => Family::Td3,
         _ if !reading.refused.is_empty() => Family::ActorCritic,
         _ => {
             return Err(Error::foreign(
@@ -280,21 +289,21 @@ fn algorithm(data: &Map<Value>, checkpoint: &Checkpoint, reading: &Reading) -> R
     Ok(match family {
         Family::ActorCritic
             if has_most(&[
-                "cg_max_steps",
-                "cg_damping",
-                "line_search_max_iter",
-                "n_critic_updates",
+                keys::CG_MAX_STEPS.name,
+                keys::CG_DAMPING.name,
+                keys::LINE_SEARCH_MAX_ITER.name,
+                keys::N_CRITIC_UPDATES.name,
             ]) =>
         {
             Algorithm::Trpo
         }
         Family::ActorCritic
             if has_most(&[
-                "clip_range",
-                "clip_range_vf",
-                "n_epochs",
-                "batch_size",
-                "target_kl",
+                keys::schedule::CLIP_RANGE,
+                keys::schedule::CLIP_RANGE_VF,
+                keys::N_EPOCHS.name,
+                keys::BATCH_SIZE.name,
+                keys::TARGET_KL.name,
             ]) =>
         {
             Algorithm::Ppo
@@ -308,7 +317,8 @@ fn algorithm(data: &Map<Value>, checkpoint: &Checkpoint, reading: &Reading) -> R
         Family::Tqc => Algorithm::Tqc,
         Family::CrossQ => Algorithm::CrossQ,
         Family::Td3
-            if number("policy_delay") == Some(1.0) && number("target_noise_clip") == Some(0.0) =>
+            if number(keys::POLICY_DELAY.name) == Some(1.0)
+                && number(keys::TARGET_NOISE_CLIP.name) == Some(0.0) =>
         {
             Algorithm::Ddpg
         }
@@ -332,9 +342,11 @@ fn derived_schedules(
     reading: &mut Reading,
 ) -> Option<Schedule> {
     let saved = data.remove("lr_schedule").as_ref().and_then(as_schedule);
-    if let Some((saved, rate)) = saved.zip(data.get("learning_rate").and_then(as_schedule))
-        && !rate.agrees_with_view(&saved)
-        && !reading.is_edited("learning_rate")
+    if let Some((saved, rate)) = saved.zip(
+        data.get(keys::schedule::LEARNING_RATE)
+            .and_then(as_schedule),
+    ) && !rate.agrees_with_view(&saved)
+        && !reading.is_edited(keys::schedule::LEARNING_RATE)
     {
         let message = format!(
             "is {}, but learning_rate is {}, which SB3 uses after a load",
@@ -360,7 +372,7 @@ fn derived_schedules(
     {
         data.insert("delta_std", schedule);
     }
-    data.remove("exploration_schedule")
+    data.remove(keys::schedule::EXPLORATION)
         .as_ref()
         .and_then(as_schedule)
 }

@@ -33,7 +33,8 @@ pub(super) struct Audit<'a> {
     pub states: HashMap<Id, Id>,
     setters: HashMap<Id, Id>,
     is_claimed: Vec<bool>,
-    /// Loaders that the pickle hands to something else, which could call them on bytes that were never read.
+    /// Loaders that the pickle hands to something else, which could call them on bytes that were
+    /// never read.
     handed_loaders: HashSet<Id>,
     pub devices: BTreeSet<String>,
     /// What the pickle's own names show, if it has any of numpy's.
@@ -42,20 +43,16 @@ pub(super) struct Audit<'a> {
 
 impl<'a> Audit<'a> {
     pub fn new(graph: &'a Graph, place: Place, budget: &'a Budget) -> Self {
-        let (mut states, mut setters) = (HashMap::new(), HashMap::new());
-        for (id, (target, state)) in graph
-            .iter()
-            .filter_map(|(id, _)| Some((id, attachment(graph, id)?)))
-        {
+        let mut states = HashMap::new();
+        let mut setters = HashMap::new();
+        for (id, _) in graph.iter() {
+            let Some((target, state)) = attachment(graph, id) else {
+                continue;
+            };
             states.entry(target).or_insert(state);
             setters.entry(target).or_insert(id);
         }
-        let is_numpy_1 = graph.iter().find_map(|(id, _)| {
-            match graph.name(id)?.0.split('.').collect::<Vec<_>>()[..] {
-                ["numpy", package @ ("core" | "_core"), ..] => Some(package == "core"),
-                _ => None,
-            }
-        });
+        let is_numpy_1 = is_numpy_1(graph);
         let is_claimed = vec![false; graph.len()];
         Self {
             graph,
@@ -77,7 +74,8 @@ impl<'a> Audit<'a> {
 
     /// Marks what `root` leads to and `marks` lacks, and returns that.
     fn reach(&self, root: Id, marks: &mut [bool]) -> Vec<Id> {
-        let (mut pending, mut reached) = (vec![root], Vec::new());
+        let mut pending = vec![root];
+        let mut reached = Vec::new();
         while let Some(id) = pending.pop() {
             if !std::mem::replace(&mut marks[id.0 as usize], true) {
                 reached.push(id);
@@ -99,18 +97,20 @@ impl<'a> Audit<'a> {
         } else {
             Place::Schedule
         };
-        reached
-            .into_iter()
-            .try_for_each(|id| self.note(id, place, &mut contents))
-            .map(|()| contents)
+        for id in reached {
+            self.note(id, place, &mut contents)?;
+        }
+        Ok(contents)
     }
 
     /// What is left once the value has been read. A sound pickle leaves nothing.
     pub fn rest(&mut self) -> Result<Contents> {
-        let (graph, mut contents) = (self.graph, Contents::default());
+        let graph = self.graph;
+        let mut contents = Contents::default();
         let mut is_used = vec![false; graph.len()];
         self.reach(graph.root, &mut is_used);
-        // cloudpickle discards the imports that a function needs, and the second copy of whatever refers to itself.
+        // cloudpickle discards the imports that a function needs, and the second copy of whatever
+        // refers to itself.
         let has_bytecode = graph
             .iter()
             .any(|(id, _)| builtin_type(graph, id) == Some("CodeType"));
@@ -124,17 +124,18 @@ impl<'a> Audit<'a> {
             if self.is_claimed[id.0 as usize] {
                 continue;
             }
-            self.note(
-                id,
-                if has_bytecode && !is_used {
-                    Place::Schedule
-                } else {
-                    self.place
-                },
-                &mut contents,
-            )?;
-            if let (Node::Call(call), false, false) = (node, is_used, has_bytecode) {
-                // Python's pickler builds an object that refers to itself twice, and discards the second.
+            let place = if has_bytecode && !is_used {
+                Place::Schedule
+            } else {
+                self.place
+            };
+            self.note(id, place, &mut contents)?;
+            if let Node::Call(call) = node
+                && !is_used
+                && !has_bytecode
+            {
+                // Python's pickler builds an object that refers to itself twice, and discards the
+                // second.
                 let is_twin = used_callees.contains(&call.callee);
                 let set = if is_twin {
                     &mut contents.called
@@ -161,11 +162,13 @@ impl<'a> Audit<'a> {
     fn note(&mut self, id: Id, place: Place, contents: &mut Contents) -> Result<()> {
         match (&self.graph[id], self.graph.known(id)) {
             (Node::Name(name), None) if is_dangerous(&name.0, &name.1) => {
-                drop(contents.dangerous.insert(dotted(&name.0, &name.1)))
+                contents.dangerous.insert(dotted(&name.0, &name.1));
             }
-            (Node::Name(name), None) => drop(contents.named.insert(dotted(&name.0, &name.1))),
+            (Node::Name(name), None) => {
+                contents.named.insert(dotted(&name.0, &name.1));
+            }
             (Node::Name(name), _) if self.handed_loaders.contains(&id) => {
-                drop(contents.dangerous.insert(dotted(&name.0, &name.1)))
+                contents.dangerous.insert(dotted(&name.0, &name.1));
             }
             // Enums of Python 3.11 are `getattr(class, name)`; the call is judged instead.
             (_, Some(Known::Code(Code::GetAttr))) if place == Place::Data => {}
@@ -173,14 +176,15 @@ impl<'a> Audit<'a> {
                 contents.machinery.insert(dotted(&name.0, &name.1));
             }
             (Node::Call(call), _) if !self.is_sound(id, call, place, contents)? => {
-                drop(contents.odd.insert(self.describe(call.callee)))
+                contents.odd.insert(self.describe(call.callee));
             }
             _ => {}
         }
         Ok(())
     }
 
-    /// Whether a real file could hold this call. A call to an unknown name is noted as that instead.
+    /// Whether a real file could hold this call. A call to an unknown name is noted as that
+    /// instead.
     fn is_sound(
         &mut self,
         id: Id,
@@ -191,28 +195,23 @@ impl<'a> Audit<'a> {
         let graph = self.graph;
         let Some(known) = graph.known(call.callee) else {
             if let Some((module, name)) = graph.name(call.callee) {
-                (if is_dangerous(module, name) {
-                    &mut contents.dangerous
+                if is_dangerous(module, name) {
+                    contents.dangerous.insert(dotted(module, name));
                 } else {
-                    &mut contents.called
-                })
-                .insert(dotted(module, name));
+                    contents.called.insert(dotted(module, name));
+                }
                 return Ok(true);
             }
             let built = builtin_type(graph, call.callee);
-            contents
-                .code
-                .extend((built == Some("CodeType")).then_some(id));
+            if built == Some("CodeType") {
+                contents.code.push(id);
+            }
             let is_machinery = match graph.known_call(definition(graph, call.callee)) {
                 Some((Known::Code(Code::MakeClass), _)) => call.is_new,
                 Some((Known::Code(Code::MakeEnum), _)) => true,
                 _ => built.is_some_and(|name| BUILT_TYPES.contains(&name)),
             };
             return Ok(self.note_object(is_machinery, call, contents));
-        };
-        let is_well_formed = |result: Result<()>| match result {
-            Err(error) if matches!(error.kind(), ErrorKind::Limit | ErrorKind::Io) => Err(error),
-            other => Ok(!other.is_err_and(|error| error.kind() == ErrorKind::Damaged)),
         };
         match known {
             Known::Code(Code::GetAttr) if place != Place::Schedule => {
@@ -222,9 +221,8 @@ impl<'a> Audit<'a> {
             Known::RandomState => Ok(call.args.iter().all(|&arg| {
                 graph.name(arg).is_none() || graph.known(arg) == Some(Known::RandomState)
             })),
-            Known::Reconstructor => Ok(
-                matches!(call.args[..], [_, base, _] if graph.known(base) == Some(Known::PlainType)),
-            ),
+            Known::Reconstructor => Ok(matches!(call.args[..], [_, base, _]
+                    if graph.known(base) == Some(Known::PlainType))),
             Known::Code(Code::FillFunction | Code::SetFunctionState | Code::SetClassState) => {
                 let is_first = |(target, _)| {
                     self.setters.get(&target) == Some(&id) && graph.call(target).is_some()
@@ -236,9 +234,8 @@ impl<'a> Audit<'a> {
             {
                 Ok(false)
             }
-            Known::Code(Code::Ufunc) => Ok(
-                matches!(call.args[..], [module, _] if graph.str(module).is_some_and(|module| module.starts_with("numpy."))),
-            ),
+            Known::Code(Code::Ufunc) => Ok(matches!(call.args[..], [module, _]
+                    if graph.str(module).is_some_and(|module| module.starts_with("numpy.")))),
             Known::Encode => is_well_formed(numpy::bytes(graph, id, self.budget).map(drop)),
             Known::NdArray | Known::FromBuffer | Known::NumpyScalar => {
                 is_well_formed(numpy::decode(graph, id, self.budget).map(drop))
@@ -248,7 +245,8 @@ impl<'a> Audit<'a> {
         }
     }
 
-    /// Any `__reduce__` may make such a call, as that of a torch layer does. It is refused, but it is no sign of tampering.
+    /// Any `__reduce__` may make such a call, as that of a torch layer does. It is refused, but it
+    /// is no sign of tampering.
     fn note_object(&self, is_data: bool, call: &Call, contents: &mut Contents) -> bool {
         if !is_data {
             contents.called.insert(self.describe(call.callee));
@@ -279,10 +277,9 @@ impl<'a> Audit<'a> {
             .take(EXAMINED)
             .filter_map(|&id| python_versions(self.graph, id, self.budget))
             .collect();
-        match (
-            ranges.iter().map(|range| range.0).max(),
-            ranges.iter().map(|range| range.1).min(),
-        ) {
+        let oldest = ranges.iter().map(|range| range.0).max();
+        let newest = ranges.iter().map(|range| range.1).min();
+        match (oldest, newest) {
             (Some(oldest), Some(newest)) if oldest == newest => format!("Python 3.{oldest}"),
             (Some(oldest), Some(newest)) if oldest < newest => {
                 format!("Python 3.{oldest} to 3.{newest}")
@@ -294,56 +291,11 @@ impl<'a> Audit<'a> {
 
     /// What makes the pickle fail on some machines, though it is harmless.
     pub fn portability(&self, key: &str) -> Vec<Finding> {
-        let finding = |id| {
-            let ((module, _), known) = (self.graph.name(id)?, self.graph.known(id)?);
-            Some(match known {
-                _ if module.starts_with("numpy._core") => Finding::mended(
-                    Rule::NumpyPrivate,
-                    key,
-                    "names numpy._core, which numpy 1 lacks",
-                )
-                .failing_before(Release::v2(5)),
-                Known::Space(_) if module.starts_with("gym.") => {
-                    Finding::mended(Rule::GymSpace, key, "is a space of `gym`, not Gymnasium")
-                        .failing_before(Release::NONE)
-                }
-                Known::RandomState => {
-                    // From SB3 2.5 on, numpy is new enough for every spelling.
-                    Finding::changed(
-                        Rule::RandomGenerator,
-                        key,
-                        "holds a numpy random generator, which is left out",
-                    )
-                    .mattering_before(Release::v2(5))
-                }
-                Known::Code(
-                    Code::FloatSchedule | Code::ConstantSchedule | Code::LinearSchedule,
-                ) => Finding::mended(
-                    Rule::NewerFeature,
-                    key,
-                    "uses the schedule classes of SB3 2.7 and later",
-                )
-                .failing_before(Release::v2(7)),
-                Known::Code(Code::ZooSchedule) => {
-                    Finding::mended(Rule::ZooClass, key, "is RL Zoo's SimpleLinearSchedule")
-                }
-                Known::Path => Finding::changed(
-                    Rule::PlatformObject,
-                    key,
-                    "is a pathlib path of one system, and becomes a string",
-                ),
-                Known::NumpyScalar if self.place == Place::Torch => Finding::changed(
-                    Rule::PlatformObject,
-                    key,
-                    "holds a numpy scalar, which SB3 2.8 and later reject; it becomes a number",
-                )
-                .failing_before(Release::NONE),
-                _ => return None,
-            })
-        };
         let mut found: Vec<Finding> = Vec::new();
-        for finding in self.graph.iter().filter_map(|(id, _)| finding(id)) {
-            if !found.contains(&finding) {
+        for (id, _) in self.graph.iter() {
+            if let Some(finding) = self.portability_of(key, id)
+                && !found.contains(&finding)
+            {
                 found.push(finding);
             }
         }
@@ -366,6 +318,63 @@ impl<'a> Audit<'a> {
             ));
         }
         found
+    }
+
+    fn portability_of(&self, key: &str, id: Id) -> Option<Finding> {
+        let (module, _) = self.graph.name(id)?;
+        let known = self.graph.known(id)?;
+        Some(match known {
+            _ if module.starts_with("numpy._core") => Finding::mended(
+                Rule::NumpyPrivate,
+                key,
+                "names numpy._core, which numpy 1 lacks",
+            )
+            .failing_before(Release::v2(5)),
+            Known::Space(_) if module.starts_with("gym.") => {
+                Finding::mended(Rule::GymSpace, key, "is a space of `gym`, not Gymnasium")
+                    .failing_before(Release::NONE)
+            }
+            Known::RandomState => {
+                // From SB3 2.5 on, numpy is new enough for every spelling.
+                Finding::changed(
+                    Rule::RandomGenerator,
+                    key,
+                    "holds a numpy random generator, which is left out",
+                )
+                .mattering_before(Release::v2(5))
+            }
+            Known::Code(Code::FloatSchedule | Code::ConstantSchedule | Code::LinearSchedule) => {
+                Finding::mended(
+                    Rule::NewerFeature,
+                    key,
+                    "uses the schedule classes of SB3 2.7 and later",
+                )
+                .failing_before(Release::v2(7))
+            }
+            Known::Code(Code::ZooSchedule) => {
+                Finding::mended(Rule::ZooClass, key, "is RL Zoo's SimpleLinearSchedule")
+            }
+            Known::Path => Finding::changed(
+                Rule::PlatformObject,
+                key,
+                "is a pathlib path of one system, and becomes a string",
+            ),
+            Known::NumpyScalar if self.place == Place::Torch => Finding::changed(
+                Rule::PlatformObject,
+                key,
+                "holds a numpy scalar, which SB3 2.8 and later reject; it becomes a number",
+            )
+            .failing_before(Release::NONE),
+            _ => return None,
+        })
+    }
+}
+
+/// A limit or a failed read says nothing of the call, and stays an error.
+fn is_well_formed(result: Result<()>) -> Result<bool> {
+    match result {
+        Err(error) if matches!(error.kind(), ErrorKind::Limit | ErrorKind::Io) => Err(error),
+        other => Ok(!other.is_err_and(|error| error.kind() == ErrorKind::Damaged)),
     }
 }
 
@@ -393,9 +402,30 @@ fn handed_loaders(graph: &Graph) -> HashSet<Id> {
 }
 
 fn needs_bytecode(known: Known) -> bool {
-    use Code::{
-        Composition, ConstantSchedule, FloatSchedule, LinearSchedule, Partial, Pure, Ufunc,
-        ZooSchedule,
+    let Known::Code(code) = known else {
+        return false;
     };
-    matches!(known, Known::Code(code) if !matches!(code, Partial | Composition | Pure | Ufunc | FloatSchedule | ConstantSchedule | LinearSchedule | ZooSchedule))
+    !matches!(
+        code,
+        Code::Partial
+            | Code::Composition
+            | Code::Pure
+            | Code::Ufunc
+            | Code::FloatSchedule
+            | Code::ConstantSchedule
+            | Code::LinearSchedule
+            | Code::ZooSchedule
+    )
+}
+
+/// Numpy 2 renamed `numpy.core`. `None` if the pickle names neither.
+fn is_numpy_1(graph: &Graph) -> Option<bool> {
+    graph.iter().find_map(|(id, _)| {
+        let (module, _) = graph.name(id)?;
+        match module.strip_prefix("numpy.")?.split('.').next()? {
+            "core" => Some(true),
+            "_core" => Some(false),
+            _ => None,
+        }
+    })
 }

@@ -1,11 +1,12 @@
-//! The parts of a pickle that are not plain data: a schedule is recovered, a class is named, and the rest is refused.
+//! The parts of a pickle that are not plain data: a schedule is recovered, a class is named, and
+//! the rest is refused.
 
 use super::contents::Contents;
 use super::decode::Decoder;
 use crate::base::Result;
 use crate::base::text::{home_folder, is_within, shell_word, shortened};
 use crate::lint::{Finding, Outcome, Rule};
-use crate::model::{ClassName, SCHEDULE_KEYS, Value};
+use crate::model::{ClassName, SCHEDULE_KEYS, Value, keys};
 use crate::python::bytecode::{self, Recovered, Returns, Source};
 use crate::python::names::{Code, Known};
 use crate::python::pickle::{Id, Node};
@@ -33,7 +34,7 @@ impl Decoder<'_, '_> {
         SCHEDULE_KEYS.contains(&self.path.as_str())
             || matches!(
                 self.path.as_str(),
-                "lr_schedule" | "exploration_schedule" | "delta_std_schedule"
+                "lr_schedule" | keys::schedule::EXPLORATION | "delta_std_schedule"
             )
     }
 
@@ -90,7 +91,9 @@ impl Decoder<'_, '_> {
         self.reading.budget.callables.charge(1)?;
         let contents = self.audit.claim(id)?;
         self.report_home_path(&contents);
-        if let Some(class) = self.embedded_class(id).filter(|_| !self.is_schedule_key()) {
+        if let Some(class) = self.embedded_class(id)
+            && !self.is_schedule_key()
+        {
             self.report_contents(
                 &contents,
                 Outcome::Loss,
@@ -120,11 +123,13 @@ impl Decoder<'_, '_> {
                 return self.refuse_contents(&contents, Some(why));
             }
             if !recovered.takes_progress {
-                fate += ", and is taken for a function of progress by its names: above 1 it may now give other values";
+                fate += ", and is taken for a function of progress by its names: above 1 it may \
+                         now give other values";
                 outcome = Outcome::Loss;
             }
             if contents.code.is_empty() {
-                let message = "keeps its values from progress 1 down, but becomes another kind of object, with other attributes";
+                let message = "keeps its values from progress 1 down, but becomes another kind \
+                               of object, with other attributes";
                 self.reading
                     .report(Finding::changed(Rule::TypeChanged, &self.path, message));
             }
@@ -145,7 +150,8 @@ impl Decoder<'_, '_> {
         Ok(Some(recovered.schedule.into()))
     }
 
-    /// Whether the callable is one of the SB3 view's own forms, which compute the same again for any argument.
+    /// Whether the callable is one of the SB3 view's own forms, which compute the same again for
+    /// any argument.
     fn is_written_as_it_is(&self, id: Id, schedule: &Schedule) -> bool {
         let graph = self.graph;
         match graph.known_call(id) {
@@ -153,7 +159,9 @@ impl Decoder<'_, '_> {
                 let parts = call
                     .state
                     .and_then(|state| graph.sequence(graph.field(state, "parts")?));
-                matches!(parts, Some(&[table, cast]) if self.is_interp(table) && self.partial_of(cast) == Some(("builtins", "float")))
+                matches!(parts, Some(&[table, cast])
+                    if self.is_interp(table)
+                        && self.partial_of(cast) == Some(("builtins", "float")))
             }
             Some((Known::Code(Code::Partial), call))
                 if matches!(self.partial_of(id), Some(("operator" | "_operator", "mul"))) =>
@@ -212,7 +220,8 @@ impl Decoder<'_, '_> {
             .filter(|&minor| minor > newest.into() && !contents.code.is_empty())
         {
             return Err(format!(
-                "system_info.txt names Python 3.{minor}, and this release reads bytecode up to 3.{newest}"
+                "system_info.txt names Python 3.{minor}, and this release reads bytecode up to \
+                 3.{newest}"
             ));
         }
         let is_numpy_1 = self.audit.is_numpy_1.or(self.origin.is_numpy_1);
@@ -226,7 +235,8 @@ impl Decoder<'_, '_> {
     }
 
     fn embedded_class(&self, id: Id) -> Option<ClassName> {
-        let (graph, id) = (self.graph, bytecode::definition(self.graph, id));
+        let graph = self.graph;
+        let id = bytecode::definition(self.graph, id);
         let (Known::Code(Code::MakeClass), call) = graph.known_call(id)? else {
             return None;
         };
@@ -258,15 +268,22 @@ impl Decoder<'_, '_> {
     }
 
     fn bytecode_message(&self, contents: &Contents) -> Option<String> {
-        (!contents.code.is_empty())
-            .then(|| format!("holds bytecode for {}", self.audit.pythons(contents)))
+        if !contents.code.is_empty() {
+            Some(format!(
+                "holds bytecode for {}",
+                self.audit.pythons(contents)
+            ))
+        } else {
+            None
+        }
     }
 
     fn report_contents(&mut self, contents: &Contents, outcome: Outcome, fate: &str) {
         let bytecode = self
             .bytecode_message(contents)
             .map(|message| (Rule::Bytecode, message + fate));
-        // Any real class or function names more than our table does, and its bytecode is an error already.
+        // Any real class or function names more than our table does, and its bytecode is an error
+        // already.
         let causes = contents
             .causes()
             .into_iter()
@@ -302,7 +319,10 @@ impl Decoder<'_, '_> {
         match (self.bytecode_message(contents), why) {
             (Some(message), why) => {
                 let is_cause = causes.is_empty() || why.is_some();
-                let why = why.or_else(|| is_cause.then(|| "it is code, not data".to_owned()));
+                let why = match why {
+                    None if is_cause => Some("it is code, not data".to_owned()),
+                    other => other,
+                };
                 causes.retain(|(_, message)| {
                     why.is_none() || contents.acts_on_load() || !message.starts_with("names")
                 });

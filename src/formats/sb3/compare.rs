@@ -18,13 +18,6 @@ pub(crate) fn difference(checkpoint: &Checkpoint, read: &Parts) -> Vec<String> {
 
 fn difference_in(layout: Layout, checkpoint: &Checkpoint, read: &Parts) -> Vec<String> {
     let expected = View::unchecked(checkpoint, Release::NONE, layout).parts;
-    let same_value = |key: &str, a: &Value, b: &Value| match (as_schedule(a), as_schedule(b)) {
-        (Some(a), Some(b)) if SCHEDULE_KEYS.contains(&key) => {
-            a.agrees_with_view(&b)
-                && (a.as_constant().zip(b.as_constant())).is_none_or(|(a, b)| a == b)
-        }
-        _ => a.is_like(b, Schedule::agrees_with_view),
-    };
     let may_be_padded = matches!(checkpoint.algorithm.family(), Family::Dqn | Family::QrDqn);
     let same_state = |_: &str, a: &Value, b: &Value| match (
         a.get("param_groups").and_then(|_| optimizer(a).ok()),
@@ -45,6 +38,16 @@ fn difference_in(layout: Layout, checkpoint: &Checkpoint, read: &Parts) -> Vec<S
         .into_iter()
         .chain(members)
         .collect()
+}
+
+fn same_value(key: &str, a: &Value, b: &Value) -> bool {
+    match (as_schedule(a), as_schedule(b)) {
+        (Some(a), Some(b)) if SCHEDULE_KEYS.contains(&key) => {
+            a.agrees_with_view(&b)
+                && (a.as_constant().zip(b.as_constant())).is_none_or(|(a, b)| a == b)
+        }
+        _ => a.is_like(b, Schedule::agrees_with_view),
+    }
 }
 
 fn differing(

@@ -30,55 +30,50 @@ impl Contents {
 
     /// The rule and the message for each kind of name or call in it.
     pub fn causes(&self) -> Vec<(Rule, String)> {
-        let machinery = self.machinery.iter().filter(|_| self.code.is_empty());
-        let list = |names: &mut dyn Iterator<Item = &String>| {
-            Some(listed(&names.collect::<Vec<_>>())).filter(|list| !list.is_empty())
-        };
-        [
-            (
-                Rule::DangerousName,
-                "names",
-                list(&mut self.dangerous.iter()),
-                ", which can reach the system",
-            ),
-            (
-                Rule::UnknownName,
-                "holds an object made by",
-                list(&mut self.called.iter()),
-                ", which loading would run",
-            ),
-            (
-                Rule::UnknownName,
-                "names",
-                list(&mut self.named.difference(&self.called).chain(machinery)),
-                ", which loading would import",
-            ),
-            (
-                Rule::HiddenCall,
-                "calls",
-                list(&mut self.odd.iter()),
-                " in a way that no real checkpoint does",
-            ),
-        ]
-        .into_iter()
-        .filter_map(|(rule, verb, names, rest)| Some((rule, format!("{verb} {}{rest}", names?))))
-        .collect()
+        let mut causes = Vec::new();
+        if !self.dangerous.is_empty() {
+            let names = list(&self.dangerous);
+            let message = format!("names {names}, which can reach the system");
+            causes.push((Rule::DangerousName, message));
+        }
+        if !self.called.is_empty() {
+            let names = list(&self.called);
+            let message = format!("holds an object made by {names}, which loading would run");
+            causes.push((Rule::UnknownName, message));
+        }
+        let mut imported: Vec<_> = self.named.difference(&self.called).collect();
+        if self.code.is_empty() {
+            imported.extend(&self.machinery);
+        }
+        if !imported.is_empty() {
+            let names = listed(&imported);
+            let message = format!("names {names}, which loading would import");
+            causes.push((Rule::UnknownName, message));
+        }
+        if !self.odd.is_empty() {
+            let names = list(&self.odd);
+            let message = format!("calls {names} in a way that no real checkpoint does");
+            causes.push((Rule::HiddenCall, message));
+        }
+        causes
     }
 }
 
 /// For a stream that broke off, in which nothing else can be judged.
 pub(super) fn unknown_names(graph: &Graph) -> Contents {
     let mut contents = Contents::default();
-    for (module, name) in graph
-        .iter()
-        .filter_map(|(id, _)| graph.name(id).filter(|_| graph.known(id).is_none()))
-    {
-        (if is_dangerous(module, name) {
-            &mut contents.dangerous
+    for (id, _) in graph.iter() {
+        let Some((module, name)) = graph.name(id) else {
+            continue;
+        };
+        if graph.known(id).is_some() {
+            continue;
+        }
+        if is_dangerous(module, name) {
+            contents.dangerous.insert(dotted(module, name));
         } else {
-            &mut contents.named
-        })
-        .insert(dotted(module, name));
+            contents.named.insert(dotted(module, name));
+        }
     }
     contents
 }
@@ -88,4 +83,8 @@ pub(super) fn dotted(module: &str, name: &str) -> String {
         &format!("{}.{}", shortened(module, 100), shortened(name, 100)),
         120,
     )
+}
+
+fn list(names: &BTreeSet<String>) -> String {
+    listed(&Vec::from_iter(names))
 }

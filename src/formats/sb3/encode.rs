@@ -1,9 +1,10 @@
-//! Pickles a [`Value`] with nothing but the constructors of public names, which every SB3 2 and both numpys have.
+//! Pickles a [`Value`] with nothing but the constructors of public names, which every SB3 2 and
+//! both numpys have.
 
 use super::encode_schedule::{Caller, Forms};
 use crate::base::Result;
 use crate::model::domain::GOAL_STRATEGIES;
-use crate::model::{ClassKind, ClassName, DType, Map, RecordKind, Space, Tensor, Value};
+use crate::model::{ClassKind, ClassName, DType, Map, RecordKind, Space, Tensor, Value, keys};
 use crate::python::pickle::Writer;
 
 pub(super) fn pickle(out: &mut dyn std::io::Write, value: &Value, forms: &Forms) -> Result<()> {
@@ -103,11 +104,12 @@ impl Encoder<'_> {
         );
         let field = |writer: &mut Writer, name: &str, value: &Value| {
             writer.str(name)?;
-            // A buffer compares its strategy with the enum, where its constructor also takes the string.
+            // A buffer compares its strategy with the enum, where its constructor also takes the
+            // string.
             match GOAL_STRATEGIES
                 .iter()
                 .position(|strategy| value.as_str() == Some(strategy))
-                .filter(|_| is_buffer && name == "goal_selection_strategy")
+                .filter(|_| is_buffer && name == keys::GOAL_SELECTION_STRATEGY.name)
             {
                 Some(index) => writer.call(
                     "stable_baselines3.her.goal_selection_strategy",
@@ -128,10 +130,8 @@ impl Encoder<'_> {
     }
 
     fn space(&self, writer: &mut Writer, space: &Space) -> Result<()> {
-        let (array, inner) = (
-            |tensor: &Tensor| Value::Array(tensor.clone()),
-            |space: &Space| Value::from(space.clone()),
-        );
+        let array = |tensor: &Tensor| Value::Array(tensor.clone());
+        let inner = |space: &Space| Value::from(space.clone());
         let shape = |shape: &[usize]| Value::Tuple(shape.iter().map(|&size| size.into()).collect());
         let args = match space {
             Space::Box { low, high } => vec![
@@ -141,7 +141,11 @@ impl Encoder<'_> {
                 low.dtype().name().into(),
             ],
             Space::Discrete { n, start, dtype } => {
-                let dtype = (*dtype != DType::I64).then(|| dtype.name().into());
+                let dtype = if *dtype != DType::I64 {
+                    Some(dtype.name().into())
+                } else {
+                    None
+                };
                 [(*n).into(), Value::None, Value::Int((*start).into())]
                     .into_iter()
                     .chain(dtype)

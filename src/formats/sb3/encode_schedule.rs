@@ -9,7 +9,8 @@ use crate::python::pickle::Writer;
 use crate::schedule::{Record, Sampled, SamplingBudget, Schedule, Table};
 
 const SB3_UTILITIES: &str = "stable_baselines3.common.utils";
-/// The `end_fraction` of a line that goes on below progress 0, as far as a table's tail does. A power of two costs no digits.
+/// The `end_fraction` of a line that goes on below progress 0, as far as a table's tail does. A
+/// power of two costs no digits.
 const ENDLESS: f64 = 1_048_576.0;
 /// A ramp turns within this many knots: a table may also have one at 0, and two around the turn.
 const CORNERS: usize = 4;
@@ -54,7 +55,8 @@ pub(super) enum Class {
     },
 }
 
-/// What turns a table's result into Python's float. SB3 before 2.3.1 would save numpy's in the optimizer, which torch then rejects.
+/// What turns a table's result into Python's float. SB3 before 2.3.1 would save numpy's in the
+/// optimizer, which torch then rejects.
 #[derive(Clone, Copy)]
 pub(super) enum Cast {
     None,
@@ -102,7 +104,8 @@ impl Form {
     ) -> Result<Self> {
         let has_classes = release >= Release::v2(7);
         match schedule.0 {
-            // The user may have saved these very forms, which also take arrays and arguments above 1.
+            // The user may have saved these very forms, which also take arrays and arguments above
+            // 1.
             Record::Linear { start, end: 0.0 } if caller == Caller::User || !has_classes => {
                 return Ok(Self::Product(start));
             }
@@ -188,7 +191,8 @@ impl Form {
 }
 
 impl Class {
-    /// The classes that could be `table`, simplest first: flat, a line that turns flat at a knot, and a line without end.
+    /// The classes that could be `table`, simplest first: flat, a line that turns flat at a knot,
+    /// and a line without end.
     fn candidates(table: &Table) -> Vec<Self> {
         let start = table.at(1.0);
         let at_zero = table.at(0.0);
@@ -234,7 +238,8 @@ impl Class {
         }
     }
 
-    /// Whether it is `table`, to within rounding, from progress 1 down to `lowest`. Both are straight between the points compared.
+    /// Whether it is `table`, to within rounding, from progress 1 down to `lowest`. Both are
+    /// straight between the points compared.
     fn fits(self, table: &Table, lowest: f64) -> bool {
         let corner = if let Self::Linear { end_fraction, .. } = self {
             1.0 - end_fraction

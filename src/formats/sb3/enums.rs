@@ -27,5 +27,5 @@ pub(super) fn enum_member(graph: &Graph, id: Id) -> Option<String> {
     };
     let is_member = class == Known::GoalStrategy && GOAL_STRATEGIES.contains(&text.as_str())
         || class == Known::TrainFreqUnit && matches!(text.as_str(), "step" | "episode");
-    is_member.then_some(text)
+    if is_member { Some(text) } else { None }
 }

@@ -4,6 +4,7 @@
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Layout {
     Current,
-    /// Other views of format 1 keep parameter groups apart, and untie a user's policy only by its `net_arch`.
+    /// Other views of format 1 keep parameter groups apart, and untie a user's policy only by its
+    /// `net_arch`.
     Early,
 }

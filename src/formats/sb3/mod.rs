@@ -1,4 +1,5 @@
-//! SB3's own layout: `data`, `.pth` members and the pickles beside them. Read, upgraded and written.
+//! SB3's own layout: `data`, `.pth` members and the pickles beside them. Read, upgraded and
+//! written.
 
 mod assemble;
 mod audit;

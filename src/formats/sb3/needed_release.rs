@@ -3,7 +3,7 @@
 use super::Standalone;
 use super::{BUFFER, STATISTICS};
 use crate::lint::{Finding, Rule};
-use crate::model::{Checkpoint, DType, Release, Space, Statistics, Value};
+use crate::model::{Checkpoint, DType, Release, Space, Statistics, Value, keys};
 
 /// A thing, and the first minor release of SB3 2 that has it, with its Gymnasium.
 type Need = (&'static str, u32);
@@ -116,15 +116,18 @@ pub(crate) fn newer_features(checkpoint: &Checkpoint) -> Vec<Finding> {
     }
     if checkpoint
         .attributes
-        .get("rollout_buffer_class")
+        .get(keys::ROLLOUT_BUFFER_CLASS.name)
         .and_then(Value::as_class)
         .is_some_and(|class| class.is_users())
     {
-        add("rollout_buffer_class", ("a rollout buffer of your own", 2));
+        add(
+            keys::ROLLOUT_BUFFER_CLASS.name,
+            ("a rollout buffer of your own", 2),
+        );
     }
     if checkpoint
         .policy_kwargs
-        .get("net_arch")
+        .get(keys::NET_ARCH.name)
         .is_some_and(Value::is_none)
     {
         add("policy_kwargs.net_arch", ("net_arch=None", 4));
@@ -132,10 +135,10 @@ pub(crate) fn newer_features(checkpoint: &Checkpoint) -> Vec<Finding> {
     if checkpoint.buffer_class() == Some("NStepReplayBuffer")
         && checkpoint
             .attributes
-            .get("replay_buffer_class")
+            .get(keys::REPLAY_BUFFER_CLASS.name)
             .is_none_or(Value::is_none)
     {
-        add("n_steps", ("n-step returns", 7));
+        add(keys::N_STEPS.name, ("n-step returns", 7));
     }
     findings(needs)
 }

@@ -1,4 +1,5 @@
-//! Pickles and torch files that are neither a checkpoint, statistics nor a replay buffer. They are screened, never migrated.
+//! Pickles and torch files that are neither a checkpoint, statistics nor a replay buffer. They are
+//! screened, never migrated.
 
 use super::audit::Audit;
 use super::contents::{Contents, unknown_names};
@@ -16,7 +17,8 @@ const KEY: &str = "pickle";
 
 /// What a look at such a file shows.
 pub(crate) struct Screened {
-    /// What loading it would import or run. The last is [`Rule::Unreadable`] if it could not be read to its end.
+    /// What loading it would import or run. The last is [`Rule::Unreadable`] if it could not be
+    /// read to its end.
     pub findings: Vec<Finding>,
     /// Whether SB3 or a subclass of one of its classes wrote it.
     pub is_of_sb3: bool,
@@ -65,7 +67,8 @@ pub(crate) fn screen(probe: Probe, reading: &Reading) -> Result<Screened> {
     if !contents.code.is_empty() {
         findings.push(Finding::refused(Rule::Bytecode, KEY, "holds bytecode"));
     }
-    // `Policy.load` calls the classes in the file with arguments from it, and an algorithm would import its `env`.
+    // `Policy.load` calls the classes in the file with arguments from it, and an algorithm would
+    // import its `env`.
     if graph
         .iter()
         .any(|(id, _)| graph.known(id) == Some(Known::Class(Role::Algorithm)))
@@ -158,16 +161,18 @@ pub(crate) fn what_else(probe: Probe, reading: &mut Reading) -> Result<Error> {
     }
     Ok(if screened.is_policy {
         Error::foreign(
-            "this is a policy.save() file, which holds a policy's weights, spaces and arguments and none of the algorithm; \
-             pass the .zip that model.save() wrote",
+            "this is a policy.save() file, which holds a policy's weights, spaces and arguments \
+             and none of the algorithm; pass the .zip that model.save() wrote",
         )
     } else if screened.is_of_tensorflow {
         Error::foreign(
-            "this is a pickle of the TensorFlow stable-baselines, not of SB3; its values must be copied over by hand",
+            "this is a pickle of the TensorFlow stable-baselines, not of SB3; its values must be \
+             copied over by hand",
         )
     } else if is_torch && screened.is_of_sb3 {
         Error::foreign(
-            "this is a whole object that torch.save() pickled, such as a policy; pass the .zip that model.save() wrote",
+            "this is a whole object that torch.save() pickled, such as a policy; pass the .zip \
+             that model.save() wrote",
         )
     } else {
         archive::what_else(&head)

@@ -1,6 +1,8 @@
-//! The text of a `pathlib` path. Up to Python 3.12 a pickle holds its parts, and since then the segments as they were given.
+//! The text of a `pathlib` path. Up to Python 3.12 a pickle holds its parts, and since then the
+//! segments as they were given.
 
-/// An absolute segment discards those before it, as in Python. The parts are joined by `/`, which every system takes.
+/// An absolute segment discards those before it, as in Python. The parts are joined by `/`, which
+/// every system takes.
 pub(super) fn joined(segments: &[&str], is_windows: bool) -> String {
     let separators: &[char] = if is_windows { &['/', '\\'] } else { &['/'] };
     let mut drive = "";

@@ -32,38 +32,48 @@ pub(crate) fn read(members: &Members, reading: &mut Reading) -> Result<Parts> {
         saved_by: saved_by(members)?,
         ..Parts::default()
     };
-    let version = |name: &str| {
-        Some(
-            parts
-                .saved_by
-                .get(name)?
-                .split('.')
-                .map_while(|part| part.parse().ok())
-                .collect::<Vec<u32>>(),
-        )
-    };
-    let mut origin = Origin {
-        python_minor: version("Python").and_then(|version| {
-            if let [3, minor, ..] = version[..] {
-                Some(minor)
-            } else {
-                None
-            }
-        }),
-        is_numpy_1: version("Numpy").and_then(|version| Some(*version.first()? < 2)),
-        is_standalone: false,
-        numpy_2_minor: version("Numpy").and_then(|version| {
-            if let [2, minor, ..] = version[..] {
-                Some(minor)
-            } else {
-                None
-            }
-        }),
-    };
+    let mut origin = origin_of(&parts.saved_by);
     // One broken value must not hide what the others hold.
     let mut first_error = None;
-    let mut settle = |key: &str, result: Result<Option<Value>>, reading: &mut Reading| match result
-    {
+    let data = data(members, reading).within("data")?;
+    origin.is_numpy_1 = origin.is_numpy_1.or_else(|| {
+        ["observation_space", "action_space"]
+            .iter()
+            .find_map(|key| is_numpy_1(data.get(key)?))
+    });
+    for (key, value) in data.into_iter() {
+        let value = match value.get(SERIALIZED) {
+            Some(text) => {
+                let result = unpickle(&key, text, origin, reading);
+                settle(&mut first_error, &key, result, reading).within("data")?
+            }
+            None => Some(value),
+        };
+        if let Some(value) = value {
+            parts.data.insert(key, value);
+        }
+    }
+    for (member, blob) in members.iter() {
+        let Some(name) = member.strip_suffix(".pth") else {
+            continue;
+        };
+        let state = torch::read(blob, Checksums::UnlessZero, reading.budget)
+            .and_then(|parsed| decode(member, parsed, Place::Torch, origin, reading));
+        if let Some(state) = settle(&mut first_error, member, state, reading)? {
+            parts.states.insert(name, state);
+        }
+    }
+    first_error.map_or(Ok(parts), Err)
+}
+
+/// Keeps the first error for later, unless an edit settles it or the read cannot go on.
+fn settle(
+    first_error: &mut Option<Error>,
+    key: &str,
+    result: Result<Option<Value>>,
+    reading: &mut Reading,
+) -> Result<Option<Value>> {
+    match result {
         Err(error) if reading.is_edited(key) && error.kind() != ErrorKind::Io => {
             reading.refuse(
                 key,
@@ -79,33 +89,7 @@ pub(crate) fn read(members: &Members, reading: &mut Reading) -> Result<Parts> {
             Ok(None)
         }
         Ok(value) => Ok(value),
-    };
-    let data = data(members, reading).within("data")?;
-    origin.is_numpy_1 = origin.is_numpy_1.or_else(|| {
-        ["observation_space", "action_space"]
-            .iter()
-            .find_map(|key| is_numpy_1(data.get(key)?))
-    });
-    for (key, value) in data.into_iter() {
-        let value = match value.get(SERIALIZED) {
-            Some(text) => {
-                settle(&key, unpickle(&key, text, origin, reading), reading).within("data")?
-            }
-            None => Some(value),
-        };
-        parts.data.extend(value.map(|value| (key, value)));
     }
-    for (member, blob) in members.iter() {
-        let Some(name) = member.strip_suffix(".pth") else {
-            continue;
-        };
-        let state = torch::read(blob, Checksums::UnlessZero, reading.budget)
-            .and_then(|parsed| decode(member, parsed, Place::Torch, origin, reading));
-        parts
-            .states
-            .extend(settle(member, state, reading)?.map(|state| (name, state)));
-    }
-    first_error.map_or(Ok(parts), Err)
 }
 
 fn data(members: &Members, reading: &mut Reading) -> Result<Map<Value>> {
@@ -131,7 +115,9 @@ fn data(members: &Members, reading: &mut Reading) -> Result<Map<Value>> {
     let data = data.into_map().ok_or_else(|| {
         Error::foreign("is not a JSON object, so this is not a Stable-Baselines3 checkpoint")
     })?;
-    data.names().try_for_each(|key| KEY.check(key.len()))?;
+    for key in data.names() {
+        KEY.check(key.len())?;
+    }
     ENTRIES.check(data.len())?;
     let is_kept = |(key, value): &(String, Value)| {
         let is_refused = oversized.contains(key) && value.get(SERIALIZED).is_none();
@@ -173,33 +159,58 @@ fn unpickle(
 
 /// The lines of `system_info.txt`, in either of its layouts.
 fn saved_by(members: &Members) -> Result<Map<String>> {
-    const LONGEST: u64 = 8192;
-    let text = |name| {
-        Ok::<_, Error>(
-            String::from_utf8_lossy(
-                &members
-                    .get(name)
-                    .map(|blob| blob.head(LONGEST))
-                    .transpose()?
-                    .unwrap_or_default(),
-            )
-            .into_owned(),
-        )
-    };
-    let clean = |text: &str| {
-        printable(&shortened(
-            text.trim_start_matches(['\u{feff}', '-']).trim(),
-            200,
-        ))
-    };
-    let mut saved_by: Map<_> = text(SYSTEM_INFO)?
+    let mut saved_by: Map<_> = member_text(members, SYSTEM_INFO)?
         .lines()
         .filter_map(|line| line.split_once(':'))
-        .map(|(key, value)| (clean(key), clean(value)))
+        .map(|(key, value)| (clean_line(key), clean_line(value)))
         .collect();
-    let version = clean(&text(VERSION)?);
+    let version = clean_line(&member_text(members, VERSION)?);
     if !saved_by.contains(SB3) && !version.is_empty() {
         saved_by.insert(SB3, version);
     }
     Ok(saved_by)
+}
+
+fn clean_line(text: &str) -> String {
+    printable(&shortened(
+        text.trim_start_matches(['\u{feff}', '-']).trim(),
+        200,
+    ))
+}
+
+fn member_text(members: &Members, name: &str) -> Result<String> {
+    const LONGEST: u64 = 8192;
+    let Some(blob) = members.get(name) else {
+        return Ok(String::new());
+    };
+    Ok(String::from_utf8_lossy(&blob.head(LONGEST)?).into_owned())
+}
+
+fn origin_of(saved_by: &Map<String>) -> Origin {
+    let python = version_of(saved_by, "Python");
+    let numpy = version_of(saved_by, "Numpy");
+    Origin {
+        python_minor: minor_of(&python, 3),
+        is_numpy_1: numpy.first().map(|&major| major < 2),
+        is_standalone: false,
+        numpy_2_minor: minor_of(&numpy, 2),
+    }
+}
+
+/// The numbers that a version starts with. Empty if it is not stated.
+fn version_of(saved_by: &Map<String>, software: &str) -> Vec<u32> {
+    let Some(version) = saved_by.get(software) else {
+        return Vec::new();
+    };
+    version
+        .split('.')
+        .map_while(|part| part.parse().ok())
+        .collect()
+}
+
+fn minor_of(version: &[u32], wanted_major: u32) -> Option<u32> {
+    match *version {
+        [major, minor, ..] if major == wanted_major => Some(minor),
+        _ => None,
+    }
 }

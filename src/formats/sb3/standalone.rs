@@ -96,7 +96,8 @@ fn note_types(fields: &Map<Value>, reading: &mut Reading) {
             ("ret_rms", moments) if matches!(moments.get("mean"), Some(Value::Float(_))) => {
                 note(
                     key,
-                    "has the same mean and var, now as numpy arrays; SB3 computes the same with them",
+                    "has the same mean and var, now as numpy arrays; SB3 computes the same with \
+                     them",
                 );
             }
             _ => {}
@@ -116,7 +117,8 @@ fn statistics(class: Option<ClassName>, mut fields: Map<Value>) -> Result<Statis
             Err(wrong(key))
         }
     };
-    let (observation_space, action_space) = (space("observation_space")?, space("action_space")?);
+    let observation_space = space("observation_space")?;
+    let action_space = space("action_space")?;
     let mut clip_obs_by_element = None;
     if let Some(Value::Array(bounds)) = fields
         .get("clip_obs")
@@ -199,8 +201,8 @@ fn statistics(class: Option<ClassName>, mut fields: Map<Value>) -> Result<Statis
     };
     statistics
         .check()
-        .map(|()| statistics)
-        .map_err(|error| error.with_kind(crate::base::ErrorKind::Damaged))
+        .map_err(|error| error.with_kind(crate::base::ErrorKind::Damaged))?;
+    Ok(statistics)
 }
 
 fn moments(key: Option<&str>, value: &Value) -> Option<Moments> {
@@ -208,7 +210,8 @@ fn moments(key: Option<&str>, value: &Value) -> Option<Moments> {
         Value::Array(array) => Some((array.shape().to_vec(), array.to_f64().ok()?)),
         number => Some((Vec::new(), vec![number.as_f64()?])),
     };
-    let ((shape, mean), (_, var)) = (numbers("mean")?, numbers("var")?);
+    let (shape, mean) = numbers("mean")?;
+    let (_, var) = numbers("var")?;
     Some(Moments {
         key: key.map(str::to_owned),
         shape,
@@ -228,7 +231,8 @@ fn buffer(class: ClassName, mut fields: Map<Value>, reading: &mut Reading) -> Re
     }
     if class.name() == "HerReplayBuffer" && !fields.contains("ep_start") {
         return Err(Error::unsupported(
-            "this HER buffer is from before SB3 1.8, whose layout no later release reads; collect it again",
+            "this HER buffer is from before SB3 1.8, whose layout no later release reads; \
+             collect it again",
         ));
     }
     if let (false, Some(Value::Array(dones))) = (fields.contains("timeouts"), fields.get("dones")) {
@@ -271,21 +275,6 @@ pub(crate) fn write_buffer(out: &mut dyn Write, buffer: &ReplayBuffer) -> Result
 }
 
 pub(crate) fn write_statistics(out: &mut dyn Write, statistics: &Statistics) -> Result<()> {
-    let object = |module: &str, name, fields| {
-        Value::Object(
-            ClassName::literal(&format!("stable_baselines3.common.{module}"), name),
-            Box::new(fields),
-        )
-    };
-    let moments = |moments: &Moments| {
-        let array = |values| Tensor::from_f64(&moments.shape, values).map(Value::Array);
-        let fields = Map::from_iter([
-            ("mean", array(&moments.mean)?),
-            ("var", array(&moments.var)?),
-            ("count", moments.count.into()),
-        ]);
-        Ok::<_, Error>(object("running_mean_std", "RunningMeanStd", fields))
-    };
     statistics.check()?;
     if let Some(class) = statistics
         .class
@@ -297,9 +286,9 @@ pub(crate) fn write_statistics(out: &mut dyn Write, statistics: &Statistics) -> 
         )));
     }
     let mut fields = statistics.attributes.clone();
-    fields
-        .iter()
-        .try_for_each(|(_, value)| check_value(value))?;
+    for (_, value) in &fields {
+        check_value(value)?;
+    }
     fields.extend([
         (
             "observation_space",
@@ -325,7 +314,7 @@ pub(crate) fn write_statistics(out: &mut dyn Write, statistics: &Statistics) -> 
     if let Some(bounds) = &statistics.clip_obs_by_element {
         fields.insert("clip_obs", Value::Array(bounds.clone()));
     }
-    fields.insert("ret_rms", moments(&statistics.returns)?);
+    fields.insert("ret_rms", moments_object(&statistics.returns)?);
     if let Space::Dict(spaces) = &statistics.observation_space {
         let keys: Vec<Value> = statistics
             .observations
@@ -339,7 +328,7 @@ pub(crate) fn write_statistics(out: &mut dyn Write, statistics: &Statistics) -> 
                 statistics
                     .observations
                     .iter()
-                    .map(moments)
+                    .map(moments_object)
                     .collect::<Result<Vec<_>>>()?,
             )
             .collect();
@@ -354,19 +343,31 @@ pub(crate) fn write_statistics(out: &mut dyn Write, statistics: &Statistics) -> 
             ("obs_spaces", spaces),
         ]);
     } else {
-        fields.extend(
-            statistics
-                .observations
-                .first()
-                .map(moments)
-                .transpose()?
-                .map(|moments| ("obs_rms", moments)),
-        );
+        if let Some(moments) = statistics.observations.first() {
+            fields.insert("obs_rms", moments_object(moments)?);
+        }
         fields.insert("norm_obs_keys", Value::None);
     }
     let whole = match &statistics.class {
         Some(class) => Value::Object(class.clone(), Box::new(fields)),
-        None => object("vec_env.vec_normalize", "VecNormalize", fields),
+        None => sb3_object("vec_env.vec_normalize", "VecNormalize", fields),
     };
     encode::pickle(out, &whole, &Forms::new(Release::OLDEST))
+}
+
+fn sb3_object(module: &str, name: &str, fields: Map<Value>) -> Value {
+    Value::Object(
+        ClassName::literal(&format!("stable_baselines3.common.{module}"), name),
+        Box::new(fields),
+    )
+}
+
+fn moments_object(moments: &Moments) -> Result<Value> {
+    let array = |values| Tensor::from_f64(&moments.shape, values).map(Value::Array);
+    let fields = Map::from_iter([
+        ("mean", array(&moments.mean)?),
+        ("var", array(&moments.var)?),
+        ("count", moments.count.into()),
+    ]);
+    Ok(sb3_object("running_mean_std", "RunningMeanStd", fields))
 }

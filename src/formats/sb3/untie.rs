@@ -1,21 +1,24 @@
-//! Copies the layers that actor and critic shared before SB3 1.8 into both, since no later release shares any.
+//! Copies the layers that actor and critic shared before SB3 1.8 into both, since no later release
+//! shares any.
 
 use std::collections::HashMap;
 
 use super::layout::Layout;
 use crate::graph::policy_kwargs::Architecture;
 use crate::lint::{Finding, Rule};
-use crate::model::{Checkpoint, Family, Map, Optimizer, ParameterGroup, Value};
+use crate::model::{Checkpoint, Family, Map, Optimizer, ParameterGroup, Value, keys};
 
 const MLP: &str = "mlp_extractor.";
 
-/// The same agent without shared layers, with a note of the loss or a refusal. `None` if it has none.
+/// The same agent without shared layers, with a note of the loss or a refusal. `None` if it has
+/// none.
 pub(super) fn untied(checkpoint: &Checkpoint, layout: Layout) -> Option<(Checkpoint, Finding)> {
-    let given = checkpoint.policy_kwargs.get("net_arch");
+    let given = checkpoint.policy_kwargs.get(keys::NET_ARCH.name);
     let architecture = given
         .and_then(|widths| Architecture::parse(widths, Family::ActorCritic))
         .filter(|found| !found.shared.is_empty());
-    // A user's class may set `net_arch` itself, or have a `shared_net` of its own, so there the release and the tensors decide.
+    // A user's class may set `net_arch` itself, or have a `shared_net` of its own, so there the
+    // release and the tensors decide.
     let is_users = checkpoint.policy_class.is_users() && layout == Layout::Current;
     let depth = if is_users {
         saved_depth(checkpoint)
@@ -42,7 +45,8 @@ pub(super) fn untied(checkpoint: &Checkpoint, layout: Layout) -> Option<(Checkpo
         }
         branches.insert("pi", Value::sizes(&[&shared[..], &actor].concat()));
         branches.insert("vf", Value::sizes(&[&shared[..], &critic].concat()));
-        new.policy_kwargs.insert("net_arch", branches.into());
+        new.policy_kwargs
+            .insert(keys::NET_ARCH.name, branches.into());
     }
 
     let sources = sources(checkpoint, 2 * depth);
@@ -53,7 +57,8 @@ pub(super) fn untied(checkpoint: &Checkpoint, layout: Layout) -> Option<(Checkpo
     let finding = match moved_optimizer(checkpoint, &new, &sources) {
         Some(optimizer) => {
             new.optimizers.insert("policy.optimizer", optimizer);
-            let message = "has shared layers, which the SB3 view copies into both branches: the outputs are the same, but SB3 trains them apart";
+            let message = "has shared layers, which the SB3 view copies into both branches: the \
+                           outputs are the same, but SB3 trains them apart";
             let finding = Finding::changed(Rule::Outdated, "policy_kwargs.net_arch", message);
             if is_users {
                 finding.with_caveat(
@@ -64,7 +69,8 @@ pub(super) fn untied(checkpoint: &Checkpoint, layout: Layout) -> Option<(Checkpo
             }
         }
         None => {
-            let message = "does not show which of its state belongs to the shared layers, which the SB3 view must copy";
+            let message = "does not show which of its state belongs to the shared layers, which \
+                           the SB3 view must copy";
             Finding::refused(Rule::OptimizerMismatch, "policy.optimizer", message)
                 .with("--format", "portable")
         }
@@ -88,7 +94,8 @@ fn saved_depth(checkpoint: &Checkpoint) -> usize {
 
 /// Each new name, in `state_dict` order, with the old name of its tensor.
 fn sources(checkpoint: &Checkpoint, shift: usize) -> Map<String> {
-    let (names, mut sources) = (checkpoint.tensors.names(), Map::new());
+    let names = checkpoint.tensors.names();
+    let mut sources = Map::new();
     let layers = |net: &'static str| {
         names.clone().filter_map(move |name| {
             let (position, part) = name

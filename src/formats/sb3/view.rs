@@ -9,7 +9,7 @@ use crate::base::{ErrorKind, Result};
 use crate::lint::{Finding, Outcome, Rule, Severity};
 use crate::model::{
     Checkpoint, ClassName, Family, Map, Optimizer, ParameterGroup, Release, SCHEDULE_KEYS, Tensor,
-    Value, sb3_schedule_key,
+    Value, keys, sb3_schedule_key,
 };
 use crate::schedule::Schedule;
 
@@ -45,7 +45,7 @@ impl View {
                 .get(key)
                 .filter(|value| !value.is_none())
         };
-        if given("sde_net_arch").is_some() {
+        if given(keys::SDE_NET_ARCH.name).is_some() {
             view.findings.push(only_portable(
                 Rule::Outdated,
                 "policy_kwargs.sde_net_arch",
@@ -54,8 +54,8 @@ impl View {
         }
         let is_set = |value: Option<&Value>| value.and_then(Value::as_bool) == Some(true);
         if checkpoint.algorithm.family().is_on_policy()
-            && is_set(given("squash_output"))
-            && !is_set(checkpoint.attributes.get("use_sde"))
+            && is_set(given(keys::SQUASH_OUTPUT.name))
+            && !is_set(checkpoint.attributes.get(keys::USE_SDE.name))
         {
             view.findings.push(only_portable(
                 Rule::Outdated,
@@ -84,31 +84,20 @@ impl View {
         let (untied, finding) = untie::untied(checkpoint, layout).unzip();
         let mut findings: Vec<_> = finding.into_iter().collect();
         let checkpoint = untied.as_ref().unwrap_or(checkpoint);
-        let entry = |(key, value): (String, Value)| match value {
-            // ARS calls what it loads, where the others wrap a number.
-            Value::Schedule(schedule) if key == "delta_std" => {
-                (sb3_schedule_key(&key).to_owned(), Value::Schedule(schedule))
-            }
-            Value::Schedule(schedule) if SCHEDULE_KEYS.contains(&key.as_str()) => (
-                key,
-                schedule
-                    .as_constant()
-                    .map_or(Value::Schedule(schedule), Value::Float),
-            ),
-            other => (key, other),
-        };
-        let data = checkpoint.data().into_iter().map(entry).collect();
+        let data = checkpoint.data().into_iter().map(view_entry).collect();
 
         let mut states = Map::from_iter([
             ("pytorch_variables", state_dict(&checkpoint.variables)),
             ("policy", state_dict(&checkpoint.tensors)),
         ]);
-        // Every SB3 2 loads the longer list of the releases before 2.4, which has the target network too.
+        // Every SB3 2 loads the longer list of the releases before 2.4, which has the target
+        // network too.
         let is_padded = release < Release::v2(4)
             && matches!(checkpoint.algorithm.family(), Family::Dqn | Family::QrDqn);
         if is_padded && !checkpoint.saver().is_before(2, 4) {
-            let message = "also lists the target network, as SB3 before 2.4 needs. Later releases then warn in `load` \
-                           that the file is old, and their `set_parameters` rejects it";
+            let message = "also lists the target network, as SB3 before 2.4 needs. Later \
+                           releases then warn in `load` that the file is old, and their \
+                           `set_parameters` rejects it";
             findings.push(
                 Finding::changed(Rule::NewerFeature, "policy.optimizer", message)
                     .with("--sb3", "2.4"),
@@ -145,6 +134,22 @@ impl View {
             twins: twins(checkpoint),
             findings,
         }
+    }
+}
+
+fn view_entry((key, value): (String, Value)) -> (String, Value) {
+    match value {
+        // ARS calls what it loads, where the others wrap a number.
+        Value::Schedule(schedule) if key == "delta_std" => {
+            (sb3_schedule_key(&key).to_owned(), Value::Schedule(schedule))
+        }
+        Value::Schedule(schedule) if SCHEDULE_KEYS.contains(&key.as_str()) => (
+            key,
+            schedule
+                .as_constant()
+                .map_or(Value::Schedule(schedule), Value::Float),
+        ),
+        other => (key, other),
     }
 }
 
@@ -215,7 +220,8 @@ pub(crate) fn several_groups(checkpoint: &Checkpoint) -> Vec<Finding> {
     found
 }
 
-/// SB3's own policies build one parameter group, and load no other number. `None` if nothing is to be joined.
+/// SB3's own policies build one parameter group, and load no other number. `None` if nothing is to
+/// be joined.
 fn joined_groups(
     checkpoint: &Checkpoint,
     key: &str,
@@ -240,14 +246,15 @@ fn joined_groups(
     };
     if !others.iter().all(is_alike) {
         let message = format!(
-            "has {count} parameter groups with different settings, and SB3's own policy loads only one"
+            "has {count} parameter groups with different settings, and SB3's own policy loads \
+             only one"
         );
         findings.push(Finding::refused(Rule::OptimizerMismatch, key, message).with("--drop", key));
         return None;
     }
     let message = format!(
-        "has {count} parameter groups, which the SB3 view joins in their order, since SB3's own policy has one. \
-         A subclass that makes several no longer loads it"
+        "has {count} parameter groups, which the SB3 view joins in their order, since SB3's own \
+         policy has one. A subclass that makes several no longer loads it"
     );
     findings.push(Finding::changed(Rule::OptimizerMismatch, key, message).with("--drop", key));
     let group = ParameterGroup {
@@ -263,23 +270,16 @@ fn joined_groups(
 /// Says what was taken on trust, since only a user's class knows what fits.
 fn unchecked_classes(checkpoint: &Checkpoint) -> Vec<Finding> {
     let mut found = Vec::new();
-    let mut note = |key: &str, class: &ClassName, what: &str| {
-        if class.is_users() {
-            found.push(Finding::kept(
-                Rule::UncheckedClass,
-                key,
-                format!("is your {class}, so {what} copied without a check"),
-            ));
-        }
-    };
     if checkpoint.saver().is_before(2, 0) {
-        note(
+        note_users_class(
+            &mut found,
             "policy_class",
             &checkpoint.policy_class,
             "the defaults of SB3 1 that it may rely on are not written out, and the weights are",
         );
     } else {
-        note(
+        note_users_class(
+            &mut found,
             "policy_class",
             &checkpoint.policy_class,
             "its arguments, weights and optimizer state are",
@@ -287,22 +287,35 @@ fn unchecked_classes(checkpoint: &Checkpoint) -> Vec<Finding> {
     }
     for (name, what) in [
         (
-            "features_extractor_class",
+            keys::FEATURES_EXTRACTOR_CLASS.name,
             "its weights and their optimizer state are",
         ),
-        ("activation_fn", "any weights of its own are"),
-        ("optimizer_class", "its state is"),
+        (keys::ACTIVATION_FN.name, "any weights of its own are"),
+        (keys::OPTIMIZER_CLASS.name, "its state is"),
     ] {
         if let Some(class) = checkpoint.policy_kwargs.get(name).and_then(Value::as_class) {
-            note(&format!("policy_kwargs.{name}"), class, what);
+            note_users_class(&mut found, &format!("policy_kwargs.{name}"), class, what);
         }
     }
-    for key in ["replay_buffer_class", "rollout_buffer_class"] {
+    for key in [
+        keys::REPLAY_BUFFER_CLASS.name,
+        keys::ROLLOUT_BUFFER_CLASS.name,
+    ] {
         if let Some(class) = checkpoint.attributes.get(key).and_then(Value::as_class) {
-            note(key, class, "its arguments are");
+            note_users_class(&mut found, key, class, "its arguments are");
         }
     }
     found
+}
+
+fn note_users_class(found: &mut Vec<Finding>, key: &str, class: &ClassName, what: &str) {
+    if class.is_users() {
+        found.push(Finding::kept(
+            Rule::UncheckedClass,
+            key,
+            format!("is your {class}, so {what} copied without a check"),
+        ));
+    }
 }
 
 /// Says how the view holds a schedule that it cannot simply spell.
@@ -313,7 +326,8 @@ fn schedule_note(key: &str, schedule: &Schedule, forms: &Forms) -> Result<Option
         Ok(Form::Class {
             is_whole: false, ..
         }) => {
-            let message = "is one of SB3's own classes in the SB3 view, which is exact from progress 1 to 0 and differs below 0";
+            let message = "is one of SB3's own classes in the SB3 view, which is exact from \
+                           progress 1 to 0 and differs below 0";
             return Ok(Some(Finding::new(
                 Rule::ViewTable,
                 Outcome::Loss,
@@ -344,7 +358,8 @@ fn schedule_note(key: &str, schedule: &Schedule, forms: &Forms) -> Result<Option
     };
     if let Some(progress) = holds_from {
         message += &format!(
-            "; from progress {progress:.3} on it has no real value, and the table holds the last one"
+            "; from progress {progress:.3} on it has no real value, and the table holds the last \
+             one"
         );
     } else if !sampled.has_tail {
         message += "; below progress -1 the table is flat";

@@ -29,14 +29,12 @@ impl View {
         )?;
         let no_twins = HashMap::new();
         for (name, state) in self.parts.states.iter() {
-            let (member, twins) = (
-                format!("{name}.pth"),
-                if name == "policy" {
-                    &self.twins
-                } else {
-                    &no_twins
-                },
-            );
+            let member = format!("{name}.pth");
+            let twins = if name == "policy" {
+                &self.twins
+            } else {
+                &no_twins
+            };
             zip.add(&member, torch::tensor_bytes(state), |out| {
                 torch::write(out, state, twins)
             })
@@ -53,7 +51,9 @@ impl View {
     }
 
     fn entry(&self, key: &str, value: &Value) -> Result<Json> {
-        if let Some(plain) = as_json(value).filter(|_| value.get(SERIALIZED).is_none()) {
+        if let Some(plain) = as_json(value)
+            && value.get(SERIALIZED).is_none()
+        {
             return Ok(plain);
         }
         let mut pickled = Vec::new();

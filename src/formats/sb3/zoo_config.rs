@@ -1,6 +1,7 @@
 //! RL Zoo's `config.yml` and `args.yml`, which it loads with PyYAML's unsafe loader.
 //!
-//! That loader calls whatever a `python/` tag names. RL Zoo then passes `normalize` to `eval`, and imports and calls each wrapper.
+//! That loader calls whatever a `python/` tag names. RL Zoo then passes `normalize` to `eval`, and
+//! imports and calls each wrapper.
 
 use saphyr_parser::{Event, Parser, Tag};
 
@@ -145,7 +146,8 @@ fn check_normalize(value: Option<&Event>) -> Option<Finding> {
 }
 
 fn is_plain_literal(text: &str) -> bool {
-    // Without escapes, comments and line breaks, our reader of literals and Python's see the same tokens.
+    // Without escapes, comments and line breaks, our reader of literals and Python's see the same
+    // tokens.
     let has_plain_characters = text.chars().all(|character| {
         character.is_ascii_alphanumeric() || " _{}[]():,.='\"+-".contains(character)
     });

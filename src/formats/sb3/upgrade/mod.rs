@@ -1,7 +1,8 @@
 //! Turns what older SB3 releases saved into what they would save today.
 //!
-//! Each upgrade needs evidence: the saving release, or a class of SB3's own together with something that only an old release
-//! writes. What belongs to a user's class is never renamed, tied or added on a guess.
+//! Each upgrade needs evidence: the saving release, or a class of SB3's own together with something
+//! that only an old release writes. What belongs to a user's class is never renamed, tied or added
+//! on a guess.
 
 mod noise;
 mod settings;

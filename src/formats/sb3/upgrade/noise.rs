@@ -2,9 +2,9 @@
 
 use super::required;
 use crate::lint::{Finding, Rule};
-use crate::model::{ClassKind, DType, Map, RecordKind, Tensor, Value};
+use crate::model::{ClassKind, DType, Map, RecordKind, Tensor, Value, keys};
 
-const KEY: &str = "action_noise";
+const KEY: &str = keys::ACTION_NOISE.name;
 
 fn fields_of(noise: &mut Value) -> Option<&mut Map<Value>> {
     match noise {
@@ -22,8 +22,9 @@ pub(super) fn upgrade(noise: &mut Value, found: &mut Vec<Finding>) {
         && fields_of(&mut base).is_some()
     {
         *noise = base;
-        let message = "has a copy for each environment of the saved run, and fails on any other number. \
-                       It becomes the noise that was copied, which SB3 copies again in learn()";
+        let message = "has a copy for each environment of the saved run, and fails on any other \
+                       number. It becomes the noise that was copied, which SB3 copies again in \
+                       learn()";
         found.push(Finding::changed(Rule::Outdated, KEY, message));
     }
     let Some(fields) = fields_of(noise) else {

@@ -4,7 +4,7 @@ use super::{noise, required, tidied};
 use crate::base::text::{is_absolute, shortened};
 use crate::lint::{Finding, Reading, Rule};
 use crate::model::saver::Saver;
-use crate::model::{Algorithm, ClassName, Map, Release, Role, Value};
+use crate::model::{Algorithm, ClassName, Map, Release, Role, Value, keys};
 
 /// Changes a dict inside `data` that has string keys.
 fn edit_dict(data: &mut Map<Value>, key: &str, edit: impl FnOnce(&mut Map<Value>)) {
@@ -57,9 +57,8 @@ pub(crate) fn repair(data: &mut Map<Value>, reading: &mut Reading) {
         data.remove("env");
         reading.settled.push("env".to_owned());
     }
-    if let Some(action_noise) = data
-        .get_mut("action_noise")
-        .filter(|_| !reading.is_edited("action_noise"))
+    if let Some(action_noise) = data.get_mut(keys::ACTION_NOISE.name)
+        && !reading.is_edited(keys::ACTION_NOISE.name)
     {
         noise::upgrade(action_noise, &mut found);
     }
@@ -78,18 +77,25 @@ fn policy_arguments(data: &mut Map<Value>, saver: Saver, found: &mut Vec<Finding
             ));
         }
         // From SB3 1.7 on it can only be an argument of the user's own.
-        if arguments.get("sde_net_arch").is_some_and(Value::is_none)
+        if arguments
+            .get(keys::SDE_NET_ARCH.name)
+            .is_some_and(Value::is_none)
             && (!is_users || saver.is_before(1, 7))
         {
-            arguments.remove("sde_net_arch");
+            arguments.remove(keys::SDE_NET_ARCH.name);
             found.push(required(
                 "policy_kwargs.sde_net_arch",
                 "is None, and no argument since SB3 1.7; it is left out",
             ));
         }
-        if arguments.get("net_arch").is_some_and(Value::is_none) && !is_users {
-            arguments.remove("net_arch");
-            let message = "is None, on which `load` fails before SB3 2.4; it is left out, which means the same";
+        if arguments
+            .get(keys::NET_ARCH.name)
+            .is_some_and(Value::is_none)
+            && !is_users
+        {
+            arguments.remove(keys::NET_ARCH.name);
+            let message = "is None, on which `load` fails before SB3 2.4; it is left out, which \
+                           means the same";
             found.push(
                 Finding::changed(Rule::Outdated, "policy_kwargs.net_arch", message)
                     .failing_before(Release::v2(4)),
@@ -116,10 +122,10 @@ fn bookkeeping(data: &mut Map<Value>, saver: Saver, found: &mut Vec<Finding>) {
         ));
     }
     if saver.is_before(1, 1)
-        && !data.contains("_last_episode_starts")
+        && !data.contains(keys::LAST_EPISODE_STARTS.name)
         && let Some(dones) = data.remove("_last_dones")
     {
-        data.insert("_last_episode_starts", dones);
+        data.insert(keys::LAST_EPISODE_STARTS.name, dones);
         found.push(Finding::changed(
             Rule::Outdated,
             "_last_dones",
@@ -127,14 +133,14 @@ fn bookkeeping(data: &mut Map<Value>, saver: Saver, found: &mut Vec<Finding>) {
         ));
     }
     if data
-        .get("tensorboard_log")
+        .get(keys::TENSORBOARD_LOG.name)
         .and_then(Value::as_str)
         .is_some_and(is_absolute)
     {
-        data.insert("tensorboard_log", Value::None);
+        data.insert(keys::TENSORBOARD_LOG.name, Value::None);
         found.push(Finding::changed(
             Rule::HomePath,
-            "tensorboard_log",
+            keys::TENSORBOARD_LOG.name,
             "is a place of the machine that saved it, and becomes None",
         ));
     }
@@ -150,24 +156,27 @@ fn her_wrapper(data: &mut Map<Value>, found: &mut Vec<Finding>) {
     }
     for key in [
         "model_class",
-        "n_sampled_goal",
-        "goal_selection_strategy",
+        keys::N_SAMPLED_GOAL.name,
+        keys::GOAL_SELECTION_STRATEGY.name,
         "online_sampling",
         "max_episode_length",
     ] {
         data.remove(key);
     }
-    let message = "is the HER wrapper of SB3 before 1.1, and is left out with n_sampled_goal, goal_selection_strategy, \
-                   online_sampling and max_episode_length. The model becomes the algorithm that it wrapped, \
-                   which sees `observation` and `desired_goal` joined and trains on without hindsight";
+    let message = "is the HER wrapper of SB3 before 1.1, and is left out with n_sampled_goal, \
+                   goal_selection_strategy, online_sampling and max_episode_length. The model \
+                   becomes the algorithm that it wrapped, which sees `observation` and \
+                   `desired_goal` joined and trains on without hindsight";
     found.push(required("model_class", message));
 }
 
-/// A later release keeps `n_episodes_rollout` of a model that it loaded, but saves `train_freq` with its unit.
+/// A later release keeps `n_episodes_rollout` of a model that it loaded, but saves `train_freq`
+/// with its unit.
 fn train_frequency(data: &mut Map<Value>, found: &mut Vec<Finding>) {
-    let (Some(&Value::Int(steps)), Some(&Value::Int(episodes))) =
-        (data.get("train_freq"), data.get("n_episodes_rollout"))
-    else {
+    let (Some(&Value::Int(steps)), Some(&Value::Int(episodes))) = (
+        data.get(keys::TRAIN_FREQ.name),
+        data.get("n_episodes_rollout"),
+    ) else {
         return;
     };
     let (count, unit) = if episodes > 0 {
@@ -177,7 +186,7 @@ fn train_frequency(data: &mut Map<Value>, found: &mut Vec<Finding>) {
     };
     data.remove("n_episodes_rollout");
     data.insert(
-        "train_freq",
+        keys::TRAIN_FREQ.name,
         Value::Tuple(vec![Value::Int(count), unit.into()]),
     );
     found.push(required(
@@ -187,15 +196,21 @@ fn train_frequency(data: &mut Map<Value>, found: &mut Vec<Finding>) {
 }
 
 fn buffer_arguments(data: &mut Map<Value>, saver: Saver, found: &mut Vec<Finding>) {
-    let is_users = names_users_class(data, "replay_buffer_class");
-    let saves_memory = data.get("optimize_memory_usage").and_then(Value::as_bool) == Some(true);
-    if data.get("replay_buffer_kwargs").is_some_and(Value::is_none) {
+    let is_users = names_users_class(data, keys::REPLAY_BUFFER_CLASS.name);
+    let saves_memory = data
+        .get(keys::OPTIMIZE_MEMORY_USAGE.name)
+        .and_then(Value::as_bool)
+        == Some(true);
+    if data
+        .get(keys::REPLAY_BUFFER_KWARGS.name)
+        .is_some_and(Value::is_none)
+    {
         found.push(required(
-            "replay_buffer_kwargs",
+            keys::REPLAY_BUFFER_KWARGS.name,
             "is None, and becomes the dict that SB3 needs",
         ));
     }
-    edit_dict(data, "replay_buffer_kwargs", |arguments| {
+    edit_dict(data, keys::REPLAY_BUFFER_KWARGS.name, |arguments| {
         for name in ["online_sampling", "max_episode_length"] {
             let key = format!("replay_buffer_kwargs.{name}");
             if !is_users && arguments.remove(name).is_some() {
@@ -204,14 +219,15 @@ fn buffer_arguments(data: &mut Map<Value>, saver: Saver, found: &mut Vec<Finding
                     "is no longer a setting of HER, and is left out",
                 ));
             } else if arguments.contains(name) && saver.is_before(1, 8) {
-                let message = "is no setting of HER since SB3 1.8, so it loads only if your buffer class takes it";
+                let message = "is no setting of HER since SB3 1.8, so it loads only if your \
+                               buffer class takes it";
                 found.push(Finding::kept(Rule::Outdated, &key, message).with("--drop", &key));
             }
         }
-        if saves_memory && !is_users && !arguments.contains("handle_timeout_termination") {
-            arguments.insert("handle_timeout_termination", false.into());
+        if saves_memory && !is_users && !arguments.contains(keys::HANDLE_TIMEOUT_TERMINATION.name) {
+            arguments.insert(keys::HANDLE_TIMEOUT_TERMINATION.name, false.into());
             found.push(required(
-                "replay_buffer_kwargs",
+                keys::REPLAY_BUFFER_KWARGS.name,
                 "gets handle_timeout_termination=False, which optimize_memory_usage now needs",
             ));
         }

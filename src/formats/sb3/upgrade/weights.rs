@@ -4,7 +4,7 @@ use super::{required, tidied};
 use crate::graph::Op;
 use crate::graph::policy_kwargs::Architecture;
 use crate::lint::{Finding, Rule};
-use crate::model::{Algorithm, Checkpoint, Family, Map, Optimizer, Tensor, Value};
+use crate::model::{Algorithm, Checkpoint, Family, Map, Optimizer, Tensor, Value, keys};
 
 const COMPILED: &str = "_orig_mod.";
 
@@ -46,8 +46,8 @@ fn rename(checkpoint: &mut Checkpoint, new_name: impl Fn(&str) -> String) -> boo
     true
 }
 
-/// A script can wrap any module that SB3 built in `torch.compile`, and `load` builds it without the wrapper.
-/// Inside a user's class the wrapper may be the class's own doing, and is then needed.
+/// A script can wrap any module that SB3 built in `torch.compile`, and `load` builds it without the
+/// wrapper. Inside a user's class the wrapper may be the class's own doing, and is then needed.
 fn uncompile(checkpoint: &mut Checkpoint) -> Vec<Finding> {
     let mut found = Vec::new();
     if !checkpoint
@@ -57,15 +57,8 @@ fn uncompile(checkpoint: &mut Checkpoint) -> Vec<Finding> {
     {
         return found;
     }
-    let is_users = |key| {
-        checkpoint
-            .policy_kwargs
-            .get(key)
-            .and_then(Value::as_class)
-            .is_some_and(|class| class.is_users())
-    };
-    let has_users_extractor = is_users("features_extractor_class");
-    let has_users_activation = is_users("activation_fn");
+    let has_users_extractor = is_users_class(checkpoint, keys::FEATURES_EXTRACTOR_CLASS.name);
+    let has_users_activation = is_users_class(checkpoint, keys::ACTIVATION_FN.name);
     let has_users_policy = checkpoint.policy_class.is_users();
     let is_built_by_sb3 = |module: &str| match module.split_once("features_extractor.") {
         _ if has_users_policy => module.is_empty(),
@@ -103,11 +96,20 @@ fn uncompile(checkpoint: &mut Checkpoint) -> Vec<Finding> {
             .names()
             .any(|name| name.contains(COMPILED))
     {
-        let message = "keeps the `_orig_mod.` of torch.compile inside your class. Those weights load only if the class itself compiles \
-                       that part; if not, SB3 may leave them random";
+        let message = "keeps the `_orig_mod.` of torch.compile inside your class. Those weights \
+                       load only if the class itself compiles that part; if not, SB3 may leave \
+                       them random";
         found.push(Finding::kept(Rule::UncheckedClass, "policy.pth", message));
     }
     found
+}
+
+fn is_users_class(checkpoint: &Checkpoint, key: &str) -> bool {
+    checkpoint
+        .policy_kwargs
+        .get(key)
+        .and_then(Value::as_class)
+        .is_some_and(|class| class.is_users())
 }
 
 fn number_linear_layer(checkpoint: &mut Checkpoint) -> Option<Finding> {
@@ -161,14 +163,17 @@ fn add_aliases(checkpoint: &mut Checkpoint) -> Option<Finding> {
     ))
 }
 
-/// Before SB3 1.8 the widths at the front of `net_arch` were shared, with or without a dict behind them.
+/// Before SB3 1.8 the widths at the front of `net_arch` were shared, with or without a dict behind
+/// them.
 fn shared_layers(checkpoint: &mut Checkpoint) -> Option<Finding> {
     const KEY: &str = "policy_kwargs.net_arch";
-    let given = checkpoint.policy_kwargs.get("net_arch");
+    let given = checkpoint.policy_kwargs.get(keys::NET_ARCH.name);
     if let Some(Value::List(items)) = given
         && let Some(dict @ Value::Dict(_)) = items.first()
     {
-        checkpoint.policy_kwargs.insert("net_arch", dict.clone());
+        checkpoint
+            .policy_kwargs
+            .insert(keys::NET_ARCH.name, dict.clone());
         return Some(tidied(
             KEY,
             "is a list around a dict, as before SB3 1.8, and becomes the dict, as in SB3's `load`",
@@ -179,10 +184,11 @@ fn shared_layers(checkpoint: &mut Checkpoint) -> Option<Finding> {
     }
     let message = "has layers that actor and critic share, as before SB3 1.8";
     if checkpoint.policy_class.is_users() {
-        return checkpoint
-            .saver()
-            .is_before(1, 8)
-            .then(|| Finding::outdated("policy.pth", message));
+        return if checkpoint.saver().is_before(1, 8) {
+            Some(Finding::outdated("policy.pth", message))
+        } else {
+            None
+        };
     }
     let mut architecture = Architecture::parse(given?, Family::ActorCritic)?;
     if architecture.shared.is_empty() {
@@ -193,7 +199,7 @@ fn shared_layers(checkpoint: &mut Checkpoint) -> Option<Finding> {
     }
     checkpoint
         .policy_kwargs
-        .insert("net_arch", architecture.to_value("vf"));
+        .insert(keys::NET_ARCH.name, architecture.to_value("vf"));
     Some(Finding::outdated(KEY, message))
 }
 
@@ -243,8 +249,9 @@ pub(in crate::formats::sb3) fn unpad(optimizer: &mut Optimizer, online: usize) {
     }
 }
 
-/// Up to SB3 1.5 some policies had no hidden layers behind a features extractor, and SAC, TD3 and TQC shared theirs.
-/// Files do not hold defaults, so those are written out, and only where today's would build another model.
+/// Up to SB3 1.5 some policies had no hidden layers behind a features extractor, and SAC, TD3 and
+/// TQC shared theirs. Files do not hold defaults, so those are written out, and only where today's
+/// would build another model.
 fn old_defaults(checkpoint: &mut Checkpoint) -> Vec<Finding> {
     let mut found = Vec::new();
     if checkpoint.policy_class.is_users()
@@ -256,7 +263,7 @@ fn old_defaults(checkpoint: &mut Checkpoint) -> Vec<Finding> {
     if lacks_layers {
         checkpoint
             .policy_kwargs
-            .insert("net_arch", Value::List(Vec::new()));
+            .insert(keys::NET_ARCH.name, Value::List(Vec::new()));
         found.push(required(
             "policy_kwargs",
             "gets net_arch=[], which was the default of the SB3 that saved it",
@@ -264,7 +271,7 @@ fn old_defaults(checkpoint: &mut Checkpoint) -> Vec<Finding> {
     }
     if checkpoint
         .policy_kwargs
-        .contains("share_features_extractor")
+        .contains(keys::SHARE_FEATURES_EXTRACTOR.name)
         || !has_equal_extractors(checkpoint)
     {
         return found;
@@ -278,14 +285,14 @@ fn old_defaults(checkpoint: &mut Checkpoint) -> Vec<Finding> {
     if is_shared {
         checkpoint
             .policy_kwargs
-            .insert("share_features_extractor", true.into());
+            .insert(keys::SHARE_FEATURES_EXTRACTOR.name, true.into());
         found.push(required(
             "policy_kwargs",
             "gets share_features_extractor=True, which was the default of the SB3 that saved it",
         ));
     } else if checkpoint.algorithm.family() == Family::Td3 && !saver.is_known() {
-        let message = "has equal features extractors in actor and critic. They stay apart; SB3 before 1.6 shared them, \
-                       and the file does not say which release saved it";
+        let message = "has equal features extractors in actor and critic. They stay apart; SB3 \
+                       before 1.6 shared them, and the file does not say which release saved it";
         found.push(
             Finding::kept(Rule::Outdated, "policy.pth", message)
                 .with("--set", "policy_kwargs.share_features_extractor=True"),
@@ -294,9 +301,10 @@ fn old_defaults(checkpoint: &mut Checkpoint) -> Vec<Finding> {
     found
 }
 
-/// Whether the tensors fit an empty `net_arch` where the file gives none, and today's default has layers.
+/// Whether the tensors fit an empty `net_arch` where the file gives none, and today's default has
+/// layers.
 fn lacks_default_layers(checkpoint: &Checkpoint) -> bool {
-    if checkpoint.policy_kwargs.contains("net_arch") {
+    if checkpoint.policy_kwargs.contains(keys::NET_ARCH.name) {
         return false;
     }
     let Ok(graph) = checkpoint.graph() else {
@@ -311,7 +319,7 @@ fn lacks_default_layers(checkpoint: &Checkpoint) -> bool {
     }
     let mut old = checkpoint.clone();
     old.policy_kwargs
-        .insert("net_arch", Value::List(Vec::new()));
+        .insert(keys::NET_ARCH.name, Value::List(Vec::new()));
     old.checked_graph().is_ok()
 }
 
@@ -323,18 +331,23 @@ fn has_equal_extractors(checkpoint: &Checkpoint) -> bool {
         && under(tensors, "actor.features_extractor.").all(is_in_critic)
 }
 
-/// SAC leaves a shared extractor out of the critic's optimizer, which tells it from an equal, frozen one.
+/// SAC leaves a shared extractor out of the critic's optimizer, which tells it from an equal,
+/// frozen one.
 fn is_extractor_left_out_of_critic(checkpoint: &Checkpoint) -> bool {
-    let holds_extractor = |owner: &str| {
-        let optimizer = checkpoint.optimizers.get(&format!("{owner}optimizer"))?;
-        let own = under(&checkpoint.tensors, owner)
-            .filter(|(name, _)| !name.starts_with("features_extractor."))
-            .count();
-        Some(optimizer.parameters().count() > own)
-    };
-    match (holds_extractor("actor."), holds_extractor("critic.")) {
+    match (
+        holds_extractor(checkpoint, "actor."),
+        holds_extractor(checkpoint, "critic."),
+    ) {
         (Some(true), Some(is_in_critic)) => !is_in_critic,
         // The extractor has only buffers, or an optimizer is gone.
         _ => checkpoint.saver().is_before(1, 6),
     }
+}
+
+fn holds_extractor(checkpoint: &Checkpoint, owner: &str) -> Option<bool> {
+    let optimizer = checkpoint.optimizers.get(&format!("{owner}optimizer"))?;
+    let own = under(&checkpoint.tensors, owner)
+        .filter(|(name, _)| !name.starts_with("features_extractor."))
+        .count();
+    Some(optimizer.parameters().count() > own)
 }
