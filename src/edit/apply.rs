@@ -4,26 +4,27 @@ use super::{Edit, Edits, complete, remedy, typed_value};
 use crate::base::text::is_within;
 use crate::base::{Error, Result, Within};
 use crate::lint::{Finding, Reading};
-use crate::model::{Checkpoint, ENTROPY, Map, SCHEDULE_KEYS, Value};
+use crate::model::{Checkpoint, ENTROPY, Map, SCHEDULE_KEYS, Value, keys};
 
-/// What `--set` may add to a file of any algorithm. It may also add each setting in the table of the file's own.
+/// What `--set` may add to a file of any algorithm. It may also add each setting in the table of
+/// the file's own.
 const ADDABLE: [&str; 16] = [
     "policy_class",
     "policy_kwargs",
     "observation_space",
     "action_space",
-    "learning_rate",
-    "normalize_advantage",
-    "target_kl",
-    "tensorboard_log",
-    "seed",
-    "n_steps",
-    "_stats_window_size",
-    "rollout_buffer_class",
-    "rollout_buffer_kwargs",
-    "replay_buffer_class",
-    "replay_buffer_kwargs",
-    "action_noise",
+    keys::schedule::LEARNING_RATE,
+    keys::NORMALIZE_ADVANTAGE.name,
+    keys::TARGET_KL.name,
+    keys::TENSORBOARD_LOG.name,
+    keys::SEED.name,
+    keys::N_STEPS.name,
+    keys::STATS_WINDOW_SIZE.name,
+    keys::ROLLOUT_BUFFER_CLASS.name,
+    keys::ROLLOUT_BUFFER_KWARGS.name,
+    keys::REPLAY_BUFFER_CLASS.name,
+    keys::REPLAY_BUFFER_KWARGS.name,
+    keys::ACTION_NOISE.name,
 ];
 const STATISTICS: &str = "statistics";
 
@@ -83,12 +84,12 @@ pub(crate) fn apply(
     }
     checkpoint.refused.clone_from(&reading.refused);
     checkpoint.set_data(data.into_map().unwrap_or_default())?;
-    upgrade(checkpoint)
-        .into_iter()
-        .for_each(|finding| reading.report(finding));
-    complete::follow_edits(checkpoint, &edits.list)
-        .into_iter()
-        .for_each(|finding| reading.report(finding));
+    for finding in upgrade(checkpoint) {
+        reading.report(finding);
+    }
+    for finding in complete::follow_edits(checkpoint, &edits.list) {
+        reading.report(finding);
+    }
     for (edit, key) in resets {
         let before = checkpoint.optimizers.get(key).cloned();
         if key == ENTROPY && !checkpoint.learns_entropy() {
@@ -107,7 +108,8 @@ pub(crate) fn apply(
     Ok(())
 }
 
-/// Edits the fields of statistics or a replay buffer, which go by `root` and a dot. Other edits apply if the pickle is `the_input`.
+/// Edits the fields of statistics or a replay buffer, which go by `root` and a dot. Other edits
+/// apply if the pickle is `the_input`.
 pub(crate) fn apply_to_object(
     root: &str,
     object: Value,
@@ -165,16 +167,17 @@ fn edit_value(
     may_add: bool,
     reading: &Reading,
 ) -> Result<Effect> {
-    if path == "exploration_schedule" && edit.value.is_some() {
+    if path == keys::schedule::EXPLORATION && edit.value.is_some() {
         return Err(Error::invalid(
-            "SB3 rebuilds it on load; set exploration_initial_eps, exploration_final_eps or exploration_fraction",
+            "SB3 rebuilds it on load; set exploration_initial_eps, exploration_final_eps or \
+             exploration_fraction",
         ));
     }
     if matches!(path, "lr_schedule" | "delta_std_schedule") && edit.value.is_some() {
         return Err(Error::invalid(format!(
             "SB3 derives it; set {}",
             if path == "lr_schedule" {
-                "learning_rate"
+                keys::schedule::LEARNING_RATE
             } else {
                 "delta_std"
             }
@@ -189,7 +192,7 @@ fn edit_value(
         .settled
         .iter()
         .any(|key| is_within(key, &edit.key) || key.strip_suffix("_schedule") == Some(&edit.key));
-    let is_derived = matches!(path, "lr_schedule" | "exploration_schedule");
+    let is_derived = matches!(path, "lr_schedule" | keys::schedule::EXPLORATION);
     Ok(
         match edit_within(root, path, edit, may_add || was_refused, reading)? {
             _ if was_refused => Effect::Changed,
@@ -224,12 +227,9 @@ fn edit_within(
                     entries.push((name.into(), Value::None));
                     return edit_within(parent, path, edit, may_add, reading);
                 }
-                let Some(text) = edit
-                    .value
-                    .as_ref()
-                    .filter(|_| may_add && !path.contains('.'))
-                else {
-                    return Ok(Effect::Absent);
+                let text = match &edit.value {
+                    Some(text) if may_add && !path.contains('.') => text,
+                    _ => return Ok(Effect::Absent),
                 };
                 entries.push((
                     path.into(),
@@ -282,5 +282,6 @@ fn edit_within(
 
 fn is_same_constant(key: &str, old: &Value, new: &Value) -> bool {
     SCHEDULE_KEYS.contains(&key)
-        && matches!(new, Value::Schedule(new) if old.as_f64().is_some() && new.as_constant() == old.as_f64())
+        && matches!(new, Value::Schedule(new)
+            if old.as_f64().is_some() && new.as_constant() == old.as_f64())
 }

@@ -4,7 +4,7 @@ use super::Edit;
 use crate::base::text::is_within;
 use crate::lint::{Finding, Rule};
 use crate::model::domain::Entropy;
-use crate::model::{Algorithm, Checkpoint, Map, Tensor, Value};
+use crate::model::{Algorithm, Checkpoint, Map, Tensor, Value, keys};
 
 pub(super) fn follow_edits(checkpoint: &mut Checkpoint, edits: &[Edit]) -> Vec<Finding> {
     let touches = |key: &str| {
@@ -13,17 +13,17 @@ pub(super) fn follow_edits(checkpoint: &mut Checkpoint, edits: &[Edit]) -> Vec<F
             .any(|edit| is_within(key, &edit.key) || is_within(&edit.key, key))
     };
     let mut found = Vec::new();
-    if touches("ent_coef") {
+    if touches(keys::ENT_COEF.name) {
         found.extend(entropy_variable(checkpoint));
     }
-    if touches("target_entropy") {
+    if touches(keys::TARGET_ENTROPY.name) {
         found.extend(target_entropy(checkpoint));
     }
-    if touches("n_delta") && checkpoint.algorithm == Algorithm::Ars {
+    if touches(keys::N_DELTA.name) && checkpoint.algorithm == Algorithm::Ars {
         population(checkpoint, &touches, &mut found);
     }
-    for key in ["gamma", "n_steps"] {
-        if touches(key) && !touches("replay_buffer_kwargs") {
+    for key in [keys::GAMMA.name, keys::N_STEPS.name] {
+        if touches(key) && !touches(keys::REPLAY_BUFFER_KWARGS.name) {
             found.extend(n_step_buffer(checkpoint, key));
         }
     }
@@ -56,7 +56,7 @@ fn entropy_variable(checkpoint: &mut Checkpoint) -> Option<Finding> {
     if checkpoint.variables.insert(name, tensor.clone()) == Some(tensor) {
         return None;
     }
-    Some(follows(name, &value.into(), "ent_coef"))
+    Some(follows(name, &value.into(), keys::ENT_COEF.name))
 }
 
 /// SB3 works `auto` out from an environment, which `load` may not have.
@@ -64,7 +64,7 @@ fn target_entropy(checkpoint: &mut Checkpoint) -> Option<Finding> {
     checkpoint.entropy()?;
     if checkpoint
         .attributes
-        .get("target_entropy")
+        .get(keys::TARGET_ENTROPY.name)
         .is_some_and(|value| value.as_str() != Some("auto"))
     {
         return None;
@@ -72,8 +72,12 @@ fn target_entropy(checkpoint: &mut Checkpoint) -> Option<Finding> {
     let value = Value::Float(-(checkpoint.action_space.flat_len()? as f64));
     checkpoint
         .attributes
-        .insert("target_entropy", value.clone());
-    Some(follows("target_entropy", &value, "the action space"))
+        .insert(keys::TARGET_ENTROPY.name, value.clone());
+    Some(follows(
+        keys::TARGET_ENTROPY.name,
+        &value,
+        "the action space",
+    ))
 }
 
 /// ARS's constructor derives both from `n_delta`.
@@ -83,23 +87,27 @@ fn population(
     found: &mut Vec<Finding>,
 ) {
     let count = |key| checkpoint.attributes.get(key).and_then(Value::as_usize);
-    let Some(directions) = count("n_delta").filter(|&directions| directions > 0) else {
+    let Some(directions) = count(keys::N_DELTA.name).filter(|&directions| directions > 0) else {
         return;
     };
-    let top = count("n_top").map_or(directions, |top| top.min(directions));
+    let top = count(keys::N_TOP.name).map_or(directions, |top| top.min(directions));
     for (key, value) in [
-        ("pop_size", Value::from(directions.saturating_mul(2))),
-        ("n_top", top.into()),
+        (
+            keys::POP_SIZE.name,
+            Value::from(directions.saturating_mul(2)),
+        ),
+        (keys::N_TOP.name, top.into()),
     ] {
         if !touches(key)
             && checkpoint.attributes.insert(key, value.clone()).as_ref() != Some(&value)
         {
-            found.push(follows(key, &value, "n_delta"));
+            found.push(follows(key, &value, keys::N_DELTA.name));
         }
     }
 }
 
-/// SB3 copies `gamma` and `n_steps` into the arguments of an n-step buffer only when it first makes one.
+/// SB3 copies `gamma` and `n_steps` into the arguments of an n-step buffer only when it first makes
+/// one.
 fn n_step_buffer(checkpoint: &mut Checkpoint, key: &str) -> Option<Finding> {
     if checkpoint.buffer_class()? != "NStepReplayBuffer" {
         return None;
@@ -107,7 +115,7 @@ fn n_step_buffer(checkpoint: &mut Checkpoint, key: &str) -> Option<Finding> {
     let value = checkpoint.attributes.get(key)?.clone();
     let mut arguments = checkpoint
         .attributes
-        .get("replay_buffer_kwargs")?
+        .get(keys::REPLAY_BUFFER_KWARGS.name)?
         .clone()
         .into_map()?;
     if *arguments.get(key)? == value {
@@ -116,7 +124,7 @@ fn n_step_buffer(checkpoint: &mut Checkpoint, key: &str) -> Option<Finding> {
     arguments.insert(key, value.clone());
     checkpoint
         .attributes
-        .insert("replay_buffer_kwargs", arguments.into());
+        .insert(keys::REPLAY_BUFFER_KWARGS.name, arguments.into());
     Some(follows(&format!("replay_buffer_kwargs.{key}"), &value, key))
 }
 

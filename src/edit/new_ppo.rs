@@ -2,20 +2,22 @@
 
 use crate::base::{Error, Result};
 use crate::graph::Graph;
-use crate::model::{Algorithm, Checkpoint, ClassName, Map, Space, Tensor, Value, tensor};
+use crate::model::{Algorithm, Checkpoint, ClassName, Map, Space, Tensor, Value, keys, tensor};
 use crate::schedule::Schedule;
 
 impl Checkpoint {
     /// An untrained PPO agent with SB3's default hyper-parameters.
     ///
-    /// The policy class follows from the observation space, and `policy_kwargs` are SB3's. The weights are
-    /// fixed pseudo-random numbers at SB3's scale; put your own in with [`set_tensor`](Self::set_tensor).
+    /// The policy class follows from the observation space, and `policy_kwargs` are SB3's. The
+    /// weights are fixed pseudo-random numbers at SB3's scale; put your own in with
+    /// [`set_tensor`](Self::set_tensor).
     ///
     /// ```
     /// use ckpt_migrate::{Checkpoint, Map, Space, Tensor, Value};
     ///
     /// let layers = Map::from_iter([("net_arch", Value::List(vec![16.into()]))]);
-    /// let mut agent = Checkpoint::new_ppo(Space::vector(&[-1.0; 4], &[1.0; 4])?, Space::discrete(2), layers)?;
+    /// let observations = Space::vector(&[-1.0; 4], &[1.0; 4])?;
+    /// let mut agent = Checkpoint::new_ppo(observations, Space::discrete(2), layers)?;
     /// agent.set_tensor("action_net.bias", Tensor::from_f32(&[2], &[0.5, -0.5])?)?;
     /// assert!(agent.set_tensor("action_net.bias", Tensor::from_f32(&[1], &[0.5])?).is_err());
     /// # Ok::<(), ckpt_migrate::Error>(())
@@ -41,34 +43,34 @@ impl Checkpoint {
         );
         new.policy_kwargs = policy_kwargs;
         new.schedules.extend([
-            ("learning_rate", Schedule::constant(3e-4)),
-            ("clip_range", Schedule::constant(0.2)),
+            (keys::schedule::LEARNING_RATE, Schedule::constant(3e-4)),
+            (keys::schedule::CLIP_RANGE, Schedule::constant(0.2)),
         ]);
         new.attributes.extend(
             [
-                ("verbose", 0),
-                ("n_envs", 1),
-                ("n_steps", 2048),
-                ("batch_size", 64),
-                ("n_epochs", 10),
-                ("sde_sample_freq", -1),
+                (keys::VERBOSE.name, 0),
+                (keys::N_ENVS.name, 1),
+                (keys::N_STEPS.name, 2048),
+                (keys::BATCH_SIZE.name, 64),
+                (keys::N_EPOCHS.name, 10),
+                (keys::SDE_SAMPLE_FREQ.name, -1),
             ]
             .map(|(key, value)| (key, value.into())),
         );
         new.attributes.extend(
             [
-                ("gamma", 0.99),
-                ("gae_lambda", 0.95),
-                ("ent_coef", 0.0),
-                ("vf_coef", 0.5),
-                ("max_grad_norm", 0.5),
+                (keys::GAMMA.name, 0.99),
+                (keys::GAE_LAMBDA.name, 0.95),
+                (keys::ENT_COEF.name, 0.0),
+                (keys::VF_COEF.name, 0.5),
+                (keys::MAX_GRAD_NORM.name, 0.5),
             ]
             .map(|(key, value)| (key, value.into())),
         );
         new.attributes.extend([
-            ("normalize_advantage", true.into()),
-            ("use_sde", false.into()),
-            ("target_kl", Value::None),
+            (keys::NORMALIZE_ADVANTAGE.name, true.into()),
+            (keys::USE_SDE.name, false.into()),
+            (keys::TARGET_KL.name, Value::None),
         ]);
 
         let graph = Graph::of(&new)?.filter(|graph| !graph.is_open);
@@ -79,7 +81,7 @@ impl Checkpoint {
             .shapes;
         let log_std = new
             .policy_kwargs
-            .get("log_std_init")
+            .get(keys::LOG_STD_INIT.name)
             .and_then(Value::as_f64)
             .unwrap_or(0.0) as f32;
         let mut seed = 0;
@@ -105,11 +107,14 @@ impl Checkpoint {
             let original = new
                 .original_of(name)
                 .and_then(|original| new.tensors.get(&original).cloned());
-            new.tensors.extend(original.map(|tensor| (name, tensor)));
+            if let Some(tensor) = original {
+                new.tensors.insert(name, tensor);
+            }
         }
         new.reset_optimizer("policy.optimizer", true)?;
         new.name_parameters();
-        new.validate().map(|()| new)
+        new.validate()?;
+        Ok(new)
     }
 }
 

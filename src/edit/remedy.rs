@@ -3,9 +3,10 @@
 use super::Edit;
 use crate::base::text::is_within;
 use crate::lint::{Finding, Rule};
-use crate::model::{Checkpoint, SCHEDULE_KEYS};
+use crate::model::{Checkpoint, SCHEDULE_KEYS, keys};
 
-/// What a model cannot be built without, and what to show in place of a value that only the user knows.
+/// What a model cannot be built without, and what to show in place of a value that only the user
+/// knows.
 const NEEDED: [(&str, &str); 6] = [
     ("observation_space", "Box(LOW, HIGH, SHAPE, DTYPE)"),
     ("action_space", "Discrete(N)"),
@@ -20,22 +21,12 @@ pub(crate) fn suggest(findings: &mut [Finding], checkpoint: Option<&Checkpoint>)
     let is_standalone = checkpoint.is_none();
     let is_rate_refused = findings
         .iter()
-        .any(|finding| finding.is_refusal() && finding.key == "learning_rate");
-    let is_of_value = |rule| {
-        matches!(
-            rule,
-            Rule::Bytecode
-                | Rule::UnknownName
-                | Rule::DangerousName
-                | Rule::HiddenCall
-                | Rule::UnsupportedValue
-        )
-    };
+        .any(|finding| finding.is_refusal() && finding.key == keys::schedule::LEARNING_RATE);
     for finding in findings.iter_mut().filter(|finding| {
         finding.is_refusal() && finding.remedy.is_empty() && is_of_value(finding.rule)
     }) {
         let key = match finding.exact_key.as_str() {
-            "lr_schedule" if is_rate_refused => "learning_rate",
+            "lr_schedule" if is_rate_refused => keys::schedule::LEARNING_RATE,
             "delta_std_schedule" => "delta_std",
             key => key,
         };
@@ -60,6 +51,17 @@ pub(crate) fn suggest(findings: &mut [Finding], checkpoint: Option<&Checkpoint>)
     }
 }
 
+fn is_of_value(rule: Rule) -> bool {
+    matches!(
+        rule,
+        Rule::Bytecode
+            | Rule::UnknownName
+            | Rule::DangerousName
+            | Rule::HiddenCall
+            | Rule::UnsupportedValue
+    )
+}
+
 /// A finding about a setting reads differently if the value was typed just now.
 pub(crate) fn in_view_of_edits(finding: Finding, edits: &[Edit]) -> Finding {
     let overlaps = |edit: &&Edit| {
@@ -71,7 +73,8 @@ pub(crate) fn in_view_of_edits(finding: Finding, edits: &[Edit]) -> Finding {
         .filter(overlaps)
         .any(|edit| edit.value.is_some());
     let drops_itself = finding.remedy == ["--drop", finding.exact_key.as_str()];
-    let undoes_edit = matches!(&finding.remedy[..], [flag, pair] if flag == "--set" && pair.starts_with(&format!("{}=", finding.exact_key)));
+    let undoes_edit = matches!(&finding.remedy[..], [flag, pair]
+        if flag == "--set" && pair.starts_with(&format!("{}=", finding.exact_key)));
     match finding.rule {
         // A value that a run has had may be odd. One that is typed is more likely a slip.
         Rule::OddSetting if is_edited => {

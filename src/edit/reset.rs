@@ -3,7 +3,8 @@
 use crate::base::Result;
 use crate::model::optimizer_class::OptimizerClass;
 use crate::model::{
-    Checkpoint, ENTROPY, Map, Optimizer, ParameterGroup, ParameterState, Tensor, Value, tensor,
+    Checkpoint, ENTROPY, Map, Optimizer, ParameterGroup, ParameterState, Tensor, Value, keys,
+    tensor,
 };
 
 impl Checkpoint {
@@ -22,11 +23,10 @@ impl Checkpoint {
         let has_own_layout = self.policy_class.is_users() || class.is_none();
         if groups.is_empty() || !has_own_layout {
             let keeps_settings = !has_new_class && self.is_state_of_its_class(key);
-            let saved = groups
-                .into_iter()
-                .next()
-                .map(|group| group.settings)
-                .filter(|_| keeps_settings);
+            let saved = match groups.into_iter().next() {
+                Some(group) if keeps_settings => Some(group.settings),
+                _ => None,
+            };
             // A user's layer may have buffers, which files do not mark.
             let count = if saved_count == 0 || self.knows_parameters() {
                 wanted.len()
@@ -77,11 +77,12 @@ impl Checkpoint {
             .is_ok_and(|graph| graph.foreign_before(&[graph.actor.output]).is_none())
     }
 
-    /// The settings that SB3 would give a new optimizer. A user's class is taken for a kind of Adam.
+    /// The settings that SB3 would give a new optimizer. A user's class is taken for a kind of
+    /// Adam.
     fn fresh_settings(&self, key: &str, class: Option<&OptimizerClass>) -> Map<Value> {
         let rate = self
             .schedules
-            .get("learning_rate")
+            .get(keys::schedule::LEARNING_RATE)
             .and_then(|rate| rate.at(1.0).ok())
             .unwrap_or(0.0);
         let mut settings = Map::from_iter([("lr", rate.into())]);
@@ -92,7 +93,7 @@ impl Checkpoint {
         }
         let has_arguments = self
             .policy_kwargs
-            .get("optimizer_kwargs")
+            .get(keys::OPTIMIZER_KWARGS.name)
             .is_some_and(|arguments| !arguments.is_none());
         if !has_arguments
             && self.optimizer_class().name() == "Adam"
@@ -100,7 +101,7 @@ impl Checkpoint {
         {
             settings.insert("eps", 1e-5.into());
         }
-        settings.extend(self.optimizer_arguments().into_iter());
+        settings.extend(self.optimizer_arguments());
         settings
     }
 }
