@@ -16,16 +16,17 @@ use crate::model::{Checkpoint, Value};
 
 /// Reads `old` and writes it to `new`: a checkpoint, `VecNormalize` statistics or a replay buffer.
 ///
-/// No input is ever replaced, under any name. The output gets the input's permissions. If it replaces another archive, that
-/// one's `NAME.vecnormalize.pkl` and `NAME.replay_buffer.pkl` are replaced too, or get `.bak` added to their names.
-/// [`Report::check`] tells whether it worked.
+/// No input is ever replaced, under any name. The output gets the input's permissions. If it
+/// replaces another archive, that one's `NAME.vecnormalize.pkl` and `NAME.replay_buffer.pkl` are
+/// replaced too, or get `.bak` added to their names. [`Report::check`] tells whether it worked.
 ///
 /// ```
 /// use ckpt_migrate::{ReadOptions, WriteOptions, migrate};
 ///
 /// # let folder = tempfile::tempdir()?;
 /// # let new = folder.path().join("new.zip");
-/// let report = migrate("fixtures/legacy/ppo-cartpole.zip", &new, &ReadOptions::new(), &WriteOptions::new());
+/// let old = "fixtures/legacy/ppo-cartpole.zip";
+/// let report = migrate(old, &new, &ReadOptions::new(), &WriteOptions::new());
 /// report.check()?;
 /// assert_eq!(report.written, [new]);
 /// # Ok::<(), Box<dyn std::error::Error>>(())
@@ -87,7 +88,9 @@ pub fn migrate(
     match placed {
         Ok(placed) => {
             report.findings.extend(placed.findings);
-            if let Some(checkpoint) = report.checkpoint.as_ref().filter(|_| !write.omits_twin) {
+            if let Some(checkpoint) = report.checkpoint.as_ref()
+                && !write.omits_twin
+            {
                 report.findings.extend(beside::buffers_left_behind(
                     &input::resolve(old),
                     new,
@@ -130,7 +133,8 @@ fn refuse_newer_features(findings: &mut [Finding], write: &WriteOptions) {
     }
 }
 
-/// An output takes at most a few times the values and the text of its checkpoint, and the limits are ten times this.
+/// An output takes at most a few times the values and the text of its checkpoint, and the limits
+/// are ten times this.
 const SURELY_WITHIN_LIMITS: u64 = 200_000;
 
 /// The number of values, where each 64 bytes that become text count as one.

@@ -18,7 +18,9 @@ use crate::model::ClassName;
 /// assert_eq!(refusal.kind(), ErrorKind::Refused);
 /// assert_eq!(refusal.findings()[0].remedy, ["--allow", "__main__.Extractor"]);
 ///
-/// let options = ReadOptions::new().allow("__main__.Extractor=my_models.Extractor")?.set("gamma", "0.9");
+/// let options = ReadOptions::new()
+///     .allow("__main__.Extractor=my_models.Extractor")?
+///     .set("gamma", "0.9");
 /// assert_eq!(options.open(path)?.attributes.get("gamma"), Some(&0.9.into()));
 /// # Ok::<(), ckpt_migrate::Error>(())
 /// ```
@@ -47,7 +49,8 @@ impl ReadOptions {
         Self::default()
     }
 
-    /// Keeps a user's class as a reference by name: `module.Name`, or `old.Name=new.Name` if it has moved.
+    /// Keeps a user's class as a reference by name: `module.Name`, or `old.Name=new.Name` if it has
+    /// moved.
     ///
     /// # Errors
     /// If that is no class name, or one that reaches the system, such as `os.system`.
@@ -56,14 +59,16 @@ impl ReadOptions {
         let (old, new): (ClassName, ClassName) = (old.parse()?, new.parse()?);
         if let Some(class) = [&old, &new].into_iter().find(|class| class.is_forbidden()) {
             return Err(Error::invalid(format!(
-                "{class} can reach the system, so it cannot be allowed; use --drop or --set for its key"
+                "{class} can reach the system, so it cannot be allowed; use --drop or --set for \
+                 its key"
             )));
         }
         self.allowed.add(old, new);
         Ok(self)
     }
 
-    /// Replaces the value at a dotted `key` by a Python literal, a class name, a space or a [`Schedule`](crate::Schedule).
+    /// Replaces the value at a dotted `key` by a Python literal, a class name, a space or a
+    /// [`Schedule`](crate::Schedule).
     #[must_use]
     pub fn set(mut self, key: &str, value: &str) -> Self {
         self.edits.list.push(Edit {
@@ -73,7 +78,8 @@ impl ReadOptions {
         self
     }
 
-    /// Leaves a dotted `key` out. For an optimizer, such as `policy.optimizer`, that resets its state.
+    /// Leaves a dotted `key` out. For an optimizer, such as `policy.optimizer`, that resets its
+    /// state.
     #[must_use]
     pub fn drop(mut self, key: &str) -> Self {
         self.edits.list.push(Edit {
@@ -83,7 +89,8 @@ impl ReadOptions {
         self
     }
 
-    /// Passes over a [`set`](Self::set) or [`drop`](Self::drop) whose key a file lacks. By default that is an error.
+    /// Passes over a [`set`](Self::set) or [`drop`](Self::drop) whose key a file lacks. By default
+    /// that is an error.
     #[must_use]
     pub fn skip_absent_keys(mut self, skip: bool) -> Self {
         self.edits.skips_absent_keys = skip;
@@ -98,7 +105,8 @@ impl ReadOptions {
         self
     }
 
-    /// The largest input, in bytes. Above the default of 16 GiB the limits that depend on size grow with it.
+    /// The largest input, in bytes. Above the default of 16 GiB the limits that depend on size grow
+    /// with it.
     #[must_use]
     pub fn max_size(mut self, bytes: u64) -> Self {
         self.max_size = bytes;

@@ -1,4 +1,5 @@
-//! Puts whole files in their places: an archive together with the files beside it, and never over an input.
+//! Puts whole files in their places: an archive together with the files beside it, and never over
+//! an input.
 
 use std::path::{Path, PathBuf};
 
@@ -147,7 +148,8 @@ impl Placement {
         }
         if self.existing == Existing::BackUp && !placed.was_done {
             if Handle::from_path(&archive).ok().as_ref() != original {
-                let message = "another program replaced the file meanwhile, so it is left as it is; run this again";
+                let message = "another program replaced the file meanwhile, so it is left as it \
+                               is; run this again";
                 return Err(Error::new(ErrorKind::Io, message).within(archive.display()));
             }
             placed.backup = Some(output::back_up(&archive, lock).within("the backup")?);
@@ -186,7 +188,8 @@ impl Placement {
                     .findings
                     .push(Finding::changed(Rule::SideFile, &key, message));
             } else if key.ends_with(super::beside::STATISTICS_SUFFIX) {
-                let message = "lies beside the archive, which has no statistics. If they are not this agent's, move the file away";
+                let message = "lies beside the archive, which has no statistics. If they are not \
+                               this agent's, move the file away";
                 placed
                     .findings
                     .push(Finding::kept(Rule::SideFile, &key, message));

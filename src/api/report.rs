@@ -21,9 +21,11 @@ use crate::model::Checkpoint;
 pub struct Report {
     /// What the file is, if that became clear.
     pub kind: Option<FileKind>,
-    /// As much of the checkpoint as could be taken. One that lacks what was refused can be shown, and not saved.
+    /// As much of the checkpoint as could be taken. One that lacks what was refused can be shown,
+    /// and not saved.
     pub checkpoint: Option<Checkpoint>,
-    /// In the order in which they were found. A file that could not be read ends with [`Rule::Unreadable`].
+    /// In the order in which they were found. A file that could not be read ends with
+    /// [`Rule::Unreadable`].
     pub findings: Vec<Finding>,
     /// The files that [`migrate`](crate::migrate) wrote, or would write in a dry run.
     pub written: Vec<PathBuf>,
@@ -92,7 +94,8 @@ impl Report {
         }
     }
 
-    /// The whole checkpoint. One whose settings SB3 could not train with is given too: it acts, and is saved once they are mended.
+    /// The whole checkpoint. One whose settings SB3 could not train with is given too: it acts, and
+    /// is saved once they are mended.
     ///
     /// # Errors
     /// As [`check`](Self::check), or if the file holds statistics or a replay buffer.

@@ -44,7 +44,8 @@ impl FromStr for Format {
     }
 }
 
-/// What to write, and what may be replaced. The same checkpoint and options always give the same bytes.
+/// What to write, and what may be replaced. The same checkpoint and options always give the same
+/// bytes.
 ///
 /// ```
 /// use ckpt_migrate::{Checkpoint, Format, WriteOptions};
@@ -94,10 +95,12 @@ struct Halves {
 impl Halves {
     fn write(&self, out: impl Write + Seek) -> Result<()> {
         let mut zip = Packer::new(out);
-        self.portable
-            .iter()
-            .try_for_each(|portable| portable.write(&mut zip))?;
-        self.view.iter().try_for_each(|view| view.write(&mut zip))?;
+        if let Some(portable) = &self.portable {
+            portable.write(&mut zip)?;
+        }
+        if let Some(view) = &self.view {
+            view.write(&mut zip)?;
+        }
         zip.finish()
     }
 }
@@ -114,7 +117,8 @@ impl WriteOptions {
         Self { format, ..self }
     }
 
-    /// The oldest SB3 release that must load the view. A model that needs a newer one is then refused.
+    /// The oldest SB3 release that must load the view. A model that needs a newer one is then
+    /// refused.
     #[must_use]
     pub fn oldest_sb3(self, release: Release) -> Self {
         Self {
@@ -123,8 +127,8 @@ impl WriteOptions {
         }
     }
 
-    /// Whether an existing file is replaced. That happens in one step, when the new one is whole, and it keeps its
-    /// permissions and its owner.
+    /// Whether an existing file is replaced. That happens in one step, when the new one is whole,
+    /// and it keeps its permissions and its owner.
     #[must_use]
     pub fn overwrite(mut self, overwrite: bool) -> Self {
         self.placement.existing = if overwrite {
@@ -142,7 +146,8 @@ impl WriteOptions {
         self
     }
 
-    /// Whether statistics also go beside `new.zip` as `new.vecnormalize.pkl`, for `VecNormalize.load`. They do by default.
+    /// Whether statistics also go beside `new.zip` as `new.vecnormalize.pkl`, for
+    /// `VecNormalize.load`. They do by default.
     #[must_use]
     pub fn statistics_twin(self, is_written: bool) -> Self {
         Self {
@@ -170,7 +175,8 @@ impl WriteOptions {
     /// Writes `checkpoint` atomically, and returns what the SB3 view could not keep exactly.
     ///
     /// # Errors
-    /// If the checkpoint does not [add up](Checkpoint::validate), has no SB3 view, or the file cannot be written.
+    /// If the checkpoint does not [add up](Checkpoint::validate), has no SB3 view, or the file
+    /// cannot be written.
     pub fn save(&self, checkpoint: &Checkpoint, path: impl AsRef<Path>) -> Result<Vec<Finding>> {
         let mut findings = Vec::new();
         let placed = self.save_sound(
@@ -203,14 +209,15 @@ impl WriteOptions {
     pub fn to_bytes(&self, checkpoint: &Checkpoint) -> Result<Vec<u8>> {
         let mut bytes = Cursor::new(Vec::new());
         self.halves(&validated(checkpoint)?, &mut Vec::new())?
-            .write(&mut bytes)
-            .map(|()| bytes.into_inner())
+            .write(&mut bytes)?;
+        Ok(bytes.into_inner())
     }
 
     fn halves(&self, checkpoint: &Checkpoint, findings: &mut Vec<Finding>) -> Result<Halves> {
-        let view = (self.format != Format::Portable)
-            .then(|| View::new(checkpoint, self.oldest))
-            .transpose()?;
+        let view = match self.format {
+            Format::Portable => None,
+            _ => Some(View::new(checkpoint, self.oldest)?),
+        };
         let of_view = view.as_ref().map_or(&[][..], |view| &view.findings);
         findings.retain(|earlier| {
             !of_view.iter().any(|finding| {
@@ -228,15 +235,20 @@ impl WriteOptions {
             return Err(Error::from_findings(ErrorKind::Refused, refusals));
         }
         Ok(Halves {
-            portable: (self.format != Format::Sb3)
-                .then(|| Portable::new(checkpoint))
-                .transpose()?,
+            portable: match self.format {
+                Format::Sb3 => None,
+                _ => Some(Portable::new(checkpoint)?),
+            },
             view,
         })
     }
 
     fn write_all(&self, files: &[(PathBuf, Content)], checks: &Checks) -> Result<Placed> {
-        let progress = |bytes| self.progress.iter().for_each(|report| report(bytes));
+        let progress = |bytes| {
+            if let Some(report) = &self.progress {
+                report(bytes);
+            }
+        };
         self.placement.write(&Job {
             files,
             progress: &progress,
@@ -254,7 +266,12 @@ impl WriteOptions {
     ) -> Result<Placed> {
         let halves = self.halves(checkpoint, findings)?;
         let archive: (_, Content) = (path.to_owned(), &|out| halves.write(out));
-        match checkpoint.statistics.as_ref().filter(|_| !self.omits_twin) {
+        let twin = if self.omits_twin {
+            None
+        } else {
+            checkpoint.statistics.as_ref()
+        };
+        match twin {
             Some(statistics) => self.write_all(
                 &[
                     archive,
@@ -291,7 +308,8 @@ fn validated(checkpoint: &Checkpoint) -> Result<Checkpoint> {
 }
 
 impl Checkpoint {
-    /// Writes both halves to `path` atomically, over any file that is there. [`WriteOptions`] has the other choices.
+    /// Writes both halves to `path` atomically, over any file that is there. [`WriteOptions`] has
+    /// the other choices.
     ///
     /// # Errors
     /// As [`WriteOptions::save`].
