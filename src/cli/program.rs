@@ -27,7 +27,7 @@ pub fn main<Arguments: clap::Parser>(
             Ok(FAILED)
         }
         // clap itself would pass over a failure to print the help.
-        Err(help) => say(&help.render().ansi().to_string()).map(|()| DONE),
+        Err(help) => say(&help.render().ansi().to_string()).and(Ok(DONE)),
     };
     ExitCode::from(result.unwrap_or_else(|error| {
         complain(&format!(

@@ -8,7 +8,8 @@ use crate::cli::program;
 use crate::lint::Rule;
 use crate::model::Release;
 
-/// Check Stable-Baselines3 checkpoints for code, for what fails on other machines, and for what breaks a resume.
+/// Check Stable-Baselines3 checkpoints for code, for what fails on other machines, and for what
+/// breaks a resume.
 #[derive(Parser)]
 #[command(
     name = "ckpt-lint",
@@ -35,7 +36,8 @@ pub struct Arguments {
     /// Fail on warnings too
     #[arg(long)]
     pub deny_warnings: bool,
-    /// Treat the files as if found in a folder: leave alone what is none of SB3's, even if that is all of them
+    /// Treat the files as if found in a folder: leave alone what is none of SB3's, even if that is
+    /// all of them
     #[arg(long)]
     pub scan: bool,
     /// Say what a rule finds, why it matters and what to do; `all` prints every rule

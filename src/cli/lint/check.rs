@@ -96,15 +96,8 @@ pub fn run(paths: &[PathBuf], is_scan: bool, settings: &Settings) -> Run {
 }
 
 fn verdict(path: &Path, is_named: bool, settings: &Settings) -> Verdict {
-    let passed_over = || {
-        if path.is_dir() {
-            Verdict::NotAFile
-        } else {
-            Verdict::LeftAlone
-        }
-    };
     if settings.excludes(path) {
-        return passed_over();
+        return passed_over(path);
     }
     let report = match Identified::new(path) {
         Ok(Identified {
@@ -132,7 +125,7 @@ fn verdict(path: &Path, is_named: bool, settings: &Settings) -> Verdict {
                     );
                 }
                 Screening::Unchecked if !is_named => return Verdict::Unchecked(path.to_owned()),
-                Screening::Harmless if !is_named => return passed_over(),
+                Screening::Harmless if !is_named => return passed_over(path),
                 // Any other file that is named is no checkpoint, and reading it says why.
                 _ => settings.read.examine(path),
             }
@@ -173,13 +166,22 @@ fn verdict(path: &Path, is_named: bool, settings: &Settings) -> Verdict {
     )
 }
 
+fn passed_over(path: &Path) -> Verdict {
+    if path.is_dir() {
+        Verdict::NotAFile
+    } else {
+        Verdict::LeftAlone
+    }
+}
+
 fn is_of_policy(findings: &[Finding]) -> bool {
     findings
         .iter()
         .any(|finding| finding.rule == Rule::PolicyFile)
 }
 
-/// Leaves out the findings that only tell of a migration, that concern only older releases, or that are to be ignored.
+/// Leaves out the findings that only tell of a migration, that concern only older releases, or that
+/// are to be ignored.
 fn judged(mut checked: Checked, settings: &Settings) -> Verdict {
     checked
         .findings

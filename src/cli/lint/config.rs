@@ -94,7 +94,8 @@ fn parse(path: &Path) -> anyhow::Result<Option<File>> {
     }
 }
 
-/// Only the working folder and its parents are searched: a folder of strangers' files must not bring its own permissions.
+/// Only the working folder and its parents are searched: a folder of strangers' files must not
+/// bring its own permissions.
 fn find(arguments: &Arguments) -> anyhow::Result<(PathBuf, File)> {
     let here = std::env::current_dir()?;
     if let Some(path) = &arguments.config {
@@ -133,13 +134,15 @@ fn ignorable(rules: impl Iterator<Item = crate::base::Result<Rule>>) -> anyhow::
     let rules = rules.collect::<Result<Vec<_>, _>>()?;
     if rules.contains(&Rule::Unreadable) {
         bail!(
-            "`unreadable` cannot be ignored, since such a file was not checked; list the file under `exclude`"
+            "`unreadable` cannot be ignored, since such a file was not checked; list the file \
+             under `exclude`"
         );
     }
     Ok(rules)
 }
 
-/// Without `.` and `..`, and without following links, so that patterns match the names that the user sees.
+/// Without `.` and `..`, and without following links, so that patterns match the names that the
+/// user sees.
 fn absolute(path: &Path) -> PathBuf {
     let mut plain = PathBuf::new();
     for part in std::path::absolute(path)

@@ -18,11 +18,15 @@ fn summary(run: &Run) -> String {
         counted(errors, "error"),
         counted(warnings, "warning")
     );
-    text.extend((run.ignored > 0).then(|| format!(", {} ignored", run.ignored)));
-    text.extend(
-        (run.left_alone > 0)
-            .then(|| format!("; {} left alone", counted(run.left_alone, "other file"))),
-    );
+    if run.ignored > 0 {
+        text.push_str(&format!(", {} ignored", run.ignored));
+    }
+    if run.left_alone > 0 {
+        text.push_str(&format!(
+            "; {} left alone",
+            counted(run.left_alone, "other file")
+        ));
+    }
     text
 }
 
@@ -41,7 +45,9 @@ pub fn text(run: &Run) -> String {
                 finding.rule,
                 format_args!("{keys}: {}", finding.message)
             );
-            text.extend(advice(file, finding).map(|advice| format!("    {advice}\n")));
+            if let Some(advice) = advice(file, finding) {
+                text.push_str(&format!("    {advice}\n"));
+            }
             if groups
                 .get(position + 1)
                 .is_none_or(|(next, _)| next.rule != finding.rule)
@@ -54,7 +60,9 @@ pub fn text(run: &Run) -> String {
             .iter()
             .filter(|finding| finding.outcome != Outcome::Kept)
             .find_map(|finding| file.command_for(finding));
-        text.extend(mended.map(|command| format!("  to mend: {command}\n")));
+        if let Some(command) = mended {
+            text.push_str(&format!("  to mend: {command}\n"));
+        }
         text.push('\n');
     }
     for path in &run.unchecked {
@@ -89,13 +97,7 @@ pub fn full_message(file: &Checked, finding: &Finding) -> String {
 }
 
 pub fn github(run: &Run) -> String {
-    let data = |text: &str| {
-        text.replace("##[", r"#\#[")
-            .replace('%', "%25")
-            .replace('\r', "%0D")
-            .replace('\n', "%0A")
-    };
-    let property = |text: &str| data(text).replace(':', "%3A").replace(',', "%2C");
+    let property = |text: &str| escape_data(text).replace(':', "%3A").replace(',', "%2C");
     let line = |(file, finding): (&Checked, &Finding)| {
         let path = shown(file.path.strip_prefix(".").unwrap_or(&file.path));
         format!(
@@ -103,7 +105,7 @@ pub fn github(run: &Run) -> String {
             run.level(finding),
             property(&path),
             finding.rule,
-            data(&full_message(file, finding))
+            escape_data(&full_message(file, finding))
         )
     };
     let notice = |path: &PathBuf| {
@@ -119,6 +121,14 @@ pub fn github(run: &Run) -> String {
         .collect::<String>()
         + &summary(run)
         + "\n"
+}
+
+/// For the message of one of GitHub's workflow commands.
+fn escape_data(text: &str) -> String {
+    text.replace("##[", r"#\#[")
+        .replace('%', "%25")
+        .replace('\r', "%0D")
+        .replace('\n', "%0A")
 }
 
 pub fn default_level(rule: Rule) -> &'static str {
@@ -141,8 +151,9 @@ pub fn explanation(rule: Rule) -> String {
 
 /// `docs/rules.md`.
 pub fn all_rules() -> String {
-    let header = "# Rules\n\nThis page is the output of `ckpt-lint --explain all`. With `--sb3`, a warning becomes an error where the file \
-                  fails to load in that release or a later one, and is left out where it concerns only older ones.\n";
+    let header = "# Rules\n\nThis page is the output of `ckpt-lint --explain all`. With `--sb3`, \
+                  a warning becomes an error where the file fails to load in that release or a \
+                  later one, and is left out where it concerns only older ones.\n";
     header.to_owned()
         + &Rule::ALL
             .iter()

@@ -1,4 +1,5 @@
-//! Where a folder's files go, and the folders, links and plain copies of its mirror. No write leads back into the input.
+//! Where a folder's files go, and the folders, links and plain copies of its mirror. No write leads
+//! back into the input.
 
 use std::fs;
 use std::path::{Component, Path, PathBuf};
@@ -59,7 +60,8 @@ impl<'a> Mirror<'a> {
         })
     }
 
-    /// What a link in the input leads to is input too, unless that is the mirror itself or a folder above it.
+    /// What a link in the input leads to is input too, unless that is the mirror itself or a folder
+    /// above it.
     pub fn protect_link(&mut self, link: &Path) {
         if let Ok(place) = link.canonicalize()
             && !place.starts_with(&self.inputs[0])
@@ -73,7 +75,8 @@ impl<'a> Mirror<'a> {
         self.new.join(path.strip_prefix(self.old).unwrap_or(path))
     }
 
-    /// A file's name is replaced and never followed, so only the folders on the way can lead elsewhere.
+    /// A file's name is replaced and never followed, so only the folders on the way can lead
+    /// elsewhere.
     pub fn check(&self, target: &Path) -> anyhow::Result<()> {
         let mut folders = target
             .ancestors()
@@ -135,7 +138,8 @@ impl<'a> Mirror<'a> {
         }
         if !self.force {
             bail!(
-                "{}: this is a link, where the input has something else; pass --force to replace it",
+                "{}: this is a link, where the input has something else; pass --force to replace \
+                 it",
                 target.display()
             );
         }
@@ -148,7 +152,8 @@ impl<'a> Mirror<'a> {
             .is_ok_and(|place| !place.starts_with(&self.inputs[0]))
     }
 
-    /// A link into the input gets to lead to the same place in the mirror, and any other to where it led.
+    /// A link into the input gets to lead to the same place in the mirror, and any other to where
+    /// it led.
     fn mirrored_link(&self, path: &Path, given: PathBuf) -> PathBuf {
         let Ok(place) = path.canonicalize() else {
             return given;

@@ -56,12 +56,6 @@ pub fn run(arguments: &Arguments, read: &ReadOptions) -> anyhow::Result<Results>
         .into_par_iter()
         .map(with_kind)
         .collect();
-    let is_work = |(_, kind): &Found| {
-        !matches!(
-            kind,
-            Ok(FileKind::Other | FileKind::Pickle | FileKind::Member)
-        )
-    };
     if !paths.iter().any(is_work) {
         bail!(
             "{}: found no checkpoint, statistics or replay buffer in this folder",
@@ -69,10 +63,9 @@ pub fn run(arguments: &Arguments, read: &ReadOptions) -> anyhow::Result<Results>
         );
     }
     if let Some(mirror) = &mut mirror {
-        paths
-            .iter()
-            .filter(|(path, _)| path.is_symlink())
-            .for_each(|(link, _)| mirror.protect_link(link));
+        for (link, _) in paths.iter().filter(|(path, _)| path.is_symlink()) {
+            mirror.protect_link(link);
+        }
     }
     let tree = Tree {
         arguments,
@@ -104,6 +97,13 @@ pub fn run(arguments: &Arguments, read: &ReadOptions) -> anyhow::Result<Results>
     Ok(gathered(entries))
 }
 
+fn is_work((_, kind): &Found) -> bool {
+    !matches!(
+        kind,
+        Ok(FileKind::Other | FileKind::Pickle | FileKind::Member)
+    )
+}
+
 fn gathered(entries: Vec<Entry>) -> Results {
     let mut results = Results::default();
     for entry in entries {
@@ -133,7 +133,8 @@ fn with_kind(path: Result<PathBuf, walk::Unlisted>) -> Found {
 }
 
 impl<'a> Tree<'a> {
-    /// Returns those whose mirrors are new. An unpacked checkpoint gets one only if it holds other files too.
+    /// Returns those whose mirrors are new. An unpacked checkpoint gets one only if it holds other
+    /// files too.
     fn make_folders(
         &self,
         paths: &'a [Found],
@@ -262,7 +263,8 @@ impl<'a> Tree<'a> {
         Ok(migrated)
     }
 
-    /// The one file whose name ties it to the model, or why that is not used. Where there are two, reading names both.
+    /// The one file whose name ties it to the model, or why that is not used. Where there are two,
+    /// reading names both.
     fn statistics_of(&self, model: &Path) -> (Option<PathBuf>, Option<Finding>) {
         let Ok([statistics]) = <[PathBuf; 1]>::try_from(beside::own_statistics(model)) else {
             return (None, None);
@@ -276,7 +278,8 @@ impl<'a> Tree<'a> {
             return (None, None);
         }
         if checkpoint.is_some_and(|checkpoint| checkpoint.shows_statistics() == Some(false)) {
-            let message = "is not put into the archive, since the model shows that it was trained without VecNormalize";
+            let message = "is not put into the archive, since the model shows that it was \
+                           trained without VecNormalize";
             return (
                 None,
                 Some(Finding::kept(
@@ -302,7 +305,9 @@ impl<'a> Tree<'a> {
                 path, findings,
             ))));
         }
-        if let Some(mirror) = self.mirror.as_ref().filter(|_| !self.arguments.dry_run) {
+        if let Some(mirror) = self.mirror.as_ref()
+            && !self.arguments.dry_run
+        {
             mirror.copy(path)?;
         }
         Ok(if !path.is_dir() {
