@@ -167,7 +167,8 @@ fn a_value_that_is_not_the_files_says_so() {
 
 #[test]
 fn only_cartpoles_bounds_get_cartpoles_advice() {
-    let bounds = "--set observation_space.low=[-1,-3.4028235e38,-1,-1] --set observation_space.high=[1,3.4028235e38,1,1]";
+    let bounds = "--set observation_space.low=[-1,-3.4028235e38,-1,-1] --set \
+                  observation_space.high=[1,3.4028235e38,1,1]";
     let folder = Folder::new().with("old.zip", Zip::clean());
     folder.run(
         &format!(
@@ -191,7 +192,8 @@ fn statistics_of_another_shape_are_told_by_their_own_shape() {
     let folder = Folder::new()
         .with("old.zip", fixture("a2c-normalized.zip"))
         .with("s.pkl", fixture("a2c-normalized.vecnormalize.pkl"));
-    let line = "ckpt-migrate old.zip new.zip --vecnormalize s.pkl --set 'observation_space=Box(-1, 1, (5,))'";
+    let line = "ckpt-migrate old.zip new.zip --vecnormalize s.pkl --set \
+                'observation_space=Box(-1, 1, (5,))'";
     folder
         .run(line, 2)
         .says("for observations of shape [4], and the model sees Box(-1.0, 1.0, (5,), float32)");

@@ -1,4 +1,5 @@
-//! Real checkpoints against what SB3 recorded of them, and the archives of each released format version.
+//! Real checkpoints against what SB3 recorded of them, and the archives of each released format
+//! version.
 
 use std::fs;
 

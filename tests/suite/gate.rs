@@ -1,4 +1,5 @@
-//! Whatever SB3 or RL Zoo would unpickle, import or open because of a file is checked, or named as unchecked.
+//! Whatever SB3 or RL Zoo would unpickle, import or open because of a file is checked, or named as
+//! unchecked.
 
 use ckpt_migrate::{Checkpoint, ErrorKind, Rule};
 use serde_json::json;
@@ -24,7 +25,13 @@ fn an_environment_in_data_is_an_error_and_is_left_out() {
     ] {
         let folder = Folder::new().with("old.zip", Zip::clean().set("env", env));
         folder.run("ckpt-lint old.zip", 1).says("error[env-import]");
-        folder.run("ckpt-migrate old.zip new.zip && ckpt-migrate old.zip other.zip --drop env && ckpt-lint new.zip", 0).says("changed env");
+        folder
+            .run(
+                "ckpt-migrate old.zip new.zip && ckpt-migrate old.zip other.zip --drop env && \
+                 ckpt-lint new.zip",
+                0,
+            )
+            .says("changed env");
         assert!(
             !Checkpoint::open(folder.path("new.zip"))
                 .unwrap()
@@ -249,7 +256,8 @@ fn rl_zoos_settings_are_checked_for_what_it_would_run() {
     for pairs in [
         "  - - normalize\n    - true\n",
         "  - - normalize\n    - '{''norm_obs'': True, ''norm_reward'': False}'\n",
-        "  - - env_wrapper\n    - - sb3_contrib.common.wrappers.TimeFeatureWrapper\n      - rl_zoo3.wrappers.HistoryWrapper:\n          name: os.system\n",
+        "  - - env_wrapper\n    - - sb3_contrib.common.wrappers.TimeFeatureWrapper\n      - \
+         rl_zoo3.wrappers.HistoryWrapper:\n          name: os.system\n",
     ] {
         with_config(pairs).run("ckpt-lint models --deny-warnings", 0);
     }

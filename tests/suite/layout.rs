@@ -1,4 +1,5 @@
-//! The source imports one way: each folder from those before it, and the files of a folder never in a circle.
+//! The source imports one way: each folder from those before it, and the files of a folder never in
+//! a circle.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
@@ -84,7 +85,8 @@ impl Source {
         }
     }
 
-    /// Between the files and folders that lie side by side. A folder's `mod.rs` goes by the folder's name and `mod`.
+    /// Between the files and folders that lie side by side. A folder's `mod.rs` goes by the
+    /// folder's name and `mod`.
     fn edges(&self) -> BTreeSet<(String, String)> {
         let mut edges = BTreeSet::new();
         for (module, imports) in &self.imports {

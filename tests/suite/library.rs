@@ -32,14 +32,12 @@ fn what_does_not_add_up_is_not_saved() {
     type Change = fn(&mut Checkpoint);
     let changes: [(&str, Change); 7] = [
         ("`action_net.bias` is missing", |agent| {
-            drop(agent.tensors.remove("action_net.bias"))
+            agent.tensors.remove("action_net.bias");
         }),
         ("has the shape [1]", |agent| {
-            drop(
-                agent
-                    .tensors
-                    .insert("action_net.bias", Tensor::from_f32(&[1], &[0.0]).unwrap()),
-            )
+            agent
+                .tensors
+                .insert("action_net.bias", Tensor::from_f32(&[1], &[0.0]).unwrap());
         }),
         ("NaN", |agent| {
             agent
@@ -54,10 +52,10 @@ fn what_does_not_add_up_is_not_saved() {
         }),
         ("policy.optimizer", |agent| agent.optimizers = Map::new()),
         ("learning_rate", |agent| {
-            drop(agent.schedules.remove("learning_rate"))
+            agent.schedules.remove("learning_rate");
         }),
         ("num_timesteps", |agent| {
-            drop(agent.attributes.insert("num_timesteps", 1.into()))
+            agent.attributes.insert("num_timesteps", 1.into());
         }),
     ];
     let folder = Folder::new();
@@ -104,10 +102,8 @@ fn a_checkpoint_can_be_saved_over_the_file_that_it_came_from() {
 #[test]
 fn a_new_agent_fits_any_space() {
     let bound = |value| Tensor::from_bytes(DType::U8, &[1, 36, 36], vec![value; 36 * 36]).unwrap();
-    let (image, vector) = (
-        Space::bounded(bound(0), bound(255)).unwrap(),
-        Space::vector(&[-1.0], &[1.0]).unwrap(),
-    );
+    let image = Space::bounded(bound(0), bound(255)).unwrap();
+    let vector = Space::vector(&[-1.0], &[1.0]).unwrap();
     let both = Space::Dict(Map::from_iter([
         ("image", image.clone()),
         ("mode", Space::discrete(3)),
@@ -117,7 +113,8 @@ fn a_new_agent_fits_any_space() {
         (both, vector.clone()),
         (vector, Space::multi_discrete(&[2, 3]).unwrap()),
     ] {
-        let (len, folder) = (observations.flat_len().unwrap(), Folder::new());
+        let len = observations.flat_len().unwrap();
+        let folder = Folder::new();
         Checkpoint::new_ppo(observations, actions, Map::new())
             .unwrap()
             .save(folder.path("new.zip"))

@@ -1,4 +1,5 @@
-//! Bombs end with the name of a limit, under a cap of 512 MiB on memory. To time them, set `KEEP_BOMBS` to a folder.
+//! Bombs end with the name of a limit, under a cap of 512 MiB on memory. To time them, set
+//! `KEEP_BOMBS` to a folder.
 
 use serde_json::json;
 
@@ -57,7 +58,8 @@ fn a_deflate_bomb_at_either_level() {
 
 #[test]
 fn a_zero_stride_bomb() {
-    let pickle = "(Vx\nctorch._utils\n_rebuild_tensor_v2\n((Vstorage\nctorch\nFloatStorage\nV0\nVcpu\nI1\ntQI0\n(I99999\nI99999\nt(I0\nI0\ntI00\n(dtRd.";
+    let pickle = "(Vx\nctorch._utils\n_rebuild_tensor_v2\n((Vstorage\nctorch\nFloatStorage\nV0\n\
+                  Vcpu\nI1\ntQI0\n(I99999\nI99999\nt(I0\nI0\ntI00\n(dtRd.";
     let member = Zip::default()
         .with("archive/data.pkl", pickle)
         .with("archive/data/0", [0; 4]);

@@ -14,7 +14,8 @@ fn project() -> Folder {
 fn text_says_where_why_and_what_to_run() {
     let expected = "\
 zero.zip
-  warning[zero-learning-rate] learning_rate: is always 0, so training would change nothing; the suggested 0.0003 is the optimizer's last rate, as a constant
+  warning[zero-learning-rate] learning_rate: is always 0, so training would change nothing; \
+  the suggested 0.0003 is the optimizer's last rate, as a constant
     to mend: ckpt-migrate zero.zip NEW.zip --set learning_rate=0.0003
     why: The usual `custom_objects` recipe leaves this behind, and training then changes nothing.
 
@@ -60,7 +61,8 @@ fn a_folder_is_searched_by_content_in_a_stable_order() {
 
 #[test]
 fn a_stand_in_for_a_file_fails_the_run() {
-    let (zip, pickle) = (fixture("ppo-default.zip"), fixture("sac-her.buffer.pkl"));
+    let zip = fixture("ppo-default.zip");
+    let pickle = fixture("sac-her.buffer.pkl");
     for (name, whole) in [("bad.zip", zip), ("bad.pkl", pickle)] {
         for content in [
             &b""[..],

@@ -1,4 +1,5 @@
-//! The programs and the public API, as users meet them. `tests/python` proves the results in real SB3.
+//! The programs and the public API, as users meet them. `tests/python` proves the results in real
+//! SB3.
 
 mod advice;
 mod beside;

@@ -69,7 +69,8 @@ fn unpacked_among_other_files() {
 
 #[test]
 fn zipped_again_by_any_tool() {
-    let (members, options) = (|| Zip::of(&clean()), SimpleFileOptions::default());
+    let members = || Zip::of(&clean());
+    let options = SimpleFileOptions::default();
     let mut streamed = zip::ZipWriter::new_stream(Vec::new());
     for (name, content) in members().0 {
         streamed.start_file(name, options).unwrap();

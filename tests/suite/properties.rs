@@ -56,14 +56,23 @@ fn values() -> impl Strategy<Value = Value> {
 }
 
 fn formulas() -> impl Strategy<Value = String> {
-    let leaf = prop_oneof![3 => Just("p".to_owned()), 1 => (-9..9).prop_map(|n| format!("({n})")), 1 => (0.0..3.0).prop_map(|x| format!("{x:?}"))];
+    let leaf = prop_oneof![
+        3 => Just("p".to_owned()),
+        1 => (-9..9).prop_map(|n| format!("({n})")),
+        1 => (0.0..3.0).prop_map(|x| format!("{x:?}")),
+    ];
     leaf.prop_recursive(5, 24, 3, |inner| {
+        let unary = select(&["-", "abs", "cos", "exp", "sqrt", "int", "round", "floor"][..]);
         let binary = select(&["+", "-", "*", "/", "//", "%", "**", "<", ">="][..]);
         prop_oneof![
-            3 => (inner.clone(), binary, inner.clone()).prop_map(|(a, op, b)| format!("({a} {op} {b})")),
-            1 => (select(&["-", "abs", "cos", "exp", "sqrt", "int", "round", "floor"][..]), inner.clone()).prop_map(|(name, a)| format!("({name}({a}))")),
-            1 => (select(&["min", "max"][..]), inner.clone(), inner.clone()).prop_map(|(name, a, b)| format!("{name}({a}, {b})")),
-            1 => (inner.clone(), inner.clone(), inner).prop_map(|(a, b, c)| format!("({a} if {b} > 0.5 else {c})")),
+            3 => (inner.clone(), binary, inner.clone())
+                .prop_map(|(a, op, b)| format!("({a} {op} {b})")),
+            1 => (unary, inner.clone())
+                .prop_map(|(name, a)| format!("({name}({a}))")),
+            1 => (select(&["min", "max"][..]), inner.clone(), inner.clone())
+                .prop_map(|(name, a, b)| format!("{name}({a}, {b})")),
+            1 => (inner.clone(), inner.clone(), inner)
+                .prop_map(|(a, b, c)| format!("({a} if {b} > 0.5 else {c})")),
         ]
     })
 }
@@ -79,17 +88,28 @@ fn through(format: Format, checkpoint: &Checkpoint) -> Checkpoint {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 200, rng_seed: RngSeed::Fixed(0), failure_persistence: None, ..ProptestConfig::default() })]
+    #![proptest_config(ProptestConfig {
+        cases: 200,
+        rng_seed: RngSeed::Fixed(0),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    })]
 
     #[test]
-    fn a_value_survives_each_format(value in values(), format in select(&[Format::Both, Format::Sb3][..])) {
+    fn a_value_survives_each_format(
+        value in values(),
+        format in select(&[Format::Both, Format::Sb3][..])
+    ) {
         let mut checkpoint = open("ppo-default.zip");
         checkpoint.attributes.insert("extra", value);
         prop_assert_eq!(through(format, &checkpoint).attributes, checkpoint.attributes);
     }
 
     #[test]
-    fn a_tensor_survives_bit_for_bit(tensor in tensors(&[DType::Bool, DType::I8, DType::U32, DType::BF16, DType::F32, DType::Complex32, DType::F8E4M3])) {
+    fn a_tensor_survives_bit_for_bit(
+        tensor in tensors(&[DType::Bool, DType::I8, DType::U32, DType::BF16,
+            DType::F32, DType::Complex32, DType::F8E4M3])
+    ) {
         let mut checkpoint = open("ppo-default.zip");
         checkpoint.modules.insert("extra", [("x", tensor)].into_iter().collect());
         prop_assert_eq!(&through(Format::Both, &checkpoint).modules, &checkpoint.modules);
@@ -98,7 +118,9 @@ proptest! {
 
     #[test]
     fn a_formula_survives_printing_and_the_manifest(text in formulas()) {
-        let Ok(schedule) = text.parse::<Schedule>() else { return Err(TestCaseError::reject("it never has a value")) };
+        let Ok(schedule) = text.parse::<Schedule>() else {
+            return Err(TestCaseError::reject("it never has a value"));
+        };
         prop_assert_eq!(&schedule.to_string().parse::<Schedule>().unwrap(), &schedule);
         prop_assume!(schedule.at(0.5).is_ok());
         let mut checkpoint = open("ppo-default.zip");
@@ -138,10 +160,8 @@ fn no_truncation_or_flipped_bit_of_a_file_changes_the_model_silently() {
 
 #[test]
 fn no_flipped_bit_behind_a_right_checksum_panics() {
-    let (legacy, portable) = (
-        Zip::of(&fixture("ppo-cartpole.zip")),
-        Zip::portable(&open("ppo-classes.zip")),
-    );
+    let legacy = Zip::of(&fixture("ppo-cartpole.zip"));
+    let portable = Zip::portable(&open("ppo-classes.zip"));
     let mut refused = 0;
     for (zip, member) in [
         (&legacy, "data"),
@@ -206,20 +226,29 @@ fn as_ours(plain: serde_pickle::Value) -> ckpt_migrate::Value {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 64, rng_seed: proptest::test_runner::RngSeed::Fixed(0), ..ProptestConfig::default() })]
+    #![proptest_config(ProptestConfig {
+        cases: 64,
+        rng_seed: proptest::test_runner::RngSeed::Fixed(0),
+        ..ProptestConfig::default()
+    })]
 
     /// A second opinion on the VM and on the writer.
     #[test]
     fn serde_pickle_and_we_read_what_the_other_writes(plain in plain_data(), is_protocol_2: bool) {
         // A tuple is never written as JSON.
         let plain = serde_pickle::Value::Tuple(vec![plain]);
-        let options = if is_protocol_2 { serde_pickle::SerOptions::new().proto_v2() } else { serde_pickle::SerOptions::new() };
+        let mut options = serde_pickle::SerOptions::new();
+        if is_protocol_2 {
+            options = options.proto_v2();
+        }
         let theirs = serde_pickle::value_to_vec(&plain, options).unwrap();
         let checkpoint = Checkpoint::from_bytes(Zip::clean().pickle("mine", theirs)).unwrap();
         prop_assert_eq!(&checkpoint.attributes["mine"], &as_ours(plain));
 
         let archive = Zip::of(&WriteOptions::new().to_bytes(&checkpoint).unwrap());
-        let read_back = serde_pickle::value_from_slice(&archive.pickle_at("mine"), serde_pickle::DeOptions::new()).unwrap();
+        let ours = archive.pickle_at("mine");
+        let options = serde_pickle::DeOptions::new();
+        let read_back = serde_pickle::value_from_slice(&ours, options).unwrap();
         prop_assert_eq!(&as_ours(read_back), &checkpoint.attributes["mine"]);
     }
 }

@@ -21,10 +21,8 @@ fn every_python_gives_cpythons_values_or_a_refusal_where_the_function_is_impure(
         let rows = pickled_schedules(minor);
         assert!(rows.len() > 30);
         for (row, pickle) in rows {
-            let (name, report) = (
-                format!("{} of Python 3.{minor}", row["name"]),
-                examine(with_rate(&base, &row, &pickle)),
-            );
+            let name = format!("{} of Python 3.{minor}", row["name"]);
+            let report = examine(with_rate(&base, &row, &pickle));
             let Some(values) = row["values"].as_array() else {
                 let error = report.check().expect_err(&name);
                 assert_eq!(error.kind(), ErrorKind::Refused, "{name}: {error}");
@@ -109,20 +107,23 @@ fn a_refusal_names_the_function_and_ends_with_a_command_that_works() {
 
 #[test]
 fn a_users_own_function_is_a_schedule_only_if_it_takes_progress() {
-    let file = |wanted: &str| {
+    let file = |key: &str, wanted: &str| {
         let (_, pickle) = pickled_schedules(12)
             .into_iter()
             .find(|(row, _)| row["name"] == wanted)
             .unwrap();
-        Zip::clean().pickle("noise_schedule", pickle)
+        Zip::clean().pickle(key, pickle)
     };
-    let named = Checkpoint::from_bytes(file("linear")).unwrap();
+    let named = Checkpoint::from_bytes(file("noise_schedule", "linear")).unwrap();
     assert_eq!(
         named.schedules.get("noise_schedule"),
         Some(&Schedule::linear(3e-4, 0.0))
     );
+    // The key and the parameter's name are enough together, but not the name alone.
+    let by_names = Checkpoint::from_bytes(file("noise_schedule", "warmup-cosine")).unwrap();
+    assert!(by_names.schedules.contains("noise_schedule"));
     assert_fails(
-        file("warmup-cosine"),
+        file("noise", "warmup-cosine"),
         ErrorKind::Refused,
         "nothing shows that its argument is progress",
     );
@@ -189,10 +190,8 @@ fn malformed_formulas_are_errors() {
 }
 
 fn in_view(formula: &str) -> (Schedule, Schedule) {
-    let (mut checkpoint, exact) = (
-        open("ppo-default.zip"),
-        formula.parse::<Schedule>().unwrap(),
-    );
+    let mut checkpoint = open("ppo-default.zip");
+    let exact = formula.parse::<Schedule>().unwrap();
     checkpoint.schedules.insert("learning_rate", exact.clone());
     let view = WriteOptions::new()
         .format(Format::Sb3)

@@ -1,4 +1,5 @@
-//! What users read, word for word, so that a change of wording shows in review. `INSTA_UPDATE=always cargo test` accepts one.
+//! What users read, word for word, so that a change of wording shows in review.
+//! `INSTA_UPDATE=always cargo test` accepts one.
 
 use crate::support::{Folder, Zip, fixture};
 
@@ -126,7 +127,8 @@ fn lint_for_programs() {
     let folder = run_folder();
     for format in ["json", "sarif", "github"] {
         let command = format!(
-            "ckpt-lint runs/hostile.zip runs/a2c-normalized.zip --no-config --sb3 2.0 --format {format}"
+            "ckpt-lint runs/hostile.zip runs/a2c-normalized.zip --no-config --sb3 2.0 --format \
+             {format}"
         );
         insta::assert_snapshot!(format!("lint_{format}"), transcript(&folder, &[&command]));
     }

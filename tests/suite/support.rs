@@ -68,7 +68,8 @@ impl Zip {
     pub fn of(bytes: &[u8]) -> Self {
         let mut archive = ZipArchive::new(Cursor::new(bytes)).unwrap();
         let member = |index| {
-            let (mut file, mut content) = (archive.by_index(index).unwrap(), Vec::new());
+            let mut file = archive.by_index(index).unwrap();
+            let mut content = Vec::new();
             file.read_to_end(&mut content).unwrap();
             (file.name().unwrap().into_owned(), content)
         };
@@ -159,7 +160,11 @@ impl Zip {
     }
 
     pub fn pickle(self, key: &str, pickle: impl AsRef<[u8]>) -> Self {
-        self.set(key, json!({ ":type:": "<class 'int'>", ":serialized:": base64::engine::general_purpose::STANDARD.encode(pickle) }))
+        let encoded = base64::engine::general_purpose::STANDARD.encode(pickle);
+        self.set(
+            key,
+            json!({ ":type:": "<class 'int'>", ":serialized:": encoded }),
+        )
     }
 
     pub fn pickle_at(&self, key: &str) -> Vec<u8> {
@@ -259,7 +264,8 @@ impl Folder {
             .collect()
     }
 
-    /// A shell with our programs on its `PATH`, so that tests read as users type, and printed commands can be run.
+    /// A shell with our programs on its `PATH`, so that tests read as users type, and printed
+    /// commands can be run.
     pub fn shell(&self, line: &str) -> Command {
         let programs = Path::new(env!("CARGO_BIN_EXE_ckpt-migrate"))
             .parent()

@@ -1,4 +1,5 @@
-//! The mistakes that pickle scanners and `torch.load` have shipped. `os.getcwd` stands in for a payload.
+//! The mistakes that pickle scanners and `torch.load` have shipped. `os.getcwd` stands in for a
+//! payload.
 
 use ckpt_migrate::ErrorKind::{Damaged, Refused};
 use ckpt_migrate::{Checkpoint, ReadOptions, Rule, WriteOptions};
@@ -186,7 +187,9 @@ fn bytes_after_the_end_and_arguments_across_a_frame_are_refused() {
 
 /// The stream of torch before 1.6, around a value without storages.
 fn legacy_torch(opcodes: &[u8]) -> Vec<u8> {
-    [b"\x80\x02\x8a\x0a\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19.\x80\x02M\xe9\x03.\x80\x02}.\x80\x02", opcodes, b".\x80\x02]."].concat()
+    let header = b"\x80\x02\x8a\x0a\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19.\
+        \x80\x02M\xe9\x03.\x80\x02}.\x80\x02";
+    [header, opcodes, b".\x80\x02]."].concat()
 }
 
 #[test]
@@ -269,10 +272,13 @@ fn ambiguous(zip: &Zip) -> Vec<Vec<u8>> {
     let (plain, doubled): (Vec<u8>, Vec<u8>) =
         (zip.clone().into(), zip.clone().with(&twin, content).into());
     let changed = |mut bytes: Vec<u8>, places: &[usize]| {
-        places.iter().for_each(|&place| bytes[place] ^= 1);
+        for &place in places {
+            bytes[place] ^= 1;
+        }
         bytes
     };
-    let (twin, name) = (twin.as_bytes(), name.as_bytes());
+    let twin = twin.as_bytes();
+    let name = name.as_bytes();
     // The members may be zips themselves, so the directory is found from the end.
     let directory = u32::from_le_bytes(plain[plain.len() - 6..][..4].try_into().unwrap()) as usize;
     let last_entry = doubled
@@ -361,7 +367,8 @@ fn json_and_base64_that_readers_could_disagree_on_are_refused() {
 fn a_tensor_cannot_reach_outside_its_storage() {
     let variable = |view: &str| {
         let pickle = format!(
-            "(Vx\nctorch._utils\n_rebuild_tensor_v2\n((Vstorage\nctorch\nFloatStorage\nV0\nVcpu\nI4\ntQ{view}I00\n(dtRd."
+            "(Vx\nctorch._utils\n_rebuild_tensor_v2\n((Vstorage\nctorch\nFloatStorage\nV0\nVcpu\n\
+             I4\ntQ{view}I00\n(dtRd."
         );
         let storage: Vec<_> = [0f32, 1.0, 2.0, 3.0]
             .into_iter()

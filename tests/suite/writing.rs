@@ -90,8 +90,16 @@ fn what_is_private_stays_private() {
         .with("runs/private/m.zip", fixture("td3.zip"))
         .with("runs/private/notes", "text")
         .with("open.zip", "");
-    folder.run("chmod 600 runs/private/* && chmod 700 runs/private && chmod 664 open.zip && ckpt-migrate runs out", 0);
-    folder.run("ckpt-migrate runs/private/m.zip new.zip && ckpt-migrate runs/private/m.zip open.zip --force", 0);
+    folder.run(
+        "chmod 600 runs/private/* && chmod 700 runs/private && chmod 664 open.zip && \
+         ckpt-migrate runs out",
+        0,
+    );
+    folder.run(
+        "ckpt-migrate runs/private/m.zip new.zip && ckpt-migrate runs/private/m.zip open.zip \
+         --force",
+        0,
+    );
     let modes = [
         "out/private",
         "out/private/m.zip",
@@ -167,7 +175,8 @@ fn a_mirror_loses_the_statistics_that_its_input_has_lost() {
     assert_eq!(folder.files("out"), ["m.vecnormalize.pkl.bak", "m.zip"]);
 }
 
-/// Starts a migration that has written its temporary file, and waits for the folder's lock, which the caller holds.
+/// Starts a migration that has written its temporary file, and waits for the folder's lock, which
+/// the caller holds.
 fn waiting_migration(folder: &Folder, prefix: &str) -> std::process::Child {
     let child = folder
         .shell(&format!("{prefix} exec ckpt-migrate old.zip out/new.zip"))
