@@ -1,4 +1,6 @@
-"""Checks that examples/predict.rs gives the recorded actions of every migratable corpus agent without a user's class."""
+"""Checks that examples/predict.rs gives the recorded actions of every migratable corpus agent
+without a user's class.
+"""
 
 import json
 import subprocess
@@ -49,14 +51,16 @@ def main() -> int:
         for path in sorted(
             path for folder in sys.argv[1:] for path in Path(folder).glob("*.truth.json")
         ):
-            truth, name = json.loads(path.read_text()), path.name.removesuffix(".truth.json")
+            truth = json.loads(path.read_text())
+            name = path.name.removesuffix(".truth.json")
             if truth["expect"] == "migrate" and "actions" in truth and not truth.get("allowed"):
                 differences[name] = difference(
                     path.with_name(f"{name}.zip"), truth, Path(work, "new.zip")
                 )
     wrong = {name: value for name, value in differences.items() if not value <= 1e-4}
     print(
-        f"{len(differences)} agents, largest difference {max(differences.values()):.2g}, wrong: {wrong}"
+        f"{len(differences)} agents, largest difference {max(differences.values()):.2g}, "
+        f"wrong: {wrong}"
     )
     return 1 if wrong else 0
 

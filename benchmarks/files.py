@@ -2,8 +2,10 @@
 
 usage: .venvs/newest/bin/python benchmarks/files.py FOLDER [--zip64]
 
-FOLDER holds the checkpoints to lint, such as RL Zoo's. --zip64 also writes an archive above 4 GiB and loads it in SB3.
-Large files go under the temporary folder, which needs 6 GB, or 20 GB with --zip64, and should be on a disk.
+FOLDER holds the checkpoints to lint, such as RL Zoo's. --zip64 also writes an archive above 4 GiB
+and loads it in SB3.
+Large files go under the temporary folder, which needs 6 GB, or 20 GB with --zip64, and should be on
+a disk.
 """
 
 from __future__ import annotations
@@ -20,13 +22,13 @@ import zipfile
 from pathlib import Path
 
 import numpy as np
+import torch
 from measure import Measured, measure
 from stable_baselines3 import PPO
 
-import torch
-
 PROGRAMS = Path(__file__).resolve().parent.parent / "target/release"
-MIGRATE, LINT = PROGRAMS / "ckpt-migrate", PROGRAMS / "ckpt-lint"
+MIGRATE = PROGRAMS / "ckpt-migrate"
+LINT = PROGRAMS / "ckpt-lint"
 
 
 def medians(
@@ -44,13 +46,17 @@ def medians(
 
 def report(work: str, ours: float, peer: str, theirs: float) -> None:
     print(
-        f"{work}: {ours:.4g} s; {peer}: {theirs:.4g} s; ours / theirs {ours / theirs:.3g}, theirs / ours {theirs / ours:.3g}",
+        f"{work}: {ours:.4g} s; {peer}: {theirs:.4g} s; ours / theirs {ours / theirs:.3g}, "
+        f"theirs / ours {theirs / ours:.3g}",
         flush=True,
     )
 
 
 def agent(path: Path, width: int) -> Path:
-    """After one update, so that the optimizer has state. Two layers of this width take 24 * width ** 2 bytes."""
+    """After one update, so that the optimizer has state.
+
+    Two layers of this width take 24 * width ** 2 bytes.
+    """
     kwargs = {"net_arch": [width, width], "ortho_init": False}
     PPO(
         "MlpPolicy",
@@ -87,7 +93,10 @@ def small_files(typical: Path, folder: Path, work: Path) -> None:
         [LINT, "--no-config", folder], [scanner, "--path", folder], repeats=11, codes=(0, 1, 2)
     )
     report("lint the folder", ours.seconds, "picklescan", theirs.seconds)
-    script = "import sys, stable_baselines3 as sb3; sb3.PPO.load(sys.argv[1], device='cpu').save(sys.argv[2])"
+    script = (
+        "import sys, stable_baselines3 as sb3; "
+        "sb3.PPO.load(sys.argv[1], device='cpu').save(sys.argv[2])"
+    )
     ours, theirs = medians(
         [MIGRATE, typical, work / "new.zip", "--force"],
         [sys.executable, "-c", script, typical, work / "sb3.zip"],
@@ -95,7 +104,8 @@ def small_files(typical: Path, folder: Path, work: Path) -> None:
     report("migrate a typical agent", ours.seconds, "load and save with SB3", theirs.seconds)
 
     torch.set_num_threads(1)
-    model, observation = PPO.load(typical, device="cpu"), np.zeros(4, np.float32)
+    model = PPO.load(typical, device="cpu")
+    observation = np.zeros(4, np.float32)
     seconds = (
         statistics.median(
             timeit.repeat(lambda: model.predict(observation, deterministic=True), number=1000)
@@ -114,7 +124,8 @@ def large_files(typical: Path, work: Path) -> None:
     def migration(old: Path) -> list[object]:
         return [MIGRATE, old, work / f"{old.name}.new", "--force"]
 
-    large, tenth = agent(work / "large.zip", 6456), agent(work / "tenth.zip", 2042)
+    large = agent(work / "large.zip", 6456)
+    tenth = agent(work / "tenth.zip", 2042)
     copy: list[object] = ["dd", f"if={large}.new", f"of={work / 'copy'}", "bs=1M", "conv=fsync"]
     ours, theirs, smaller = medians(migration(large), copy, migration(tenth))
     report(
@@ -136,7 +147,8 @@ def large_files(typical: Path, work: Path) -> None:
 
 
 def zip64(work: Path) -> None:
-    old, new = agent(work / "huge.zip", 9700), work / "huge.new.zip"
+    old = agent(work / "huge.zip", 9700)
+    new = work / "huge.new.zip"
     measured = measure(MIGRATE, old, new)
     weights = [PPO.load(path, device="cpu").policy.state_dict() for path in (old, new)]
     if new.stat().st_size <= 1 << 32 or not all(
@@ -144,7 +156,8 @@ def zip64(work: Path) -> None:
     ):
         raise RuntimeError("the archive is too small to need ZIP64, or its weights differ")
     print(
-        f"wrote {new.stat().st_size / (1 << 30):.2f} GiB in {measured.mebibytes:.0f} MiB, and SB3 loaded the same weights"
+        f"wrote {new.stat().st_size / (1 << 30):.2f} GiB in {measured.mebibytes:.0f} MiB, and SB3 "
+        "loaded the same weights"
     )
 
 

@@ -1,6 +1,7 @@
 """Runs a command and prints its seconds and its peak memory in MiB on standard error's last line.
 
-A child starts with its parent's peak, so the benchmarks, which hold torch, measure through this small process.
+A child starts with its parent's peak, so the benchmarks, which hold torch, measure through this
+small process.
 """
 
 import resource
@@ -32,7 +33,8 @@ if __name__ == "__main__":
     start = time.perf_counter()
     code = subprocess.call(sys.argv[1:])
     print(
-        f"\n{time.perf_counter() - start} {resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024}",
+        f"\n{time.perf_counter() - start} "
+        f"{resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024}",
         file=sys.stderr,
     )
     sys.exit(code)

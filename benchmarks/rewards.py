@@ -1,8 +1,10 @@
-"""Evaluates RL Zoo's PPO agents in SB3 and in ckpt-resume, before and after each of them trains 20,000 more steps.
+"""Evaluates RL Zoo's PPO agents in SB3 and in ckpt-resume, before and after each of them trains
+20,000 more steps.
 
 usage: .venvs/newest/bin/python benchmarks/rewards.py FOLDER [SEED]
 
-FOLDER holds ppo-ENV.zip for the five native environments, with ppo-ENV.vecnormalize.pkl where the agent needs it.
+FOLDER holds ppo-ENV.zip for the five native environments, with ppo-ENV.vecnormalize.pkl where the
+agent needs it.
 """
 
 from __future__ import annotations
@@ -13,16 +15,16 @@ import sys
 import tempfile
 from pathlib import Path
 
+import torch
 from stable_baselines3 import PPO
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.vec_env import VecNormalize
 
-import torch
-
 PROGRAMS = Path(__file__).resolve().parent.parent / "target/release"
 ENVS = ["CartPole-v1", "Acrobot-v1", "MountainCar-v0", "MountainCarContinuous-v0", "Pendulum-v1"]
-EPISODES, STEPS = 500, 20_000
+EPISODES = 500
+STEPS = 20_000
 SEED = int(sys.argv[2]) if len(sys.argv) > 2 else 0
 
 
@@ -70,11 +72,13 @@ def in_sb3(agent: Path, env_id: str, steps: int) -> str:
 def main() -> None:
     torch.set_num_threads(1)
     print(
-        "| agent | SB3 | `ckpt-resume` | SB3, trained on | `ckpt-resume`, trained on |\n|---|--:|--:|--:|--:|"
+        "| agent | SB3 | `ckpt-resume` | SB3, trained on | `ckpt-resume`, trained on |\n"
+        "|---|--:|--:|--:|--:|"
     )
     for env_id in ENVS:
         with tempfile.TemporaryDirectory() as folder:
-            old, agent = Path(sys.argv[1], f"ppo-{env_id}.zip"), Path(folder, "agent.zip")
+            old = Path(sys.argv[1], f"ppo-{env_id}.zip")
+            agent = Path(folder, "agent.zip")
             statistics = old.with_suffix(".vecnormalize.pkl")
             run(
                 "ckpt-migrate",

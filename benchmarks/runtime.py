@@ -1,8 +1,11 @@
-"""Resumes the same checkpoints in SB3 and in ckpt-resume, with equal settings and threads. Start-up is left out on both sides.
+"""Resumes the same checkpoints in SB3 and in ckpt-resume, with equal settings and threads.
+
+Start-up is left out on both sides.
 
 usage: .venvs/newest/bin/python benchmarks/runtime.py [--acrobot AGENT.zip] [--only NAME]
 
---acrobot takes RL Zoo's PPO agent, with AGENT.vecnormalize.pkl beside it. By default one with its settings is made.
+--acrobot takes RL Zoo's PPO agent, with AGENT.vecnormalize.pkl beside it. By default one with its
+settings is made.
 """
 
 from __future__ import annotations
@@ -21,13 +24,12 @@ from typing import Any
 
 import gymnasium
 import numpy as np
+import torch
 from measure import measure
 from sb3_contrib import RecurrentPPO
 from stable_baselines3 import PPO
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.vec_env import VecNormalize
-
-import torch
 
 PROGRAMS = Path(__file__).resolve().parent.parent / "target/release"
 REPEATS = 3
@@ -108,7 +110,8 @@ def resume(case: Case, old: Path, steps: int) -> tuple[float, float]:
 
 def compare(name: str, case: Case, folder: Path, agent: Path | None) -> None:
     algorithm = RecurrentPPO if "Lstm" in case.policy else PPO
-    old, twin = folder / f"{name}.zip", folder / f"{name}.vecnormalize.pkl"
+    old = folder / f"{name}.zip"
+    twin = folder / f"{name}.vecnormalize.pkl"
     torch.set_num_threads(case.threads)
     if agent is None:
         env = make_vec_env(case.env, case.n_envs)

@@ -1,4 +1,7 @@
-"""Fills fuzz/corpus from the fixtures. Then run `cargo fuzz run -s none -O -a TARGET -- -max_total_time=900`."""
+"""Fills fuzz/corpus from the fixtures.
+
+Then run `cargo fuzz run -s none -O -a TARGET -- -max_total_time=900`.
+"""
 
 import base64
 import hashlib

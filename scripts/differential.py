@@ -2,9 +2,10 @@
 
 usage: differential.py --bin target/release --count 1000 [--programs] PYTHON...
 
-Each PYTHON needs numpy and cloudpickle, and gets COUNT functions of its own, which go round the table of signatures. With
---programs they are branches, loops and helpers around a few functions instead. We must agree or refuse. A recovered formula
-must also parse back to the same record, and its SB3 view must keep its values.
+Each PYTHON needs numpy and cloudpickle, and gets COUNT functions of its own, which go round the
+table of signatures. With --programs they are branches, loops and helpers around a few functions
+instead. We must agree or refuse. A recovered formula must also parse back to the same record, and
+its SB3 view must keep its values.
 """
 
 from __future__ import annotations
@@ -140,7 +141,8 @@ class Judge:
         ):
             return Verdict(
                 "WRONG",
-                f"the printed formula parses as another record: {typed.stderr} {ours['formula'][:300]}",
+                f"the printed formula parses as another record: {typed.stderr} "
+                f"{ours['formula'][:300]}",
             )
         view = old.with_name("view.zip")
         if self.run("ckpt-migrate", old, view, "--format", "sb3").returncode:

@@ -13,7 +13,10 @@ import sys
 from pathlib import Path
 
 TABLE = Path(__file__).resolve().parent.parent / "src/python/bytecode/opcodes.txt"
-HEADER = "# Written by scripts/opcodes.py. `op NUMBER NAME CACHES JUMP`, `constant INDEX NAME`, `intrinsic INDEX NAME`.\n"
+HEADER = (
+    "# Written by scripts/opcodes.py. `op NUMBER NAME CACHES JUMP`, `constant INDEX NAME`, "
+    "`intrinsic INDEX NAME`.\n"
+)
 
 
 def describe() -> None:

@@ -1,6 +1,8 @@
-"""Writes random schedules around the rows of src/python/library/signatures.txt, in the format of fixtures/generate/forms.txt.
+"""Writes random schedules around the rows of src/python/library/signatures.txt, in the format of
+fixtures/generate/forms.txt.
 
-Each calls one function of the table and turns the result's type and value into a number. Some calls step outside their row.
+Each calls one function of the table and turns the result's type and value into a number. Some calls
+step outside their row.
 """
 
 from __future__ import annotations
@@ -15,9 +17,12 @@ TABLE = Path(__file__).resolve().parent.parent / "src/python/library/signatures.
 
 PRELUDE = """\
 import bisect, collections, functools, itertools, logging, operator, sys, types, warnings
-CLASSES = [bool, int, float, np.bool_, np.integer, np.float64, np.float32, list, tuple, dict, np.ndarray]
-VECTOR, GRID, COUNTS = np.array([0.3, -1.5, 2.0]), np.array([[1.0, 2.0, -0.5], [4.0, 8.0, 0.25]]), np.array([[3, 1, 2], [0, 5, -4]])
-SINGLES, NARROW, BOXED = np.array([0.1, 0.7, 3], np.float32), np.array([100000, 50000, 3], np.int32), np.array(0.4)
+CLASSES = [bool, int, float, np.bool_, np.integer, np.float64, np.float32, \
+list, tuple, dict, np.ndarray]
+VECTOR, GRID, COUNTS = np.array([0.3, -1.5, 2.0]), \
+np.array([[1.0, 2.0, -0.5], [4.0, 8.0, 0.25]]), np.array([[3, 1, 2], [0, 5, -4]])
+SINGLES, NARROW, BOXED = np.array([0.1, 0.7, 3], np.float32), \
+np.array([100000, 50000, 3], np.int32), np.array(0.4)
 SETTINGS = types.SimpleNamespace(rate=0.5, steps=3)
 Pair = collections.namedtuple("Pair", "left right")
 class Base:
@@ -247,7 +252,10 @@ def rows() -> list[Row]:
 
 
 class Writer:
-    """Each method returns the source of one random value. A kind that it does not know is a KeyError."""
+    """Each method returns the source of one random value.
+
+    A kind that it does not know is a KeyError.
+    """
 
     def __init__(self, seed: str) -> None:
         self.random = random.Random(seed)
@@ -388,7 +396,8 @@ class Writer:
             lines.append(f"owner = {owner}")
             call = f"owner.{method}({', '.join(self.arguments(row.parameters[1:]))})"
         else:
-            call = f"{row.name}({', '.join(FIXED_ARGUMENTS.get(row.name) or self.arguments(row.parameters))})"
+            arguments = FIXED_ARGUMENTS.get(row.name) or self.arguments(row.parameters)
+            call = f"{row.name}({', '.join(arguments)})"
         if self.random.random() < 0.05:
             lines += ["try:", f"    result = {call}", "except Exception:", "    return -77.0"]
         else:

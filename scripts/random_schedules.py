@@ -51,11 +51,17 @@ class Writer:
         return "[" + ", ".join(sorted(values, key=float) if ascending else values) + "]"
 
     def whole(self) -> str:
-        return f"{self.random.choice(WHOLE)}({self.random.choice(['p', '(1 - p)'])} * {self.random.choice(INTEGERS)})"
+        return (
+            f"{self.random.choice(WHOLE)}({self.random.choice(['p', '(1 - p)'])} * "
+            f"{self.random.choice(INTEGERS)})"
+        )
 
     def test(self, depth: int) -> str:
         def comparison() -> str:
-            return f"{self.value(depth - 1)} {self.random.choice(['<', '<=', '>', '>='])} {self.random.choice(FLOATS)}"
+            return (
+                f"{self.value(depth - 1)} {self.random.choice(['<', '<=', '>', '>='])} "
+                f"{self.random.choice(FLOATS)}"
+            )
 
         if depth <= 0:
             return comparison()
@@ -64,7 +70,8 @@ class Writer:
             comparison,
             lambda: f"{self.random.choice(FLOATS)} <= p < {self.random.choice(FLOATS)}",
             lambda: (
-                f"({self.test(depth - 1)} {self.random.choice(['and', 'or'])} {self.test(depth - 1)})"
+                f"({self.test(depth - 1)} {self.random.choice(['and', 'or'])} "
+                f"{self.test(depth - 1)})"
             ),
             lambda: f"(not {self.test(depth - 1)})",
             lambda: f"{self.whole()} % 2 == 0",
@@ -85,7 +92,8 @@ class Writer:
             lambda: f"({inner()} / {pick([self.constant(), self.constant(), inner()])})",
             # The remainder of a huge number is its last digit, in which C libraries differ.
             lambda: (
-                f"(min({pick([inner(), self.whole()])}, 1000) {pick(['//', '%'])} {self.constant()})"
+                f"(min({pick([inner(), self.whole()])}, 1000) {pick(['//', '%'])} "
+                f"{self.constant()})"
             ),
             lambda: f"(({inner()}) ** {pick(['2', '3', '0.5', '-1'])})",
             lambda: f"({pick(['0.5', '0.9', '2.0'])} ** {self.whole()})",
@@ -101,10 +109,12 @@ class Writer:
             lambda: f"np.interp({inner()}, {self.numbers(3, True)}, {self.numbers(3)})",
             lambda: f"float(np.where({self.test(0)}, {inner()}, {inner()}))",
             lambda: (
-                f"{self.numbers(4)}[{pick([self.whole(), f'bisect.bisect({self.numbers(3, True)}, p)'])}]"
+                f"{self.numbers(4)}"
+                f"[{pick([self.whole(), f'bisect.bisect({self.numbers(3, True)}, p)'])}]"
             ),
             lambda: (
-                f"sum({pick(['p < edge', 'edge * p', 'max(p, edge)'])} for edge in {self.numbers(3)})"
+                f"sum({pick(['p < edge', 'edge * p', 'max(p, edge)'])} for edge in "
+                f"{self.numbers(3)})"
             ),
             lambda: f"len([edge for edge in {self.numbers(3)} if p > edge])",
             lambda: f"{pick(self.helpers)}({inner()})" if self.helpers else self.whole(),
@@ -117,16 +127,20 @@ class Writer:
             lambda: f"{target} = {target} {self.random.choice('+-*')} {self.value(1)}",
             lambda: f"if {self.test(1)}:\n    return {self.value(2)}",
             lambda: (
-                f"if {self.test(1)}:\n    {target} += {self.value(1)}\nelif {self.test(0)}:\n    {target} = {self.value(1)}"
+                f"if {self.test(1)}:\n    {target} += {self.value(1)}\nelif {self.test(0)}:\n    "
+                f"{target} = {self.value(1)}"
             ),
             lambda: (
-                f"for edge in {self.numbers(3)}:\n    if p < edge:\n        {target} *= {self.constant()}"
+                f"for edge in {self.numbers(3)}:\n    if p < edge:\n        {target} *= "
+                f"{self.constant()}"
             ),
             lambda: (
-                f"for i, edge in enumerate({self.numbers(3)}):\n    if p >= edge:\n        break\n    {target} += i"
+                f"for i, edge in enumerate({self.numbers(3)}):\n    if p >= edge:\n        break\n"
+                f"    {target} += i"
             ),
             lambda: (
-                f"count = 3\nwhile count:\n    count -= 1\n    {target} = {target} / 2 + {self.value(0)}"
+                f"count = 3\nwhile count:\n    count -= 1\n    {target} = {target} / 2 + "
+                f"{self.value(0)}"
             ),
             lambda: f"x, y = {self.value(1)}, x",
             lambda: f"assert p > {self.random.choice(['-0.5', '-2'])}",
@@ -144,21 +158,26 @@ class Writer:
     def module(self) -> str:
         helper = f"def helper(p, gain={self.constant()}):\n    return {self.value(2)} * gain\n"
         self.helpers = ["helper"]
-        a, b = self.constant(), self.constant()
+        a = self.constant()
+        b = self.constant()
         in_namespace = ["C.a", "C.d['b']"]
         schedule = self.one_of(
             lambda: f"A = {a}\ndef schedule(p, b={b}):\n{self.body(['A', 'b'], 4)}",
             lambda: (
-                f"def make(a, b):\n    def func(p):\n{self.body(['a', 'b'], 8)}    return func\nschedule = make({a}, {b})\n"
+                f"def make(a, b):\n    def func(p):\n{self.body(['a', 'b'], 8)}    return func\n"
+                f"schedule = make({a}, {b})\n"
             ),
             lambda: (
-                f"def func(a, p, *, b):\n{self.body(['a', 'b'], 4)}schedule = functools.partial(func, {a}, b={b})\n"
+                f"def func(a, p, *, b):\n{self.body(['a', 'b'], 4)}schedule = "
+                f"functools.partial(func, {a}, b={b})\n"
             ),
             lambda: (
-                f"class S:\n    a = {a}\n    def __call__(self, p):\n{self.body(['self.a'], 8)}schedule = S()\n"
+                f"class S:\n    a = {a}\n    def __call__(self, p):\n"
+                f"{self.body(['self.a'], 8)}schedule = S()\n"
             ),
             lambda: (
-                f"C = types.SimpleNamespace(a={a}, d={{'b': {b}}})\ndef schedule(p):\n{self.body(in_namespace, 4)}"
+                f"C = types.SimpleNamespace(a={a}, d={{'b': {b}}})\ndef schedule(p):\n"
+                f"{self.body(in_namespace, 4)}"
             ),
         )
         return PRELUDE + helper + schedule

@@ -40,7 +40,8 @@ def start(program: Path, folder: Path) -> subprocess.Popen[bytes]:
 
 def damage(folder: Path) -> tuple[int, int]:
     """How many originals are gone, and how many files are neither a model nor its one backup."""
-    lost, strays = 0, {path.name for path in folder.iterdir()}
+    lost = 0
+    strays = {path.name for path in folder.iterdir()}
     for number in range(FILES):
         paths = [folder / f"{number}.zip", folder / f"{number}.zip.bak"]
         lost += not any(path.exists() and path.read_bytes() == ORIGINAL for path in paths)
@@ -60,7 +61,8 @@ def main() -> int:
             races.append((*damage(folder), sum(code != 0 for code in codes)))
         lost, strays, failed = map(sum, zip(*races))
         print(
-            f"{ROUNDS * FILES} originals under two runs: {lost} lost, {strays} stray files, {failed} runs failed"
+            f"{ROUNDS * FILES} originals under two runs: {lost} lost, {strays} stray files, "
+            f"{failed} runs failed"
         )
 
         fill(folder)
@@ -77,7 +79,8 @@ def main() -> int:
             stops.append((*damage(folder), was_stopped))
         lost_to_signals, left, stopped = map(sum, zip(*stops))
         print(
-            f"{SIGNALS} signals, of which {stopped} stopped a run: {lost_to_signals} lost, {left} stray files"
+            f"{SIGNALS} signals, of which {stopped} stopped a run: {lost_to_signals} lost, {left} "
+            "stray files"
         )
     return int(bool(lost or strays or failed or lost_to_signals or left))
 

@@ -12,7 +12,8 @@ from gymnasium import spaces
 from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecFrameStack, VecNormalize
 from support import Toy
 
-VECTOR, WIDE = spaces.Box(-5, 5, (3,)), spaces.Box(-100, 100, (2,))
+VECTOR = spaces.Box(-5, 5, (3,))
+WIDE = spaces.Box(-100, 100, (2,))
 IMAGE = spaces.Box(0, 255, (36, 36, 1), np.uint8)
 numbers = itertools.count()
 
@@ -22,7 +23,8 @@ class Recorded(Toy):
 
     def __init__(self, index, *spaces):
         super().__init__(*spaces)
-        self.episodes, self.log = index, f"{index}.actions"
+        self.episodes = index
+        self.log = f"{index}.actions"
 
     def step(self, action):
         if folder := os.environ.get("ACTIONS"):

@@ -1,11 +1,10 @@
 """Classes as users write them, for the tests of `--allow`."""
 
+import torch
 from stable_baselines3.common.buffers import ReplayBuffer
 from stable_baselines3.common.policies import ActorCriticPolicy
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from stable_baselines3.common.vec_env import VecNormalize
-
-import torch
 
 
 class Linear(BaseFeaturesExtractor):

@@ -13,7 +13,6 @@ import gymnasium
 import numpy as np
 import sb3_contrib
 import stable_baselines3 as sb3
-
 import torch
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -46,10 +45,14 @@ def algorithm(name):
 
 
 class Toy(gymnasium.Env):
-    """Episodes of any spaces that depend on nothing but the actions. They end in turn by the task and by a time limit."""
+    """Episodes of any spaces that depend on nothing but the actions.
+
+    They end in turn by the task and by a time limit.
+    """
 
     def __init__(self, observation_space, action_space):
-        self.observation_space, self.action_space = observation_space, action_space
+        self.observation_space = observation_space
+        self.action_space = action_space
         self.steps = self.episodes = 0
 
     def observe(self):

@@ -7,9 +7,8 @@ import subprocess
 import agents
 import pytest
 import stable_baselines3 as sb3
-from support import Archive, migrate, run
-
 import torch
+from support import Archive, migrate, run
 
 RELEASE = ".".join(sb3.__version__.split(".")[:2])
 EDITS_OF_EACH_AGENT = 60
@@ -85,12 +84,12 @@ def random_edit(draw, keys):
 
 @pytest.mark.parametrize("kind", agents.KINDS)
 def test_a_random_edit_is_refused_or_trains(kind, tmp_path):
-    old, new, draw = (
-        agents.saved(agents.trained(kind), tmp_path),
-        tmp_path / "new.zip",
-        random.Random(kind),
-    )
-    keys, accepted, failures = sorted(Archive(old).data) + ARGUMENTS, 0, []
+    old = agents.saved(agents.trained(kind), tmp_path)
+    new = tmp_path / "new.zip"
+    draw = random.Random(kind)
+    keys = sorted(Archive(old).data) + ARGUMENTS
+    accepted = 0
+    failures = []
     for _ in range(EDITS_OF_EACH_AGENT):
         flags = random_edit(draw, keys)
         if draw.random() < 0.2:
@@ -107,7 +106,8 @@ def test_a_random_edit_is_refused_or_trains(kind, tmp_path):
             accepted += 1
             try:
                 with pytest.MonkeyPatch.context() as patch:
-                    # A bare word is a folder for tensorboard_log, and dropping a setting may ask for a long rollout.
+                    # A bare word is a folder for tensorboard_log, and dropping a setting may ask
+                    # for a long rollout.
                     patch.chdir(tmp_path)
                     patch.setattr(
                         "stable_baselines3.common.utils.configure_logger",

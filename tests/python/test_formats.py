@@ -10,9 +10,8 @@ import jsonschema
 import pytest
 import safetensors.torch
 import stable_baselines3 as sb3
-from support import LEGACY, PROGRAMS, ROOT, Archive, migrate, run, truth_of
-
 import torch
+from support import LEGACY, PROGRAMS, ROOT, Archive, migrate, run, truth_of
 
 OLDEST = ROOT / ".venvs/oldest/bin/python"
 
@@ -84,7 +83,10 @@ def test_a_view_that_the_oldest_sb3_trained_migrates_again_and_loads_in_the_newe
         "--set",
         "clip_range=0.1 + 0.1 * p",
     )
-    script = "import sys, gymnasium, stable_baselines3 as s; s.PPO.load(sys.argv[1], gymnasium.make('CartPole-v1')).learn(32).save(sys.argv[2])"
+    script = (
+        "import sys, gymnasium, stable_baselines3 as s; s.PPO.load(sys.argv[1], "
+        "gymnasium.make('CartPole-v1')).learn(32).save(sys.argv[2])"
+    )
     run(OLDEST, "-c", script, first, tmp_path / "trained.zip")
     model = sb3.PPO.load(migrate(tmp_path / "trained.zip", tmp_path))
     assert (model.lr_schedule(0), model.clip_range(0.5)) == pytest.approx((2.5e-4, 0.15), rel=1e-5)

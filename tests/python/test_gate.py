@@ -8,13 +8,12 @@ import zipfile
 import agents
 import numpy as np
 import pytest
+import torch
 from gymnasium import spaces
 from stable_baselines3 import SAC
 from stable_baselines3.common.buffers import NStepReplayBuffer
 from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 from support import Archive, Toy, migrate, run
-
-import torch
 
 
 class Payload:
@@ -76,7 +75,8 @@ def test_a_plain_save_is_never_called_tampering(make, tmp_path):
 
 
 def test_lzma_and_weights_without_checksums(tmp_path):
-    model, plain = agents.trained("ppo"), io.BytesIO()
+    model = agents.trained("ppo")
+    plain = io.BytesIO()
     model.save(plain)
     with zipfile.ZipFile(plain) as source, zipfile.ZipFile(
         tmp_path / "lzma.zip", "w", zipfile.ZIP_LZMA

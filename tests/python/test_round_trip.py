@@ -1,4 +1,6 @@
-"""The SB3 that saved a model gets the same one from its migration, but for what a `changed` line names."""
+"""The SB3 that saved a model gets the same one from its migration, but for what a `changed` line
+names.
+"""
 
 import collections
 import enum
@@ -12,12 +14,11 @@ import numpy as np
 import own_classes
 import pytest
 import stable_baselines3 as sb3
+import torch
 from stable_baselines3.common.noise import ActionNoise, NormalActionNoise
 from stable_baselines3.common.type_aliases import TrainFreq, TrainFrequencyUnit
 from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 from support import LEGACY, Archive, migrate, run
-
-import torch
 
 RELEASE = ".".join(sb3.__version__.split(".")[:2])
 # `load` builds these anew. Their weights are compared through get_parameters().
@@ -99,11 +100,13 @@ def allow(*classes):
 
 
 def test_a_difference_of_type_value_or_weight_is_seen():
-    old, new = agents.trained("ppo"), agents.trained("ppo")
+    old = agents.trained("ppo")
+    new = agents.trained("ppo")
     for model in (old, new):
         del model._logger, model.start_time, model.ep_info_buffer
     assert differences(old, new) == set()
-    new.gamma, new.n_steps = np.float64(new.gamma), 9
+    new.gamma = np.float64(new.gamma)
+    new.n_steps = 9
     new.policy.log_std.data += 1
     assert differences(old, new) == {"gamma", "n_steps", "policy"}
 
@@ -249,7 +252,8 @@ def test_unusual_arguments_that_sb3_takes(kind, changes, tmp_path):
 
 def test_an_attribute_with_the_name_of_another_algorithms_setting(tmp_path):
     model = agents.trained("a2c")
-    model.n_epochs, model.cg_max_steps = 3, "many"
+    model.n_epochs = 3
+    model.cg_max_steps = "many"
     round_trip("a2c", model, tmp_path)
     assert (
         json.loads(run("ckpt-inspect", tmp_path / "new.zip", "--json").stdout)["algorithm"] == "A2C"

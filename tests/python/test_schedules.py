@@ -1,4 +1,7 @@
-"""Schedules against real CPython, numpy and SB3. This file runs in the oldest and in the newest release."""
+"""Schedules against real CPython, numpy and SB3.
+
+This file runs in the oldest and in the newest release.
+"""
 
 import base64
 import functools
@@ -14,9 +17,8 @@ import gymnasium
 import numpy as np
 import pytest
 import stable_baselines3 as sb3
-from support import LEGACY, PROGRAMS, ROOT, Archive, migrate, run
-
 import torch
+from support import LEGACY, PROGRAMS, ROOT, Archive, migrate, run
 
 sys.path.append(str(ROOT / "scripts"))
 import differential
@@ -64,7 +66,10 @@ def test_every_row_of_the_table_agrees_with_this_interpreter() -> None:
 
 
 def test_an_empty_product_keeps_the_type_of_its_start() -> None:
-    source = "def schedule(p):\n    return float(isinstance(math.prod([], start=np.asarray(p)), np.ndarray))"
+    source = (
+        "def schedule(p):\n    return float(isinstance(math.prod([], start=np.asarray(p)), "
+        "np.ndarray))"
+    )
     [case] = differential.pickled(sys.executable, [source])
     assert differential.Judge(PROGRAMS).verdict(case, checks_view=False).kind != "WRONG"
 

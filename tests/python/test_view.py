@@ -1,4 +1,7 @@
-"""What we write loads, predicts and trains in real SB3. This file runs in the oldest and in the newest release."""
+"""What we write loads, predicts and trains in real SB3.
+
+This file runs in the oldest and in the newest release.
+"""
 
 import collections
 import pathlib
@@ -8,12 +11,11 @@ import gymnasium
 import numpy as np
 import pytest
 import stable_baselines3 as sb3
+import torch
 from gymnasium import spaces
 from stable_baselines3.common.save_util import load_from_pkl, load_from_zip_file
 from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 from support import LEGACY, ROOT, Archive, Toy, algorithm, migrate, run, truth_of
-
-import torch
 
 IS_OLDEST = sb3.__version__ == "2.0.0"
 FLAGS = {
@@ -45,7 +47,8 @@ def load(path, name="PPO"):
 
 
 def assert_true(model, truth):
-    space, given = model.observation_space, truth["observations"]
+    space = model.observation_space
+    given = truth["observations"]
     batch = (
         {key: np.array(given[key], space[key].dtype) for key in given}
         if isinstance(given, dict)
@@ -130,7 +133,8 @@ def test_a_replay_buffer_migrates_alone(tmp_path):
 
 @pytest.mark.parametrize("protocol", range(6))
 def test_plain_data_of_every_protocol_comes_back_equal(protocol, tmp_path):
-    archive, shared = Archive(LEGACY / "ppo-default.zip"), [1.5]
+    archive = Archive(LEGACY / "ppo-default.zip")
+    shared = [1.5]
     plain = [
         None,
         True,
@@ -160,7 +164,8 @@ def test_plain_data_of_every_protocol_comes_back_equal(protocol, tmp_path):
 
 @pytest.mark.parametrize("is_zip", [True, False])
 def test_every_dtype_stride_and_shared_storage_comes_back_equal(is_zip, tmp_path):
-    archive, base = Archive(LEGACY / "ppo-default.zip"), torch.arange(24.0).reshape(2, 3, 4)
+    archive = Archive(LEGACY / "ppo-default.zip")
+    base = torch.arange(24.0).reshape(2, 3, 4)
     dtypes = [
         "bool",
         "uint8",
@@ -192,10 +197,8 @@ def test_every_dtype_stride_and_shared_storage_comes_back_equal(is_zip, tmp_path
 
 
 def test_every_space_comes_back_equal(tmp_path):
-    archive, box = (
-        Archive(LEGACY / "ppo-default.zip"),
-        spaces.Box(np.array([0, -np.inf]), np.array([1, 2.0]), dtype=np.float64),
-    )
+    archive = Archive(LEGACY / "ppo-default.zip")
+    box = spaces.Box(np.array([0, -np.inf]), np.array([1, 2.0]), dtype=np.float64)
     simple = [
         box,
         spaces.Discrete(3, start=-1),
@@ -288,10 +291,8 @@ def test_dqns_optimizer_lists_the_target_network_only_for_old_releases(flags, co
 
 @pytest.mark.parametrize("name", ["SAC", "TD3"])
 def test_the_image_defaults_of_sb3_1_are_written_out(name, tmp_path):
-    env, small = (
-        Toy(spaces.Box(0, 255, (1, 36, 36), np.uint8), spaces.Box(-1, 1, (2,))),
-        {"features_extractor_kwargs": {"features_dim": 8}},
-    )
+    env = Toy(spaces.Box(0, 255, (1, 36, 36), np.uint8), spaces.Box(-1, 1, (2,)))
+    small = {"features_extractor_kwargs": {"features_dim": 8}}
     kwargs = {"net_arch": [], "share_features_extractor": True, **small}
     old = algorithm(name)(
         "CnnPolicy", env, buffer_size=99, learning_starts=8, batch_size=4, policy_kwargs=kwargs
@@ -299,7 +300,8 @@ def test_the_image_defaults_of_sb3_1_are_written_out(name, tmp_path):
     old.save(tmp_path / "saved.zip")
     archive = Archive(tmp_path / "saved.zip")
     archive.data["policy_kwargs"] = small
-    new, image = load(migrate(archive.save(tmp_path / "old.zip"), tmp_path), name), env.observe()
+    new = load(migrate(archive.save(tmp_path / "old.zip"), tmp_path), name)
+    image = env.observe()
     assert new.policy.share_features_extractor
     assert np.array_equal(
         new.predict(image, deterministic=True)[0], old.predict(image, deterministic=True)[0]
