@@ -123,7 +123,7 @@ fn a_users_own_function_is_a_schedule_only_if_it_takes_progress() {
     let by_names = Checkpoint::from_bytes(file("noise_schedule", "warmup-cosine")).unwrap();
     assert!(by_names.schedules.contains("noise_schedule"));
     assert_fails(
-        file("noise", "warmup-cosine"),
+        file("noise_rate", "warmup-cosine"),
         ErrorKind::Refused,
         "nothing shows that its argument is progress",
     );
