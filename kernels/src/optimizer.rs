@@ -1,0 +1,172 @@
+//! One step of each of torch's optimizers, in one pass over the weights.
+
+use fearless_simd::{dispatch, prelude::*};
+
+use crate::Cpu;
+use crate::lanes::load;
+
+/// What happens to a gradient and a weight before the step.
+#[derive(Clone, Copy, Debug)]
+pub struct Decay {
+    /// The gradient's factor, which clips its norm.
+    pub clip: f32,
+    /// This share of the weight is added to the gradient.
+    pub coupled: f32,
+    /// The weight's factor, as in AdamW.
+    pub shrink: f32,
+}
+
+/// Adam and AdamW.
+#[derive(Clone, Copy, Debug)]
+pub struct Adam {
+    /// The learning rate.
+    pub rate: f64,
+    /// The decays of the mean and of the mean square.
+    pub betas: [f64; 2],
+    /// Added to the root of the mean square.
+    pub eps: f64,
+    /// The number of this step, from 1 on.
+    pub step: f64,
+}
+
+/// RMSprop.
+#[derive(Clone, Copy, Debug)]
+pub struct RmsProp {
+    /// The learning rate.
+    pub rate: f64,
+    /// The decay of the mean and of the mean square.
+    pub alpha: f64,
+    /// Added to the root of the mean square.
+    pub eps: f64,
+    /// Whether `eps` goes under the root instead, as in SB3's `RMSpropTFLike`.
+    pub is_eps_inside: bool,
+    /// The decay of the velocity.
+    pub momentum: f64,
+}
+
+/// Moves an average by `share` toward `value`. One that has decayed to nothing becomes 0: a
+/// subnormal number is slow for ever.
+#[inline(always)]
+fn approach(average: &mut f32, value: f32, share: f32) -> f32 {
+    let moved = *average + share * (value - *average);
+    *average = if moved.abs() < 1e-32 { 0.0 } else { moved };
+    *average
+}
+
+impl Decay {
+    /// The gradient to step along.
+    #[inline(always)]
+    fn apply(self, weight: &mut f32, gradient: f32) -> f32 {
+        let gradient = self.clip * gradient + self.coupled * *weight;
+        *weight *= self.shrink;
+        gradient
+    }
+}
+
+impl Adam {
+    /// The moments are the mean, the mean square and, for `amsgrad`, the greatest of those, which
+    /// is otherwise empty.
+    pub fn apply(
+        self,
+        cpu: &Cpu,
+        decay: Decay,
+        weights: &mut [f32],
+        gradient: &[f32],
+        [mean, square, greatest]: [&mut [f32]; 3],
+    ) {
+        let [mean_share, square_share] = self.betas.map(|beta| (1.0 - beta) as f32);
+        // Both bias corrections go into two constants.
+        let [first, second] = self.betas.map(|beta| 1.0 - beta.powf(self.step));
+        let size = (self.rate * second.sqrt() / first) as f32;
+        let eps = (self.eps * second.sqrt()) as f32;
+        dispatch!(cpu.level, _simd => {
+            let all = weights.iter_mut().zip(gradient).zip(mean.iter_mut().zip(square));
+            if greatest.is_empty() {
+                for ((weight, &gradient), (mean, square)) in all {
+                    let gradient = decay.apply(weight, gradient);
+                    let square = approach(square, gradient * gradient, square_share);
+                    *weight -= size * approach(mean, gradient, mean_share) / (square.sqrt() + eps);
+                }
+            } else {
+                for (((weight, &gradient), (mean, square)), greatest) in all.zip(greatest) {
+                    let gradient = decay.apply(weight, gradient);
+                    *greatest = greatest.max(approach(square, gradient * gradient, square_share));
+                    *weight -= size * approach(mean, gradient, mean_share) / (greatest.sqrt() + eps);
+                }
+            }
+        });
+    }
+}
+
+impl RmsProp {
+    /// The moments are the mean, which is empty unless it is `centered`, the mean square, and the
+    /// velocity, which is empty without momentum.
+    pub fn apply(
+        self,
+        cpu: &Cpu,
+        decay: Decay,
+        weights: &mut [f32],
+        gradient: &[f32],
+        [mean, square, velocity]: [&mut [f32]; 3],
+    ) {
+        let share = (1.0 - self.alpha) as f32;
+        let rate = self.rate as f32;
+        let [inside, outside] = if self.is_eps_inside {
+            [self.eps as f32, 0.0]
+        } else {
+            [0.0, self.eps as f32]
+        };
+        if mean.is_empty() && velocity.is_empty() {
+            return dispatch!(cpu.level, _simd => {
+                for ((weight, &gradient), square) in weights.iter_mut().zip(gradient).zip(square) {
+                    let gradient = decay.apply(weight, gradient);
+                    let square = approach(square, gradient * gradient, share);
+                    *weight -= rate * gradient / ((square + inside).sqrt() + outside);
+                }
+            });
+        }
+        for (index, weight) in weights.iter_mut().enumerate() {
+            let gradient = decay.apply(weight, gradient[index]);
+            let mut variance = approach(&mut square[index], gradient * gradient, share);
+            if let Some(mean) = mean.get_mut(index) {
+                variance -= approach(mean, gradient, share).powi(2);
+            }
+            let mut direction = gradient / ((variance + inside).sqrt() + outside);
+            if let Some(velocity) = velocity.get_mut(index) {
+                *velocity = *velocity * self.momentum as f32 + direction;
+                direction = *velocity;
+            }
+            *weight -= rate * direction;
+        }
+    }
+}
+
+impl Cpu {
+    /// Polyak averaging: `target = (1 - tau) target + tau online`.
+    pub fn average(&self, online: &[f32], tau: f32, target: &mut [f32]) {
+        dispatch!(self.level, _simd => {
+            for (target, online) in target.iter_mut().zip(online) {
+                *target = (1.0 - tau) * *target + tau * online;
+            }
+        });
+    }
+
+    /// `Σ a b`
+    pub fn dot(&self, a: &[f32], b: &[f32]) -> f64 {
+        // Each piece is summed in `f32`, and the pieces in `f64`.
+        const PIECE: usize = 2048;
+        let pieces = a.chunks(PIECE).zip(b.chunks(PIECE));
+        pieces
+            .map(|(a, b)| f64::from(dispatch!(self.level, simd => dot(simd, a, b))))
+            .sum()
+    }
+}
+
+#[inline(always)]
+fn dot<S: Simd>(simd: S, a: &[f32], b: &[f32]) -> f32 {
+    let mut sum = S::f32s::splat(simd, 0.0);
+    for (a, b) in a.chunks(S::f32s::LEN).zip(b.chunks(S::f32s::LEN)) {
+        sum = load(simd, a).mul_add(load(simd, b), sum);
+    }
+    sum.reduce_sum()
+}

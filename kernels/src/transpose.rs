@@ -1,0 +1,51 @@
+//! Transposition, a square of vectors at a time.
+
+use fearless_simd::{dispatch, prelude::*};
+
+use crate::Cpu;
+
+const MOST_LANES: usize = 16;
+
+impl Cpu {
+    /// From `[rows, columns]` to `[columns, rows]`.
+    pub fn transpose(&self, values: &[f32], rows: usize, columns: usize, out: &mut [f32]) {
+        dispatch!(self.level, simd => transpose(simd, values, rows, columns, out));
+    }
+}
+
+#[inline(always)]
+fn transpose<S: Simd>(simd: S, values: &[f32], rows: usize, columns: usize, out: &mut [f32]) {
+    let lanes = S::f32s::LEN;
+    if rows < lanes || columns < lanes {
+        for row in 0..rows {
+            for column in 0..columns {
+                out[column * rows + row] = values[row * columns + column];
+            }
+        }
+        return;
+    }
+    // The last square of each axis overlaps the one before.
+    for column in (0..columns)
+        .step_by(lanes)
+        .map(|column| column.min(columns - lanes))
+    {
+        for row in (0..rows).step_by(lanes).map(|row| row.min(rows - lanes)) {
+            let mut square = [S::f32s::splat(simd, 0.0); MOST_LANES];
+            for (line, vector) in square[..lanes].iter_mut().enumerate() {
+                *vector =
+                    S::f32s::from_slice(simd, &values[(row + line) * columns + column..][..lanes]);
+            }
+            // Each round moves one bit of the index from the line to the lane.
+            for _ in 0..lanes.ilog2() {
+                let before = square;
+                for line in 0..lanes / 2 {
+                    (square[2 * line], square[2 * line + 1]) =
+                        before[line].interleave(before[line + lanes / 2]);
+                }
+            }
+            for (line, vector) in square[..lanes].iter().enumerate() {
+                vector.store_slice(&mut out[(column + line) * rows + row..][..lanes]);
+            }
+        }
+    }
+}
