@@ -22,7 +22,8 @@
 //! | train | [`Checkpoint::network`], [`Optimizer`], [`Schedule`] and [`Statistics`] |
 //! | write | [`Checkpoint::save`], [`Checkpoint::new_ppo`], [`WriteOptions`] or [`migrate`] |
 //!
-//! No function here prints, exits or panics on input. With `default-features = false` the command-line crates stay out.
+//! No function here prints, exits or panics on input. With `default-features = false` the
+//! command-line crates stay out.
 
 mod api;
 mod base;
@@ -48,7 +49,7 @@ pub use model::{
     ParameterState,
 };
 pub use model::{Progress, Release, ReplayBuffer, Space, Statistics, Tensor, Transitions, Value};
-pub use policy::{Action, Memory, Policy};
+pub use policy::{Action, Batch, Decision, Memory, Policy};
 pub use schedule::Schedule;
 
 /// The README's Rust examples are tests.

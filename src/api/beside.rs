@@ -1,4 +1,5 @@
-//! The one rule that finds an agent's statistics and replay buffer, by the names that their writers give them.
+//! The one rule that finds an agent's statistics and replay buffer, by the names that their writers
+//! give them.
 
 use std::path::{Path, PathBuf};
 
@@ -72,7 +73,8 @@ fn statistics_places(model: &Path) -> Places {
     places
 }
 
-/// RL Zoo's run is `ENV_1`. It overwrites `ENV/vecnormalize.pkl` until training ends, so that is later than best_model.zip.
+/// RL Zoo's run is `ENV_1`. It overwrites `ENV/vecnormalize.pkl` until training ends, so that is
+/// later than best_model.zip.
 fn of_zoo_run(stem: &Path) -> Option<PathBuf> {
     let absolute = std::path::absolute(stem).ok()?;
     let run = absolute.parent()?.file_name()?.to_str()?;

@@ -32,7 +32,8 @@ impl FileKind {
     /// Looks at no more of `path` than it takes to tell.
     ///
     /// # Errors
-    /// If it cannot be read, or is a `.zip` or `.pkl` that is empty, cut off, a web page or a Git LFS pointer.
+    /// If it cannot be read, or is a `.zip` or `.pkl` that is empty, cut off, a web page or a Git
+    /// LFS pointer.
     pub fn of(path: impl AsRef<Path>) -> Result<Self> {
         Ok(Identified::new(path.as_ref())?.kind)
     }
@@ -144,7 +145,8 @@ fn starts_as_checkpoint(head: &[u8]) -> bool {
 
 fn kind_of_other(probe: &Probe, path: &Path, suffix: &str) -> Result<FileKind> {
     let head = &probe.head;
-    // `load` opens a file of any name, and `model` before `model.zip`. A tar archive may well end with a checkpoint.
+    // `load` opens a file of any name, and `model` before `model.zip`. A tar archive may well end
+    // with a checkpoint.
     let is_plain_tar =
         suffix == "tar" && magic::is_tar(head) && !output::with_suffix(path, ".zip").exists();
     if !is_plain_tar && archive::hides_checkpoint(&probe.blob) {

@@ -1,4 +1,5 @@
-//! Reads an archive of our own. The portable half is the checkpoint, and a view beside it must agree.
+//! Reads an archive of our own. The portable half is the checkpoint, and a view beside it must
+//! agree.
 
 use super::ReadOptions;
 use crate::base::Result;
@@ -47,7 +48,8 @@ fn compare_view(
     let budget = reading.budget.again();
     let mut of_view = unchanging.reading(&budget);
     let parts = sb3::read(members, &mut of_view);
-    // The portable half reports each class itself, where edits apply. One that only the view names is a difference.
+    // The portable half reports each class itself, where edits apply. One that only the view names
+    // is a difference.
     for finding in of_view
         .findings
         .into_iter()

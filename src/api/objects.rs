@@ -13,7 +13,8 @@ use crate::formats::sb3::{self, Standalone, other_pickles};
 use crate::lint::{Finding, Reading};
 use crate::model::{RecordKind, Statistics};
 
-/// Every edit applies to the input itself. To a file that comes with it, only those under its key do.
+/// Every edit applies to the input itself. To a file that comes with it, only those under its key
+/// do.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Role {
     Input,

@@ -9,11 +9,12 @@ use crate::formats::sb3::Standalone;
 use crate::model::{Checkpoint, ReplayBuffer};
 
 impl ReadOptions {
-    /// Reads a legacy or a migrated checkpoint: a zip, its name without `.zip`, or a folder that holds its members.
+    /// Reads a legacy or a migrated checkpoint: a zip, its name without `.zip`, or a folder that
+    /// holds its members.
     ///
     /// # Errors
-    /// Of kind [`Refused`](crate::ErrorKind::Refused), with findings, if it holds code or does not add up.
-    /// Of another kind if it cannot be read.
+    /// Of kind [`Refused`](crate::ErrorKind::Refused), with findings, if it holds code or does not
+    /// add up. Of another kind if it cannot be read.
     pub fn open(&self, path: impl AsRef<Path>) -> Result<Checkpoint> {
         self.examine(path).into_checkpoint()
     }

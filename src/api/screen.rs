@@ -12,7 +12,8 @@ use crate::formats::content::Probe;
 use crate::formats::sb3::{other_pickles, zoo_config};
 use crate::lint::{Finding, Rule};
 
-/// Parts of the names under which SB3's manual, its callbacks, RL Zoo and we save what is later unpickled.
+/// Parts of the names under which SB3's manual, its callbacks, RL Zoo and we save what is later
+/// unpickled.
 const LOADED_NAMES: [&str; 6] = [
     "vecnorm",
     "replaybuffer",
@@ -100,7 +101,8 @@ fn pickle(probe: Probe, is_loaded: bool, options: &ReadOptions) -> Result<Screen
     })
 }
 
-/// RL Zoo keeps both in a folder beside a run's models, and beside the model on the Hugging Face Hub.
+/// RL Zoo keeps both in a folder beside a run's models, and beside the model on the Hugging Face
+/// Hub.
 fn is_zoo_config(path: &Path, name: &str) -> bool {
     let folder = folder_of(path);
     matches!(name, "config.yml" | "args.yml") && (has_zip(folder) || has_zip(&folder.join("..")))

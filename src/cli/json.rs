@@ -41,7 +41,8 @@ pub fn paths(paths: &[PathBuf]) -> Vec<Cow<'_, str>> {
     paths.iter().map(|path| path.to_string_lossy()).collect()
 }
 
-/// Prints JSON in which nothing can act on a terminal or a CI runner: serde escapes only the ASCII controls.
+/// Prints JSON in which nothing can act on a terminal or a CI runner: serde escapes only the ASCII
+/// controls.
 pub fn print(report: &impl Serialize) -> anyhow::Result<()> {
     let mut text = String::new();
     for character in serde_json::to_string_pretty(report)?

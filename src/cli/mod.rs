@@ -1,6 +1,7 @@
 //! The programs: arguments in, words out.
 //!
-//! This is public only so that the binaries, `ckpt-resume` among them, can link to it. It is no part of the API.
+//! This is public only so that the binaries, `ckpt-resume` among them, can link to it. It is no
+//! part of the API.
 
 pub mod command;
 pub mod files;

@@ -20,7 +20,8 @@ pub fn ending() -> Vec<i32> {
     reason = "no safe call tells whether a signal is ignored, and a handler would undo `nohup`"
 )]
 fn is_ignored(signal: i32) -> bool {
-    // SAFETY: all zeros are a valid `sigaction`, and without a new action the call only fills it in.
+    // SAFETY: all zeros are a valid `sigaction`, and without a new action the call only fills it
+    // in.
     unsafe {
         let mut action: libc::sigaction = std::mem::zeroed();
         libc::sigaction(signal, std::ptr::null(), &raw mut action) == 0
@@ -28,7 +29,8 @@ fn is_ignored(signal: i32) -> bool {
     }
 }
 
-/// From now on such a signal removes the temporary files, and then ends the process as it would have.
+/// From now on such a signal removes the temporary files, and then ends the process as it would
+/// have.
 #[cfg(unix)]
 pub(super) fn clean_up_on_signal() -> io::Result<()> {
     let mut signals = signal_hook::iterator::Signals::new(

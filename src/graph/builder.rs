@@ -1,4 +1,5 @@
-//! The modules that SB3's policies are made of. Each method adds its nodes, and registers its tensors as torch would.
+//! The modules that SB3's policies are made of. Each method adds its nodes, and registers its
+//! tensors as torch would.
 
 use super::policy_kwargs::Settings;
 use super::{Activation, Node, NodeId, Op};

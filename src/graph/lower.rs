@@ -125,7 +125,7 @@ impl Builder<'_> {
         )?;
         let output = self.linear(latent, "action_net", outputs, true);
         let value = self.linear(critic, "value_net", 1, true);
-        self.shapes.extend(recurrent_shapes.into_iter());
+        self.shapes.extend(recurrent_shapes);
 
         let mut exploration = None;
         if let Head::Continuous { tanh, .. } = &mut head {

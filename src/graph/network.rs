@@ -1,7 +1,7 @@
 //! The network spelled out, with none of SB3's defaults left to know.
 //!
-//! Layers name their weights in [`Checkpoint::tensors`](crate::Checkpoint::tensors). A layer that the actor
-//! and the critic share appears in both, with the same names.
+//! Layers name their weights in [`Checkpoint::tensors`](crate::Checkpoint::tensors). A layer that
+//! the actor and the critic share appears in both, with the same names.
 
 use serde::{Deserialize, Serialize};
 
@@ -91,7 +91,8 @@ records! {
             /// `bias_ih` and `bias_hh`, or neither.
             biases: Vec<String>,
         },
-        /// `(x - mean) / sqrt(var + epsilon) * scale + bias`, which is CrossQ's batch renormalisation at inference.
+        /// `(x - mean) / sqrt(var + epsilon) * scale + bias`, which is CrossQ's batch
+        /// renormalisation at inference.
         #[non_exhaustive]
         Normalize {
             /// The running mean.
@@ -143,7 +144,8 @@ records! {
         Continuous {
             /// Whether `tanh` is applied first.
             tanh: bool,
-            /// Whether -1 to 1 is then mapped onto the action bounds. If not, the action is clipped to them.
+            /// Whether -1 to 1 is then mapped onto the action bounds. If not, the action is clipped
+            /// to them.
             rescale: bool,
             /// How an on-policy algorithm explores around it.
             noise: Option<Noise>,

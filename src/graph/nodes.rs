@@ -29,7 +29,8 @@ pub(crate) struct Graph {
 pub(crate) struct Node {
     pub op: Op,
     pub inputs: Vec<NodeId>,
-    /// The numbers in one row of its result. That is unknown behind a foreign layer, until a weight shows it.
+    /// The numbers in one row of its result. That is unknown behind a foreign layer, until a weight
+    /// shows it.
     pub width: Option<usize>,
 }
 
@@ -69,7 +70,8 @@ pub(crate) enum Op {
         weight_hh: String,
         biases: Vec<String>,
     },
-    /// CrossQ's batch renormalisation, whose tensors are `scale`, `bias`, `ra_mean`, `ra_var` and `steps` under `module`.
+    /// CrossQ's batch renormalisation, whose tensors are `scale`, `bias`, `ra_mean`, `ra_var` and
+    /// `steps` under `module`.
     BatchRenorm {
         module: String,
         epsilon: f64,
@@ -99,7 +101,8 @@ pub(crate) enum Head {
     Categorical(Vec<usize>),
     /// A logit for each switch.
     Bernoulli,
-    /// A mean. With `rescale`, -1 to 1 is mapped onto the bounds; without, the action is clipped to them.
+    /// A mean. With `rescale`, -1 to 1 is mapped onto the bounds; without, the action is clipped to
+    /// them.
     Continuous { tanh: bool, rescale: bool },
 }
 
@@ -109,7 +112,8 @@ pub(crate) enum Exploration {
     Fixed { log_std: String },
     /// The same from a layer, as in SAC.
     Predicted { log_std: NodeId },
-    /// gSDE: `latent` times a random matrix. With `expln` the deviation grows slowly for positive `log_std`.
+    /// gSDE: `latent` times a random matrix. With `expln` the deviation grows slowly for positive
+    /// `log_std`.
     StateDependent {
         latent: NodeId,
         log_std: String,
@@ -126,7 +130,8 @@ impl std::ops::Index<NodeId> for Graph {
 }
 
 impl Graph {
-    /// The nodes that `outputs` are computed from, themselves included, in an order in which they can run.
+    /// The nodes that `outputs` are computed from, themselves included, in an order in which they
+    /// can run.
     pub fn leading_to(&self, outputs: &[NodeId]) -> Vec<NodeId> {
         let mut is_needed = vec![false; self.nodes.len()];
         for output in outputs {

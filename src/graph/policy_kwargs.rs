@@ -28,7 +28,8 @@ impl Architecture {
         }
     }
 
-    /// Reads `net_arch` as `family` does. Widths in front of a dict are shared layers, and what follows one is never looked at.
+    /// Reads `net_arch` as `family` does. Widths in front of a dict are shared layers, and what
+    /// follows one is never looked at.
     pub fn parse(value: &Value, family: Family) -> Option<Self> {
         let items = value.as_items().unwrap_or_default();
         let (shared, dict) = match items.iter().position(|item| matches!(item, Value::Dict(_))) {

@@ -23,7 +23,8 @@ struct Arguments {
     /// Print JSON
     #[arg(long)]
     json: bool,
-    /// Also give each schedule's values at this progress remaining: 1 is the start and 0 the planned end
+    /// Also give each schedule's values at this progress remaining: 1 is the start and 0 the
+    /// planned end
     #[arg(
         long,
         value_name = "PROGRESS",
