@@ -1,4 +1,5 @@
-//! Prints the seconds that `Policy::predict` takes for one observation. `files.py` runs it beside SB3.
+//! Prints the seconds that `Policy::predict` takes for one observation. `files.py` runs it beside
+//! SB3.
 
 use std::hint::black_box;
 use std::time::Instant;

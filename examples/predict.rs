@@ -4,7 +4,8 @@
 //! echo '[[0.0, 0.1, -0.02, 0.3]]' | cargo run --example predict fixtures/legacy/ppo-cartpole.zip
 //! ```
 //!
-//! A batch is a list of observations, or for a `Dict` space an object with one such list under each key.
+//! A batch is a list of observations, or for a `Dict` space an object with one such list under each
+//! key.
 
 use std::error::Error;
 

@@ -38,6 +38,8 @@ mod model;
 mod policy;
 mod python;
 mod schedule;
+#[cfg(feature = "train")]
+pub mod train;
 
 pub use api::{FileKind, Format, ReadOptions, Report, WriteOptions, migrate};
 pub use base::text::{printable, shell_word};

@@ -1,4 +1,5 @@
-//! Each target puts its input inside a small, sound archive, since random bytes would die at the first checksum.
+//! Each target puts its input inside a small, sound archive, since random bytes would die at the
+//! first checksum.
 
 use std::io::{Cursor, Read, Write};
 use std::sync::LazyLock;
@@ -96,7 +97,8 @@ pub fn formula(input: &[u8]) {
     }
 }
 
-/// Whatever is accepted must be written as an archive that reads back, and is then written to the same bytes.
+/// Whatever is accepted must be written as an archive that reads back, and is then written to the
+/// same bytes.
 fn check(file: Vec<u8>) {
     let Ok(checkpoint) = Checkpoint::from_bytes(file) else {
         return;

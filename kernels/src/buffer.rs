@@ -68,3 +68,10 @@ impl DerefMut for Buffer {
         &mut self.memory[self.start..self.start + self.len]
     }
 }
+
+/// Whether none is NaN or infinite. It has no early exit, so that it is vectorised.
+pub fn all_finite(values: &[f32]) -> bool {
+    values
+        .iter()
+        .fold(true, |all, value| all & value.is_finite())
+}

@@ -48,8 +48,8 @@ impl Convolution {
             .max(1)
     }
 
-    /// For each image, `yᵀ = patches Wᵀ + b`.
-    pub fn forward(self, cpu: &Cpu, x: &[f32], weight: Matrix, bias: &[f32], y: &mut [f32]) {
+    /// For each image, `yᵀ = start + patches Wᵀ`.
+    pub fn forward(self, cpu: &Cpu, x: &[f32], weight: Matrix, start: Start, y: &mut [f32]) {
         let count = self.images_per_part(cpu, x.len() / self.inputs());
         let parts = x
             .chunks(count * self.inputs())
@@ -62,14 +62,11 @@ impl Convolution {
                         scratch.split_at_mut(self.positions() * self.patch_len());
                     for (image, y) in x.chunks(self.inputs()).zip(y.chunks_mut(self.outputs())) {
                         self.cut_patches(cpu, image, patches);
+                        if let Start::Kept = start {
+                            cpu.transpose(y, self.filters, self.positions(), by_position);
+                        }
                         let left = Left::new(patches, self.positions(), self.patch_len());
-                        cpu.multiply(
-                            left,
-                            weight.transposed,
-                            self.filters,
-                            Start::Row(bias),
-                            by_position,
-                        );
+                        cpu.multiply(left, weight.transposed, self.filters, start, by_position);
                         cpu.transpose(by_position, self.positions(), self.filters, y);
                     }
                 },

@@ -20,7 +20,7 @@ mod renorm;
 mod transpose;
 
 pub use activation::Activation;
-pub use buffer::Buffer;
+pub use buffer::{Buffer, all_finite};
 pub use convolution::Convolution;
 pub use cpu::Cpu;
 pub use dense::{Dense, Matrix};

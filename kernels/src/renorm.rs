@@ -5,9 +5,6 @@ use fearless_simd::dispatch;
 use crate::Cpu;
 use crate::cpu::with_scratch;
 
-const MOST_RATIO: f32 = 3.0;
-const MOST_SHIFT: f32 = 5.0;
-
 /// One layer, with a number for each column.
 #[derive(Clone, Copy, Debug)]
 pub struct Renorm<'a> {
@@ -41,6 +38,11 @@ pub struct RenormBatch {
 }
 
 impl Renorm<'_> {
+    /// How far a batch's deviation is corrected toward the running one, as a factor.
+    pub const MOST_RATIO: f32 = 3.0;
+    /// And its mean, in running deviations.
+    pub const MOST_SHIFT: f32 = 5.0;
+
     /// Makes `batch` stand for the running statistics, as outside training.
     pub fn use_running(self, batch: &mut RenormBatch) {
         batch.mean.clear();
@@ -92,9 +94,9 @@ impl Renorm<'_> {
             if is_warm {
                 let running_deviation = (self.running_var[column] + self.epsilon).sqrt();
                 r[column] = ((var[column] + self.epsilon).sqrt() / running_deviation)
-                    .clamp(1.0 / MOST_RATIO, MOST_RATIO);
+                    .clamp(1.0 / Self::MOST_RATIO, Self::MOST_RATIO);
                 d[column] = ((mean[column] - self.running_mean[column]) / running_deviation)
-                    .clamp(-MOST_SHIFT, MOST_SHIFT);
+                    .clamp(-Self::MOST_SHIFT, Self::MOST_SHIFT);
             }
             let v = var[column] / (r[column] * r[column]);
             centre[column] = mean[column] - d[column] * v.sqrt();

@@ -183,7 +183,7 @@ fn check_convolution(cpu: &Cpu, layer: Convolution) {
     };
     let [mut y, mut dx, mut d_weight, mut d_bias] =
         wanted.each_ref().map(|wanted| vec![0.0; wanted.len()]);
-    layer.forward(cpu, &x, weight, &bias, &mut y);
+    layer.forward(cpu, &x, weight, Start::Row(&bias), &mut y);
     layer.backward(cpu, &dy, weight, &mut dx);
     layer.add_gradients(cpu, &x, &dy, &mut d_weight, &mut d_bias);
     for (got, wanted) in [y, dx, d_weight, d_bias].iter().zip(wanted) {

@@ -116,7 +116,7 @@ fn convolution() {
     for cpu in Cpu::all() {
         let [mut y, mut dx, mut d_weight, mut d_bias] =
             ["y", "x", "weight", "bias"].map(|key| case.zeros(key));
-        layer.forward(&cpu, &case["x"], weight, &case["bias"], &mut y);
+        layer.forward(&cpu, &case["x"], weight, Start::Row(&case["bias"]), &mut y);
         layer.backward(&cpu, &case["dy"], weight, &mut dx);
         layer.add_gradients(&cpu, &case["x"], &case["dy"], &mut d_weight, &mut d_bias);
         case.check("y", &y);

@@ -18,11 +18,15 @@ pub(super) fn twin(archive: &Path) -> PathBuf {
     named_after(archive, STATISTICS_SUFFIX)
 }
 
+pub(crate) fn own_buffer(archive: &Path) -> PathBuf {
+    named_after(archive, BUFFER_SUFFIX)
+}
+
 /// The names that tie a file to `archive`, so that it must not outlive it.
 pub(crate) fn side_files(archive: &Path) -> Vec<PathBuf> {
     let mut names = vec![
         twin(archive),
-        named_after(archive, BUFFER_SUFFIX),
+        own_buffer(archive),
         named_after(archive, "").join("vecnormalize.pkl"),
     ];
     names.extend(of_callback(archive, "vecnormalize"));
@@ -86,7 +90,7 @@ fn of_zoo_run(stem: &Path) -> Option<PathBuf> {
 }
 
 fn buffer_places(model: &Path) -> Places {
-    let own = [named_after(model, BUFFER_SUFFIX)]
+    let own = [own_buffer(model)]
         .into_iter()
         .chain(of_callback(model, "replay_buffer"))
         .collect();
@@ -227,7 +231,7 @@ pub(crate) fn buffers_beside(model: &Path, checkpoint: &Checkpoint) -> Vec<PathB
 
 /// A buffer is a file of its own, and takes a command of its own.
 pub(super) fn buffers_left_behind(old: &Path, new: &Path, checkpoint: &Checkpoint) -> Vec<Finding> {
-    let target = named_after(new, BUFFER_SUFFIX);
+    let target = own_buffer(new);
     let mut found = Vec::new();
     if target.exists() {
         return found;

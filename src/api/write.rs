@@ -60,6 +60,7 @@ pub struct WriteOptions {
     pub(super) format: Format,
     pub(super) oldest: Option<Release>,
     pub(super) omits_twin: bool,
+    buffer: Option<ReplayBuffer>,
     pub(crate) placement: Placement,
     progress: Option<Arc<dyn Fn(u64) + Send + Sync>>,
 }
@@ -154,6 +155,13 @@ impl WriteOptions {
             omits_twin: !is_written,
             ..self
         }
+    }
+
+    /// Also writes `buffer` beside the archive, as `NAME.replay_buffer.pkl`. Both are written, or
+    /// neither.
+    #[must_use]
+    pub fn replay_buffer(self, buffer: Option<ReplayBuffer>) -> Self {
+        Self { buffer, ..self }
     }
 
     /// Never replaces this file, under any of its names, even with [`overwrite`](Self::overwrite).
@@ -265,24 +273,27 @@ impl WriteOptions {
         findings: &mut Vec<Finding>,
     ) -> Result<Placed> {
         let halves = self.halves(checkpoint, findings)?;
-        let archive: (_, Content) = (path.to_owned(), &|out| halves.write(out));
-        let twin = if self.omits_twin {
-            None
-        } else {
-            checkpoint.statistics.as_ref()
+        let mut files: Vec<(_, Content)> = Vec::new();
+        let write_archive: Content = &|out| halves.write(out);
+        files.push((path.to_owned(), write_archive));
+        let write_statistics: Content = &|out| {
+            checkpoint
+                .statistics
+                .iter()
+                .try_for_each(|statistics| sb3::write_statistics(out, statistics))
         };
-        match twin {
-            Some(statistics) => self.write_all(
-                &[
-                    archive,
-                    (beside::twin(path), &|out| {
-                        sb3::write_statistics(out, statistics)
-                    }),
-                ],
-                checks,
-            ),
-            None => self.write_all(&[archive], checks),
+        if checkpoint.statistics.is_some() && !self.omits_twin {
+            files.push((beside::twin(path), write_statistics));
         }
+        let write_buffer: Content = &|out| {
+            self.buffer
+                .iter()
+                .try_for_each(|buffer| sb3::write_buffer(out, buffer))
+        };
+        if self.buffer.is_some() {
+            files.push((beside::own_buffer(path), write_buffer));
+        }
+        self.write_all(&files, checks)
     }
 
     pub(super) fn save_standalone(

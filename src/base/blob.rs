@@ -22,7 +22,7 @@ pub(crate) struct Blob {
 }
 
 enum Source {
-    Memory(Vec<u8>),
+    Memory(Arc<Vec<u8>>),
     File(Mutex<File>, Stamp),
 }
 
@@ -35,6 +35,12 @@ fn stamp(file: &File) -> io::Result<Stamp> {
 
 impl From<Vec<u8>> for Blob {
     fn from(bytes: Vec<u8>) -> Self {
+        Arc::new(bytes).into()
+    }
+}
+
+impl From<Arc<Vec<u8>>> for Blob {
+    fn from(bytes: Arc<Vec<u8>>) -> Self {
         Self {
             start: 0,
             len: bytes.len() as u64,

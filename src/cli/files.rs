@@ -1,17 +1,12 @@
-//! What `ckpt-resume` needs of the one way to write a file.
+//! An archive with its side files, and the names that an output may have.
 
 use std::path::{Path, PathBuf};
 
-use crate::api::{ReadOptions, WriteOptions, side_files};
+use crate::api::{WriteOptions, side_files};
 use crate::base::Result;
 use crate::base::output::{self, FolderLock};
 use crate::lint::Finding;
 use crate::model::Checkpoint;
-
-/// Options that protect all that reading `input` opens, and take its permissions.
-pub fn made_from(input: &Path, read: &ReadOptions) -> WriteOptions {
-    WriteOptions::new().made_from(input, read)
-}
 
 /// Saves an archive, and moves aside the side files of any that it replaces.
 pub fn save(options: &WriteOptions, checkpoint: &Checkpoint, path: &Path) -> Result<Vec<Finding>> {
@@ -27,16 +22,6 @@ pub fn set_aside(archive: &Path) -> Result<PathBuf> {
         output::set_aside(path, &lock)?;
     }
     output::set_aside(archive, &lock)
-}
-
-/// `NAME` and `suffix`, for `NAME.zip` or `NAME`.
-pub fn named_after(archive: &Path, suffix: &str) -> PathBuf {
-    output::named_after(archive, suffix)
-}
-
-/// The folder that a file is in, which is `.` for a bare name.
-pub fn folder_of(path: &Path) -> &Path {
-    output::folder_of(path)
 }
 
 /// Other formats, whose tools would be handed an SB3 zip.

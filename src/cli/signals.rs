@@ -1,11 +1,13 @@
 //! What the programs do about Ctrl-C, SIGTERM and SIGHUP.
 
 use std::io;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use signal_hook::consts::{SIGINT, SIGTERM};
 
 /// The signals that ask a program to end. SIGHUP is none under `nohup`.
-pub fn ending() -> Vec<i32> {
+fn ending() -> Vec<i32> {
     let mut signals = vec![SIGINT, SIGTERM];
     #[cfg(unix)]
     if !is_ignored(libc::SIGHUP) {
@@ -50,9 +52,6 @@ pub(super) fn clean_up_on_signal() -> io::Result<()> {
 
 #[cfg(not(unix))]
 pub(super) fn clean_up_on_signal() -> io::Result<()> {
-    use std::sync::Arc;
-    use std::sync::atomic::{AtomicBool, Ordering};
-
     let is_interrupted = Arc::new(AtomicBool::new(false));
     signal_hook::flag::register(SIGINT, is_interrupted.clone())?;
     std::thread::Builder::new().spawn(move || {
@@ -62,4 +61,27 @@ pub(super) fn clean_up_on_signal() -> io::Result<()> {
         crate::base::output::abandon_outputs(|| std::process::exit(128 + SIGINT));
     })?;
     Ok(())
+}
+
+/// The last such signal, for a program that ends in its own time.
+pub struct Caught(Arc<AtomicUsize>);
+
+impl Caught {
+    /// From now on each sets `stop`.
+    pub fn setting(stop: &Arc<AtomicBool>) -> io::Result<Self> {
+        let number = Arc::new(AtomicUsize::new(0));
+        for signal in ending() {
+            signal_hook::flag::register_usize(signal, number.clone(), signal as usize)?;
+            signal_hook::flag::register(signal, stop.clone())?;
+        }
+        Ok(Self(number))
+    }
+
+    /// As a shell reports it.
+    pub fn exit_code(&self) -> Option<u8> {
+        match self.0.load(Ordering::Relaxed) {
+            0 => None,
+            signal => Some(128 + signal as u8),
+        }
+    }
 }

@@ -65,10 +65,10 @@ impl Algorithm {
     pub(crate) fn optimizers(self) -> &'static [&'static str] {
         match self.family() {
             Family::Sac | Family::Tqc | Family::CrossQ | Family::Td3 => {
-                &["actor.optimizer", "critic.optimizer"]
+                &[keys::optimizer::ACTOR, keys::optimizer::CRITIC]
             }
             Family::Ars | Family::ArsLinear => &[],
-            _ => &["policy.optimizer"],
+            _ => &[keys::optimizer::POLICY],
         }
     }
 

@@ -1,5 +1,8 @@
 //! The names of SB3's settings, each with the type that it is read as.
 
+// Only training reads most of them.
+#![cfg_attr(not(feature = "train"), allow(dead_code))]
+
 use std::fmt;
 use std::marker::PhantomData;
 
@@ -10,6 +13,14 @@ pub(crate) struct Key<T> {
     pub name: &'static str,
     read_as: PhantomData<fn() -> T>,
 }
+
+impl<T> Clone for Key<T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T> Copy for Key<T> {}
 
 impl<T> fmt::Display for Key<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -181,4 +192,11 @@ pub(crate) mod schedule {
     pub const CLIP_RANGE: &str = "clip_range";
     pub const CLIP_RANGE_VF: &str = "clip_range_vf";
     pub const EXPLORATION: &str = "exploration_schedule";
+}
+
+/// The keys of [`Checkpoint::optimizers`](super::Checkpoint::optimizers) for the policy's networks.
+pub(crate) mod optimizer {
+    pub const POLICY: &str = "policy.optimizer";
+    pub const ACTOR: &str = "actor.optimizer";
+    pub const CRITIC: &str = "critic.optimizer";
 }

@@ -138,7 +138,14 @@ impl ReplayBuffer {
         let shapes = observation_space
             .parts()
             .into_iter()
-            .map(|(_, part)| stored_shape(part))
+            .map(|(_, part)| {
+                Value::Tuple(
+                    part.stored_shape()
+                        .iter()
+                        .map(|&size| size.into())
+                        .collect(),
+                )
+            })
             .collect();
         let attributes = Map::from_iter([
             ("obs_shape", by_part(&observation_space, shapes)),
@@ -155,7 +162,7 @@ impl ReplayBuffer {
             ),
         ]);
         let mut buffer = Self {
-            class: ClassName::literal(MODULE, class),
+            class: Self::class_named(class),
             attributes,
         };
         buffer.set_transitions(transitions)?;
@@ -245,6 +252,25 @@ impl ReplayBuffer {
         Ok(())
     }
 
+    pub(crate) fn class_named(name: &str) -> ClassName {
+        ClassName::literal(MODULE, name)
+    }
+
+    /// Lets go of the arrays, until [`set_transitions`](Self::set_transitions) gives it others.
+    #[cfg(feature = "train")]
+    pub(crate) fn forget_arrays(&mut self) {
+        for name in [
+            "observations",
+            "next_observations",
+            "actions",
+            "rewards",
+            "dones",
+            "timeouts",
+        ] {
+            self.attributes.insert(name, Value::None);
+        }
+    }
+
     fn space(&self, name: &str) -> Result<&Space> {
         match self.attributes.get(name) {
             Some(Value::Space(space)) => Ok(space),
@@ -271,16 +297,6 @@ fn array(name: &str, value: Option<&Value>) -> Result<Tensor> {
         Some(Value::Array(array)) => Ok(array.clone()),
         _ => Err(missing(name)),
     }
-}
-
-/// SB3 gives a `Discrete` observation an axis of its own.
-fn stored_shape(part: &Space) -> Value {
-    let shape = if matches!(part, Space::Discrete { .. }) {
-        &[1]
-    } else {
-        part.shape().unwrap_or_default()
-    };
-    Value::Tuple(shape.iter().map(|&size| size.into()).collect())
 }
 
 /// A dict of the values for a `Dict` space, and the one value for any other.

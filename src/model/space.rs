@@ -194,6 +194,23 @@ impl Space {
         }
     }
 
+    /// The shape of one sample in a replay buffer, where a `Discrete` has an axis of its own.
+    pub(crate) fn stored_shape(&self) -> &[usize] {
+        match self {
+            Self::Discrete { .. } => &[1],
+            _ => self.shape().unwrap_or_default(),
+        }
+    }
+
+    /// The type of a sample, for the spaces whose samples are arrays.
+    pub(crate) fn dtype(&self) -> DType {
+        match self {
+            Self::Box { low: like, .. } | Self::MultiDiscrete { counts: like, .. } => like.dtype(),
+            Self::Discrete { dtype, .. } => *dtype,
+            _ => DType::I8,
+        }
+    }
+
     pub(crate) fn kind(&self) -> SpaceKind {
         match self {
             Self::Box { .. } => SpaceKind::Box,

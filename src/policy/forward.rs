@@ -188,7 +188,13 @@ impl Activations {
                 sizes,
                 weight,
                 bias,
-            } => sizes.forward(cpu, x, weights.matrix(*weight), weights.get(*bias), y),
+            } => sizes.forward(
+                cpu,
+                x,
+                weights.matrix(*weight),
+                Start::Row(weights.get(*bias)),
+                y,
+            ),
             Kind::Activation(function) => {
                 copy_unless_in_place(x, y);
                 function.forward(cpu, y, layer.width);

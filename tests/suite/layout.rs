@@ -7,9 +7,9 @@ use std::fs;
 use crate::support::repository;
 
 /// As in `docs/architecture.md`.
-const LAYERS: [&str; 11] = [
-    "base", "schedule", "model", "graph", "lint", "python", "formats", "edit", "policy", "api",
-    "cli",
+const LAYERS: [&str; 12] = [
+    "base", "schedule", "model", "graph", "lint", "python", "formats", "edit", "policy", "train",
+    "api", "cli",
 ];
 
 /// A module or an item, from the crate's root.

@@ -1,0 +1,140 @@
+//! The command line, and the library's options that follow from it.
+
+use std::num::{NonZeroU64, NonZeroUsize};
+use std::path::PathBuf;
+
+use anyhow::bail;
+use clap::Parser;
+
+use crate::api::ReadOptions;
+use crate::cli::environment::Environment;
+use crate::cli::{options, program};
+use crate::model::{Checkpoint, keys};
+use crate::train::{Envs, Options};
+
+/// Resume or evaluate a Stable-Baselines3 agent, from a legacy or a migrated checkpoint.
+#[derive(Parser)]
+#[command(name = "ckpt-resume", version, args_override_self = true)]
+#[command(
+    after_help = "Exit codes: 0 done, 1 refused, 2 could not do the job, 130, 143 or 129 stopped by Ctrl-C, SIGTERM or SIGHUP."
+)]
+pub struct Arguments {
+    /// The checkpoint to start from
+    #[arg(value_name = "IN")]
+    pub input: PathBuf,
+    /// The archive to write; --timesteps 0 writes none
+    #[arg(value_name = "OUT")]
+    pub output: Option<PathBuf>,
+    #[command(flatten)]
+    environment: Environment,
+    /// Train this many more steps [default: finish the interrupted run]
+    #[arg(long, value_name = "N")]
+    pub timesteps: Option<u64>,
+    /// Train up to this step, and keep the saved plan of the schedules
+    #[arg(long, value_name = "STEP", conflicts_with = "timesteps")]
+    pub until: Option<u64>,
+    /// Go on with this replay buffer [default: the one beside IN]
+    #[arg(long, value_name = "FILE")]
+    pub replay_buffer: Option<PathBuf>,
+    /// Start with an empty replay buffer, although one lies beside IN
+    #[arg(long, conflicts_with = "replay_buffer")]
+    pub no_replay_buffer: bool,
+    /// First add this many steps of the trained policy to the replay buffer; they are not counted
+    #[arg(long, value_name = "N")]
+    pub refill: Option<usize>,
+    /// How many environments to step together [default: as many as the checkpoint had]
+    #[arg(long, value_name = "N")]
+    n_envs: Option<usize>,
+    /// [default: the checkpoint's, or 0]
+    #[arg(long, value_name = "N")]
+    seed: Option<u64>,
+    /// cpu, or in a build with libtorch also cuda, cuda:N, mps or torch-cpu [default: cpu]
+    #[arg(long, value_name = "D")]
+    device: Option<String>,
+    /// Threads for large products [default: 1 for a small network, or else one a core, up to 8]
+    #[arg(long, value_name = "N")]
+    threads: Option<NonZeroUsize>,
+    /// Take the VecNormalize statistics from this file
+    #[arg(long, value_name = "FILE")]
+    pub vecnormalize: Option<PathBuf>,
+    /// Train without VecNormalize, although the agent was trained with it
+    #[arg(long, conflicts_with = "vecnormalize")]
+    pub no_vecnormalize: bool,
+    /// Replace a value or a schedule, as in gamma=0.9 or 'learning_rate=3e-4 * p'
+    #[arg(long, value_name = "KEY=VALUE")]
+    set: Vec<String>,
+    /// Leave a key out, or reset the optimizer with policy.optimizer
+    #[arg(long, value_name = "KEY")]
+    drop: Vec<String>,
+    /// Keep a class of yours that training does not use, as a reference by name
+    #[arg(long, value_name = "NAME[=NEW_NAME]")]
+    allow: Vec<String>,
+    /// Then play this many episodes with deterministic actions, and report their mean reward
+    #[arg(long, value_name = "N")]
+    pub eval_episodes: Option<NonZeroUsize>,
+    /// Also save OUT_STEPS_steps.zip every N steps, and the best of them as OUT_best.zip
+    #[arg(long, value_name = "N")]
+    pub save_every: Option<NonZeroU64>,
+    /// Give each of those saves its replay buffer too; OUT always gets its own
+    #[arg(long, requires = "save_every")]
+    pub save_buffers: bool,
+    /// Write TensorBoard events into this folder; name SB3's run folder to continue its charts
+    #[arg(long, value_name = "DIR")]
+    pub tensorboard: Option<PathBuf>,
+    /// Replace files that exist
+    #[arg(long)]
+    pub force: bool,
+    /// End with one line of JSON on standard output
+    #[arg(long)]
+    pub json: bool,
+    /// The largest input to read, such as 64G [default: 16G]
+    #[arg(long, value_name = "SIZE", value_parser = program::parse_size)]
+    max_size: Option<u64>,
+}
+
+impl Arguments {
+    pub fn only_evaluates(&self) -> bool {
+        self.timesteps == Some(0)
+    }
+
+    /// For any file.
+    pub fn plain_options(&self) -> anyhow::Result<ReadOptions> {
+        options::reading(self.max_size, &self.allow)
+    }
+
+    /// For the checkpoint.
+    pub fn read_options(&self) -> anyhow::Result<ReadOptions> {
+        let mut reading = self.plain_options()?;
+        if let Some(path) = &self.vecnormalize {
+            reading = reading.vecnormalize(path);
+        }
+        options::with_edits(reading, &self.drop, &self.set)
+    }
+
+    pub fn options(&self) -> Options {
+        Options {
+            seed: self.seed,
+            device: self.device.clone(),
+            threads: self.threads.map(NonZeroUsize::get),
+            allow_missing_statistics: self.no_vecnormalize,
+            ..Options::default()
+        }
+    }
+
+    pub fn envs(&self, checkpoint: &Checkpoint, options: &Options) -> anyhow::Result<Envs> {
+        let count = self
+            .n_envs
+            .or(checkpoint.attributes.setting(keys::N_ENVS))
+            .unwrap_or(1);
+        let envs = self
+            .environment
+            .start(count, checkpoint.statistics.is_some(), &options.stop)?;
+        if self.n_envs.is_some_and(|count| count != envs.count()) {
+            bail!(
+                "--n-envs is {count}, and the factory made {}; give it a parameter named n_envs",
+                envs.count()
+            );
+        }
+        Ok(envs)
+    }
+}

@@ -1,0 +1,18 @@
+//! Environments: a user's own in Rust, the native five, and any other through Python.
+
+mod batch;
+mod bridge;
+mod classic;
+mod described;
+mod envs;
+mod layout;
+mod local;
+mod process;
+mod single;
+
+pub(super) use batch::{Batch, Episode, Frames, Needs};
+pub use envs::Envs;
+pub(super) use layout::{Layout, has_same_actions, is_alike};
+pub use process::Python;
+pub(super) use single::End;
+pub use single::{Env, Step};

@@ -1,0 +1,155 @@
+//! The loop of the on-policy algorithms: SB3's `collect_rollouts`, and then the algorithm's
+//! `train`.
+
+use super::rollout::Rollout;
+use crate::model::keys;
+use crate::policy::forward::Input;
+use crate::train::actor::Actor;
+use crate::train::agent::Agent;
+use crate::train::backend::{Goal, Pass};
+use crate::train::env::End;
+use crate::train::error::Result;
+use crate::train::settings::Settings;
+use crate::train::update::Metric;
+use crate::train::world::World;
+
+/// An algorithm's `train`.
+pub(crate) trait Learner: Send {
+    /// One that takes more than a step or so asks `world` whether to go on.
+    fn train(&mut self, agent: &mut Agent, rollout: &Rollout, world: &World) -> Result<()>;
+}
+
+pub(crate) struct OnPolicy {
+    n_steps: usize,
+    gamma: f32,
+    gae_lambda: f32,
+    sde_sample_freq: Option<usize>,
+    learner: Box<dyn Learner>,
+    actor: Actor,
+    critic: Pass,
+    /// It is made once the environments are known.
+    rollout: Option<Rollout>,
+    /// The LSTM states of each environment.
+    pub memory: Vec<f32>,
+    actions: Vec<f32>,
+}
+
+impl OnPolicy {
+    pub fn new(settings: Settings, agent: &Agent, learner: Box<dyn Learner>) -> Result<Self> {
+        Ok(Self {
+            n_steps: settings.count(keys::N_STEPS)?,
+            gamma: settings.number(keys::GAMMA)? as f32,
+            gae_lambda: settings.number(keys::GAE_LAMBDA)? as f32,
+            sde_sample_freq: settings.count(keys::SDE_SAMPLE_FREQ).ok(),
+            learner,
+            actor: Actor::new(agent, agent.graph.value, Goal::Nothing),
+            critic: agent.pass(agent.graph.value.as_slice(), Goal::Nothing),
+            rollout: None,
+            memory: Vec::new(),
+            actions: Vec::new(),
+        })
+    }
+
+    pub fn iterate(&mut self, agent: &mut Agent, world: &mut World) -> Result<()> {
+        let mut rollout = match self.rollout.take() {
+            Some(rollout) => rollout,
+            None => Rollout::new(agent, world, self.n_steps)?,
+        };
+        self.collect(agent, world, &mut rollout)?;
+        agent.advance(rollout.len());
+        agent.update_learning_rate()?;
+        self.learner.train(agent, &rollout, world)?;
+
+        agent.metrics.set(
+            Metric::ExplainedVariance,
+            Some(rollout.explained_variance()),
+        );
+        self.actor.read_log_std(agent)?;
+        let log_std = &self.actor.spread.log_std;
+        if !log_std.is_empty() {
+            let sum: f32 = log_std.iter().map(|log_std| log_std.exp()).sum();
+            agent
+                .metrics
+                .set(Metric::Std, Some(f64::from(sum) / log_std.len() as f64));
+        }
+        self.rollout = Some(rollout);
+        Ok(())
+    }
+
+    fn collect(
+        &mut self,
+        agent: &mut Agent,
+        world: &mut World,
+        rollout: &mut Rollout,
+    ) -> Result<()> {
+        let envs = world.count();
+        let memory_len = agent.program.memory_len;
+        // RecurrentPPO only ever clips while it collects.
+        let rescales = agent.distribution.rescales() && memory_len == 0;
+        self.memory.resize(envs * memory_len, 0.0);
+        for step in 0..self.n_steps {
+            let rows = step * envs..(step + 1) * envs;
+            if step.is_multiple_of(self.sde_sample_freq.unwrap_or(self.n_steps)) {
+                self.actor.reset_noise(agent, envs)?;
+            }
+            for env in (0..envs).filter(|&env| world.starts[env]) {
+                self.memory[env * memory_len..][..memory_len].fill(0.0);
+            }
+            let input = Input {
+                memory: &self.memory,
+                ..Input::of(&world.observations)
+            };
+            self.actor.forward(agent, input, world.masks())?;
+            self.actor.sample(agent, &mut self.actions);
+            rollout.record(
+                step,
+                world,
+                &self.memory,
+                &self.actions,
+                self.actor.values(),
+            );
+            for (env, row) in rows.clone().enumerate() {
+                rollout.log_probs[row] = self.actor.score(env, rollout.action(row)).log_prob;
+            }
+            self.memory.copy_from_slice(&self.actor.pass.memory);
+
+            agent.distribution.bound(&mut self.actions, rescales);
+            world.step(&self.actions)?;
+            rollout.rewards[rows.clone()].copy_from_slice(&world.rewards);
+            self.bootstrap(agent, world, &mut rollout.rewards[rows])?;
+        }
+        let input = Input {
+            memory: &self.memory,
+            ..Input::of(&world.observations)
+        };
+        agent.forward(&mut self.critic, input)?;
+        rollout.estimate_advantages(
+            &self.critic.outputs[0].values,
+            &world.starts,
+            self.gamma,
+            self.gae_lambda,
+        );
+        Ok(())
+    }
+
+    /// A time limit cuts off rewards that would have followed, so the last value stands in for
+    /// them.
+    fn bootstrap(&mut self, agent: &mut Agent, world: &World, rewards: &mut [f32]) -> Result<()> {
+        let len = agent.program.observation_len;
+        let memory_len = agent.program.memory_len;
+        for (env, reward) in rewards.iter_mut().enumerate() {
+            if world.ends()[env] == End::Truncated {
+                let memory = &self.memory[env * memory_len..][..memory_len];
+                agent.forward(
+                    &mut self.critic,
+                    Input {
+                        memory,
+                        ..Input::of(&world.terminal[env * len..][..len])
+                    },
+                )?;
+                *reward += self.gamma * self.critic.outputs[0].values[0];
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,13 @@
+//! PPO, RecurrentPPO, MaskablePPO, A2C and TRPO: collect a rollout, and learn from it.
+
+mod a2c;
+mod collect;
+mod divergence;
+mod ppo;
+mod rollout;
+mod trpo;
+
+pub(super) use a2c::A2c;
+pub(super) use collect::{Learner, OnPolicy};
+pub(super) use ppo::Ppo;
+pub(super) use trpo::Trpo;
