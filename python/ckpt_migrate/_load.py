@@ -43,12 +43,13 @@ def load(
     max_size: int | str | None = None,
     **kwargs: Any,
 ) -> BaseAlgorithm:
-    """Returns the model in `path`, of the right class of SB3 or sb3-contrib, without running any of the file.
+    """Returns the model in `path`, as the right class of SB3 or sb3-contrib, and runs none of it.
 
-    `allow`, `set`, `drop`, `vecnormalize` and `max_size` are as for migrate(). Other arguments, such as `device`, go to SB3's load().
-    The model takes the observation bounds of `env`. If there are statistics, `env` is wrapped in their VecNormalize,
-    or the one that it has takes them and their settings. Whatever is lost on the way gives a warning.
-    A class that cannot be imported raises Error, where SB3 would build its default in that place.
+    `allow`, `set`, `drop`, `vecnormalize` and `max_size` are as for migrate(). Other arguments,
+    such as `device`, go to SB3's load(). The model takes the observation bounds of `env`. If there
+    are statistics, `env` is wrapped in their VecNormalize, or the one that it has takes them and
+    their settings. Whatever is lost on the way gives a warning. A class that cannot be imported
+    raises Error, where SB3 would build its default in that place.
     """
     import stable_baselines3
 
@@ -101,7 +102,8 @@ def load(
                 )
         if env is None and os.path.exists(twin):
             warnings.warn(
-                f"{os.fspath(path)}: the model needs normalised observations; pass env to get its VecNormalize",
+                f"{os.fspath(path)}: the model needs normalised observations; "
+                "pass env to get its VecNormalize",
                 stacklevel=2,
             )
         return algorithm.load(copy, env=env, **kwargs)
@@ -135,7 +137,9 @@ def is_worth_a_warning(finding: Finding, is_normalized: bool) -> bool:
 
 
 def check_classes(path: StrPath, classes: list[dict[str, Any]]) -> None:
-    """Each class of the caller's must be where the archive names it. SB3 would only warn, and build its own in that place."""
+    """Each class of the caller's must be where the archive names it. SB3 would only warn, and build
+    its own in that place.
+    """
     for needed in classes:
         if needed["rule"] != "user-class":
             continue
@@ -146,7 +150,8 @@ def check_classes(path: StrPath, classes: list[dict[str, Any]]) -> None:
         except (ImportError, AttributeError) as error:
             advice = f"define it there first, or pass allow={{{name!r}: YourClass}}"
             raise Error(
-                f"{os.fspath(path)}: {needed['key']} needs the class {name}, which cannot be imported ({error}); {advice}"
+                f"{os.fspath(path)}: {needed['key']} needs the class {name}, "
+                f"which cannot be imported ({error}); {advice}"
             ) from error
 
 
@@ -169,7 +174,9 @@ def read_data(path: StrPath, archive: str) -> dict[str, Any]:
 def with_old_names(
     path: StrPath, allow: list[type | str], max_size: int | str | None
 ) -> list[type | str]:
-    """A class that a script saved is `__main__.Name` in the file. That can only mean the allowed class of that name."""
+    """A class that a script saved is `__main__.Name` in the file. That can only mean the allowed
+    class of that name.
+    """
     classes = [entry for entry in allow if isinstance(entry, type)]
     flags = ["--format=json", "--no-config", *allow_flags(allow), *size_flags(max_size)]
     report = run("ckpt-lint", flags, [path])[1] if classes else {}
@@ -205,10 +212,13 @@ def reworded(path: StrPath, refusal: RefusedError) -> RefusedError:
 
 
 def take_statistics(wrapper: Any, saved: Any) -> None:
-    """Gives a VecNormalize all that decides how the saved one normalised. Whether it goes on learning is the caller's choice."""
+    """Gives a VecNormalize all that decides how the saved one normalised. Whether it goes on
+    learning is the caller's choice.
+    """
     if type(wrapper) is not type(saved):
         warnings.warn(
-            f"the statistics are those of a {type(saved).__name__}, and go into a {type(wrapper).__name__}",
+            f"the statistics are those of a {type(saved).__name__}, "
+            f"and go into a {type(wrapper).__name__}",
             stacklevel=4,
         )
     for name in (
@@ -224,18 +234,22 @@ def take_statistics(wrapper: Any, saved: Any) -> None:
     ):
         if name in vars(saved):
             setattr(wrapper, name, vars(saved)[name])
-    # People turn off norm_reward to see the real rewards, which changes nothing that the agent sees.
+    # People turn off norm_reward to see the real rewards, which changes nothing that the agent
+    # sees.
     if wrapper.training:
         wrapper.norm_reward = saved.norm_reward
     if wrapper.training and not saved.training:
         warnings.warn(
-            "the statistics were saved with training=False, and the wrapper of `env` will go on changing them",
+            "the statistics were saved with training=False, "
+            "and the wrapper of `env` will go on changing them",
             stacklevel=4,
         )
 
 
 def fitted(env: Any, saved: Any, statistics: str | None, kwargs: dict[str, Any]) -> Any:
-    """Wraps `env` as training did, and has `kwargs` give its bounds to the model's observation space, `saved`."""
+    """Wraps `env` as training did, and has `kwargs` give its bounds to the model's observation
+    space, `saved`.
+    """
     from stable_baselines3.common import vec_env
     from stable_baselines3.common.base_class import BaseAlgorithm, maybe_make_env
 
@@ -266,7 +280,9 @@ def fitted(env: Any, saved: Any, statistics: str | None, kwargs: dict[str, Any])
 
 
 def with_bounds(saved: Any, offered: Any) -> Any:
-    """`saved` with the bounds of `offered`, where nothing else differs. The keys keep their order, which the weights follow."""
+    """`saved` with the bounds of `offered`, where nothing else differs. The keys keep their order,
+    which the weights follow.
+    """
     from gymnasium import spaces
     from stable_baselines3.common.preprocessing import is_image_space
 

@@ -14,7 +14,8 @@ from importlib import metadata
 from typing import Any, Literal, Union
 
 StrPath = Union[str, "os.PathLike[str]"]
-#: Classes or their dotted names. A mapping gives each name in the file the class that it means today.
+#: Classes or their dotted names. A mapping gives each name in the file the class that it means
+#: today.
 Allowed = Union["Iterable[type | str]", "Mapping[str, type | str]"]
 
 
@@ -61,7 +62,8 @@ def migrate(
 ) -> list[Finding]:
     """Migrates a file or a folder, as ckpt-migrate does, and returns what it found.
 
-    A string in `set` is written as after `--set KEY=`, so "3e-4 * p" is a schedule. Raises RefusedError or Error.
+    A string in `set` is written as after `--set KEY=`, so "3e-4 * p" is a schedule. Raises
+    RefusedError or Error.
     """
     flags = [f"--format={format}", *allow_flags(allow), *(f"--drop={key}" for key in listed(drop))]
     flags += [
@@ -85,7 +87,9 @@ def lint(
     sb3: str | None = None,
     max_size: int | str | None = None,
 ) -> list[Finding]:
-    """Checks files and folders, as ckpt-lint does without a settings file. Raises Error if any could not be checked."""
+    """Checks files and folders, as ckpt-lint does without a settings file. Raises Error if any
+    could not be checked.
+    """
     flags = [
         "--format=json",
         "--no-config",

@@ -13,6 +13,7 @@ import ckpt_migrate
 import environments
 import numpy as np
 import pytest
+import torch
 from sb3_contrib import RecurrentPPO
 from stable_baselines3 import PPO
 from stable_baselines3.common.distributions import Distribution
@@ -22,8 +23,6 @@ from stable_baselines3.common.sb2_compat.rmsprop_tf_like import RMSpropTFLike
 from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize, unwrap_vec_normalize
 from support import LEGACY, PROGRAMS, ROOT, Archive, run
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
-
-import torch
 
 CARTPOLE = (LEGACY / "ppo-cartpole.zip", "--env", "CartPole-v1")
 ROLLOUT = 24
@@ -290,7 +289,8 @@ def test_old_shared_layers_stay_shared(tmp_path):
 @pytest.mark.parametrize(
     ("name", "flags", "code", "words"),
     [
-        ("dqn-closures", [], 1, "DQN"),
+        ("ars-linear", [], 1, "ARS"),
+        ("sac-her", [], 1, "HER"),
         ("ppo-extractor", [], 1, "__main__.Extractor"),
         ("ppo-extractor", ["--allow=__main__.Extractor"], 1, "__main__.Extractor"),
         ("ppo-sym", [], 1, "--drop sym"),
@@ -306,7 +306,7 @@ def test_old_shared_layers_stay_shared(tmp_path):
         ("ppo-default", ["--env=Absent-v0", "--python", sys.executable], 2, "Absent"),
         ("ppo-default", ["--python=absent-python"], 2, "absent-python"),
         ("ppo-default", ["--max-size=1K"], 2, "`size` limit"),
-        ("ppo-default", ["--device=cuda:99"], 2, "CUDA"),
+        ("ppo-default", ["--device=cuda:99"], 2, "cuda:99"),
     ],
 )
 def test_what_cannot_be_trained_is_named_before_training(name, flags, code, words, tmp_path):

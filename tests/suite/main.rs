@@ -2,6 +2,7 @@
 //! SB3.
 
 mod advice;
+mod batches;
 mod beside;
 mod edits;
 mod faults;
@@ -19,5 +20,6 @@ mod rules;
 mod schedules;
 mod snapshots;
 mod support;
+mod training;
 mod untrusted;
 mod writing;

@@ -308,7 +308,9 @@ class Server:
             return b""
         masks = self.np.asarray(self.envs.masks(), bool)
         if masks.size != self.envs.num_envs * self.mask_len:
-            raise ValueError(f"a mask needs {self.mask_len} entries, not the shape {masks.shape[1:]}")
+            raise ValueError(
+                f"a mask needs {self.mask_len} entries, not the shape {masks.shape[1:]}"
+            )
         return bytes(masks.tobytes())
 
 

@@ -3,9 +3,11 @@
 use rand::{Rng, RngExt};
 use rand_distr::StandardNormal;
 
-use crate::model::{Map, Value, keys};
+use crate::model::{ClassKind, Map, RecordKind, Value, keys};
 use crate::train::error::{Error, Result};
 use crate::train::settings::Settings;
+
+const NOISE: Option<ClassKind> = Some(ClassKind::Record(RecordKind::Noise));
 
 /// Each list has a number for each action.
 pub(super) struct ActionNoise {
@@ -57,7 +59,7 @@ impl ActionNoise {
         }
         let fields = match noise {
             None => return Ok(None),
-            Some(Value::Object(class, fields)) if !class.is_users() => fields,
+            Some(Value::Object(class, fields)) if class.kind() == NOISE => fields,
             Some(other) => {
                 return Err(Error::Unsupported(format!(
                     "this runtime cannot explore with {other}"
