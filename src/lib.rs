@@ -19,7 +19,8 @@
 //! | read a checkpoint | [`Checkpoint::open`], or [`ReadOptions`] for classes, edits and limits |
 //! | see what a file holds | [`ReadOptions::examine`] and [`Finding`] |
 //! | act | [`Policy`] |
-//! | train | [`Checkpoint::network`], [`Optimizer`], [`Schedule`] and [`Statistics`] |
+//! | deploy | [`export`] |
+//! | train | the module `train`, or for a trainer of your own [`Checkpoint::network`], [`Optimizer`], [`Schedule`] and [`Statistics`] |
 //! | write | [`Checkpoint::save`], [`Checkpoint::new_ppo`], [`WriteOptions`] or [`migrate`] |
 //!
 //! No function here prints, exits or panics on input. With `default-features = false` the
@@ -41,9 +42,12 @@ mod schedule;
 #[cfg(feature = "train")]
 pub mod train;
 
-pub use api::{FileKind, Format, ReadOptions, Report, WriteOptions, migrate};
+pub use api::{
+    Export, ExportOptions, FileKind, Format, ReadOptions, Report, WriteOptions, export, migrate,
+};
 pub use base::text::{printable, shell_word};
 pub use base::{Error, ErrorKind, Result};
+pub use formats::export::Port;
 pub use graph::network;
 pub use lint::{Finding, Outcome, Rule, Severity};
 pub use model::{

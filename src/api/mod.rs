@@ -1,6 +1,7 @@
 //! The entry points: options in, a checkpoint or a report out.
 
 pub(crate) mod beside;
+mod export;
 mod input;
 mod kind;
 mod load;
@@ -16,6 +17,7 @@ pub(crate) mod screen;
 mod write;
 
 pub(crate) use beside::side_files;
+pub use export::{Export, ExportOptions, export};
 pub(crate) use input::resolve;
 pub use kind::FileKind;
 pub(crate) use kind::Identified;

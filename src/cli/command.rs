@@ -57,6 +57,23 @@ impl Command {
         command
     }
 
+    /// The lines that tell how to go on, if flags that every program has can settle all `refusals`.
+    pub fn advice(&self, refusals: &[Finding]) -> Option<String> {
+        let can_settle = |finding: &Finding| {
+            finding
+                .remedy
+                .first()
+                .is_some_and(|flag| flag != "--format")
+        };
+        if refusals.is_empty() || !refusals.iter().all(can_settle) {
+            return None;
+        }
+        Some(format!(
+            "To go on, check the values and run:\n  {}\n",
+            self.settling(refusals.iter())
+        ))
+    }
+
     /// The same with the flags that settle `findings`.
     pub fn settling<'a>(&self, findings: impl Iterator<Item = &'a Finding>) -> String {
         format!("{}{}{}", self.front, remedies(findings), self.back)

@@ -5,6 +5,7 @@
 
 mod command;
 mod environment;
+pub mod export;
 mod files;
 mod findings;
 pub mod inspect;

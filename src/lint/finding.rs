@@ -49,6 +49,15 @@ pub struct Finding {
 }
 
 impl Finding {
+    /// Whether it refuses a class of the user's that is part of the policy.
+    pub(crate) fn is_users_network(&self) -> bool {
+        let is_of_policy = self.key == "policy_class" || self.key.starts_with("policy_kwargs.");
+        self.is_refusal()
+            && self.rule == Rule::UserClass
+            && is_of_policy
+            && self.key != "policy_kwargs.optimizer_class"
+    }
+
     pub(crate) fn new(rule: Rule, outcome: Outcome, key: &str, message: impl AsRef<str>) -> Self {
         Self {
             rule,

@@ -12,11 +12,6 @@ use crate::lint::{Finding, Outcome, Rule, Severity};
 use crate::model::{Checkpoint, ReplayBuffer, Value, keys};
 use crate::train::{self, Error};
 
-fn is_users_network(finding: &Finding) -> bool {
-    let is_of_policy = finding.key == "policy_class" || finding.key.starts_with("policy_kwargs.");
-    finding.is_refusal() && finding.rule == Rule::UserClass && is_of_policy
-}
-
 /// Whether a finding bears on how the run goes on, or on what its output lacks.
 fn is_worth_a_warning(finding: &Finding) -> bool {
     match finding.rule {
@@ -30,7 +25,7 @@ pub fn checkpoint(arguments: &Arguments) -> anyhow::Result<Checkpoint> {
     let input = arguments.input.display().to_string();
     let report = arguments.read_options()?.examine(&arguments.input);
     let findings = report.findings.clone();
-    if let Some(finding) = findings.iter().find(|finding| is_users_network(finding)) {
+    if let Some(finding) = findings.iter().find(|finding| finding.is_users_network()) {
         let why = format!(
             "{}: {}; this runtime cannot run a class of yours, so migrate the file and resume it in SB3",
             finding.key, finding.message

@@ -14,7 +14,6 @@ use self::watch::tell;
 use super::command::Command;
 use super::{program, signals};
 use crate::base::ErrorKind;
-use crate::lint::Finding;
 use crate::train::Error;
 
 /// Runs the program.
@@ -40,25 +39,13 @@ fn report(error: &anyhow::Error, signalled: Option<u8>) -> u8 {
     }
     tell(&format!("error: {}", program::describe(error)));
     if let Some(Error::Checkpoint(error)) = cause
-        && !error.findings().is_empty()
-        && error.findings().iter().all(has_remedy_here)
+        && let Some(advice) = Command::own("ckpt-resume").advice(error.findings())
     {
-        let command = Command::own("ckpt-resume").settling(error.findings().iter());
-        program::complain(&format!(
-            "To go on, check the values and run:\n  {command}\n"
-        ));
+        program::complain(&advice);
     }
     match cause {
         Some(Error::Unsupported(_)) => program::REJECTED,
         Some(Error::Checkpoint(error)) if error.kind() == ErrorKind::Refused => program::REJECTED,
         _ => program::FAILED,
     }
-}
-
-/// `--format` is a flag of ckpt-migrate alone.
-fn has_remedy_here(finding: &Finding) -> bool {
-    finding
-        .remedy
-        .first()
-        .is_some_and(|flag| flag != "--format")
 }

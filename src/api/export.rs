@@ -1,0 +1,213 @@
+//! From a checkpoint's file to an ONNX graph or a C header.
+
+use std::io::Write;
+use std::path::Path;
+
+use rand::rngs::Xoshiro256PlusPlus;
+use rand::{RngExt, SeedableRng};
+use sha2::{Digest, Sha256};
+
+use super::input;
+use super::options::ReadOptions;
+use super::place::{Content, Job};
+use super::write::WriteOptions;
+use crate::base::blob::Blob;
+use crate::base::{Error, ErrorKind, Result, Within};
+use crate::formats::export::c::{self, Trials};
+use crate::formats::export::{Plan, Port, onnx};
+use crate::lint::{Finding, Outcome, Rule};
+use crate::model::Space;
+use crate::policy::{Action, Policy};
+
+/// The self-test has about this many numbers of observations, and 2 to 8 steps.
+const TRIAL_NUMBERS: usize = 256;
+
+/// What an export may do. Start from the default and set what you need.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct ExportOptions {
+    /// Replace an output that exists.
+    pub overwrite: bool,
+    /// Leave `VecNormalize` out, so that the result takes observations that are normalised already.
+    pub without_statistics: bool,
+}
+
+/// What was exported.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Export {
+    /// What the ONNX graph or the C function reads.
+    pub inputs: Vec<Port>,
+    /// What it writes. A C function also reads its `state`.
+    pub outputs: Vec<Port>,
+    /// The name of the C function.
+    pub function: Option<String>,
+    /// Whether the statistics of `VecNormalize` are applied inside.
+    pub normalizes: bool,
+    /// What reading found about the statistics.
+    pub findings: Vec<Finding>,
+}
+
+/// Writes SB3's deterministic `predict`, from raw observation to final action: as ONNX if `new`
+/// ends in `.onnx`, and as a C header if in `.h`.
+///
+/// ```
+/// use ckpt_migrate::{ExportOptions, ReadOptions, export};
+///
+/// # let folder = tempfile::tempdir()?;
+/// # let new = folder.path().join("agent.onnx");
+/// let old = "fixtures/legacy/ppo-cartpole.zip";
+/// let exported = export(old, new, &ReadOptions::new(), &ExportOptions::default())?;
+/// assert_eq!(exported.inputs[0].shape, [None, Some(4)]);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+///
+/// # Errors
+/// As [`ReadOptions::open`], or if only Python can run the actor, the statistics that it needs are
+/// missing, or `new` cannot be written.
+pub fn export(
+    old: impl AsRef<Path>,
+    new: impl AsRef<Path>,
+    read: &ReadOptions,
+    options: &ExportOptions,
+) -> Result<Export> {
+    let old = old.as_ref();
+    let new = new.as_ref();
+    let is_header = match new.extension().map(|suffix| suffix.to_ascii_lowercase()) {
+        Some(suffix) if suffix == "h" => true,
+        Some(suffix) if suffix == "onnx" => false,
+        _ => {
+            return Err(
+                Error::invalid("the output's name must end in .onnx or .h").within(new.display())
+            );
+        }
+    };
+    let mut report = read.examine(old);
+    let mut findings = Vec::new();
+    for finding in &mut report.findings {
+        match finding.rule {
+            Rule::MissingStatistics if !options.without_statistics => {
+                finding.outcome = Outcome::Refused
+            }
+            Rule::StatisticsMismatch => findings.push(finding.clone()),
+            _ => {}
+        }
+    }
+    if let Some(finding) = report
+        .findings
+        .iter()
+        .find(|finding| finding.is_users_network())
+    {
+        let message = format!(
+            "{}: {}; only Python can run a class of yours",
+            finding.key, finding.message
+        );
+        return Err(Error::unsupported(message).within(old.display()));
+    }
+    let mut checkpoint = report.into_checkpoint()?;
+    if options.without_statistics {
+        checkpoint.statistics = None;
+    } else if checkpoint.needs_statistics() && checkpoint.statistics.is_none() {
+        return Err(Error::new(
+            ErrorKind::Refused,
+            "the statistics of VecNormalize are missing",
+        )
+        .within(old.display()));
+    }
+
+    let plan = Plan::new(&checkpoint, hash(old)?).within(old.display())?;
+    let prefix = c::prefix(&new.file_stem().unwrap_or_default().to_string_lossy());
+    let (bytes, [inputs, outputs]) = if is_header {
+        let header = trials(&plan).and_then(|trials| c::header(&plan, &prefix, &trials));
+        (header.map(String::into_bytes), c::ports(&plan))
+    } else {
+        (onnx::encode(&plan), onnx::ports(&plan))
+    };
+    let bytes = bytes.within(old.display())?;
+    let content: Content = &|out| Ok(out.write_all(&bytes)?);
+    let job = Job {
+        files: &[(new.to_owned(), content)],
+        progress: &|_| {},
+        verify: &|_| Ok(()),
+        original: None,
+    };
+    WriteOptions::new()
+        .overwrite(options.overwrite)
+        .made_from(old, read)
+        .placement
+        .write(&job)?;
+    let function = if is_header {
+        Some(format!("{prefix}_predict"))
+    } else {
+        None
+    };
+    Ok(Export {
+        inputs,
+        outputs,
+        function,
+        normalizes: !plan.scalings.is_empty(),
+        findings,
+    })
+}
+
+/// Of a zip, or of an unpacked checkpoint's files in the order of their names.
+fn hash(path: &Path) -> Result<String> {
+    let mut files = input::files(&input::resolve(path));
+    files.sort();
+    let mut hasher = Sha256::new();
+    for file in files.iter().filter(|file| file.is_file()) {
+        Blob::on_disk(std::fs::File::open(file)?)?.for_each_chunk(|chunk| {
+            hasher.update(chunk);
+            Ok(())
+        })?;
+    }
+    Ok(hasher
+        .finalize()
+        .iter()
+        .map(|byte| format!("{byte:02x}"))
+        .collect())
+}
+
+/// Made-up observations of one episode, with the actions that `Policy` takes.
+fn trials(plan: &Plan) -> Result<Trials> {
+    let policy = Policy::new(plan.checkpoint)?;
+    let space = &plan.checkpoint.observation_space;
+    let mut memory = policy.memory();
+    let mut random = Xoshiro256PlusPlus::seed_from_u64(0);
+    let mut trials = Trials {
+        observations: Vec::new(),
+        actions: Vec::new(),
+    };
+    for _ in 0..(TRIAL_NUMBERS / space.flat_len().unwrap_or(1)).clamp(2, 8) {
+        let mut observation = Vec::new();
+        for (_, part) in space.parts() {
+            draw(part, &mut random, &mut observation);
+        }
+        for scaling in &plan.scalings {
+            for (element, place) in scaling.range.clone().enumerate() {
+                let distance = scaling.deviation[element] * random.random_range(-1.0..1.0);
+                observation[place] = (scaling.mean[element] + distance) as f32;
+            }
+        }
+        match policy.step(&observation, &mut memory, None)? {
+            Action::Discrete(choices) => trials
+                .actions
+                .extend(choices.iter().map(|&choice| choice as f32)),
+            Action::Continuous(values) => trials.actions.extend(values),
+        }
+        trials.observations.extend(observation);
+    }
+    Ok(trials)
+}
+
+fn draw(part: &Space, random: &mut Xoshiro256PlusPlus, observation: &mut Vec<f32>) {
+    let choices = part.choices();
+    for element in 0..part.flat_len().unwrap_or(0) {
+        observation.push(match (&choices, part) {
+            (Some(sizes), _) => random.random_range(0..sizes[element].max(1)) as f32,
+            (_, Space::MultiBinary { .. }) => random.random::<bool>().into(),
+            _ if part.is_image() => random.random::<u8>().into(),
+            _ => random.random_range(-1.0..1.0),
+        });
+    }
+}

@@ -1,0 +1,149 @@
+//! `ckpt-export`.
+
+use std::borrow::Cow;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::Parser;
+use serde::Serialize;
+
+use super::command::Command;
+use super::{json, options, program};
+use crate::api::{Export, ExportOptions, export};
+use crate::base::text::printable;
+use crate::base::{Error, ErrorKind};
+use crate::formats::export::Port;
+use crate::lint::Rule;
+
+/// Write a Stable-Baselines3 agent as ONNX or as a C header, from raw observation to final action.
+#[derive(Parser)]
+#[command(name = "ckpt-export", version, args_override_self = true)]
+#[command(after_help = "Exit codes: 0 done, 1 refused, 2 could not do the job.")]
+struct Arguments {
+    /// A legacy or a migrated checkpoint
+    #[arg(value_name = "IN")]
+    input: PathBuf,
+    /// NAME.onnx, or NAME.h, whose functions then begin with NAME_
+    #[arg(value_name = "OUT")]
+    output: PathBuf,
+    /// Take the VecNormalize statistics from this file
+    #[arg(long, value_name = "FILE")]
+    vecnormalize: Option<PathBuf>,
+    /// Leave VecNormalize out, so that the result takes observations that are normalised already
+    #[arg(long, conflicts_with = "vecnormalize")]
+    no_vecnormalize: bool,
+    /// Accept a class of yours that acting does not use
+    #[arg(long, value_name = "NAME[=NEW_NAME]")]
+    allow: Vec<String>,
+    /// Replace a value or a schedule that is refused
+    #[arg(long, value_name = "KEY=VALUE")]
+    set: Vec<String>,
+    /// Leave a key out
+    #[arg(long, value_name = "KEY")]
+    drop: Vec<String>,
+    /// Replace OUT if it exists
+    #[arg(long)]
+    force: bool,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+    /// The largest input to read, such as 64G [default: 16G]
+    #[arg(long, value_name = "SIZE", value_parser = program::parse_size)]
+    max_size: Option<u64>,
+}
+
+#[derive(Serialize)]
+struct Record<'a> {
+    version: u32,
+    output: Cow<'a, str>,
+    function: Option<&'a str>,
+    normalizes: bool,
+    inputs: &'a [Port],
+    outputs: &'a [Port],
+}
+
+/// Runs the program on the arguments of the process.
+pub fn main() -> ExitCode {
+    program::main(run)
+}
+
+fn run(arguments: &Arguments) -> anyhow::Result<u8> {
+    super::signals::clean_up_on_signal()?;
+    let mut read = options::reading(arguments.max_size, &arguments.allow)?;
+    if let Some(path) = &arguments.vecnormalize {
+        read = read.vecnormalize(path);
+    }
+    let read = options::with_edits(read, &arguments.drop, &arguments.set)?;
+    let options = ExportOptions {
+        overwrite: arguments.force,
+        without_statistics: arguments.no_vecnormalize,
+    };
+    let exported = match export(&arguments.input, &arguments.output, &read, &options) {
+        Ok(exported) => exported,
+        Err(error) if matches!(error.kind(), ErrorKind::Refused | ErrorKind::Unsupported) => {
+            return Ok(refuse(&error));
+        }
+        Err(error) => return Err(error.into()),
+    };
+    for finding in &exported.findings {
+        program::complain(&format!("warning: {}\n", printable(&finding.to_string())));
+    }
+    if arguments.json {
+        json::print(&Record {
+            version: json::VERSION,
+            output: json::path(&arguments.output),
+            function: exported.function.as_deref(),
+            normalizes: exported.normalizes,
+            inputs: &exported.inputs,
+            outputs: &exported.outputs,
+        })?;
+    } else {
+        program::say(&text(arguments, &exported))?;
+    }
+    Ok(program::DONE)
+}
+
+fn refuse(error: &Error) -> u8 {
+    program::complain(&format!("error: {}\n", printable(&error.to_string())));
+    if let Some(advice) = Command::own("ckpt-export").advice(error.findings()) {
+        program::complain(&advice);
+    }
+    if error
+        .findings()
+        .iter()
+        .any(|finding| finding.rule == Rule::MissingStatistics)
+    {
+        program::complain(
+            "With --no-vecnormalize it takes observations that you have normalised.\n",
+        );
+    }
+    program::REJECTED
+}
+
+fn text(arguments: &Arguments, exported: &Export) -> String {
+    let mut text = format!("wrote {}", printable(&arguments.output.to_string_lossy()));
+    if let Some(function) = &exported.function {
+        text += &format!(", with {function}()");
+    }
+    text += if exported.normalizes {
+        "; it applies the statistics of VecNormalize itself\n"
+    } else {
+        "\n"
+    };
+    for (kind, ports) in [("input ", &exported.inputs), ("output", &exported.outputs)] {
+        for port in ports {
+            let sizes: Vec<_> = port
+                .shape
+                .iter()
+                .map(|size| size.map_or("batch".to_owned(), |size| size.to_string()))
+                .collect();
+            text += &format!(
+                "  {kind} {}: {} [{}]\n",
+                printable(&port.name),
+                port.dtype,
+                sizes.join(", ")
+            );
+        }
+    }
+    text
+}
