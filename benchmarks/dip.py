@@ -56,9 +56,8 @@ def main() -> None:
         for refill in 0, 10_000:
             flags = [[f"--seed={seed}", f"--refill={refill}"] for seed in range(options.seeds)]
             runs = [rewards_on_the_way(program, agent, task, steps, *own) for own in flags]
-            print(
-                f"  --refill {refill}: worst {mean(map(min, runs)):.0f}, mean {mean(map(mean, runs)):.0f}"
-            )
+            worst = mean(map(min, runs))
+            print(f"  --refill {refill}: worst {worst:.0f}, mean {mean(map(mean, runs)):.0f}")
 
 
 if __name__ == "__main__":

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs every test. It needs cargo and python3, and fetches the rest into .venvs.
+# Runs every test. It needs cargo, python3, and cc and c++ for exported headers, and fetches the rest into .venvs.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 # Or every child process would compile torch again.
