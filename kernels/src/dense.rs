@@ -93,8 +93,11 @@ fn multiply_by_rows<S: Simd>(
     {
         for (row, x) in x.chunks_exact(sizes.inputs).enumerate() {
             let mut sum = S::f32s::splat(simd, 0.0);
-            for (x, weight) in x.chunks_exact(lanes).zip(weight.chunks_exact(lanes)) {
-                sum = load(simd, x).mul_add(load(simd, weight), sum);
+            for (x, weight) in x[..whole]
+                .chunks_exact(lanes)
+                .zip(weight[..whole].chunks_exact(lanes))
+            {
+                sum = S::f32s::from_slice(simd, x).mul_add(S::f32s::from_slice(simd, weight), sum);
             }
             let mut total = sum.reduce_sum();
             for (x, weight) in x[whole..].iter().zip(&weight[whole..]) {
@@ -126,9 +129,33 @@ fn add_rows<S: Simd>(simd: S, rows: &[f32], sum: &mut [f32]) {
     let lanes = S::f32s::LEN;
     let width = sum.len();
     let whole = width - width % lanes;
-    for row in rows.chunks_exact(width) {
-        for (total, values) in sum.chunks_exact_mut(lanes).zip(row.chunks_exact(lanes)) {
-            (load(simd, total) + load(simd, values)).store_slice(total);
+    // A block of columns stays in registers, unless there is only one row to add.
+    const VECTORS: usize = 4;
+    let blocked = if rows.len() > width {
+        width - width % (VECTORS * lanes)
+    } else {
+        0
+    };
+    for column in (0..blocked).step_by(VECTORS * lanes) {
+        let mut totals = [S::f32s::splat(simd, 0.0); VECTORS];
+        for row in rows.chunks_exact(width) {
+            let block = &row[column..][..VECTORS * lanes];
+            for (index, total) in totals.iter_mut().enumerate() {
+                *total += load(simd, &block[index * lanes..]);
+            }
+        }
+        for (total, sum) in totals.iter().zip(sum[column..].chunks_exact_mut(lanes)) {
+            (load(simd, sum) + *total).store_slice(sum);
+        }
+    }
+    if blocked < whole {
+        for row in rows.chunks_exact(width) {
+            for (total, values) in sum[blocked..]
+                .chunks_exact_mut(lanes)
+                .zip(row[blocked..].chunks_exact(lanes))
+            {
+                (load(simd, total) + load(simd, values)).store_slice(total);
+            }
         }
     }
     for (column, total) in sum.iter_mut().enumerate().skip(whole) {

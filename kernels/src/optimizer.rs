@@ -164,9 +164,21 @@ impl Cpu {
 
 #[inline(always)]
 fn dot<S: Simd>(simd: S, a: &[f32], b: &[f32]) -> f32 {
-    let mut sum = S::f32s::splat(simd, 0.0);
-    for (a, b) in a.chunks(S::f32s::LEN).zip(b.chunks(S::f32s::LEN)) {
-        sum = load(simd, a).mul_add(load(simd, b), sum);
+    // One sum alone would wait for each addition.
+    const SUMS: usize = 4;
+    let lanes = S::f32s::LEN;
+    let mut sums = [S::f32s::splat(simd, 0.0); SUMS];
+    for (a, b) in a
+        .chunks_exact(SUMS * lanes)
+        .zip(b.chunks_exact(SUMS * lanes))
+    {
+        for (index, sum) in sums.iter_mut().enumerate() {
+            *sum = load(simd, &a[index * lanes..]).mul_add(load(simd, &b[index * lanes..]), *sum);
+        }
     }
-    sum.reduce_sum()
+    let whole = a.len() - a.len() % (SUMS * lanes);
+    for (a, b) in a[whole..].chunks(lanes).zip(b[whole..].chunks(lanes)) {
+        sums[0] = load(simd, a).mul_add(load(simd, b), sums[0]);
+    }
+    (sums[0] + sums[1] + sums[2] + sums[3]).reduce_sum()
 }

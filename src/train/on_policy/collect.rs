@@ -1,7 +1,7 @@
 //! The loop of the on-policy algorithms: SB3's `collect_rollouts`, and then the algorithm's
 //! `train`.
 
-use super::rollout::Rollout;
+use super::rollout::{Minibatch, Rollout};
 use crate::model::keys;
 use crate::policy::forward::Input;
 use crate::train::actor::Actor;
@@ -27,6 +27,11 @@ pub(crate) struct OnPolicy {
     learner: Box<dyn Learner>,
     actor: Actor,
     critic: Pass,
+    /// Whether the critic runs after the rollout, on many rows at once. That is faster, if it
+    /// shares no work and has no memory.
+    critic_waits: bool,
+    rows: Vec<usize>,
+    batch: Minibatch,
     /// It is made once the environments are known.
     rollout: Option<Rollout>,
     /// The LSTM states of each environment.
@@ -36,14 +41,26 @@ pub(crate) struct OnPolicy {
 
 impl OnPolicy {
     pub fn new(settings: Settings, agent: &Agent, learner: Box<dyn Learner>) -> Result<Self> {
+        let value = agent.graph.value;
+        let of_critic = agent.pass(value.as_slice(), Goal::WEIGHTS).slots;
+        let of_actor = agent.pass(&[agent.graph.actor.output], Goal::WEIGHTS).slots;
+        let critic_waits =
+            agent.program.memory_len == 0 && !of_critic.iter().any(|slot| of_actor.contains(slot));
         Ok(Self {
+            critic_waits,
+            rows: Vec::new(),
+            batch: Minibatch::default(),
             n_steps: settings.count(keys::N_STEPS)?,
             gamma: settings.number(keys::GAMMA)? as f32,
             gae_lambda: settings.number(keys::GAE_LAMBDA)? as f32,
             sde_sample_freq: settings.count(keys::SDE_SAMPLE_FREQ).ok(),
             learner,
-            actor: Actor::new(agent, agent.graph.value, Goal::Nothing),
-            critic: agent.pass(agent.graph.value.as_slice(), Goal::Nothing),
+            actor: Actor::new(
+                agent,
+                if critic_waits { None } else { value },
+                Goal::Nothing,
+            ),
+            critic: agent.pass(value.as_slice(), Goal::Nothing),
             rollout: None,
             memory: Vec::new(),
             actions: Vec::new(),
@@ -101,13 +118,10 @@ impl OnPolicy {
             };
             self.actor.forward(agent, input, world.masks())?;
             self.actor.sample(agent, &mut self.actions);
-            rollout.record(
-                step,
-                world,
-                &self.memory,
-                &self.actions,
-                self.actor.values(),
-            );
+            rollout.record(step, world, &self.memory, &self.actions);
+            if !self.critic_waits {
+                rollout.values[rows.clone()].copy_from_slice(self.actor.values());
+            }
             for (env, row) in rows.clone().enumerate() {
                 rollout.log_probs[row] = self.actor.score(env, rollout.action(row)).log_prob;
             }
@@ -117,6 +131,9 @@ impl OnPolicy {
             world.step(&self.actions)?;
             rollout.rewards[rows.clone()].copy_from_slice(&world.rewards);
             self.bootstrap(agent, world, &mut rollout.rewards[rows])?;
+        }
+        if self.critic_waits {
+            self.value_all(agent, rollout)?;
         }
         let input = Input {
             memory: &self.memory,
@@ -129,6 +146,19 @@ impl OnPolicy {
             self.gamma,
             self.gae_lambda,
         );
+        Ok(())
+    }
+
+    fn value_all(&mut self, agent: &mut Agent, rollout: &mut Rollout) -> Result<()> {
+        const BLOCK: usize = 64;
+        for first in (0..rollout.len()).step_by(BLOCK) {
+            let block = first..rollout.len().min(first + BLOCK);
+            self.rows.clear();
+            self.rows.extend(block.clone());
+            self.batch.gather(rollout, &self.rows);
+            agent.forward(&mut self.critic, self.batch.input())?;
+            rollout.values[block].copy_from_slice(&self.critic.outputs[0].values);
+        }
         Ok(())
     }
 

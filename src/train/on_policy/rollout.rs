@@ -84,14 +84,7 @@ impl Rollout {
     }
 
     /// Keeps what the policy saw and did at this step.
-    pub fn record(
-        &mut self,
-        step: usize,
-        world: &World,
-        memory: &[f32],
-        actions: &[f32],
-        values: &[f32],
-    ) {
+    pub fn record(&mut self, step: usize, world: &World, memory: &[f32], actions: &[f32]) {
         match &mut self.observations {
             Observations::Numbers(all) => put(all, step, &world.observations),
             Observations::Bytes(all) => {
@@ -107,7 +100,6 @@ impl Rollout {
         put(&mut self.masks, step, world.masks());
         put(&mut self.starts, step, &world.starts);
         put(&mut self.actions, step, actions);
-        put(&mut self.values, step, values);
     }
 
     /// Generalized advantage estimation, given the values and the starts that follow the last step.
@@ -171,9 +163,9 @@ impl Minibatch {
         self.advantages.clear();
         for (place, &row) in rows.iter().enumerate() {
             match &rollout.observations {
-                Observations::Numbers(numbers) => {
-                    self.observations.extend(row_of(numbers, row, all))
-                }
+                Observations::Numbers(numbers) => self
+                    .observations
+                    .extend_from_slice(row_of(numbers, row, all)),
                 Observations::Bytes(bytes) => self
                     .observations
                     .extend(row_of(bytes, row, all).iter().map(|&byte| f32::from(byte))),
