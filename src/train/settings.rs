@@ -53,11 +53,11 @@ impl Settings<'_> {
     pub fn count(self, key: Key<usize>) -> Result<usize> {
         match self.get(key) {
             Some(count @ 1..=0xffff_ffff) => Ok(count),
+            Some(1..) => Err(self.wrong(key.name, "below 2³²")),
             _ => Err(self.wrong(key.name, "a whole number above 0")),
         }
     }
 
-    /// Without one, a minibatch is the whole rollout.
     pub fn optional_count(self, key: Key<usize>) -> Result<Option<usize>> {
         if self.is_given(key) {
             self.count(key).map(Some)

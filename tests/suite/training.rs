@@ -214,6 +214,17 @@ fn a_buffer_is_reshaped_and_keeps_its_newest_steps_in_order() {
 }
 
 #[test]
+fn a_buffers_own_rules_are_named() {
+    let mut buffer = wrapped_buffer();
+    buffer
+        .attributes
+        .insert("handle_timeout_termination", false.into());
+    let mut trainer = trainer(&collector(10), 2, 0);
+    trainer.set_replay_buffer(&buffer).unwrap();
+    assert!(trainer.warnings()[0].contains("handle_timeout_termination=False"));
+}
+
+#[test]
 fn a_damaged_buffer_and_another_agents_are_refused() {
     let mut damaged = wrapped_buffer();
     let rewards = Tensor::from_f32(&[5, 2], &[f32::NAN; 10]).unwrap();
@@ -263,6 +274,15 @@ fn the_buffer_is_saved_beside_the_output_and_found_there() {
         )
         .says("cut.pkl");
     assert_eq!(folder.files(""), before);
+}
+
+#[test]
+fn a_plan_that_restarts_exploration_is_warned_of() {
+    let folder = Folder::new().with("old.zip", fixture("qrdqn.zip"));
+    let flags = "--env CartPole-v1 --timesteps 400 --set exploration_fraction=0.5";
+    folder
+        .run(&format!("ckpt-resume old.zip new.zip {flags}"), 0)
+        .says("--until STEP");
 }
 
 #[test]

@@ -82,7 +82,8 @@ fn check_steps_are_left(arguments: &Arguments, progress: Progress) -> anyhow::Re
         }
         None if arguments.timesteps.is_none() && num_timesteps as f64 >= total_timesteps => bail!(
             "{input}: the run is finished, at {num_timesteps} of {total_timesteps} steps; pass \
-             --timesteps N to train N more, or --timesteps 0 --eval-episodes N to evaluate"
+             --timesteps N to train N more, which moves the schedules, or --until STEP, which \
+             holds them, or --timesteps 0 --eval-episodes N to evaluate"
         ),
         _ => Ok(()),
     }
@@ -157,6 +158,9 @@ fn fill_buffer(
     }
     let has_learned = trainer.progress().n_updates > 0;
     match arguments.refill {
+        Some(_) if trainer.replay_buffer()?.is_none() => {
+            bail!("--refill is for an agent with a replay buffer, and this one is on-policy")
+        }
         Some(transitions) => {
             tell(&format!(
                 "refilling the replay buffer with {transitions} steps of the trained policy"
@@ -165,8 +169,8 @@ fn fill_buffer(
         }
         None if buffer.is_none() && has_learned && trainer.replay_buffer()?.is_some() => tell(
             "warning: there is no replay buffer, so the first updates learn from a few steps and \
-             the reward may dip; give one with --replay-buffer FILE, or first play some with \
-             --refill 10000",
+             the reward may dip; give one with --replay-buffer FILE. --refill 10000 first plays \
+             some steps, which helps less",
         ),
         None => {}
     }

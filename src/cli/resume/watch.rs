@@ -16,6 +16,9 @@ use crate::train::{Trainer, Update};
 /// Without a terminal there is no bar, so a log gets a line this often.
 const LOG_PERIOD: Duration = Duration::from_secs(30);
 
+/// A smaller rise of the share of random actions goes without a warning.
+const NOTABLE_EXPLORATION: f64 = 0.01;
+
 pub fn tell(line: &str) {
     program::complain(&format!("{}\n", printable(line)));
 }
@@ -45,6 +48,13 @@ pub fn tell_schedules(
                 before?, now?, end?
             ));
         }
+    }
+    if let Some(exploration) = schedules.get(EXPLORATION)
+        && exploration.at_or_last(now)? > exploration.at_or_last(saved)? + NOTABLE_EXPLORATION
+    {
+        tell(
+            "warning: the longer plan makes the agent explore again, as in SB3; --until STEP would keep its rate",
+        );
     }
     if trainer.last_step() > total {
         tell(&format!(

@@ -136,7 +136,10 @@ class Vectorized:
         return envs is None or mask_method(envs[0]) is not None
 
     def masks(self) -> Any:
-        return self.venv.env_method("action_masks")
+        try:
+            return self.venv.env_method("action_masks")
+        except EOFError as error:
+            raise RuntimeError("a worker died of action_masks(); does it have that?") from error
 
     def is_monitored(self) -> bool:
         vec_env = sb3("vec_env")

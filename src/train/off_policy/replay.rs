@@ -124,6 +124,19 @@ impl Rules {
         rules
     }
 
+    /// Each under SB3's name.
+    pub fn named(self) -> [(&'static str, Value); 4] {
+        [
+            (keys::N_STEPS.name, self.n_steps.into()),
+            (keys::GAMMA.name, self.gamma.into()),
+            (
+                keys::HANDLE_TIMEOUT_TERMINATION.name,
+                self.handles_timeouts.into(),
+            ),
+            (keys::OPTIMIZE_MEMORY_USAGE.name, self.shares_rows.into()),
+        ]
+    }
+
     pub fn check(self, observation_space: &Space, capacity: usize) -> Result<()> {
         let is_dict = matches!(observation_space, Space::Dict(_));
         let problem = if self.n_steps == 0 || !self.gamma.is_finite() {

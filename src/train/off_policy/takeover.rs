@@ -42,11 +42,10 @@ pub(crate) fn take_over(
     }
     let agents = Rules::of_agent(Settings(checkpoint))?;
     let rules = Rules::of_buffer(buffer, agents);
-    if (rules.n_steps, rules.gamma) != (agents.n_steps, agents.gamma) {
-        notes.push(format!(
-            "the replay buffer has n_steps={} and gamma={}, which count here as in SB3; the agent has {} and {}",
-            rules.n_steps, rules.gamma, agents.n_steps, agents.gamma
-        ));
+    for ((name, own), (_, agents)) in rules.named().into_iter().zip(agents.named()) {
+        if own != agents {
+            notes.push(format!("the replay buffer has {name}={own}, which counts here as in SB3; the agent has {agents}"));
+        }
     }
 
     let mut replay = Replay::with_rules(checkpoint, envs, rules)?;
