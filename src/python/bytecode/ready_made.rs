@@ -3,10 +3,14 @@
 use super::binding::wrong_arguments;
 use super::library;
 use super::machine::Machine;
-use super::stop::Flow;
+use super::stop::{Flow, refuse};
 use super::types::Type;
 use super::value::{Arguments, Object, Value};
 use crate::schedule::Op;
+
+/// Marks what `get_schedule_fn` gave, which casts to float only from SB3 2.3.1 on. Python cannot
+/// name it.
+const MAY_NOT_CAST: &str = "may not cast";
 
 impl Machine<'_, '_> {
     pub fn make_ready_made(&mut self, name: &'static str, args: &[Value]) -> Flow<Value> {
@@ -19,6 +23,9 @@ impl Machine<'_, '_> {
         };
         let instance = self.make(Object::Instance(Value::Native(class), Vec::new(), None))?;
         self.initialise(class, instance, args)?;
+        if name == "sb3.get_schedule_fn" {
+            self.set_attribute(instance, &MAY_NOT_CAST.into(), Value::None)?;
+        }
         Ok(instance)
     }
 
@@ -92,6 +99,13 @@ impl Machine<'_, '_> {
         match (class, &values[..]) {
             ("sb3.FloatSchedule", &[inner]) => {
                 let value = self.call(inner, [progress].into())?;
+                let may_not_cast = matches!(self.object(instance).as_deref(), Some(Object::Instance(_, fields, _))
+                    if fields.iter().any(|(name, _)| **name == *MAY_NOT_CAST));
+                if may_not_cast && self.type_of(value)? != Type::Float {
+                    return refuse(
+                        "calls `get_schedule_fn` on a function that gives no float, which SB3's releases treat differently",
+                    );
+                }
                 self.call_native("float", [value].into())
             }
             ("sb3.ConstantSchedule", &[value]) => Ok(value),
