@@ -209,6 +209,9 @@ impl Class {
         for (knot, end) in first_knots.chain([(0.0, at_zero)]) {
             // The fraction is 1 minus a knot, which costs digits that rounding gives back.
             let end_fraction = format!("{:.12e}", 1.0 - knot).parse().unwrap_or(1.0 - knot);
+            // At the turn itself the value is the line's, and misses the level's last digits.
+            let is_level = (end - at_zero).abs() <= 1e-12 * at_zero.abs();
+            let end = if is_level { at_zero } else { end };
             candidates.push(Self::Linear {
                 start,
                 end,
