@@ -14,17 +14,21 @@ const SUMMARY_VALUE: u8 = 1 << 3 | 2;
 const VALUE_TAG: u8 = 1 << 3 | 2;
 const VALUE_SIMPLE: u8 = 2 << 3 | 5;
 
+const PREFIX: &str = "events.out.tfevents.";
+
 pub struct Events(File);
 
 impl Events {
     pub fn create(folder: &Path) -> io::Result<Self> {
         fs::create_dir_all(folder)?;
-        // TensorBoard reads a folder's files in the order of their names.
-        let name = format!(
-            "events.out.tfevents.{}.ckpt-resume.{}",
-            now().as_secs(),
-            std::process::id()
-        );
+        // TensorBoard reads a folder's files in the order of their names, so this must come last.
+        let mut second = now().as_secs();
+        for entry in fs::read_dir(folder)? {
+            if let Some(earlier) = second_in(&entry?.file_name().to_string_lossy()) {
+                second = second.max(earlier.saturating_add(1));
+            }
+        }
+        let name = format!("{PREFIX}{second}.ckpt-resume.{}", std::process::id());
         let mut events = Self(File::create_new(folder.join(name))?);
         events.write(0, &delimited(EVENT_FILE_VERSION, b"brain.Event:2"))?;
         Ok(events)
@@ -65,6 +69,10 @@ impl Events {
         self.0
             .write_all(&[&len[..], &checksum(&len), &event, &checksum(&event)].concat())
     }
+}
+
+fn second_in(name: &str) -> Option<u64> {
+    name.strip_prefix(PREFIX)?.split('.').next()?.parse().ok()
 }
 
 fn now() -> Duration {
