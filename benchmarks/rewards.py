@@ -1,6 +1,6 @@
 """How often RL Zoo's PPO agents keep their reward when they are trained on, here and in SB3.
 
-usage: seeds.py ZOO [--bin FOLDER] [--seeds N] [--side ours|sb3]
+usage: rewards.py ZOO [--bin FOLDER] [--seeds N] [--side ours|sb3]
 
 Both sides train for 20,000 steps, and ckpt-resume then plays 100 episodes with each result.
 """

@@ -195,8 +195,8 @@ fn check_convolution(cpu: &Cpu, layer: Convolution) {
 fn vectorised_activations_are_within_four_units_in_the_last_place() {
     let magnitudes = (0..20_001).map(|step| 1e-6 * 1.00089_f32.powi(step));
     let x: Vec<f32> = magnitudes.flat_map(|x| [x, -x]).collect();
-    let exact: [(Activation, fn(f64) -> f64); 3] = [
-        (Activation::Tanh, f64::tanh),
+    let exact: [_; 3] = [
+        (Activation::Tanh, f64::tanh as fn(f64) -> f64),
         (Activation::Sigmoid, |x| 1.0 / (1.0 + (-x).exp())),
         (Activation::ELU, |x| if x > 0.0 { x } else { x.exp_m1() }),
     ];

@@ -15,7 +15,7 @@ use crate::base::blob::Blob;
 use crate::base::{Error, ErrorKind, Result, Within};
 use crate::formats::export::c::{self, Trials};
 use crate::formats::export::{Plan, Port, onnx};
-use crate::lint::{Finding, Outcome, Rule};
+use crate::lint::{Outcome, Rule};
 use crate::model::Space;
 use crate::policy::{Action, Policy};
 
@@ -44,8 +44,8 @@ pub struct Export {
     pub function: Option<String>,
     /// Whether the statistics of `VecNormalize` are applied inside.
     pub normalizes: bool,
-    /// What reading found about the statistics.
-    pub findings: Vec<Finding>,
+    /// Why it may act otherwise than its user expects.
+    pub warnings: Vec<String>,
 }
 
 /// Writes SB3's deterministic `predict`, from raw observation to final action: as ONNX if `new`
@@ -83,13 +83,15 @@ pub fn export(
         }
     };
     let mut report = read.examine(old);
-    let mut findings = Vec::new();
+    let mut warnings = Vec::new();
     for finding in &mut report.findings {
         match finding.rule {
             Rule::MissingStatistics if !options.without_statistics => {
                 finding.outcome = Outcome::Refused
             }
-            Rule::StatisticsMismatch => findings.push(finding.clone()),
+            Rule::StatisticsMismatch if !options.without_statistics => {
+                warnings.push(finding.to_string())
+            }
             _ => {}
         }
     }
@@ -98,13 +100,15 @@ pub fn export(
         .iter()
         .find(|finding| finding.is_users_network())
     {
-        let message = format!(
-            "{}: {}; only Python can run a class of yours",
-            finding.key, finding.message
-        );
+        let class = finding.remedy.last().unwrap_or(&finding.key);
+        let message = format!("the policy has {class}, which only Python can run");
         return Err(Error::unsupported(message).within(old.display()));
     }
     let mut checkpoint = report.into_checkpoint()?;
+    let may_need_statistics =
+        checkpoint.statistics.is_some() || checkpoint.shows_statistics() != Some(false);
+    let lacks_statistics = options.without_statistics
+        && (checkpoint.statistics.is_some() || checkpoint.needs_statistics());
     if options.without_statistics {
         checkpoint.statistics = None;
     } else if checkpoint.needs_statistics() && checkpoint.statistics.is_none() {
@@ -113,10 +117,32 @@ pub fn export(
             "the statistics of VecNormalize are missing",
         )
         .within(old.display()));
+    } else if may_need_statistics && checkpoint.statistics.is_none() {
+        warnings.push(
+            "this file does not show whether training used VecNormalize; if it did, give the \
+             statistics with --vecnormalize FILE, and if not, --no-vecnormalize silences this"
+                .to_owned(),
+        );
+    }
+    if lacks_statistics {
+        warnings
+            .push("the statistics are left out, so normalise each observation yourself".to_owned());
     }
 
-    let plan = Plan::new(&checkpoint, hash(old)?).within(old.display())?;
+    let plan = Plan::new(&checkpoint, hash(old)?, lacks_statistics).within(old.display())?;
+    if is_header && let Some(place) = plan.too_fine_for_single() {
+        warnings.push(format!(
+            "C takes the observation as float, which is too coarse for its number {place}, so \
+             actions will differ from SB3's; the ONNX graph takes float64"
+        ));
+    }
     let prefix = c::prefix(&new.file_stem().unwrap_or_default().to_string_lossy());
+    if is_header && prefix == "math" {
+        return Err(
+            Error::invalid("this would hide C's own math.h; name another output")
+                .within(new.display()),
+        );
+    }
     let (bytes, [inputs, outputs]) = if is_header {
         let header = trials(&plan).and_then(|trials| c::header(&plan, &prefix, &trials));
         (header.map(String::into_bytes), c::ports(&plan))
@@ -146,7 +172,7 @@ pub fn export(
         outputs,
         function,
         normalizes: !plan.scalings.is_empty(),
-        findings,
+        warnings,
     })
 }
 

@@ -60,6 +60,7 @@ struct Record<'a> {
     normalizes: bool,
     inputs: &'a [Port],
     outputs: &'a [Port],
+    warnings: &'a [String],
 }
 
 /// Runs the program on the arguments of the process.
@@ -85,8 +86,8 @@ fn run(arguments: &Arguments) -> anyhow::Result<u8> {
         }
         Err(error) => return Err(error.into()),
     };
-    for finding in &exported.findings {
-        program::complain(&format!("warning: {}\n", printable(&finding.to_string())));
+    for warning in &exported.warnings {
+        program::complain(&format!("warning: {}\n", printable(warning)));
     }
     if arguments.json {
         json::print(&Record {
@@ -96,6 +97,7 @@ fn run(arguments: &Arguments) -> anyhow::Result<u8> {
             normalizes: exported.normalizes,
             inputs: &exported.inputs,
             outputs: &exported.outputs,
+            warnings: &exported.warnings,
         })?;
     } else {
         program::say(&text(arguments, &exported))?;
@@ -144,6 +146,9 @@ fn text(arguments: &Arguments, exported: &Export) -> String {
                 sizes.join(", ")
             );
         }
+    }
+    if exported.outputs.iter().any(|port| port.name == "state") {
+        text += "  It also reads state, which is zeros when an episode starts.\n";
     }
     text
 }

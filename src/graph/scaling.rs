@@ -22,9 +22,14 @@ impl Scaling {
             _ => return Ok(Vec::new()),
         };
         statistics.check()?;
-        let ranges = statistics.ranges_in(&checkpoint.observation_space).map_err(|error| {
-            Error::unsupported(format!("{error}; if frames are stacked, normalise each one yourself and set `statistics` to None"))
-        })?;
+        let ranges = statistics
+            .ranges_in(&checkpoint.observation_space)
+            .map_err(|error| {
+                Error::unsupported(format!(
+                    "{error}; if frames are stacked, normalise each one yourself, and pass \
+                 --no-vecnormalize or set `statistics` to None"
+                ))
+            })?;
         Self::for_ranges(statistics, ranges)
     }
 

@@ -120,6 +120,13 @@ def test_a_random_edit_is_refused_or_trains(kind, tmp_path):
     assert accepted > EDITS_OF_EACH_AGENT / 10
 
 
+def test_an_edit_that_only_its_undoing_would_settle_is_refused_without_a_command(tmp_path):
+    old = agents.saved(agents.trained("sac"), tmp_path)
+    said = run("ckpt-migrate", old, tmp_path / "new.zip", "--set=use_sde=True", code=1).stderr
+    assert "not built for gSDE" in said
+    assert "use_sde=False" not in said
+
+
 def follow_advice(old, folder, *flags):
     """Runs each suggested command in turn, until one gets through."""
     done = run("ckpt-migrate", old, folder / "new.zip", *flags, code=1)
@@ -137,7 +144,6 @@ def follow_advice(old, folder, *flags):
     [
         ("sac-her", "--drop=replay_buffer_class"),
         ("sac", "--set=optimize_memory_usage=True"),
-        ("sac", "--set=use_sde=True"),
         ("a2c", "--set=policy_kwargs.optimizer_class=torch.optim.Adam"),
     ],
 )

@@ -114,3 +114,20 @@ def test_the_manuals_examples_run(tmp_path):
     run("cc", "-std=c99", *STRICT, "main.c", "-lm", cwd=tmp_path)
     assert run(tmp_path / "a.out").stdout == run(sys.executable, "-c", plain, cwd=tmp_path).stdout
     assert run(sys.executable, "-c", recurrent, cwd=tmp_path).stdout in ("0\n", "1\n")
+
+
+def test_what_may_act_otherwise_is_warned_of(tmp_path):
+    (warning,) = export(LEGACY / "td3.zip", tmp_path / "td3.onnx")["warnings"]
+    assert "does not show" in warning
+    assert not export(LEGACY / "td3.zip", tmp_path / "td3.h", "--no-vecnormalize")["warnings"]
+    export(LEGACY / "a2c-normalized.zip", tmp_path / "a2c.h", "--no-vecnormalize")
+    assert "normalised by you" in (tmp_path / "a2c.h").read_text()
+
+    clock = gymnasium.spaces.Box(0, 2e9, (2,), np.float64)
+    env = VecNormalize(DummyVecEnv([lambda: Spaces(clock)]))
+    env.obs_rms.mean[1] = 1.7e9
+    env.save(tmp_path / "statistics.pkl")
+    PPO("MlpPolicy", env).save(tmp_path / "old.zip")
+    flags = ["--vecnormalize", tmp_path / "statistics.pkl"]
+    (warning,) = export(tmp_path / "old.zip", tmp_path / "clock.h", *flags)["warnings"]
+    assert "too coarse for its number 1" in warning

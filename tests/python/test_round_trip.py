@@ -319,7 +319,8 @@ def test_noise_of_plain_numbers_becomes_arrays(tmp_path):
 def test_noise_for_four_environments_trains_on_one(tmp_path):
     model = agents.trained("td3", env=DummyVecEnv([lambda: agents.environment("td3")] * 4))
     new, differing = round_trip("td3", model, tmp_path)
-    assert "action_noise" in differing
+    # SB3 2.0 keeps the copies to itself.
+    assert ("action_noise" in differing) == (type(model.action_noise) is not NormalActionNoise)
     assert type(new.action_noise) is NormalActionNoise
 
 

@@ -15,7 +15,15 @@ pub(crate) struct Trials {
 
 /// What every name in the header begins with, from the name of its file.
 pub(crate) fn prefix(stem: &str) -> String {
-    let words: Vec<_> = stem
+    let mut ascii = String::new();
+    for letter in stem.chars() {
+        if letter.is_alphanumeric() && !letter.is_ascii() {
+            ascii += &format!("u{:x}", u32::from(letter));
+        } else {
+            ascii.push(letter);
+        }
+    }
+    let words: Vec<_> = ascii
         .split(|letter: char| !letter.is_ascii_alphanumeric())
         .filter(|word| !word.is_empty())
         .collect();
@@ -137,8 +145,9 @@ pub(crate) fn header(plan: &Plan, prefix: &str, trials: &Trials) -> Result<Strin
         let constness = if inputs.contains(port) { "const " } else { "" };
         parameters.push(format!("{constness}{} *{}", port.dtype, port.name));
     }
-    // With the hash in the guard, two agents of one name clash, and neither hides the other.
-    let guard = format!("{upper}_{}_H", plan.source_hash.to_ascii_uppercase());
+    // With a checksum in the guard, two agents of one name clash, and neither hides the other.
+    let checksum = crc32fast::hash(writer.constants.concat().as_bytes());
+    let guard = format!("{upper}_{checksum:08X}_H");
     Ok(format!(
         "{}\n#ifndef {guard}\n#define {guard}\n\n#include <math.h>\n\n{sizes}\n{}\n\
          static inline int {prefix}_predict({}) {{\n    {}\n    return 0;\n}}\n\n{self_test}\n#endif\n",
@@ -164,6 +173,11 @@ struct Writer<'a> {
 impl Writer<'_> {
     fn introduction(&self) -> String {
         let Self { plan, prefix, .. } = self;
+        let scale = match plan.scalings.len() {
+            _ if plan.lacks_statistics => "normalised by you, as VecNormalize did",
+            0 => "raw",
+            _ => "raw, since VecNormalize is inside",
+        };
         let mut lines = vec![
             format!(
                 "A {} agent's deterministic actions, written by ckpt-export {}.",
@@ -182,7 +196,7 @@ impl Writer<'_> {
                 self.floats_on_stack * size_of::<f32>()
             ),
             String::new(),
-            "observation: raw and row-major, with images channel-first".to_owned(),
+            format!("observation: {scale}; row-major, with images channel-first"),
         ];
         let mut offset = 0;
         for (key, part) in plan.checkpoint.observation_space.parts() {
@@ -202,6 +216,9 @@ impl Writer<'_> {
             "action: {}",
             plain(&plan.checkpoint.action_space.to_string())
         ));
+        if plan.checkpoint.action_space.choices().is_some() {
+            lines.push("  As in SB3, choices count from 0, whatever the space's start.".to_owned());
+        }
         let lines: Vec<_> = lines
             .iter()
             .map(|line| format!(" * {line}").trim_end().to_owned())

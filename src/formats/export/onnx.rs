@@ -34,9 +34,17 @@ fn action_type(space: &Space) -> DType {
 pub(crate) fn ports(plan: &Plan) -> [Vec<Port>; 2] {
     let mut inputs = Vec::new();
     for (key, part) in plan.checkpoint.observation_space.parts() {
+        // Normalised numbers are not whole.
+        let is_rounded =
+            matches!(part, Space::Box { .. }) && part.dtype().is_integer() && !part.is_image();
+        let dtype = if plan.lacks_statistics && is_rounded {
+            DType::F32
+        } else {
+            part.dtype()
+        };
         inputs.push(Port::batched(
             &input_name(key),
-            part.dtype(),
+            dtype,
             part.shape().unwrap_or_default(),
         ));
     }

@@ -37,10 +37,16 @@ pub(crate) struct Plan<'a> {
     pub scalings: Vec<Scaling>,
     /// The SHA-256 of the file that it was read from.
     pub source_hash: String,
+    /// Whether the agent was trained with statistics that its user now has to apply.
+    pub lacks_statistics: bool,
 }
 
 impl<'a> Plan<'a> {
-    pub fn new(checkpoint: &'a Checkpoint, source_hash: String) -> Result<Self> {
+    pub fn new(
+        checkpoint: &'a Checkpoint,
+        source_hash: String,
+        lacks_statistics: bool,
+    ) -> Result<Self> {
         let graph = checkpoint.checked_graph()?;
         if let Some(name) = graph.foreign_before(&[graph.actor.output]) {
             return Err(Error::unsupported(format!(
@@ -53,6 +59,7 @@ impl<'a> Plan<'a> {
             graph,
             scalings: Scaling::of(checkpoint)?,
             source_hash,
+            lacks_statistics,
         })
     }
 
@@ -97,6 +104,30 @@ impl<'a> Plan<'a> {
         self.scalings
             .iter()
             .find(|scaling| scaling.range.start == offset && !scaling.range.is_empty())
+    }
+
+    /// The first place of the observation whose changes are too fine for float32, though its space
+    /// holds them.
+    pub fn too_fine_for_single(&self) -> Option<usize> {
+        // In deviations.
+        const COARSEST_STEP: f64 = 2e-3;
+        let mut offset = 0;
+        for (_, part) in self.checkpoint.observation_space.parts() {
+            if let Some(scaling) = self.scaling(offset)
+                && part.dtype().size() >= size_of::<f32>()
+                && part.dtype() != DType::F32
+            {
+                let mut elements = scaling.mean.iter().zip(&scaling.deviation);
+                let is_too_fine = |(mean, deviation): (&f64, &f64)| {
+                    mean.abs() * f64::from(f32::EPSILON) > COARSEST_STEP * deviation
+                };
+                if let Some(element) = elements.position(is_too_fine) {
+                    return Some(offset + element);
+                }
+            }
+            offset += part.flat_len().unwrap_or(0);
+        }
+        None
     }
 
     /// The number of LSTM layers and their size, if there are any.

@@ -241,7 +241,8 @@ def packer(space: Any, is_cast: bool) -> Callable[[Any], bytes]:
         array = asarray(asarray(observation, space.dtype) if is_cast else observation, wire)
         if array.size != size:
             raise ValueError(f"an observation of shape {array.shape} is not in {space}")
-        return array.tobytes()
+        packed: bytes = array.tobytes()
+        return packed
 
     return pack
 
