@@ -102,6 +102,13 @@ def small_files(typical: Path, folder: Path, work: Path) -> None:
         [sys.executable, "-c", script, typical, work / "sb3.zip"],
     )
     report("migrate a typical agent", ours.seconds, "load and save with SB3", theirs.seconds)
+    warm = timeit.repeat(lambda: PPO.load(typical).save(work / "warm.zip"), number=1, repeat=11)
+    report(
+        "migrate a typical agent",
+        ours.seconds,
+        "the same in a running Python",
+        statistics.median(warm),
+    )
 
     torch.set_num_threads(1)
     model = PPO.load(typical, device="cpu")

@@ -51,7 +51,9 @@ def main() -> None:
         folder = Path(name)
         model.save(folder / "agent.zip")
         for output in "agent.onnx", "agent.h":
-            subprocess.check_output([PROGRAMS / "ckpt-export", "agent.zip", output], cwd=folder)
+            subprocess.check_output(
+                [PROGRAMS / "ckpt-export", "agent.zip", output, "--no-vecnormalize"], cwd=folder
+            )
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
         session = onnxruntime.InferenceSession(folder / "agent.onnx", options)
