@@ -26,6 +26,9 @@
 //! No function here prints, exits or panics on input. With `default-features = false` the
 //! command-line crates stay out.
 
+// Only the trainer and the programs use some items. The default build reports those that none does.
+#![cfg_attr(not(feature = "cli"), allow(dead_code))]
+
 mod api;
 mod base;
 #[cfg(feature = "cli")]

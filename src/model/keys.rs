@@ -1,8 +1,5 @@
 //! The names of SB3's settings, each with the type that it is read as.
 
-// Only training reads most of them.
-#![cfg_attr(not(feature = "train"), allow(dead_code))]
-
 use std::fmt;
 use std::marker::PhantomData;
 

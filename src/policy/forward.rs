@@ -26,7 +26,6 @@ pub(crate) struct Input<'a> {
 
 /// How batch renormalisation works while it learns.
 #[derive(Clone, Copy)]
-#[cfg_attr(not(feature = "train"), expect(dead_code))]
 pub(crate) struct Measuring {
     pub is_warm: bool,
     pub momentum: f32,
