@@ -18,6 +18,7 @@ mod write;
 
 pub(crate) use beside::side_files;
 pub use export::{Export, ExportOptions, export};
+#[cfg(feature = "cli")]
 pub(crate) use input::resolve;
 pub use kind::FileKind;
 pub(crate) use kind::Identified;
