@@ -17,7 +17,7 @@ use crate::formats::export::c::{self, Trials};
 use crate::formats::export::{Plan, Port, onnx};
 use crate::lint::{Outcome, Rule};
 use crate::model::Space;
-use crate::policy::{Action, Policy};
+use crate::policy::Policy;
 
 /// The self-test has about this many numbers of observations, and 2 to 8 steps.
 const TRIAL_NUMBERS: usize = 256;
@@ -105,8 +105,6 @@ pub fn export(
         return Err(Error::unsupported(message).within(old.display()));
     }
     let mut checkpoint = report.into_checkpoint()?;
-    let may_need_statistics =
-        checkpoint.statistics.is_some() || checkpoint.shows_statistics() != Some(false);
     let lacks_statistics = options.without_statistics
         && (checkpoint.statistics.is_some() || checkpoint.needs_statistics());
     if options.without_statistics {
@@ -117,7 +115,7 @@ pub fn export(
             "the statistics of VecNormalize are missing",
         )
         .within(old.display()));
-    } else if may_need_statistics && checkpoint.statistics.is_none() {
+    } else if checkpoint.shows_statistics().is_none() && checkpoint.statistics.is_none() {
         warnings.push(
             "this file does not show whether training used VecNormalize; if it did, give the \
              statistics with --vecnormalize FILE, and if not, --no-vecnormalize silences this"
@@ -215,12 +213,8 @@ fn trials(plan: &Plan) -> Result<Trials> {
                 observation[place] = (scaling.mean[element] + distance) as f32;
             }
         }
-        match policy.step(&observation, &mut memory, None)? {
-            Action::Discrete(choices) => trials
-                .actions
-                .extend(choices.iter().map(|&choice| choice as f32)),
-            Action::Continuous(values) => trials.actions.extend(values),
-        }
+        let action = policy.step(&observation, &mut memory, None)?;
+        action.append_to(&mut trials.actions);
         trials.observations.extend(observation);
     }
     Ok(trials)

@@ -60,6 +60,16 @@ pub enum Action {
     Continuous(Vec<f32>),
 }
 
+impl Action {
+    /// Appends its numbers, as an environment takes them.
+    pub(crate) fn append_to(&self, numbers: &mut Vec<f32>) {
+        match self {
+            Self::Discrete(choices) => numbers.extend(choices.iter().map(|&choice| choice as f32)),
+            Self::Continuous(values) => numbers.extend(values),
+        }
+    }
+}
+
 /// What a recurrent policy remembers of an episode. It is empty for any other.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]

@@ -147,12 +147,7 @@ impl Policy {
             }
             _ => false,
         };
-        match action {
-            Action::Discrete(choices) => {
-                encoded.extend(choices.iter().map(|&choice| choice as f32))
-            }
-            Action::Continuous(values) => encoded.extend(values),
-        }
+        action.append_to(encoded);
         if !fits || encoded.len() != distribution.action_len() {
             return Err(Error::invalid(format!(
                 "{action:?} is not in the policy's action space"

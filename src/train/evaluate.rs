@@ -8,7 +8,7 @@ use super::error::Result;
 use super::options::Options;
 use super::world::World;
 use crate::model::Checkpoint;
-use crate::policy::{Action, Policy};
+use crate::policy::Policy;
 
 /// The raw reward of each of `episodes` new episodes, with deterministic actions and frozen
 /// statistics.
@@ -78,12 +78,7 @@ pub(super) fn play<E: BorrowMut<Envs>>(
         }
         actions.clear();
         for action in batch.actions()? {
-            match action {
-                Action::Discrete(choices) => {
-                    actions.extend(choices.iter().map(|&choice| choice as f32))
-                }
-                Action::Continuous(values) => actions.extend(values),
-            }
+            action.append_to(&mut actions);
         }
         world.step(&actions)?;
         for env in (0..envs).filter(|&env| world.starts[env]) {
