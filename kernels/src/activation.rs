@@ -129,10 +129,9 @@ impl Activation {
         }
     }
 
-    /// The plain loop, which the others are tested against. It is not for the three that work on
-    /// rows.
+    /// One number at a time. It is not for the three that work on rows.
     #[inline(always)]
-    pub fn forward_plainly(self, values: &mut [f32]) {
+    fn forward_plainly(self, values: &mut [f32]) {
         for value in values {
             *value = self.value(*value);
         }
