@@ -76,6 +76,7 @@ def main() -> None:
                 add("bytecode", unframed(base64.b64decode(row["pickle"])))
     for formula in FORMULAS:
         add("formula", formula.encode())
+        add("setting", formula.encode())
 
 
 if __name__ == "__main__":

@@ -76,7 +76,19 @@ pub fn manifest(input: &[u8]) {
     }
 }
 
+/// The text of a schedule. It is quick, since no table is sampled.
 pub fn formula(input: &[u8]) {
+    let Ok(schedule) = String::from_utf8_lossy(input).parse::<Schedule>() else {
+        return;
+    };
+    assert_eq!(schedule.to_string().parse::<Schedule>().unwrap(), schedule);
+    for progress in [1.0, 0.5, 0.0, -0.5] {
+        drop(schedule.at_or_last(progress));
+    }
+}
+
+/// Any text after `--set`. A schedule must also come back from an archive.
+pub fn setting(input: &[u8]) {
     let text = String::from_utf8_lossy(input);
     drop(
         ReadOptions::new()
@@ -86,7 +98,6 @@ pub fn formula(input: &[u8]) {
     let Ok(schedule) = text.parse::<Schedule>() else {
         return;
     };
-    assert_eq!(schedule.to_string().parse::<Schedule>().unwrap(), schedule);
     let mut checkpoint = SMALLEST.clone();
     checkpoint.schedules.insert("clip_range", schedule);
     if let Ok(bytes) = WriteOptions::new().to_bytes(&checkpoint) {
