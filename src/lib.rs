@@ -20,7 +20,7 @@
 //! | see what a file holds | [`ReadOptions::examine`] and [`Finding`] |
 //! | act | [`Policy`] |
 //! | deploy | [`export`] |
-//! | train | the module `train`, or for a trainer of your own [`Checkpoint::network`], [`Optimizer`], [`Schedule`] and [`Statistics`] |
+//! | train | `Run` from file to file, the module `train` in memory, or for a trainer of your own [`Checkpoint::network`], [`Optimizer`], [`Schedule`] and [`Statistics`] |
 //! | write | [`Checkpoint::save`], [`Checkpoint::new_ppo`], [`WriteOptions`] or [`migrate`] |
 //!
 //! No function here prints, exits or panics on input. With `default-features = false` the
@@ -32,7 +32,6 @@
 mod api;
 mod base;
 #[cfg(feature = "cli")]
-#[doc(hidden)]
 pub mod cli;
 mod edit;
 mod formats;
@@ -46,8 +45,11 @@ mod schedule;
 pub mod train;
 
 pub use api::{
-    Export, ExportOptions, FileKind, Format, ReadOptions, Report, WriteOptions, export, migrate,
+    Agent, Export, ExportOptions, FileKind, Format, Normalization, ReadOptions, Report,
+    WriteOptions, export, migrate,
 };
+#[cfg(feature = "train")]
+pub use api::{Notice, ResumeOptions, Run};
 pub use base::text::{printable, shell_word};
 pub use base::{Error, ErrorKind, Result};
 pub use formats::export::Port;

@@ -124,6 +124,15 @@ impl ReadOptions {
         Reading::new(&self.allowed, edited, budget)
     }
 
+    /// For a replay buffer, which the edits and the statistics of its checkpoint do not concern.
+    pub(crate) fn for_side_file(&self) -> Self {
+        Self {
+            allowed: self.allowed.clone(),
+            max_size: self.max_size,
+            ..Self::default()
+        }
+    }
+
     /// For the view beside a portable half, which is only compared with it.
     pub(crate) fn unchanging(&self) -> Self {
         Self {

@@ -137,6 +137,11 @@ pub(crate) fn python_float(value: f64) -> String {
     }
 }
 
+/// To four significant digits.
+pub(crate) fn rounded(value: f64) -> String {
+    format!("{:?}", format!("{value:.3e}").parse().unwrap_or(value))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -1,5 +1,5 @@
 //! The program `ckpt-export`.
 
 fn main() -> std::process::ExitCode {
-    ckpt_migrate::cli::export::main()
+    ckpt_migrate::cli::Program::Export.main()
 }

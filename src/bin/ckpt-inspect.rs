@@ -1,5 +1,5 @@
 //! The program `ckpt-inspect`.
 
 fn main() -> std::process::ExitCode {
-    ckpt_migrate::cli::inspect::main()
+    ckpt_migrate::cli::Program::Inspect.main()
 }

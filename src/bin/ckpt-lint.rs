@@ -1,5 +1,5 @@
 //! The program `ckpt-lint`.
 
 fn main() -> std::process::ExitCode {
-    ckpt_migrate::cli::lint::main()
+    ckpt_migrate::cli::Program::Lint.main()
 }

@@ -1,5 +1,5 @@
 //! The program `ckpt-migrate`.
 
 fn main() -> std::process::ExitCode {
-    ckpt_migrate::cli::migrate::main()
+    ckpt_migrate::cli::Program::Migrate.main()
 }

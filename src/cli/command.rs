@@ -1,5 +1,7 @@
 //! Commands that a user can paste.
 
+use std::ffi::OsString;
+
 use crate::base::text::{shell_argument, shell_word};
 use crate::lint::Finding;
 
@@ -39,20 +41,20 @@ impl Command {
         self.add_word(&format!("{flag}{separator}{}", shell_word(value)));
     }
 
-    /// The one that started this process.
-    pub fn own(program: &str) -> Self {
+    /// The one that started this run.
+    pub fn typed(program: &str, words: &[OsString]) -> Self {
         let mut command = Self {
             front: program.to_owned(),
             back: String::new(),
         };
-        for word in std::env::args_os().skip(1) {
+        for word in words {
             let part = if word == "--" || !command.back.is_empty() {
                 &mut command.back
             } else {
                 &mut command.front
             };
             part.push(' ');
-            part.push_str(&shell_argument(&word));
+            part.push_str(&shell_argument(word));
         }
         command
     }

@@ -2,7 +2,6 @@
 
 use std::borrow::Cow;
 use std::path::PathBuf;
-use std::process::ExitCode;
 
 use clap::Parser;
 use serde::Serialize;
@@ -19,7 +18,7 @@ use crate::lint::Rule;
 #[derive(Parser)]
 #[command(name = "ckpt-export", version, args_override_self = true)]
 #[command(after_help = "Exit codes: 0 done, 1 refused, 2 could not do the job.")]
-struct Arguments {
+pub struct Arguments {
     /// A legacy or a migrated checkpoint
     #[arg(value_name = "IN")]
     input: PathBuf,
@@ -63,13 +62,7 @@ struct Record<'a> {
     warnings: &'a [String],
 }
 
-/// Runs the program on the arguments of the process.
-pub fn main() -> ExitCode {
-    program::main(run)
-}
-
-fn run(arguments: &Arguments) -> anyhow::Result<u8> {
-    super::signals::clean_up_on_signal()?;
+pub(super) fn run(arguments: &Arguments, command: &Command) -> anyhow::Result<u8> {
     let mut read = options::reading(arguments.max_size, &arguments.allow)?;
     if let Some(path) = &arguments.vecnormalize {
         read = read.vecnormalize(path);
@@ -82,7 +75,7 @@ fn run(arguments: &Arguments) -> anyhow::Result<u8> {
     let exported = match export(&arguments.input, &arguments.output, &read, &options) {
         Ok(exported) => exported,
         Err(error) if matches!(error.kind(), ErrorKind::Refused | ErrorKind::Unsupported) => {
-            return Ok(refuse(&error));
+            return Ok(refuse(&error, command));
         }
         Err(error) => return Err(error.into()),
     };
@@ -90,7 +83,7 @@ fn run(arguments: &Arguments) -> anyhow::Result<u8> {
         program::complain(&format!("warning: {}\n", printable(warning)));
     }
     if arguments.json {
-        json::print(&Record {
+        program::say(&json::text(&Record {
             version: json::VERSION,
             output: json::path(&arguments.output),
             function: exported.function.as_deref(),
@@ -98,16 +91,16 @@ fn run(arguments: &Arguments) -> anyhow::Result<u8> {
             inputs: &exported.inputs,
             outputs: &exported.outputs,
             warnings: &exported.warnings,
-        })?;
+        })?)?;
     } else {
         program::say(&text(arguments, &exported))?;
     }
     Ok(program::DONE)
 }
 
-fn refuse(error: &Error) -> u8 {
+fn refuse(error: &Error, command: &Command) -> u8 {
     program::complain(&format!("error: {}\n", printable(&error.to_string())));
-    if let Some(advice) = Command::own("ckpt-export").advice(error.findings()) {
+    if let Some(advice) = command.advice(error.findings()) {
         program::complain(&advice);
     }
     if error

@@ -6,7 +6,6 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 
 use super::findings;
-use super::program::say;
 use crate::lint::Finding;
 
 /// Fields are only ever added, so this stays.
@@ -41,9 +40,9 @@ pub fn paths(paths: &[PathBuf]) -> Vec<Cow<'_, str>> {
     paths.iter().map(|path| path.to_string_lossy()).collect()
 }
 
-/// Prints JSON in which nothing can act on a terminal or a CI runner: serde escapes only the ASCII
+/// JSON in which nothing can act on a terminal or a CI runner: serde escapes only the ASCII
 /// controls.
-pub fn print(report: &impl Serialize) -> anyhow::Result<()> {
+pub fn text(report: &impl Serialize) -> anyhow::Result<String> {
     let mut text = String::new();
     for character in serde_json::to_string_pretty(report)?
         .replace("##[", r"#\u0023[")
@@ -57,5 +56,5 @@ pub fn print(report: &impl Serialize) -> anyhow::Result<()> {
             }
         }
     }
-    say(&(text + "\n"))
+    Ok(text + "\n")
 }

@@ -1,19 +1,25 @@
-//! The programs: arguments in, words out.
+//! The programs, for the binaries and for a host that carries them, as the Python module does.
 //!
-//! This is public only so that the binaries can link to it. It is no
-//! part of the API.
+//! ```
+//! let answer = ckpt_migrate::cli::lint(&["fixtures/legacy/ppo-cartpole.zip".into()]);
+//! assert_eq!(answer.code, 1);
+//! assert!(answer.output.contains("error[bytecode]"));
+//! ```
 
 mod command;
+mod entry;
 mod environment;
-pub mod export;
-mod files;
+mod export;
 mod findings;
-pub mod inspect;
+mod inspect;
 mod json;
-pub mod lint;
-pub mod migrate;
+mod lint;
+mod migrate;
 mod options;
 mod program;
-pub mod resume;
+mod resume;
 mod signals;
 mod walk;
+
+pub use entry::{Program, inspect, lint, migrate};
+pub use program::{Answer, parse_size};

@@ -1,9 +1,13 @@
 //! What all programs do alike: exit codes, output that survives a closed pipe, and sizes.
 
+use std::ffi::OsString;
 use std::io::{self, Write};
-use std::process::ExitCode;
 
+use anstream::adapter::strip_str;
 use anstyle::{AnsiColor, Style};
+
+use super::command::Command;
+use crate::base::text::printable;
 
 pub(super) const BOLD: Style = Style::new().bold();
 pub(super) const RED: Style = AnsiColor::Red.on_default().bold();
@@ -16,26 +20,88 @@ pub const REJECTED: u8 = 1;
 /// The exit code when the job could not be done.
 pub const FAILED: u8 = 2;
 
-/// Reads the command line and hands it to `run`, whose error becomes a message.
-pub fn main<Arguments: clap::Parser>(
-    run: impl FnOnce(&Arguments) -> anyhow::Result<u8>,
-) -> ExitCode {
-    let result = match Arguments::try_parse() {
-        Ok(arguments) => run(&arguments),
-        Err(usage) if usage.use_stderr() => {
-            complain(&usage.render().ansi().to_string());
-            Ok(FAILED)
+/// What a program prints, and how it ends.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Answer {
+    /// 0 if it is done, 1 if it rejected a file, and 2 if it could not do the job.
+    pub code: u8,
+    /// Its standard output.
+    pub output: String,
+    /// Its standard error.
+    pub complaints: String,
+}
+
+impl Answer {
+    pub(super) fn new(code: u8, output: &str) -> Self {
+        Self {
+            code,
+            output: inert(output),
+            complaints: String::new(),
         }
+    }
+
+    pub(super) fn failure(error: &anyhow::Error) -> Self {
+        Self {
+            code: FAILED,
+            output: String::new(),
+            complaints: complaint(error),
+        }
+    }
+
+    pub(super) fn without_colours(self) -> Self {
+        Self {
+            code: self.code,
+            output: strip_str(&self.output).to_string(),
+            complaints: strip_str(&self.complaints).to_string(),
+        }
+    }
+
+    /// Returns the exit code.
+    pub(super) fn print(&self) -> u8 {
+        complain(&self.complaints);
+        match say_as_it_is(&self.output) {
+            Ok(()) => self.code,
+            Err(error) => {
+                complain(&complaint(&error));
+                FAILED
+            }
+        }
+    }
+}
+
+/// That of a program which has printed all it had to say.
+impl From<u8> for Answer {
+    fn from(code: u8) -> Self {
+        Self::new(code, "")
+    }
+}
+
+/// Reads the command line and hands it to `run`, whose error becomes a message.
+pub(super) fn answer<Arguments: clap::Parser, Done: Into<Answer>>(
+    words: &[OsString],
+    run: impl FnOnce(&Arguments, &Command) -> anyhow::Result<Done>,
+) -> Answer {
+    let name = Arguments::command().get_name().to_owned();
+    let line = [OsString::from(&name)]
+        .into_iter()
+        .chain(words.iter().cloned());
+    match Arguments::try_parse_from(line) {
+        Ok(arguments) => match run(&arguments, &Command::typed(&name, words)) {
+            Ok(done) => done.into(),
+            Err(error) => Answer::failure(&error),
+        },
+        Err(usage) if usage.use_stderr() => Answer {
+            complaints: usage.render().ansi().to_string(),
+            ..FAILED.into()
+        },
         // clap itself would pass over a failure to print the help.
-        Err(help) => say(&help.render().ansi().to_string()).and(Ok(DONE)),
-    };
-    ExitCode::from(result.unwrap_or_else(|error| {
-        complain(&format!(
-            "{RED}error:{RED:#} {}\n",
-            crate::base::text::printable(&describe(&error))
-        ));
-        FAILED
-    }))
+        Err(help) => Answer::new(DONE, &help.render().ansi().to_string()),
+    }
+}
+
+pub(super) fn complaint(error: &anyhow::Error) -> String {
+    format!("{RED}error:{RED:#} {}\n", printable(&describe(error)))
 }
 
 /// An error with its causes. The library's own error has the text of its source already.
@@ -56,11 +122,8 @@ pub fn describe(error: &anyhow::Error) -> String {
 fn inert(text: &str) -> String {
     let mut safe = String::with_capacity(text.len());
     for line in text.replace("##[", r"#\#[").split_inclusive('\n') {
-        let is_command = line.contains("::")
-            && anstream::adapter::strip_str(line)
-                .to_string()
-                .trim_start()
-                .starts_with("::");
+        let is_command =
+            line.contains("::") && strip_str(line).to_string().trim_start().starts_with("::");
         safe += &if is_command {
             line.replacen("::", r"\::", 1)
         } else {
@@ -76,7 +139,7 @@ pub fn say(text: &str) -> anyhow::Result<()> {
 }
 
 /// A reader that has gone is no fault, and the exit code still tells the result.
-pub(super) fn say_as_it_is(text: &str) -> anyhow::Result<()> {
+fn say_as_it_is(text: &str) -> anyhow::Result<()> {
     let mut out = anstream::stdout();
     match out.write_all(text.as_bytes()).and_then(|()| out.flush()) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
@@ -92,7 +155,15 @@ pub fn complain(text: &str) {
     let _ = anstream::stderr().write_all(inert(text).as_bytes());
 }
 
+/// Writes one line to standard error.
+pub fn tell(line: &str) {
+    complain(&format!("{}\n", printable(line)));
+}
+
 /// Bytes, or a number with K, M, G or T, which are powers of 1024.
+///
+/// # Errors
+/// A message, if it is neither.
 pub fn parse_size(text: &str) -> Result<u64, String> {
     let (digits, unit) = text.split_at(
         text.find(|character: char| !character.is_ascii_digit())

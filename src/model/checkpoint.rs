@@ -228,6 +228,24 @@ impl Checkpoint {
         matches!(self.entropy(), Some(domain::Entropy::Learned { .. }))
     }
 
+    /// The last episodes of training, as SB3 keeps them in `ep_info_buffer`.
+    pub(crate) fn episodes(&self) -> &[Value] {
+        self.attributes
+            .get(keys::EP_INFO_BUFFER.name)
+            .and_then(Value::as_items)
+            .unwrap_or_default()
+    }
+
+    /// Their mean reward.
+    pub(crate) fn recent_reward(&self) -> Option<f64> {
+        let episodes = Some(self.episodes()).filter(|episodes| !episodes.is_empty())?;
+        let total: Option<f64> = episodes
+            .iter()
+            .map(|episode| episode.get("r")?.as_f64())
+            .sum();
+        Some(total? / episodes.len() as f64)
+    }
+
     pub(crate) fn saver(&self) -> saver::Saver {
         saver::Saver::of(&self.saved_by)
     }

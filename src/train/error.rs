@@ -35,6 +35,19 @@ pub enum Error {
     Checkpoint(#[from] crate::base::Error),
 }
 
+impl Error {
+    /// Names the file that it concerns.
+    pub(crate) fn within(self, file: &std::path::Path) -> Self {
+        let file = file.display();
+        match self {
+            Self::Unsupported(why) => Self::Unsupported(format!("{file}: {why}")),
+            Self::Invalid(why) => Self::Invalid(format!("{file}: {why}")),
+            Self::Checkpoint(error) => Self::Checkpoint(error.within(file)),
+            other => other,
+        }
+    }
+}
+
 #[cfg(feature = "torch")]
 #[doc(hidden)]
 impl From<tch::TchError> for Error {

@@ -10,6 +10,41 @@ use super::world::World;
 use crate::model::Checkpoint;
 use crate::policy::Policy;
 
+/// What the rewards of some episodes say.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Score {
+    /// Their mean.
+    pub mean: f64,
+    /// Their standard deviation, as SB3's `evaluate_policy` gives it.
+    pub deviation: f64,
+    /// The standard error of the mean. One episode gives none.
+    pub standard_error: Option<f64>,
+}
+
+impl Score {
+    /// `None` if there are no rewards.
+    pub fn of(rewards: &[f64]) -> Option<Self> {
+        if rewards.is_empty() {
+            return None;
+        }
+        let count = rewards.len() as f64;
+        let mean = rewards.iter().sum::<f64>() / count;
+        let squares: f64 = rewards.iter().map(|reward| (reward - mean).powi(2)).sum();
+        let deviation = (squares / count).sqrt();
+        let standard_error = if count > 1.0 {
+            Some(deviation / (count - 1.0).sqrt())
+        } else {
+            None
+        };
+        Some(Self {
+            mean,
+            deviation,
+            standard_error,
+        })
+    }
+}
+
 /// The raw reward of each of `episodes` new episodes, with deterministic actions and frozen
 /// statistics.
 ///
@@ -37,13 +72,11 @@ pub fn evaluate(
 ) -> Result<Vec<f64>> {
     check::has_statistics(checkpoint, options)?;
     let (layout, _) = Layout::new(checkpoint, envs.0.as_ref())?;
-    let mut world = World::new(
-        checkpoint,
-        envs,
-        layout,
-        Needs::to_act(checkpoint),
-        &options.stop,
-    )?;
+    let needs = Needs {
+        seeds: options.seeds_each_episode,
+        ..Needs::to_act(checkpoint)
+    };
+    let mut world = World::new(checkpoint, envs, layout, needs, &options.stop)?;
     play(
         checkpoint.clone(),
         &mut world,

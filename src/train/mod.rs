@@ -40,9 +40,9 @@ mod update;
 mod world;
 
 pub use check::check;
-pub use env::{Env, Envs, Python, Step};
+pub use env::{Env, Envs, Link, Python, Step};
 pub use error::{EnvError, Error, Result};
-pub use evaluate::evaluate;
+pub use evaluate::{Score, evaluate};
 pub use options::Options;
 pub use trainer::Trainer;
 pub use update::{Losses, Update};

@@ -18,6 +18,10 @@ pub struct Options {
     pub threads: Option<usize>,
     /// Go on although the checkpoint used `VecNormalize` and has no statistics.
     pub allow_missing_statistics: bool,
+    /// In [`evaluate`](crate::train::evaluate), a Gymnasium `Env` gets the next seed at each reset,
+    /// so that all agents start from the same states even if its steps draw random numbers. A
+    /// native one always does, and an SB3 `VecEnv` cannot.
+    pub seeds_each_episode: bool,
     /// Set this, from any thread or a signal handler, to end the current call with
     /// [`Error::Stopped`](crate::train::Error::Stopped).
     pub stop: Arc<AtomicBool>,

@@ -6,18 +6,19 @@ mod render;
 mod subject;
 
 use std::path::PathBuf;
-use std::process::ExitCode;
 
 use clap::Parser;
 
 use self::record::Record;
 use self::subject::Subject;
-use super::{json, options, program};
+use super::command::Command;
+use super::program::{self, Answer};
+use super::{json, options};
 
 /// Show what a Stable-Baselines3 checkpoint holds, without running any of it.
 #[derive(Parser)]
 #[command(name = "ckpt-inspect", version)]
-struct Arguments {
+pub struct Arguments {
     /// A legacy or a migrated checkpoint
     path: PathBuf,
     /// Print JSON
@@ -37,17 +38,12 @@ struct Arguments {
     max_size: Option<u64>,
 }
 
-/// Runs the program on the arguments of the process.
-pub fn main() -> ExitCode {
-    program::main(run)
-}
-
-fn run(arguments: &Arguments) -> anyhow::Result<u8> {
+pub(super) fn run(arguments: &Arguments, _: &Command) -> anyhow::Result<Answer> {
     let subject = Subject::read(&arguments.path, &options::reading(arguments.max_size, &[])?)?;
-    if arguments.json {
-        json::print(&Record::new(&subject, &arguments.at))?;
+    let text = if arguments.json {
+        json::text(&Record::new(&subject, &arguments.at))?
     } else {
-        program::say(&render::text(&subject, &arguments.at))?;
-    }
-    Ok(program::DONE)
+        render::text(&subject, &arguments.at)
+    };
+    Ok(Answer::new(program::DONE, &text))
 }

@@ -7,39 +7,40 @@ mod record;
 mod render;
 mod sarif;
 
-use std::process::ExitCode;
-
-use anyhow::bail;
+use anyhow::anyhow;
 
 use self::arguments::{Arguments, Output};
 use self::config::Settings;
 use self::record::Record;
-use super::{json, program};
+use super::command::Command;
+use super::json;
+use super::program::{self, Answer};
 
-/// Runs the program on the arguments of the process.
-pub fn main() -> ExitCode {
-    program::main(run)
-}
-
-fn run(arguments: &Arguments) -> anyhow::Result<u8> {
+pub(super) fn run(arguments: &Arguments, _: &Command) -> anyhow::Result<Answer> {
     if let Some(rule) = &arguments.explain {
-        program::say(&if rule == "all" {
+        let text = if rule == "all" {
             render::all_rules()
         } else {
             render::explanation(rule.parse()?)
-        })?;
-        return Ok(program::DONE);
+        };
+        return Ok(Answer::new(program::DONE, &text));
     }
     let settings = Settings::new(arguments)?;
     let run = check::run(&arguments.paths, arguments.scan, &settings);
-    match arguments.format {
-        Output::Text => program::say(&render::text(&run))?,
-        Output::Json => json::print(&Record::new(&run))?,
-        Output::Sarif => json::print(&sarif::Log::new(&run))?,
-        Output::Github => program::say_as_it_is(&render::github(&run))?,
-    }
+    let code = run.exit_code(settings.denies_warnings);
+    let mut answer = match arguments.format {
+        Output::Text => Answer::new(code, &render::text(&run)),
+        Output::Json => Answer::new(code, &json::text(&Record::new(&run))?),
+        Output::Sarif => Answer::new(code, &json::text(&sarif::Log::new(&run))?),
+        // These lines are meant as commands for the runner.
+        Output::Github => Answer {
+            output: render::github(&run),
+            ..code.into()
+        },
+    };
     if run.lacks_files() {
-        bail!("found no checkpoint, statistics or replay buffer to check");
+        let error = anyhow!("found no checkpoint, statistics or replay buffer to check");
+        answer.complaints = program::complaint(&error);
     }
-    Ok(run.exit_code(settings.denies_warnings))
+    Ok(answer)
 }

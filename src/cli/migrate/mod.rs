@@ -8,7 +8,6 @@ mod result;
 mod tree;
 
 use std::path::Path;
-use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::bail;
@@ -16,20 +15,16 @@ use indicatif::{ProgressBar, ProgressStyle};
 
 use self::arguments::Arguments;
 use self::result::Migrated;
+use super::command::Command;
 use super::findings::shown;
-use super::{files, program, signals, walk};
+use super::program::Answer;
+use super::walk;
 use crate::api::place::Existing;
-use crate::api::{FileKind, ReadOptions, WriteOptions, migrate, resolve};
+use crate::api::{FileKind, ReadOptions, WriteOptions, files, migrate, resolve};
 use crate::base::text::listed;
 use crate::lint::{Finding, Rule};
 
-/// Runs the program on the arguments of the process.
-pub fn main() -> ExitCode {
-    program::main(run)
-}
-
-fn run(arguments: &Arguments) -> anyhow::Result<u8> {
-    signals::clean_up_on_signal()?;
+pub(super) fn run(arguments: &Arguments, command: &Command) -> anyhow::Result<Answer> {
     let old = &arguments.old;
     let read = arguments.read_options()?;
     if old.is_dir() && FileKind::of(old)? != FileKind::Checkpoint {
@@ -64,7 +59,7 @@ fn run(arguments: &Arguments) -> anyhow::Result<u8> {
     if old.is_dir() {
         migrated.findings.extend(others_inside(old));
     }
-    render::single(migrated, arguments)
+    render::single(migrated, arguments, command)
 }
 
 fn in_place(old: &Path, read: &ReadOptions, mut write: WriteOptions) -> Migrated {

@@ -6,46 +6,54 @@ use super::result::{Migrated, Results, Status, Summary};
 use crate::cli::command::Command;
 use crate::cli::findings::{counted, cure, grouped, shown};
 use crate::cli::json;
-use crate::cli::program::{BOLD, DONE, RED, YELLOW, complain, say};
+use crate::cli::program::{Answer, BOLD, DONE, RED, YELLOW};
 use crate::lint::{Finding, Outcome};
 
-pub fn single(migrated: Migrated, arguments: &Arguments) -> anyhow::Result<u8> {
+pub fn single(
+    migrated: Migrated,
+    arguments: &Arguments,
+    command: &Command,
+) -> anyhow::Result<Answer> {
     let code = migrated.status.exit_code();
-    if code != DONE {
-        complain(&complaint(&migrated, &Command::own("ckpt-migrate")));
-    }
-    if arguments.json {
-        json::print(&Record::new(&[migrated], arguments.dry_run))?;
+    let text = if arguments.json {
+        json::text(&Record::new(
+            std::slice::from_ref(&migrated),
+            arguments.dry_run,
+        ))?
     } else if code == DONE {
-        say(&success(&migrated, arguments.dry_run, true))?;
+        success(&migrated, arguments.dry_run, true)
+    } else {
+        String::new()
+    };
+    let mut answer = Answer::new(code, &text);
+    if code != DONE {
+        answer.complaints = complaint(&migrated, command);
     }
-    Ok(code)
+    Ok(answer)
 }
 
-pub fn folder(results: &Results, arguments: &Arguments) -> anyhow::Result<u8> {
-    for migrated in results
-        .files
-        .iter()
-        .filter(|migrated| migrated.error.is_some())
-    {
-        complain(&complaint(migrated, &arguments.command_for(migrated)));
-    }
-    if arguments.json {
+pub fn folder(results: &Results, arguments: &Arguments) -> anyhow::Result<Answer> {
+    let text = if arguments.json {
         let mut record = Record::new(&results.files, arguments.dry_run);
         record.folder = Some(record::Folder {
             unread_pickles: json::paths(&results.pickles),
             summary: results.summary(),
         });
-        json::print(&record)?;
+        json::text(&record)?
     } else {
-        say(&folder_text(results, arguments))?;
-    }
-    Ok(results
+        folder_text(results, arguments)
+    };
+    let codes = results
         .files
         .iter()
-        .map(|migrated| migrated.status.exit_code())
-        .max()
-        .unwrap_or(DONE))
+        .map(|migrated| migrated.status.exit_code());
+    let mut answer = Answer::new(codes.max().unwrap_or(DONE), &text);
+    for migrated in &results.files {
+        if migrated.error.is_some() {
+            answer.complaints += &complaint(migrated, &arguments.command_for(migrated));
+        }
+    }
+    Ok(answer)
 }
 
 fn folder_text(results: &Results, arguments: &Arguments) -> String {

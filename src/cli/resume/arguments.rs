@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use anyhow::bail;
 use clap::Parser;
 
-use crate::api::ReadOptions;
+use crate::api::{Normalization, ReadOptions, ResumeOptions};
 use crate::cli::environment::Environment;
 use crate::cli::{options, program};
 use crate::model::{Checkpoint, keys};
@@ -29,19 +29,19 @@ pub struct Arguments {
     environment: Environment,
     /// Train this many more steps [default: finish the interrupted run]
     #[arg(long, value_name = "N")]
-    pub timesteps: Option<u64>,
+    timesteps: Option<u64>,
     /// Train up to this step, and keep the saved plan of the schedules
     #[arg(long, value_name = "STEP", conflicts_with = "timesteps")]
-    pub until: Option<u64>,
+    until: Option<u64>,
     /// Go on with this replay buffer [default: the one beside IN]
     #[arg(long, value_name = "FILE")]
-    pub replay_buffer: Option<PathBuf>,
+    replay_buffer: Option<PathBuf>,
     /// Start with an empty replay buffer, although one lies beside IN
     #[arg(long, conflicts_with = "replay_buffer")]
-    pub no_replay_buffer: bool,
+    no_replay_buffer: bool,
     /// First add this many steps of the trained policy to the replay buffer; they are not counted
     #[arg(long, value_name = "N")]
-    pub refill: Option<usize>,
+    refill: Option<usize>,
     /// How many environments to step together [default: as many as the checkpoint had]
     #[arg(long, value_name = "N")]
     n_envs: Option<usize>,
@@ -56,10 +56,10 @@ pub struct Arguments {
     threads: Option<NonZeroUsize>,
     /// Take the VecNormalize statistics from this file
     #[arg(long, value_name = "FILE")]
-    pub vecnormalize: Option<PathBuf>,
+    vecnormalize: Option<PathBuf>,
     /// Train without VecNormalize, although the agent was trained with it
     #[arg(long, conflicts_with = "vecnormalize")]
-    pub no_vecnormalize: bool,
+    no_vecnormalize: bool,
     /// Replace a value or a schedule, as in gamma=0.9 or 'learning_rate=3e-4 * p'
     #[arg(long, value_name = "KEY=VALUE")]
     set: Vec<String>,
@@ -71,19 +71,19 @@ pub struct Arguments {
     allow: Vec<String>,
     /// Then play this many episodes with deterministic actions, and report their mean reward
     #[arg(long, value_name = "N")]
-    pub eval_episodes: Option<NonZeroUsize>,
+    eval_episodes: Option<NonZeroUsize>,
     /// Also save OUT_STEPS_steps.zip every N steps, and the best of them as OUT_best.zip
     #[arg(long, value_name = "N")]
-    pub save_every: Option<NonZeroU64>,
+    save_every: Option<NonZeroU64>,
     /// Give each of those saves its replay buffer too; OUT always gets its own
     #[arg(long, requires = "save_every")]
-    pub save_buffers: bool,
+    save_buffers: bool,
     /// Write TensorBoard events into this folder; name SB3's run folder to continue its charts
     #[arg(long, value_name = "DIR")]
-    pub tensorboard: Option<PathBuf>,
+    tensorboard: Option<PathBuf>,
     /// Replace files that exist
     #[arg(long)]
-    pub force: bool,
+    force: bool,
     /// End with one line of JSON on standard output
     #[arg(long)]
     pub json: bool,
@@ -97,27 +97,40 @@ impl Arguments {
         self.timesteps == Some(0)
     }
 
-    /// For any file.
-    pub fn plain_options(&self) -> anyhow::Result<ReadOptions> {
-        options::reading(self.max_size, &self.allow)
+    pub fn episodes(&self) -> usize {
+        self.eval_episodes.map_or(0, usize::from)
     }
 
-    /// For the checkpoint.
     pub fn read_options(&self) -> anyhow::Result<ReadOptions> {
-        let mut reading = self.plain_options()?;
+        let mut reading = options::reading(self.max_size, &self.allow)?;
         if let Some(path) = &self.vecnormalize {
             reading = reading.vecnormalize(path);
         }
         options::with_edits(reading, &self.drop, &self.set)
     }
 
-    pub fn options(&self) -> Options {
-        Options {
-            seed: self.seed,
-            device: self.device.clone(),
-            threads: self.threads.map(NonZeroUsize::get),
-            allow_missing_statistics: self.no_vecnormalize,
-            ..Options::default()
+    pub fn options(&self) -> ResumeOptions {
+        ResumeOptions {
+            timesteps: self.timesteps,
+            until: self.until,
+            normalization: if self.no_vecnormalize {
+                Normalization::Off
+            } else {
+                Normalization::Required
+            },
+            replay_buffer: self.replay_buffer.clone(),
+            without_replay_buffer: self.no_replay_buffer,
+            refill: self.refill,
+            save_every: self.save_every,
+            save_buffers: self.save_buffers,
+            tensorboard: self.tensorboard.clone(),
+            overwrite: self.force,
+            training: Options {
+                seed: self.seed,
+                device: self.device.clone(),
+                threads: self.threads.map(NonZeroUsize::get),
+                ..Options::default()
+            },
         }
     }
 

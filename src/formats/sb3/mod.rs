@@ -24,7 +24,7 @@ mod write;
 pub(crate) use assemble::{Draft, assemble, compare_exploration};
 pub(crate) use compare::difference;
 pub(crate) use needed_release::newer_features;
-pub(crate) use read::{is_member, read};
+pub(crate) use read::{is_member, read, read_schedule};
 pub(crate) use standalone::{
     Standalone, assemble_object, key_of, read_object, write_buffer, write_statistics,
 };

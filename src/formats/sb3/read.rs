@@ -12,7 +12,7 @@ use crate::base::{Error, ErrorKind, Result, Within};
 use crate::formats::archive::Members;
 use crate::lint::{Finding, Outcome, Reading, Rule};
 use crate::model::saver::SB3;
-use crate::model::{Map, Release, Value};
+use crate::model::{Map, Release, Value, keys};
 use crate::python::names::Place;
 use crate::python::{json, pickle, torch};
 
@@ -152,8 +152,32 @@ fn unpickle(
         .as_str()
         .and_then(|text| base64::engine::general_purpose::STANDARD.decode(text).ok());
     let blob = Blob::from(bytes.ok_or_else(|| Error::damaged("the pickle is not strict base64"))?);
+    value_of(key, &blob, origin, reading)
+}
+
+/// A pickle of its own, read as a learning rate would be.
+pub(crate) fn read_schedule(
+    blob: &Blob,
+    numpy: Option<&str>,
+    reading: &mut Reading,
+) -> Result<Option<Value>> {
+    let saved_by = Map::from_iter(numpy.map(|version| ("Numpy", version.to_owned())));
+    value_of(
+        keys::schedule::LEARNING_RATE,
+        blob,
+        origin_of(&saved_by),
+        reading,
+    )
+}
+
+fn value_of(
+    key: &str,
+    blob: &Blob,
+    origin: Origin,
+    reading: &mut Reading,
+) -> Result<Option<Value>> {
     let parsed =
-        pickle::parse(&blob, reading.budget).map(|graph| (graph, torch::Storages::default()));
+        pickle::parse(blob, reading.budget).map(|graph| (graph, torch::Storages::default()));
     decode(key, parsed, Place::Data, origin, reading)
 }
 

@@ -31,6 +31,8 @@ pub(crate) struct Needs {
     pub mask_len: usize,
     /// The last observation of every episode, and not only of one that a time limit ends.
     pub last_observations: bool,
+    /// A seed for every episode, and not only for each environment's first.
+    pub seeds: bool,
 }
 
 impl Needs {
@@ -45,6 +47,7 @@ impl Needs {
         Self {
             mask_len,
             last_observations: false,
+            seeds: false,
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Environments in Python. `bridge.py` is the other end, and describes the messages.
+//! Environments in Python. `_bridge.py` is the other end, and describes the messages.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -11,7 +11,7 @@ use super::single::End;
 use crate::model::{DType, Space};
 use crate::train::error::EnvError;
 
-pub(super) const SOURCE: &str = include_str!("bridge.py");
+pub(super) const SOURCE: &str = include_str!("../../../python/ckpt_migrate/_bridge.py");
 
 /// The flags of a step.
 const TERMINATED: u8 = 1;
@@ -20,11 +20,17 @@ const MONITORED: u8 = 4;
 const FAILED: u8 = 8;
 const SUCCEEDED: u8 = 16;
 
-/// Carries messages to Python and back.
-pub(super) trait Link: Send {
-    /// Replaces `answer`.
+/// Carries messages to environments in Python and back, for a program that has Python inside it.
+///
+/// The other end is a `ckpt_migrate._bridge.Server` of the same release. The messages are opaque.
+pub trait Link: Send {
+    /// Replaces `answer` by what the server's `answer(request)` returns.
+    ///
+    /// # Errors
+    /// Whatever that raises. It comes back as [`Error::Env`](crate::train::Error::Env).
     fn ask(&mut self, request: &[u8], answer: &mut Vec<u8>) -> Result<(), EnvError>;
 
+    /// Names the flag that stops the run, for a link that can then give up a request.
     fn watch(&mut self, _stop: &Arc<AtomicBool>) {}
 }
 
@@ -193,6 +199,7 @@ impl VecEnv for Bridge {
         self.request
             .extend((batch.needs.mask_len as u64).to_le_bytes());
         self.request.push(batch.needs.last_observations.into());
+        self.request.push(batch.needs.seeds.into());
         self.link.ask(&self.request, &mut self.answer)?;
         self.episodes.fill(Episode::default());
         let mut rest = Rest(&self.answer);

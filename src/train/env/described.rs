@@ -1,4 +1,4 @@
-//! Gymnasium's spaces, as `bridge.py` describes them.
+//! Gymnasium's spaces, as `_bridge.py` describes them.
 
 use serde::Deserialize;
 

@@ -1,7 +1,7 @@
 //! The ways to make environments.
 
 use super::batch::VecEnv;
-use super::bridge::Bridge;
+use super::bridge::{Bridge, Link};
 use super::classic::{Classic, TASKS};
 use super::local::Local;
 use super::process::{Process, Python};
@@ -54,10 +54,16 @@ impl Envs {
     /// If Python does not start, or cannot make them.
     pub fn python(python: &Python, count: usize) -> Result<Self> {
         check_count(count)?;
-        let process = Process::start(python, count).map_err(Error::Env)?;
-        Ok(Self(Box::new(
-            Bridge::new(Box::new(process)).map_err(Error::Env)?,
-        )))
+        Self::linked(Process::start(python, count).map_err(Error::Env)?)
+    }
+
+    /// The Python environments at the other end of `link`.
+    ///
+    /// # Errors
+    /// If they do not answer, or have spaces that SB3 cannot use.
+    pub fn linked(link: impl Link + 'static) -> Result<Self> {
+        let bridge = Bridge::new(Box::new(link)).map_err(Error::Env)?;
+        Ok(Self(Box::new(bridge)))
     }
 
     /// How many there are.
@@ -66,7 +72,7 @@ impl Envs {
     }
 
     /// What the agent would miss in them.
-    pub(crate) fn warning_for(&self, checkpoint: &Checkpoint) -> Option<String> {
+    pub fn warning_for(&self, checkpoint: &Checkpoint) -> Option<String> {
         if checkpoint.algorithm == Algorithm::MaskablePpo && !self.0.has_masks() {
             return Some(
                 "the environment has no action_masks(), so every action is allowed".to_owned(),

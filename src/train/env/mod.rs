@@ -11,6 +11,7 @@ mod process;
 mod single;
 
 pub(super) use batch::{Batch, Episode, Frames, Needs};
+pub use bridge::Link;
 pub use envs::Envs;
 pub(super) use layout::{Layout, has_same_actions, is_alike};
 pub use process::Python;

@@ -1,4 +1,4 @@
-//! A Python child process that runs `bridge.py`.
+//! A Python child process that runs `_bridge.py`.
 
 use std::ffi::OsString;
 use std::io::{self, BufRead, BufReader, Read, Write};

@@ -16,7 +16,7 @@ const VALUE_SIMPLE: u8 = 2 << 3 | 5;
 
 const PREFIX: &str = "events.out.tfevents.";
 
-pub struct Events(File);
+pub(super) struct Events(File);
 
 impl Events {
     pub fn create(folder: &Path) -> io::Result<Self> {

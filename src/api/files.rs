@@ -2,21 +2,25 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::api::{WriteOptions, side_files};
-use crate::base::Result;
+use super::{WriteOptions, side_files};
 use crate::base::output::{self, FolderLock};
+use crate::base::{Error, Result};
 use crate::lint::Finding;
 use crate::model::Checkpoint;
 
 /// Saves an archive, and moves aside the side files of any that it replaces.
-pub fn save(options: &WriteOptions, checkpoint: &Checkpoint, path: &Path) -> Result<Vec<Finding>> {
+pub(crate) fn save(
+    options: &WriteOptions,
+    checkpoint: &Checkpoint,
+    path: &Path,
+) -> Result<Vec<Finding>> {
     let mut options = options.clone();
     options.placement.side_files = side_files(path);
     options.save(checkpoint, path)
 }
 
 /// Adds `.bak` to the names of an archive and of its side files, and returns the archive's.
-pub fn set_aside(archive: &Path) -> Result<PathBuf> {
+pub(crate) fn set_aside(archive: &Path) -> Result<PathBuf> {
     let lock = FolderLock::around(archive);
     for path in side_files(archive).iter().filter(|path| path.is_file()) {
         output::set_aside(path, &lock)?;
@@ -41,7 +45,7 @@ const OTHER_FORMATS: [&str; 12] = [
 ];
 
 /// Fails if the output's name promises a conversion.
-pub fn check_suffix(input: &Path, output: &Path) -> anyhow::Result<()> {
+pub(crate) fn check_suffix(input: &Path, output: &Path) -> Result<()> {
     let suffix = |path: &Path| {
         path.extension()
             .unwrap_or_default()
@@ -50,10 +54,10 @@ pub fn check_suffix(input: &Path, output: &Path) -> anyhow::Result<()> {
     };
     let promised = suffix(output);
     if promised != suffix(input) && OTHER_FORMATS.contains(&promised.as_str()) {
-        anyhow::bail!(
-            "{}: this program writes SB3's own files and converts nothing to .{promised}; name a .zip",
-            output.display()
+        let message = format!(
+            "this program writes SB3's own files and converts nothing to .{promised}; name a .zip"
         );
+        return Err(Error::invalid(message).within(output.display()));
     }
     Ok(())
 }

@@ -2,25 +2,22 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, bail};
-
-use super::arguments::Arguments;
-use super::watch::tell;
-use crate::api::{ReadOptions, WriteOptions, beside};
-use crate::base::Result;
+use super::notice::Listener;
+use super::options::ResumeOptions;
+use crate::api::{ReadOptions, WriteOptions, beside, files};
 use crate::base::output::{folder_of, named_after};
-use crate::cli::files;
+use crate::base::{Error, ErrorKind, Result, Within};
 use crate::lint::Rule;
-use crate::model::{Checkpoint, ReplayBuffer, Value, keys};
+use crate::model::{Checkpoint, ReplayBuffer};
 use crate::train::{self, Trainer, Update};
 
 /// What goes into one archive and the files beside it.
-struct Agent {
+struct Saved {
     checkpoint: Checkpoint,
     buffer: Option<ReplayBuffer>,
 }
 
-pub struct Saves {
+pub(super) struct Saves {
     output: PathBuf,
     options: WriteOptions,
     force: bool,
@@ -30,6 +27,7 @@ pub struct Saves {
     /// The step count at the last periodic save, or at the start.
     saved_at: u64,
     best: Best,
+    listener: Listener,
 }
 
 struct Best {
@@ -43,59 +41,54 @@ struct Best {
 }
 
 impl Saves {
-    /// What would fail at the end of a long run fails here. `buffer` is the replay buffer that the
-    /// run reads.
+    /// What would fail at the end of a long run fails here. The inputs are the checkpoint and the
+    /// replay buffer.
     pub fn new(
-        arguments: &Arguments,
+        (input, buffer): (&Path, Option<&Path>),
+        output: &Path,
+        read: &ReadOptions,
+        wanted: &ResumeOptions,
         checkpoint: &Checkpoint,
-        buffer: Option<&Path>,
-    ) -> anyhow::Result<Self> {
-        let output = arguments
-            .output
-            .clone()
-            .context("name the archive to write, as in `ckpt-resume old.zip new.zip`")?;
-        files::check_suffix(&arguments.input, &output)?;
-        let every = arguments.save_every.map(u64::from);
-        let mut best = Best::on_disk(named_after(&output, "_best.zip"), checkpoint);
-        best.is_stale &= arguments.force && (every.is_some() || output.exists());
-        if same_file::is_same_file(&best.path, &arguments.input).unwrap_or(false) {
+        listener: &Listener,
+    ) -> Result<Self> {
+        files::check_suffix(input, output)?;
+        let every = wanted.save_every.map(u64::from);
+        let mut best = Best::on_disk(named_after(output, "_best.zip"), checkpoint);
+        best.is_stale &= wanted.overwrite && (every.is_some() || output.exists());
+        if same_file::is_same_file(&best.path, input).unwrap_or(false) {
             if every.is_some() {
-                bail!(
+                return Err(Error::invalid(format!(
                     "--save-every would replace {}, which is the input; name another output, or copy the input first",
                     best.path.display()
-                );
+                )));
             }
             best.is_stale = false;
         }
-        let mut options =
-            WriteOptions::new().made_from(&arguments.input, &arguments.read_options()?);
+        let mut options = WriteOptions::new().made_from(input, read);
         if let Some(buffer) = buffer {
             options = options.protect(buffer);
         }
         let saves = Self {
             options,
-            with_buffers: arguments.save_buffers,
-            output,
-            force: arguments.force,
+            with_buffers: wanted.save_buffers,
+            output: output.to_owned(),
+            force: wanted.overwrite,
             every,
             saved_at: checkpoint.progress.num_timesteps,
             best,
+            listener: listener.clone(),
         };
 
-        let trial = saves
-            .options
-            .clone()
-            .overwrite(arguments.force)
-            .dry_run(true);
+        let trial = saves.options.clone().overwrite(saves.force).dry_run(true);
         for target in saves.targets() {
-            trial.save(checkpoint, target).map_err(train::Error::from)?;
+            trial.save(checkpoint, target)?;
         }
-        let folder = folder_of(&saves.output);
+        let folder = folder_of(output);
         std::fs::create_dir_all(folder)
             .and_then(|()| tempfile::tempfile_in(folder))
-            .with_context(|| folder.display().to_string())?;
+            .within(folder.display())?;
         if let (Some(reward), Some(_)) = (saves.best.reward, every) {
-            tell(&format!(
+            listener.note(format!(
                 "{} stays unless its mean reward of {reward:.4} is beaten",
                 saves.best.path.display()
             ));
@@ -141,7 +134,7 @@ impl Saves {
 
     /// Saves after the first update at or past each multiple of the period, and counts the last
     /// update toward the best.
-    pub fn record(&mut self, trainer: &Trainer, update: &Update) -> anyhow::Result<()> {
+    pub fn record(&mut self, trainer: &Trainer, update: &Update) -> train::Result<()> {
         let Some(every) = self.every else {
             return Ok(());
         };
@@ -150,12 +143,12 @@ impl Saves {
             return Ok(());
         }
         self.saved_at = update.num_timesteps;
-        let agent = Agent::of(trainer, self.with_buffers)?;
+        let agent = Saved::of(trainer, self.with_buffers)?;
         if is_due {
             self.save_or_step_aside(&agent, &self.numbered(update.num_timesteps), self.force)?;
         }
         if update.mean_reward > self.best.reward {
-            self.best.retire_if_stale()?;
+            self.best.retire_if_stale(&self.listener)?;
             self.best.path =
                 self.save_or_step_aside(&agent, &self.best.path, self.force || self.best.is_ours)?;
             self.best.reward = update.mean_reward;
@@ -166,30 +159,32 @@ impl Saves {
 
     /// If the output cannot be written, the training is saved in another place, and the error names
     /// that.
-    pub fn last(&mut self, trainer: &Trainer) -> anyhow::Result<()> {
-        let agent = Agent::of(trainer, true)?;
+    pub fn last(&mut self, trainer: &Trainer) -> train::Result<()> {
+        let agent = Saved::of(trainer, true)?;
         let steps = trainer.progress().num_timesteps;
         let Err(error) = self.save(&agent, &self.output, self.force) else {
-            tell(&format!("saved {} at step {steps}", self.output.display()));
-            return self.best.retire_if_stale();
+            self.listener
+                .note(format!("saved {} at step {steps}", self.output.display()));
+            return Ok(self.best.retire_if_stale(&self.listener)?);
         };
         let name = self.output.file_name().unwrap_or_default();
-        for place in [
+        let places = [
             self.output.clone(),
             name.into(),
             std::env::temp_dir().join(name),
-        ] {
-            if let Ok(other) = self.save_under_free_name(&agent, &place) {
-                bail!(
-                    "{error}. Step {steps} is saved as {} instead",
-                    other.display()
-                );
-            }
-        }
-        bail!("{error}. It could not be saved in the working folder or the temporary folder either")
+        ];
+        let other = places
+            .iter()
+            .find_map(|place| self.save_under_free_name(&agent, place).ok());
+        let fate = match other {
+            Some(other) => format!("Step {steps} is saved as {} instead", other.display()),
+            None => "It could not be saved in the working folder or the temporary folder either"
+                .to_owned(),
+        };
+        Err(Error::new(ErrorKind::Io, format!("{error}. {fate}")).into())
     }
 
-    fn save(&self, agent: &Agent, path: &Path, overwrite: bool) -> Result<()> {
+    fn save(&self, agent: &Saved, path: &Path, overwrite: bool) -> Result<()> {
         let findings = files::save(
             &self
                 .options
@@ -203,35 +198,31 @@ impl Saves {
             .iter()
             .filter(|finding| finding.rule == Rule::SideFile)
         {
-            tell(&format!("warning: {} {}", finding.key, finding.message));
+            self.listener
+                .warn(format!("{} {}", finding.key, finding.message));
         }
         Ok(())
     }
 
     /// Another run may have taken the name since this one began.
-    fn save_or_step_aside(
-        &self,
-        agent: &Agent,
-        path: &Path,
-        overwrite: bool,
-    ) -> anyhow::Result<PathBuf> {
+    fn save_or_step_aside(&self, agent: &Saved, path: &Path, overwrite: bool) -> Result<PathBuf> {
         match self.save(agent, path, overwrite) {
             Ok(()) => Ok(path.to_owned()),
             Err(_) if !overwrite && path.exists() => {
                 let other = self.save_under_free_name(agent, path)?;
-                tell(&format!(
-                    "warning: another run has written {}, so this one's is {}",
+                self.listener.warn(format!(
+                    "another run has written {}, so this one's is {}",
                     path.display(),
                     other.display()
                 ));
                 Ok(other)
             }
-            Err(error) => Err(error.into()),
+            Err(error) => Err(error),
         }
     }
 
     /// As `NAME.1.zip`, or with the next number that is free.
-    fn save_under_free_name(&self, agent: &Agent, wanted: &Path) -> Result<PathBuf> {
+    fn save_under_free_name(&self, agent: &Saved, wanted: &Path) -> Result<PathBuf> {
         let mut number = 0;
         loop {
             number += 1;
@@ -254,7 +245,7 @@ fn steps_in(name: &str) -> Option<u64> {
     steps.parse().ok()
 }
 
-impl Agent {
+impl Saved {
     fn of(trainer: &Trainer, with_buffer: bool) -> train::Result<Self> {
         Ok(Self {
             checkpoint: trainer.checkpoint()?,
@@ -276,18 +267,18 @@ impl Best {
         };
         let own = saved.filter(|saved| is_same_agent(saved, input));
         Self {
-            reward: own.as_ref().and_then(mean_reward),
+            reward: own.as_ref().and_then(Checkpoint::recent_reward),
             is_ours: false,
             is_stale: own.is_none() && path.is_file(),
             path,
         }
     }
 
-    fn retire_if_stale(&mut self) -> anyhow::Result<()> {
+    fn retire_if_stale(&mut self, listener: &Listener) -> Result<()> {
         if std::mem::take(&mut self.is_stale) {
             let backup = files::set_aside(&self.path)?;
-            tell(&format!(
-                "warning: {} was another agent's, and is now {}",
+            listener.warn(format!(
+                "{} was another agent's, and is now {}",
                 self.path.display(),
                 backup.display()
             ));
@@ -301,17 +292,4 @@ fn is_same_agent(a: &Checkpoint, b: &Checkpoint) -> bool {
     a.attributes.get("start_time") == b.attributes.get("start_time")
         && a.action_space == b.action_space
         && a.network().ok() == b.network().ok()
-}
-
-fn mean_reward(checkpoint: &Checkpoint) -> Option<f64> {
-    let episodes = checkpoint
-        .attributes
-        .get(keys::EP_INFO_BUFFER.name)
-        .and_then(Value::as_items)
-        .filter(|episodes| !episodes.is_empty())?;
-    let total: Option<f64> = episodes
-        .iter()
-        .map(|episode| episode.get("r")?.as_f64())
-        .sum();
-    Some(total? / episodes.len() as f64)
 }

@@ -3,7 +3,8 @@
 All numbers are little-endian. A `Server` answers three requests:
 
     "h"      JSON with the count, the spaces, and whether there are a Monitor and masks
-    "r", uint64 seed, uint64 length of a mask or 0, bool whether all last observations are wanted
+    "r", uint64 seed, uint64 length of a mask or 0, bool whether all last observations are wanted,
+         bool whether each episode gets the next seed
              an observation for each environment, then the masks
     "s", float32 actions
              for each environment: float64 reward, uint8 flags, with MONITORED the episode's float64
@@ -22,6 +23,7 @@ from __future__ import annotations
 import copy
 import importlib
 import inspect
+import itertools
 import json
 import os
 import select
@@ -31,12 +33,13 @@ import sys
 import threading
 import time
 import traceback
-from typing import Any, BinaryIO, Callable, Iterable, Tuple
+from typing import Any, BinaryIO, Callable, Iterable, Iterator, Tuple
 
 RUNNING, TERMINATED, TRUNCATED, MONITORED, FAILED, SUCCEEDED = 0, 1, 2, 4, 8, 16
 # Waking a core can take longer than a step, so a request is first awaited awake, for this long.
 VIGIL_SECONDS = 300e-6
 LONGEST_REST = 64
+NORMALIZER_SWITCHES = ("norm_obs", "norm_reward", "training")
 pack_step = struct.Struct("<dB").pack
 pack_head = struct.Struct("<cI").pack
 
@@ -53,7 +56,10 @@ class Plain:
         self.observation_space = envs[0].observation_space
         self.action_space = envs[0].action_space
 
-    def begin(self, seed: int) -> list[Any]:
+    def begin(self, seed: int, seeds_each: bool) -> list[Any]:
+        self.seeds: Iterator[int] | None = None
+        if seeds_each:
+            self.seeds = itertools.count(seed + self.num_envs)
         return [env.reset(seed=seed + index)[0] for index, env in enumerate(self.envs)]
 
     def advance(self, actions: Any) -> Iterable[Outcome]:
@@ -62,7 +68,8 @@ class Plain:
             if terminated or truncated:
                 # An environment may reuse its array.
                 last = copy.deepcopy(observation)
-                yield env.reset()[0], reward, TERMINATED if terminated else TRUNCATED, info, last
+                first, _ = env.reset(seed=next(self.seeds)) if self.seeds else env.reset()
+                yield first, reward, TERMINATED if terminated else TRUNCATED, info, last
             else:
                 yield observation, reward, RUNNING, info, None
 
@@ -94,7 +101,7 @@ def mask_method(env: Any) -> Any:
 class Vectorized:
     """An SB3 VecEnv, with the same methods as Plain."""
 
-    def __init__(self, venv: Any, is_raw: bool) -> None:
+    def __init__(self, venv: Any, is_raw: bool, warn: Callable[[str], None]) -> None:
         self.venv = venv
         self.num_envs = venv.num_envs
         self.close = venv.close
@@ -102,17 +109,17 @@ class Vectorized:
         self.action_space = venv.action_space
         normalizer = sb3("vec_env").unwrap_vec_normalize(venv)
         if normalizer is not None and is_raw:
-            normalizer.norm_obs = normalizer.norm_reward = normalizer.training = False
+            for name in NORMALIZER_SWITCHES:
+                setattr(normalizer, name, False)
         elif normalizer is not None:
-            warning = "the factory's own VecNormalize is in use, and its statistics are not saved"
-            print(f"warning: {warning}", file=sys.stderr)
+            warn("the environment's own VecNormalize is in use, and its statistics are not saved")
 
     def rows(self, batch: Any) -> Any:
         if not isinstance(batch, dict):
             return batch
         return [{key: part[index] for key, part in batch.items()} for index in range(self.num_envs)]
 
-    def begin(self, seed: int) -> Any:
+    def begin(self, seed: int, seeds_each: bool) -> Any:
         self.venv.seed(seed)
         return self.rows(self.venv.reset())
 
@@ -170,7 +177,7 @@ def make(kind: str, name: str, count: int, is_raw: bool) -> Plain | Vectorized:
             raise ValueError(f"{name} must return a new environment each time")
         return Plain([made, *others])
     if "stable_baselines3" in sys.modules and isinstance(made, sb3("vec_env").VecEnv):
-        return Vectorized(made, is_raw)
+        return Vectorized(made, is_raw, lambda text: print(f"warning: {text}", file=sys.stderr))
     raise TypeError(
         f"{name} returned {type(made).__name__}, which is neither a gymnasium.Env nor an SB3 VecEnv"
     )
@@ -279,8 +286,8 @@ class Server:
             return self.step(request)
         if request[:1] == b"h":
             return json.dumps(self.hello).encode()
-        seed, self.mask_len, self.wants_last = struct.unpack("<xQQ?", request)
-        pieces = [self.pack(observation) for observation in self.envs.begin(seed)]
+        seed, self.mask_len, self.wants_last, seeds_each = struct.unpack("<xQQ??", request)
+        pieces = [self.pack(observation) for observation in self.envs.begin(seed, seeds_each)]
         return b"".join(pieces) + self.masks()
 
     def step(self, request: bytes) -> bytes:

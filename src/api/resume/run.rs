@@ -1,0 +1,196 @@
+//! One run, from its input to its last save.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Instant;
+
+use super::notice::{Listener, Notice};
+use super::options::ResumeOptions;
+use super::saves::Saves;
+use super::tensorboard::Events;
+use super::{buffer, plan};
+use crate::api::{Agent, ReadOptions};
+use crate::base::Within;
+use crate::model::Checkpoint;
+use crate::train::{self, Envs, Error, Result, Trainer, Update};
+
+/// What `ckpt-resume` does, one update at a time.
+///
+/// ```
+/// use ckpt_migrate::train::Envs;
+/// use ckpt_migrate::{ReadOptions, ResumeOptions, Run};
+///
+/// # let folder = tempfile::tempdir()?;
+/// # let new = folder.path().join("new.zip");
+/// let mut options = ResumeOptions::default();
+/// options.timesteps = Some(1000);
+/// let mut run = Run::start(
+///     "fixtures/legacy/ppo-cartpole.zip",
+///     new,
+///     &ReadOptions::new(),
+///     &options,
+///     |_| Envs::native("CartPole-v1", 1),
+///     |notice| eprintln!("{}", notice.text),
+/// )?;
+/// while !run.trainer().is_finished() {
+///     run.update()?;
+/// }
+/// run.save()?;
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub struct Run {
+    trainer: Trainer,
+    saves: Saves,
+    events: Option<Events>,
+    listener: Listener,
+    first_step: u64,
+    started: Instant,
+    steps_per_second: f64,
+}
+
+impl std::fmt::Debug for Run {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Run")
+            .field("trainer", &self.trainer)
+            .finish_non_exhaustive()
+    }
+}
+
+impl Run {
+    /// Reads `old` and its replay buffer, and proves that `new` can be written. Only then does it
+    /// call `make_envs`.
+    ///
+    /// # Errors
+    /// As [`ReadOptions::open_agent`], [`Trainer::new`] and `make_envs`, or if no step is left to
+    /// train, or an output is in the way.
+    pub fn start<E: From<Error>>(
+        old: impl AsRef<Path>,
+        new: impl AsRef<Path>,
+        read: &ReadOptions,
+        options: &ResumeOptions,
+        make_envs: impl FnOnce(&Checkpoint) -> Result<Envs, E>,
+        on_notice: impl Fn(Notice) + Send + Sync + 'static,
+    ) -> Result<Self, E> {
+        let old = old.as_ref();
+        let listener = Listener(Arc::new(on_notice));
+        let checkpoint = trainable(old, read, options, &listener)?;
+        let buffer = buffer::find(old, &checkpoint, read, options)?;
+        let inputs = (old, buffer.as_ref().map(|buffer| buffer.path.as_path()));
+        let saves = Saves::new(inputs, new.as_ref(), read, options, &checkpoint, &listener)
+            .map_err(Error::from)?;
+        let envs = make_envs(&checkpoint)?;
+        let count = envs.count();
+        let saved = checkpoint.progress;
+        let schedules = checkpoint.schedules.clone();
+
+        let mut trainer =
+            Trainer::new(checkpoint, envs, &options.training).map_err(|error| error.within(old))?;
+        saves.check_buffer(&trainer)?;
+        if let Some(timesteps) = options.timesteps {
+            trainer.extend(timesteps);
+        }
+        if let Some(step) = options.until {
+            trainer.stop_at(step);
+        }
+        buffer::fill(&mut trainer, buffer, options.refill, &listener)?;
+        let plural = if count == 1 { "" } else { "s" };
+        listener.note(format!(
+            "resuming at step {} of {}, on {count} environment{plural}",
+            saved.num_timesteps,
+            trainer.last_step()
+        ));
+        plan::tell_schedules(&schedules, saved.remaining, &trainer, &listener)?;
+        let events = match &options.tensorboard {
+            Some(folder) => Some(
+                Events::create(folder)
+                    .within(folder.display())
+                    .map_err(Error::from)?,
+            ),
+            None => None,
+        };
+        Ok(Self {
+            trainer,
+            saves,
+            events,
+            listener,
+            first_step: saved.num_timesteps,
+            started: Instant::now(),
+            steps_per_second: 0.0,
+        })
+    }
+
+    /// Where it stands.
+    pub fn trainer(&self) -> &Trainer {
+        &self.trainer
+    }
+
+    /// From the start to the last update.
+    pub fn steps_per_second(&self) -> f64 {
+        self.steps_per_second
+    }
+
+    /// [`Trainer::update`], with the charts and the periodic saves. Training is worth more than
+    /// either, so their failures are warnings.
+    ///
+    /// # Errors
+    /// As [`Trainer::update`]. [`save`](Self::save) then still writes the last finished update.
+    pub fn update(&mut self) -> Result<Update> {
+        let update = self.trainer.update_before(self.saves.next_due())?;
+        let steps = update.num_timesteps - self.first_step;
+        self.steps_per_second = steps as f64 / self.started.elapsed().as_secs_f64();
+        self.chart(&update);
+        if let Err(error) = self.saves.record(&self.trainer, &update) {
+            self.listener.warn(error);
+        }
+        Ok(update)
+    }
+
+    /// Writes the archive, with its statistics and its replay buffer beside it.
+    ///
+    /// # Errors
+    /// If it cannot be written. It is then saved in another place, which the error names.
+    pub fn save(&mut self) -> Result<()> {
+        self.saves.last(&self.trainer)
+    }
+
+    /// The trainer, to evaluate or to go on with.
+    pub fn into_trainer(self) -> Trainer {
+        self.trainer
+    }
+
+    fn chart(&mut self, update: &Update) {
+        let Some(events) = &mut self.events else {
+            return;
+        };
+        let scalars = update
+            .metrics()
+            .chain([("time/fps", self.steps_per_second.floor())])
+            .map(|(tag, value)| (tag, value as f32));
+        if let Err(error) = events.scalars(update.num_timesteps, scalars) {
+            // A record that is cut off spoils all that follow.
+            self.events = None;
+            self.listener
+                .warn(format!("TensorBoard events are no longer written: {error}"));
+        }
+    }
+}
+
+fn trainable(
+    old: &Path,
+    read: &ReadOptions,
+    options: &ResumeOptions,
+    listener: &Listener,
+) -> Result<Checkpoint> {
+    let Agent {
+        checkpoint,
+        warnings,
+        ..
+    } = read.open_agent(old, options.normalization)?;
+    for warning in warnings {
+        listener.warn(warning);
+    }
+    train::check(&checkpoint)
+        .and_then(|()| plan::check_steps_are_left(options, checkpoint.progress))
+        .map_err(|error| error.within(old))?;
+    Ok(checkpoint)
+}

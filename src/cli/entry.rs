@@ -1,0 +1,74 @@
+//! The ways into the programs.
+
+use std::ffi::OsString;
+use std::process::ExitCode;
+
+use super::program::{Answer, answer};
+use super::signals;
+
+/// One of the programs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Program {
+    /// `ckpt-migrate`
+    Migrate,
+    /// `ckpt-lint`
+    Lint,
+    /// `ckpt-inspect`
+    Inspect,
+    /// `ckpt-export`
+    Export,
+    /// `ckpt-resume`
+    Resume,
+}
+
+impl Program {
+    /// Runs it on the arguments of this process.
+    pub fn main(self) -> ExitCode {
+        let arguments: Vec<_> = std::env::args_os().skip(1).collect();
+        self.run(&arguments).into()
+    }
+
+    /// Runs it, and returns its exit code. It prints, and takes over the signals that end a
+    /// process, so this must be all that the process does.
+    pub fn run(self, arguments: &[OsString]) -> u8 {
+        if matches!(self, Self::Migrate | Self::Export)
+            && let Err(error) = signals::clean_up_on_signal()
+        {
+            return Answer::failure(&error.into()).print();
+        }
+        let answer = match self {
+            Self::Migrate => answer(arguments, super::migrate::run),
+            Self::Lint => answer(arguments, super::lint::run),
+            Self::Inspect => answer(arguments, super::inspect::run),
+            Self::Export => answer(arguments, super::export::run),
+            Self::Resume => answer(arguments, super::resume::run),
+        };
+        answer.print()
+    }
+}
+
+/// Does what `ckpt-migrate` does, and returns what it would print.
+pub fn migrate(arguments: &[OsString]) -> Answer {
+    as_guest(|| answer(arguments, super::migrate::run))
+}
+
+/// Does what `ckpt-lint` does, and returns what it would print.
+pub fn lint(arguments: &[OsString]) -> Answer {
+    as_guest(|| answer(arguments, super::lint::run))
+}
+
+/// Does what `ckpt-inspect` does, and returns what it would print.
+pub fn inspect(arguments: &[OsString]) -> Answer {
+    as_guest(|| answer(arguments, super::inspect::run))
+}
+
+/// The threads end with the call. A forked child of the host would wait for ever on a global pool.
+fn as_guest(run: impl FnOnce() -> Answer + Send) -> Answer {
+    let pool = rayon::ThreadPoolBuilder::new().stack_size(8 << 20).build();
+    let answer = match pool {
+        Ok(pool) => pool.install(run),
+        Err(error) => Answer::failure(&error.into()),
+    };
+    answer.without_colours()
+}
