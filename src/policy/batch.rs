@@ -37,6 +37,7 @@ const MOST_ROWS: usize = 128;
 pub struct Batch<'a> {
     policy: &'a Policy,
     observations: &'a [f32],
+    doubles: Option<&'a [f64]>,
     memories: Option<&'a mut [Memory]>,
     masks: Option<&'a [bool]>,
     choice: Choice<'a>,
@@ -115,6 +116,7 @@ impl Policy {
         Batch {
             policy: self,
             observations,
+            doubles: None,
             memories: None,
             masks: None,
             choice: Choice::Best,
@@ -173,6 +175,15 @@ impl Policy {
 }
 
 impl<'a> Batch<'a> {
+    /// The same observations before they were rounded to `f32`. The statistics are then applied to
+    /// these, which matters for a number that is large and varies little.
+    pub fn doubles(self, observations: &'a [f64]) -> Self {
+        Self {
+            doubles: Some(observations),
+            ..self
+        }
+    }
+
     /// One memory for each observation, which then moves on by a step. Without them each is the
     /// first of an episode.
     pub fn memories(self, memories: &'a mut [Memory]) -> Self {
@@ -262,6 +273,12 @@ impl<'a> Batch<'a> {
             .fold(false, |has, value| has | value.is_nan());
         if has_nan || rows * policy.program.observation_len != self.observations.len() {
             return Err(self.wrong_observation()());
+        }
+        if self
+            .doubles
+            .is_some_and(|doubles| doubles.len() != self.observations.len())
+        {
+            return Err(Error::invalid("each number needs one double"));
         }
         if let Some(memories) = &self.memories {
             if memories.len() != rows {
@@ -386,12 +403,12 @@ impl<'a> Batch<'a> {
         let mut observations = &self.observations[rows.start * len..rows.end * len];
         if !scalings.is_empty() {
             observations.clone_into(&mut workspace.observations);
-            for (raw, scaled) in observations
-                .chunks(len)
-                .zip(workspace.observations.chunks_mut(len))
-            {
+            for (row, scaled) in rows.clone().zip(workspace.observations.chunks_mut(len)) {
                 for scaling in scalings {
-                    scaling.apply(raw, scaled);
+                    match self.doubles {
+                        Some(doubles) => scaling.apply(&doubles[row * len..], scaled),
+                        None => scaling.apply(&self.observations[row * len..], scaled),
+                    }
                 }
             }
             observations = &workspace.observations;
