@@ -1,5 +1,5 @@
-"""Checks that examples/predict.rs gives the recorded actions of every migratable corpus agent
-without a user's class.
+"""Checks that Python's Policy and examples/predict.rs give the recorded actions of every migratable
+corpus agent without a user's class.
 """
 
 import json
@@ -10,6 +10,7 @@ import zipfile
 from pathlib import Path
 from typing import Any
 
+import ckpt_migrate
 import numpy as np
 
 PROGRAMS = Path(__file__).resolve().parent.parent / "target/release"
@@ -32,17 +33,14 @@ def difference(old: Path, truth: dict[str, Any], new: Path) -> float:
         )
     # Without flags of its own, the example must read the legacy file as well.
     paths = [new] if truth.get("flags") else [new, old]
-    printed = [
-        subprocess.check_output(
-            [PROGRAMS / "examples/predict", path], input=json.dumps(observations), text=True
-        )
-        for path in paths
-    ]
+    actions = []
+    for path in paths:
+        example = [PROGRAMS.parent / "debug/examples/predict", path]
+        printed = subprocess.check_output(example, input=json.dumps(observations), text=True)
+        actions.append(np.array(json.loads(printed), float))
+        actions.append(ckpt_migrate.Policy(path, vecnormalize=False).predict(observations)[0])
     wanted = np.array(truth["actions"], float)
-    return max(
-        float(np.abs(np.array(json.loads(text), float).reshape(wanted.shape) - wanted).max())
-        for text in printed
-    )
+    return max(float(np.abs(each.reshape(wanted.shape) - wanted).max()) for each in actions)
 
 
 def main() -> int:

@@ -6,14 +6,16 @@ cd "$(dirname "$0")/.."
 unset PYTHONDONTWRITEBYTECODE
 newest=$(scripts/venv.sh newest)
 oldest=$(scripts/venv.sh oldest)
+slim=$(scripts/venv.sh slim)
 
 cargo test --locked
-# In release, since the Python tests train with it.
-cargo build --locked --release --package ckpt-migrate --bins --examples
-# Each of these uses one core, so they run two at a time. The wheel's test builds, and runs alone.
-"$newest/bin/python" -m pytest --quiet tests/python/test_{runtime,export}.py &
+# In release, since the Python tests train with them. Naming the binding gives the features that the wheel's build has.
+cargo build --locked --release --package ckpt-migrate --package ckpt-migrate-python --bins
+scripts/wheel.sh
+# Each of these uses one core, so they run two at a time.
+"$newest/bin/python" -m pytest --quiet tests/python/test_{runtime,export,live}.py &
 training=$!
-"$newest/bin/python" -m pytest --quiet --ignore=tests/python/test_{runtime,export,package}.py
+"$newest/bin/python" -m pytest --quiet --ignore=tests/python/test_{runtime,export,live,wheel}.py
 "$oldest/bin/python" -m pytest --quiet tests/python/test_{view,round_trip,edits,schedules}.py
+"$slim/bin/python" -m pytest --quiet tests/python/test_wheel.py
 wait "$training"
-"$newest/bin/python" -m pytest --quiet tests/python/test_package.py

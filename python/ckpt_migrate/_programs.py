@@ -1,60 +1,25 @@
-"""Runs the programs that the wheel installs, and gives their reports as data."""
+"""The calls that are twins of a program, and give its report as data."""
 
 from __future__ import annotations
 
-import contextlib
 import json
-import os
-import shutil
-import subprocess
-import sys
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
-from importlib import metadata
-from typing import Any, Literal, Union
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, Literal
 
-StrPath = Union[str, "os.PathLike[str]"]
-#: Classes or their dotted names. A mapping gives each name in the file the class that it means
-#: today.
-Allowed = Union["Iterable[type | str]", "Mapping[str, type | str]"]
-
-
-@dataclass(frozen=True)
-class Finding:
-    """One thing found in a file. `ckpt-lint --explain RULE` says more about its rule."""
-
-    path: str
-    rule: str
-    key: str
-    message: str
-    #: What migration does about it.
-    outcome: Literal["mended", "loss", "refused", "kept"]
-    #: The flags of ckpt-migrate that settle it.
-    remedy: tuple[str, ...]
-    #: Only lint() gives one.
-    severity: Literal["error", "warning"] | None = None
-
-
-class Error(Exception):
-    """The job could not be done: a file is missing, damaged, over a limit or no checkpoint."""
-
-    def __init__(self, message: str, findings: Iterable[Finding] = ()) -> None:
-        super().__init__(message)
-        self.findings = list(findings)
-
-
-class RefusedError(Error):
-    """The file was understood and rejected. `findings` names each key at fault and its remedy."""
+from . import _native
+from ._call import Call, Source, Target
+from ._errors import Error, Finding, RefusedError, refusal
+from ._options import Allowed, allow_flags, listed, settings, size_flags, statistics_path
 
 
 def migrate(
-    old: StrPath,
-    new: StrPath,
+    old: Source,
+    new: Target,
     *,
     allow: Allowed = (),
     set: Mapping[str, object] | None = None,
     drop: Iterable[str] = (),
-    vecnormalize: StrPath | None = None,
+    vecnormalize: Source | None = None,
     format: Literal["both", "portable", "sb3"] = "both",
     sb3: str | None = None,
     force: bool = False,
@@ -62,26 +27,30 @@ def migrate(
 ) -> list[Finding]:
     """Migrates a file or a folder, as ckpt-migrate does, and returns what it found.
 
-    A string in `set` is written as after `--set KEY=`, so "3e-4 * p" is a schedule. Raises
-    RefusedError or Error.
+    A string in `set` is written as after `--set KEY=`, so "3e-4 * p" is a schedule. So is a
+    function of progress. Raises RefusedError or Error.
     """
-    flags = [f"--format={format}", *allow_flags(allow), *(f"--drop={key}" for key in listed(drop))]
-    flags += [
-        f"--set={key}={dotted(value) if isinstance(value, type) else value}"
-        for key, value in (set or {}).items()
-    ]
-    flags += [f"--vecnormalize={os.fspath(vecnormalize)}"] if vecnormalize else []
-    flags += [f"--sb3={sb3}"] if sb3 else []
-    flags += ["--force"] if force else []
-    flags += size_flags(max_size)
-    code, report, complaint = run("ckpt-migrate", ["--json", *flags], [old, new])
-    if code:
-        raise (RefusedError if code == 1 else Error)(complaint, findings(report))
-    return findings(report)
+    with Call() as call:
+        paths = [call.source(old), call.target(new)]
+        statistics = statistics_path(call, vecnormalize)
+        flags = ["--json", f"--format={format}", *allow_flags(allow), *size_flags(max_size)]
+        flags += [f"--drop={key}" for key in listed(drop)]
+        flags += [f"--set={key}={value}" for key, value in settings(set)]
+        flags += [f"--vecnormalize={statistics}"] if statistics else []
+        flags += [f"--sb3={sb3}"] if sb3 else []
+        flags += ["--force"] if force else []
+        code, report, complaint = run(_native.migrate, flags, paths)
+        found = findings(call, report)
+        # The command in the complaint cannot name a temporary file.
+        if code == 1 and call.names:
+            raise refusal(call.subject, found)
+        if code:
+            raise (RefusedError if code == 1 else Error)(call.shown(complaint), found)
+        return found
 
 
 def lint(
-    *paths: StrPath,
+    *paths: Source,
     allow: Allowed = (),
     ignore: Iterable[str] = (),
     sb3: str | None = None,
@@ -90,62 +59,53 @@ def lint(
     """Checks files and folders, as ckpt-lint does without a settings file. Raises Error if any
     could not be checked.
     """
-    flags = [
-        "--format=json",
-        "--no-config",
-        *allow_flags(allow),
-        *(f"--ignore={rule}" for rule in listed(ignore)),
-    ]
-    code, report, complaint = run(
-        "ckpt-lint", flags + size_flags(max_size) + ([f"--sb3={sb3}"] if sb3 else []), paths
-    )
-    found = findings(report)
-    if code not in (0, 1):
-        unreadable = [
-            f"{finding.path}: {finding.message}"
-            for finding in found
-            if finding.rule == "unreadable"
-        ]
-        raise Error("\n".join(unreadable) or complaint, found)
-    return found
+    if not paths:
+        raise Error("name a file or a folder to check")
+    with Call() as call:
+        flags = ["--format=json", "--no-config", *allow_flags(allow), *size_flags(max_size)]
+        flags += [f"--ignore={rule}" for rule in listed(ignore)]
+        flags += [f"--sb3={sb3}"] if sb3 else []
+        code, report, complaint = run(_native.lint, flags, [call.source(path) for path in paths])
+        found = findings(call, report)
+        if code not in (0, 1):
+            unreadable = [
+                f"{finding.path}: {finding.message}"
+                for finding in found
+                if finding.rule == "unreadable"
+            ]
+            raise Error("\n".join(unreadable) or call.shown(complaint), found)
+        return found
 
 
-def run(name: str, flags: list[str], paths: Iterable[StrPath]) -> tuple[int, dict[str, Any], str]:
-    """Returns the exit code, the JSON report and standard error."""
-    done = subprocess.run(
-        [program(name), *flags, "--", *paths], capture_output=True, encoding="utf-8", check=False
-    )
-    complaint = done.stderr.strip() or f"{name} ended with status {done.returncode}"
-    return (
-        done.returncode,
-        json.loads(done.stdout) if done.stdout and done.returncode >= 0 else {},
-        complaint,
-    )
+def inspect(
+    path: Source, *, at: Iterable[float] = (), max_size: int | str | None = None
+) -> dict[str, Any]:
+    """What `ckpt-inspect --json` prints. Each schedule also gets its values `at` these points of
+    progress. Raises Error.
+    """
+    with Call() as call:
+        flags = ["--json", *size_flags(max_size), *(f"--at={float(point)}" for point in at)]
+        _, report, complaint = run(_native.inspect, flags, [call.source(path)])
+        if not report:
+            raise Error(call.shown(complaint))
+        return report
 
 
-def program(name: str) -> str:
-    """The wheel's record knows where pip put the program, even if that folder is not on PATH."""
-    file_name = name + (".exe" if sys.platform == "win32" else "")
-    with contextlib.suppress(metadata.PackageNotFoundError):
-        for file in metadata.files("ckpt-migrate") or ():
-            if file.name == file_name and os.path.isfile(path := str(file.locate())):
-                return path
-    # `pip install --target` moves the programs after it has written the record.
-    found = shutil.which(
-        name, path=os.path.join(os.path.dirname(os.path.dirname(__file__)), "bin")
-    ) or shutil.which(name)
-    if found is None:
-        raise Error(f"the program {name} is not installed; install the ckpt-migrate package again")
-    return found
+def run(
+    program: Callable[[Sequence[str]], tuple[int, str, str]], flags: list[str], paths: list[str]
+) -> tuple[int, dict[str, Any], str]:
+    """Returns the exit code, the JSON report and the complaints."""
+    code, output, complaint = program([*flags, "--", *paths])
+    return code, json.loads(output) if output else {}, complaint.strip()
 
 
-def findings(report: dict[str, Any]) -> list[Finding]:
+def findings(call: Call, report: dict[str, Any]) -> list[Finding]:
     return [
         Finding(
-            file["path"],
+            call.shown(file["path"]),
             item["rule"],
             item["key"],
-            item["message"],
+            call.shown(item["message"]),
             item["outcome"],
             tuple(item["remedy"]),
             item.get("severity"),
@@ -153,25 +113,3 @@ def findings(report: dict[str, Any]) -> list[Finding]:
         for file in report.get("files", ())
         for item in file["findings"]
     ]
-
-
-def size_flags(max_size: int | str | None) -> list[str]:
-    return [] if max_size is None else [f"--max-size={max_size}"]
-
-
-def allow_flags(allow: Allowed) -> list[str]:
-    if isinstance(allow, Mapping):
-        return [f"--allow={old}={dotted(new)}" for old, new in allow.items()]
-    return [f"--allow={dotted(entry)}" for entry in listed(allow)]
-
-
-def dotted(entry: type | str) -> str:
-    """A nested class needs a colon, to show where its module ends."""
-    if isinstance(entry, str):
-        return entry
-    return f"{entry.__module__}{':' if '.' in entry.__qualname__ else '.'}{entry.__qualname__}"
-
-
-def listed(entries: Iterable[Any]) -> list[Any]:
-    """A lone string is one entry, not its letters."""
-    return [entries] if isinstance(entries, (str, type)) else list(entries)

@@ -1,0 +1,69 @@
+//! How a file is read.
+
+use std::path::{Path, PathBuf};
+
+use ckpt_migrate::{Agent, Normalization, ReadOptions, Schedule, cli};
+use pyo3::prelude::*;
+
+use crate::failure::{Fault, Result};
+
+#[pyclass(frozen, module = "ckpt_migrate._native")]
+pub struct Reading {
+    pub options: ReadOptions,
+    pub without_statistics: bool,
+}
+
+#[pymethods]
+impl Reading {
+    #[new]
+    fn new(
+        allow: Vec<String>,
+        drop: Vec<String>,
+        set: Vec<(String, String)>,
+        vecnormalize: Option<PathBuf>,
+        without_statistics: bool,
+        max_size: Option<&str>,
+    ) -> Result<Self> {
+        let mut options = ReadOptions::new();
+        for class in &allow {
+            options = options.allow(class)?;
+        }
+        for key in &drop {
+            options = options.drop(key);
+        }
+        for (key, value) in &set {
+            options = options.set(key, value);
+        }
+        if let Some(path) = vecnormalize {
+            options = options.vecnormalize(path);
+        }
+        if let Some(size) = max_size {
+            options = options.max_size(cli::parse_size(size).map_err(Fault::invalid)?);
+        }
+        Ok(Self {
+            options,
+            without_statistics,
+        })
+    }
+}
+
+impl Reading {
+    pub fn normalization(&self, usual: Normalization) -> Normalization {
+        if self.without_statistics {
+            Normalization::Off
+        } else {
+            usual
+        }
+    }
+
+    pub fn agent(&self, path: &Path, usual: Normalization) -> Result<Agent> {
+        Ok(self.options.open_agent(path, self.normalization(usual))?)
+    }
+}
+
+#[pyfunction]
+pub fn formula(py: Python<'_>, pickle: &[u8], numpy: Option<&str>) -> Result<String> {
+    Ok(py
+        .detach(|| Schedule::from_pickle(pickle, numpy))?
+        .to_string())
+}

@@ -1,0 +1,120 @@
+"""What one call needs around the library: paths for its files, and its errors in our words."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import shutil
+import tempfile
+from types import TracebackType
+from typing import IO, Union
+
+from . import _native
+from ._errors import Error, Finding, RefusedError, SpaceError, refusal, warn, with_arguments
+
+StrPath = Union[str, "os.PathLike[str]"]
+#: A path, the bytes of a file, or a file that is open for reading bytes.
+Source = Union[StrPath, bytes, bytearray, memoryview, IO[bytes]]
+#: A path, or a file that is open for writing bytes.
+Target = Union[StrPath, IO[bytes]]
+
+
+def is_path(file: object) -> bool:
+    # Python lets bytes be a path. A zip or a pickle has a NUL, and any other file a line's end.
+    if isinstance(file, bytes):
+        return bool(file) and b"\0" not in file and b"\n" not in file
+    return isinstance(file, (str, os.PathLike))
+
+
+class Call:
+    """A context that lends temporary files to bytes and file objects, and hides their names."""
+
+    def __init__(self) -> None:
+        self.stack = contextlib.ExitStack()
+        self.names: dict[str, str] = {}
+        self.targets: list[tuple[str, IO[bytes]]] = []
+        #: The first file that is read, as the caller knows it.
+        self.subject = ""
+
+    def __enter__(self) -> Call:
+        return self
+
+    def __exit__(self, _: object, error: BaseException | None, __: TracebackType | None) -> None:
+        with self.stack:
+            # A run that fails has saved too.
+            for path, target in self.targets:
+                if os.path.exists(path):
+                    with open(path, "rb") as written:
+                        shutil.copyfileobj(written, target)
+        if isinstance(error, _native.Failure):
+            raise self.error(*error.args) from error.__cause__
+
+    def temporary(self, name: str, shown: str) -> str:
+        """A path in a new folder, where nothing lies beside it."""
+        path = os.path.join(self.stack.enter_context(tempfile.TemporaryDirectory()), name)
+        self.names[path] = shown
+        return path
+
+    def source(self, file: Source, name: str = "model.zip") -> str:
+        if is_path(file):
+            path = os.fsdecode(file)  # type: ignore[arg-type]
+        else:
+            path = self.temporary(name, label(file))
+            with open(path, "wb") as copy:
+                write_all(file, copy)
+        self.subject = self.subject or self.shown(path)
+        return path
+
+    def target(self, file: Target, name: str = "model.zip") -> str:
+        if is_path(file):
+            return os.fsdecode(file)  # type: ignore[arg-type]
+        check_binary(file, "write")
+        path = self.temporary(name, label(file))
+        self.targets.append((path, file))  # type: ignore[arg-type]
+        return path
+
+    def shown(self, text: str) -> str:
+        for path, name in self.names.items():
+            text = text.replace(path, name)
+        return text
+
+    def warn(self, message: str) -> None:
+        warn(f"{self.subject}: {with_arguments(self.shown(message))}")
+
+    def error(
+        self, message: str, is_refusal: bool, found: list[tuple[str, str, str, list[str]]]
+    ) -> Error:
+        findings = [
+            Finding(self.subject, rule, key, self.shown(text), "refused", tuple(remedy))
+            for rule, key, text, remedy in found
+        ]
+        if is_refusal and findings:
+            return refusal(self.subject, findings)
+        message = with_arguments(self.shown(message))
+        if "spaces do not match" in message:
+            return SpaceError(message)
+        return (RefusedError if is_refusal else Error)(message, findings)
+
+
+def label(file: object) -> str:
+    name = getattr(file, "name", None)
+    return name if isinstance(name, str) else f"<{type(file).__name__}>"
+
+
+def check_binary(file: object, method: str) -> None:
+    if not hasattr(file, method):
+        raise TypeError(f"expected a path or a binary file, not {type(file).__name__}")
+    if getattr(file, "encoding", None) or type(file).__name__ == "StringIO":
+        raise TypeError(f"{label(file)} is open for text; open it with 'rb' or 'wb'")
+
+
+def write_all(file: Source, copy: IO[bytes]) -> None:
+    if isinstance(file, (bytes, bytearray, memoryview)):
+        copy.write(file)
+        return
+    check_binary(file, "read")
+    stream: IO[bytes] = file  # type: ignore[assignment]
+    # As SB3 does, this takes a buffer that has just been written and not rewound.
+    with contextlib.suppress(AttributeError, OSError):
+        stream.seek(0)
+    shutil.copyfileobj(stream, copy)

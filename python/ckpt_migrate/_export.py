@@ -1,0 +1,37 @@
+"""The twin of ckpt-export."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from . import _native
+from ._call import Call, Source, Target, label
+from ._options import Allowed, Statistics, reading
+
+
+def export(
+    path: Source,
+    out: Target,
+    *,
+    vecnormalize: Statistics = None,
+    allow: Allowed = (),
+    set: Mapping[str, object] | None = None,
+    drop: Iterable[str] = (),
+    force: bool = False,
+    max_size: int | str | None = None,
+) -> dict[str, Any]:
+    """Writes the agent as ONNX, or as a C header if the name of `out` ends in ".h".
+
+    Returns what `ckpt-export --json` prints. Raises RefusedError or Error.
+    """
+    name = os.path.basename(label(out))
+    with Call() as call:
+        old = call.source(path)
+        new = call.target(out, name if name.endswith(".h") else "agent.onnx")
+        options = reading(call, vecnormalize, allow, set, drop, max_size)
+        report = _native.export(old, new, options, force)
+        for warning in report["warnings"]:
+            call.warn(warning)
+        return {"version": 1, "output": call.shown(new), **report}

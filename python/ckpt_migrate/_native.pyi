@@ -1,0 +1,106 @@
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypedDict, final
+
+from typing_extensions import Self, TypeAlias
+
+__all__ = [
+    "VERSION",
+    "Actor",
+    "Failure",
+    "Reading",
+    "Run",
+    "command",
+    "evaluate",
+    "export",
+    "formula",
+    "inspect",
+    "lint",
+    "migrate",
+    "native_ids",
+]
+
+VERSION: str
+
+# The exit code, standard output and standard error.
+_Answer: TypeAlias = tuple[int, str, str]
+# From the saved number of environments and whether the agent has statistics, to a native id with
+# a count, or to the method `answer` of a `_bridge.Server`.
+_Start: TypeAlias = Callable[[int, bool], tuple[str, int] | Callable[[bytes], bytes]]
+
+class _Part(TypedDict):
+    key: str | None
+    shape: list[int]
+    is_image: bool
+
+class Failure(Exception): ...
+
+@final
+class Reading:
+    def __new__(
+        cls,
+        allow: Sequence[str],
+        drop: Sequence[str],
+        set: Sequence[tuple[str, str]],
+        vecnormalize: str | None,
+        without_statistics: bool,
+        max_size: str | None,
+    ) -> Self: ...
+
+@final
+class Actor:
+    def __new__(cls, path: str, reading: Reading) -> Self: ...
+    @property
+    def algorithm(self) -> str: ...
+    @property
+    def parts(self) -> list[_Part]: ...
+    @property
+    def action_shape(self) -> list[int]: ...
+    @property
+    def chooses(self) -> bool: ...
+    @property
+    def wide_bounds(self) -> tuple[list[float], list[float]] | None: ...
+    @property
+    def lstm_sizes(self) -> list[int]: ...
+    @property
+    def normalizes(self) -> bool: ...
+    @property
+    def warnings(self) -> list[str]: ...
+    def act(
+        self,
+        observations: bytes,
+        are_doubles: bool,
+        state: bytes,
+        masks: bytes | None,
+        seed: int | None,
+    ) -> bytearray: ...
+
+@final
+class Run:
+    def __new__(
+        cls, old: str, new: str, reading: Reading, settings: Mapping[str, object], start: _Start
+    ) -> Self: ...
+    @property
+    def num_timesteps(self) -> int: ...
+    @property
+    def last_step(self) -> float: ...
+    @property
+    def steps_per_second(self) -> float: ...
+    def update(self) -> list[tuple[str, float]]: ...
+    def save(self) -> None: ...
+    def take_notices(self) -> list[tuple[str, bool]]: ...
+
+def command(name: str, arguments: Sequence[str]) -> int: ...
+def migrate(arguments: Sequence[str]) -> _Answer: ...
+def lint(arguments: Sequence[str]) -> _Answer: ...
+def inspect(arguments: Sequence[str]) -> _Answer: ...
+def export(old: str, new: str, reading: Reading, force: bool) -> dict[str, Any]: ...
+def evaluate(
+    path: str,
+    reading: Reading,
+    start: _Start,
+    episodes: int,
+    seed: int,
+    warn: Callable[[str], None],
+) -> dict[str, Any]: ...
+def formula(pickle: bytes, numpy: str | None) -> str: ...
+def native_ids() -> list[str]: ...

@@ -1,0 +1,106 @@
+"""The arguments that say how a file is read."""
+
+from __future__ import annotations
+
+import numbers
+from collections.abc import Iterable, Mapping
+from typing import Any, Literal, Union
+
+from . import _native
+from ._call import Call, Source
+from ._functions import formula
+
+#: Classes or their dotted names. A mapping gives each name in the file the class that it means
+#: today.
+Allowed = Union["Iterable[type | str]", "Mapping[str, type | str]"]
+#: A file of VecNormalize's. False is for observations that are normalised already.
+Statistics = Union[Source, Literal[False], None]
+
+
+def reading(
+    call: Call,
+    vecnormalize: Statistics,
+    allow: Allowed,
+    set: Mapping[str, object] | None,
+    drop: Iterable[str],
+    max_size: int | str | None,
+) -> _native.Reading:
+    return _native.Reading(
+        allowed_names(allow),
+        listed(drop),
+        settings(set),
+        statistics_path(call, vecnormalize),
+        vecnormalize is False,
+        None if max_size is None else str(max_size),
+    )
+
+
+def statistics_path(call: Call, vecnormalize: Statistics) -> str | None:
+    if not vecnormalize:
+        return None
+    if hasattr(vecnormalize, "normalize_obs"):
+        path = call.temporary("vecnormalize.pkl", "the VecNormalize")
+        vecnormalize.save(path)  # type: ignore[union-attr]
+        return path
+    return call.source(vecnormalize, "vecnormalize.pkl")
+
+
+def settings(set: Mapping[str, object] | None) -> list[tuple[str, str]]:
+    """A string stands as it would after `--set KEY=`."""
+    return [
+        (key, value if isinstance(value, str) else literal(key, value))
+        for key, value in (set or {}).items()
+    ]
+
+
+def literal(key: str, value: Any) -> str:
+    if isinstance(value, type):
+        return dotted(value)
+    if callable(value):
+        return f"lambda p: {formula(key, value)}"
+    if type(value).__module__.startswith(("gymnasium.spaces.box", "gym.spaces.box")):
+        # Its own text cuts digits and long bounds.
+        return f"Box({value.low.tolist()}, {value.high.tolist()}, {value.shape}, {value.dtype})"
+    if type(value).__module__ == "gymnasium.spaces.dict":
+        parts = (f"{name}={literal(key, part)}" for name, part in value.spaces.items())
+        return f"Dict({', '.join(parts)})"
+    if hasattr(value, "nvec") and not getattr(value, "start", value.nvec * 0).any():
+        return f"MultiDiscrete({value.nvec.tolist()})"
+    if type(value) is dict:
+        return (
+            "{" + ", ".join(f"{name!r}: {inner(key, each)}" for name, each in value.items()) + "}"
+        )
+    if type(value) is list:
+        return "[" + ", ".join(inner(key, item) for item in value) + "]"
+    return str(value)
+
+
+def inner(key: str, value: object) -> str:
+    is_literal = isinstance(value, (type, dict, list, numbers.Number))
+    return literal(key, value) if is_literal else repr(value)
+
+
+def size_flags(max_size: int | str | None) -> list[str]:
+    return [] if max_size is None else [f"--max-size={max_size}"]
+
+
+def allow_flags(allow: Allowed) -> list[str]:
+    return [f"--allow={name}" for name in allowed_names(allow)]
+
+
+def allowed_names(allow: Allowed) -> list[str]:
+    if isinstance(allow, Mapping):
+        return [f"{old}={dotted(new)}" for old, new in allow.items()]
+    return [dotted(entry) for entry in listed(allow)]
+
+
+def dotted(entry: type | str) -> str:
+    """A nested class needs a colon, to show where its module ends."""
+    if isinstance(entry, str):
+        return entry
+    return f"{entry.__module__}{':' if '.' in entry.__qualname__ else '.'}{entry.__qualname__}"
+
+
+def listed(entries: Iterable[Any]) -> list[Any]:
+    """A lone string is one entry, not its letters."""
+    return [entries] if isinstance(entries, (str, type)) else list(entries)

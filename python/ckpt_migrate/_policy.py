@@ -1,0 +1,165 @@
+"""SB3's predict(), with numpy alone."""
+
+from __future__ import annotations
+
+import math
+import random
+from collections.abc import Iterable, Mapping
+from typing import Any, Tuple
+
+import numpy as np
+
+from . import _native
+from ._call import Call, Source
+from ._options import Allowed, Statistics, reading
+
+#: The LSTM's hidden and cell states, each with the axes layer, environment and unit.
+State = Tuple[np.ndarray, np.ndarray]
+
+SINGLE = np.dtype(np.float32)
+DOUBLE = np.dtype(np.float64)
+
+
+class Policy:
+    """An agent that acts, from a legacy or a migrated file. Threads can share one.
+
+    It takes raw observations, and applies the statistics of the archive or of `vecnormalize`. If it
+    needs some and has none it warns, and takes observations that you have normalised; False says
+    that you mean that. `seed` is for sampled actions, which otherwise follow `random.seed`. The
+    other arguments are as for migrate().
+    """
+
+    def __init__(
+        self,
+        path: Source,
+        vecnormalize: Statistics = None,
+        *,
+        seed: int | None = None,
+        allow: Allowed = (),
+        set: Mapping[str, object] | None = None,
+        drop: Iterable[str] = (),
+        max_size: int | str | None = None,
+    ) -> None:
+        with Call() as call:
+            file = call.source(path)
+            actor = _native.Actor(file, reading(call, vecnormalize, allow, set, drop, max_size))
+            for warning in actor.warnings:
+                call.warn(warning)
+        self._actor = actor
+        self._name = call.subject
+        self._parts = [
+            (part["key"], tuple(part["shape"]), part["is_image"]) for part in actor.parts
+        ]
+        self._normalizes = actor.normalizes
+        self._action_shape = tuple(actor.action_shape)
+        self._action_dtype = np.dtype(np.int64 if actor.chooses else np.float32)
+        self._wide_bounds = actor.wide_bounds and [
+            np.reshape(bound, self._action_shape) for bound in actor.wide_bounds
+        ]
+        self._lstm_sizes = actor.lstm_sizes
+        self._random_bits = random.getrandbits if seed is None else random.Random(seed).getrandbits
+
+    def __repr__(self) -> str:
+        return f"<{self._actor.algorithm} Policy of {self._name}>"
+
+    def predict(
+        self,
+        observation: Any,
+        state: State | None = None,
+        episode_start: Any = None,
+        deterministic: bool = True,
+        action_masks: Any = None,
+    ) -> tuple[np.ndarray, State | None]:
+        """The action for one observation, or the actions for a batch, and the next LSTM state.
+
+        Unlike SB3's, it is deterministic by default. Raises ValueError for an argument that does
+        not fit the agent.
+        """
+        key, shape, is_image = self._parts[0]
+        if key is None:
+            numbers, rows = fitted(observation, shape, is_image)
+        else:
+            numbers, rows = self._joined(observation)
+        are_doubles = self._normalizes and numbers.dtype != SINGLE
+        answer = self._actor.act(
+            numbers.astype(DOUBLE if are_doubles else SINGLE, copy=False).tobytes(),
+            are_doubles,
+            self._memory(state, episode_start, math.prod(rows)) if self._lstm_sizes else b"",
+            None if action_masks is None else np.asarray(action_masks, bool).tobytes(),
+            None if deterministic else self._random_bits(64),
+        )
+        action = np.ndarray(rows + self._action_shape, self._action_dtype, answer)
+        if self._lstm_sizes:
+            memory = np.frombuffer(answer, SINGLE, offset=action.nbytes)
+            memory = memory.reshape(-1, len(self._lstm_sizes), 2, self._lstm_sizes[0])
+            hidden, cell = memory.transpose(2, 1, 0, 3).copy()
+            state = hidden, cell
+        if self._wide_bounds:
+            action = action.clip(*self._wide_bounds)
+        return action, state
+
+    def _joined(self, observation: Any) -> tuple[np.ndarray, tuple[int, ...]]:
+        """The entries of a Dict side by side, in the order of the space."""
+        keys = [key for key, _, _ in self._parts]
+        if not isinstance(observation, Mapping) or observation.keys() != {*keys}:
+            given = list(observation) if isinstance(observation, Mapping) else kind(observation)
+            raise ValueError(f"the observation must be a dict with the keys {keys}, not {given}")
+        columns, counts = [], {}
+        for key, shape, is_image in self._parts:
+            try:
+                numbers, counts[key] = fitted(observation[key], shape, is_image)
+            except ValueError as error:
+                raise ValueError(f"{key!r}: {error}") from None
+            columns.append(numbers.reshape(-1, math.prod(shape)))
+        if len({len(column) for column in columns}) > 1:
+            raise ValueError(f"the entries have batches of different sizes: {counts}")
+        return np.concatenate(columns, axis=1), max(counts.values())
+
+    def _memory(self, state: State | None, episode_start: Any, rows: int) -> bytes:
+        shape = (2, len(self._lstm_sizes), rows, self._lstm_sizes[0])
+        memory = np.zeros(shape, SINGLE) if state is None else np.array(state, SINGLE)
+        if memory.shape != shape:
+            raise ValueError(f"the state must be two arrays of {shape[1:]}, not {memory.shape}")
+        if episode_start is not None:
+            starts = np.asarray(episode_start, bool).reshape(-1)
+            if len(starts) != rows:
+                raise ValueError(f"episode_start needs {rows} entries, not {len(starts)}")
+            memory[:, :, starts] = 0
+        return bytes(memory.transpose(2, 1, 0, 3).tobytes())
+
+
+def fitted(
+    observation: Any, shape: tuple[int, ...], is_image: bool
+) -> tuple[np.ndarray, tuple[int, ...]]:
+    """Returns it in the layout of the space, and the axis of its batch if it has one."""
+    is_array = type(observation) is np.ndarray
+    numbers = observation if is_array else as_array(observation)
+    if numbers.dtype.kind not in "fiub":
+        raise ValueError(f"the observation must be numbers, not {numbers.dtype}")
+    if numbers.shape == shape:
+        return numbers, ()
+    if numbers.shape[1:] == shape:
+        return numbers, numbers.shape[:1]
+    if is_image and numbers.ndim in (3, 4) and numbers.shape[-3:] == (*shape[1:], shape[0]):
+        return np.moveaxis(numbers, -1, -3), numbers.shape[:-3]
+    batch = ", ".join(map(str, ("n", *shape)))
+    raise ValueError(
+        f"the observation must have the shape {shape}, or ({batch}) for a batch, "
+        f"not {numbers.shape}"
+    )
+
+
+def as_array(observation: Any) -> np.ndarray:
+    if isinstance(observation, Mapping) or is_with_info(observation):
+        raise ValueError(f"the observation must be an array, not {kind(observation)}")
+    return np.asarray(observation)
+
+
+def is_with_info(observation: object) -> bool:
+    return isinstance(observation, tuple) and any(isinstance(item, dict) for item in observation)
+
+
+def kind(observation: object) -> str:
+    if is_with_info(observation):
+        return "all that Gymnasium's reset() returns; write `observation, info = env.reset()`"
+    return type(observation).__name__
