@@ -1,6 +1,6 @@
 """One prediction of a default MLP on one core: in SB3, onnxruntime, exported C and `Policy`.
 
-usage: .venvs/newest/bin/python benchmarks/prediction.py
+usage: PYTHONPATH=target/site .venvs/newest/bin/python benchmarks/prediction.py
 """
 
 from __future__ import annotations
@@ -11,6 +11,7 @@ import timeit
 from pathlib import Path
 from typing import Callable
 
+import ckpt_migrate
 import numpy as np
 import onnxruntime
 import torch
@@ -58,6 +59,9 @@ def main() -> None:
         options.intra_op_num_threads = 1
         session = onnxruntime.InferenceSession(folder / "agent.onnx", options)
         times["onnxruntime"] = seconds(lambda: session.run(None, {"obs": observation}))
+        policy = ckpt_migrate.Policy(folder / "agent.zip")
+        one = observation[0]
+        times["Policy from Python"] = seconds(lambda: policy.predict(one))
         (folder / "loop.c").write_text(LOOP)
         subprocess.check_call(["cc", "-O3", "-march=native", "loop.c", "-lm"], cwd=folder)
         times["C"] = float(subprocess.check_output([folder / "a.out"]))

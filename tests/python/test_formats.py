@@ -11,7 +11,7 @@ import pytest
 import safetensors.torch
 import stable_baselines3 as sb3
 import torch
-from support import LEGACY, PROGRAMS, ROOT, Archive, migrate, run, truth_of
+from support import EXAMPLES, LEGACY, PROGRAMS, ROOT, Archive, migrate, run, truth_of
 
 OLDEST = ROOT / ".venvs/oldest/bin/python"
 
@@ -105,7 +105,7 @@ def test_sb3s_own_schedule_class_is_used_where_it_is_exact(tmp_path):
 @pytest.mark.parametrize("name", ["ppo-cnn", "sac-her", "trpo-binary"])
 def test_the_predict_example_prints_the_recorded_actions(name):
     printed = run(
-        PROGRAMS / "examples/predict",
+        EXAMPLES / "predict",
         LEGACY / name,
         input=json.dumps(truth_of(name)["observations"]),
     ).stdout

@@ -98,11 +98,13 @@ def test_migrate_and_lint_give_findings_as_data(tmp_path):
         ckpt_migrate.lint(new, LEGACY / "failed-save.zip")
 
 
-def test_the_readmes_example_runs(monkeypatch):
-    monkeypatch.chdir(ROOT)
+def test_the_readmes_example_runs(monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "old.zip").write_bytes((LEGACY / "ppo-cartpole.zip").read_bytes())
     (example,) = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
     exec(example, names := {})
-    assert names["model"].num_timesteps == 64
+    assert names["model"].num_timesteps >= ckpt_migrate.inspect("old.zip")["num_timesteps"] + 10_000
+    assert names["env"].action_space.contains(names["action"])
 
 
 def test_load_raises_if_an_allowed_class_is_not_there():

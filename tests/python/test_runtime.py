@@ -21,7 +21,7 @@ from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.sb2_compat.rmsprop_tf_like import RMSpropTFLike
 from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize, unwrap_vec_normalize
-from support import LEGACY, PROGRAMS, ROOT, Archive, run
+from support import EXAMPLES, LEGACY, ROOT, Archive, run
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 CARTPOLE = (LEGACY / "ppo-cartpole.zip", "--env", "CartPole-v1")
@@ -390,7 +390,7 @@ def test_a_diverging_update_keeps_the_last_good_state(tmp_path):
 
 
 def test_the_example_trains_on_its_own_env_and_sb3_trains_on(tmp_path):
-    assert run(PROGRAMS / "examples/own_env", tmp_path / "new.zip").stdout == "-8\n"
+    assert run(EXAMPLES / "own_env", tmp_path / "new.zip").stdout == "-8\n"
     model = PPO.load(
         tmp_path / "new.zip",
         environments.Toy(environments.spaces.Discrete(9), environments.spaces.Discrete(2)),

@@ -1,0 +1,269 @@
+"""The wheel, installed by pip into a Python that has nothing, and used where there is no torch."""
+
+import gc
+import importlib.util
+import io
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+import threading
+import time
+import traceback
+from pathlib import Path
+
+import ckpt_migrate
+import gymnasium
+import numpy as np
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+LEGACY = ROOT / "fixtures/legacy"
+CARTPOLE = LEGACY / "ppo-cartpole.zip"
+STEPS = ckpt_migrate.inspect(CARTPOLE)["num_timesteps"]
+
+
+@pytest.fixture(scope="module")
+def bare(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("bare")
+    subprocess.check_call([sys.executable, "-m", "venv", "--without-pip", folder])
+    (wheel,) = (ROOT / "target/wheels").glob("*-abi3-*.whl")
+    pip = [sys.executable, "-m", "pip", "--python", folder / "bin/python"]
+    subprocess.check_call([*pip, "install", "--quiet", "--no-index", wheel])
+    return folder / "bin"
+
+
+def steps_in(path):
+    return ckpt_migrate.inspect(path)["num_timesteps"]
+
+
+class Counted(gymnasium.Wrapper):
+    """CartPole, which calls `hook` at its step 300."""
+
+    def __init__(self, hook=None):
+        super().__init__(gymnasium.make("CartPole-v1"))
+        self.hook = hook
+        self.steps = 0
+        self.is_closed = False
+
+    def step(self, action):
+        self.steps += 1
+        if self.hook and self.steps == 300:
+            self.hook()
+        return super().step(action)
+
+    def close(self):
+        self.is_closed = True
+
+
+def test_torch_is_not_here():
+    assert importlib.util.find_spec("torch") is None
+
+
+def test_the_programs_and_the_file_calls_need_no_package(bare, tmp_path):
+    def run(name, *arguments):
+        return subprocess.run(
+            [bare / name, *arguments], cwd=tmp_path, capture_output=True, text=True
+        )
+
+    assert run("ckpt-lint", CARTPOLE).returncode == 1
+    assert run("ckpt-migrate", CARTPOLE, "new.zip").returncode == 0
+    assert "PPO" in run("ckpt-inspect", "new.zip").stdout
+    assert run("ckpt-export", "new.zip", "new.h").returncode == 0
+    training = ["new.zip", "more.zip", "--env=CartPole-v1", "--timesteps=64"]
+    assert run("ckpt-resume", *training).returncode == 0
+    refused = run("ckpt-migrate", LEGACY / "ppo-sym.zip", "sym.zip")
+    assert refused.stderr.splitlines()[-1].split()[0] == "ckpt-migrate"
+    script = (
+        "import ckpt_migrate as cm; assert cm.lint('more.zip', sb3='2.0') == [];"
+        "cm.export('more.zip', 'more.onnx'); cm.resume('more.zip', 'most.zip', 'CartPole-v1', 64);"
+        "print(cm.evaluate('most.zip', 'CartPole-v1').mean_reward > 5)"
+    )
+    assert run("python", "-c", script).stdout == "True\n"
+
+
+def test_ctrl_c_saves_a_commands_run(bare, tmp_path):
+    command = [bare / "ckpt-resume", CARTPOLE, tmp_path / "new.zip", "--env=CartPole-v1"]
+    with subprocess.Popen([*command, "--timesteps=1000000000"], stderr=subprocess.PIPE) as process:
+        next(line for line in process.stderr if line.startswith(b"resuming"))
+        process.send_signal(signal.SIGINT)
+        assert b"Traceback" not in process.stderr.read()
+    assert process.returncode == 130
+    assert steps_in(tmp_path / "new.zip") >= STEPS
+
+
+def test_every_name_is_there():
+    assert all(getattr(ckpt_migrate, name) for name in ckpt_migrate.__all__)
+    assert sorted(ckpt_migrate._MODULES) == ckpt_migrate.__all__
+
+
+def test_a_policy_gives_the_recorded_actions():
+    truth = json.loads((LEGACY / "a2c-normalized.json").read_text())
+    statistics = (LEGACY / "a2c-normalized.vecnormalize.pkl").read_bytes()
+    policy = ckpt_migrate.Policy((LEGACY / "a2c-normalized.zip").read_bytes(), statistics)
+    assert policy.predict(truth["observations"])[0].tolist() == truth["actions"]
+    with pytest.warns(UserWarning, match=r"vecnormalize='.*a2c-normalized\.vecnormalize\.pkl'"):
+        ckpt_migrate.Policy(LEGACY / "a2c-normalized.zip")
+
+
+@pytest.mark.parametrize(
+    ("observation", "words"),
+    [
+        ([0.0] * 8, r"shape \(4,\), or \(n, 4\)"),
+        ((np.zeros(4), {}), "reset"),
+        ({"a": 1}, "not dict"),
+        ([0.0, np.nan, 0.0, 0.0], "NaN"),
+        (["a"] * 4, "must be numbers"),
+    ],
+)
+def test_a_wrong_observation_is_explained(observation, words):
+    with pytest.raises(ValueError, match=words):
+        ckpt_migrate.Policy(CARTPOLE).predict(observation)
+
+
+def test_sampling_follows_its_seed():
+    def sampled(seed):
+        policy = ckpt_migrate.Policy(CARTPOLE, seed=seed)
+        return [int(policy.predict(np.zeros(4), deterministic=False)[0]) for _ in range(64)]
+
+    assert sampled(1) == sampled(1) != sampled(2)
+    assert {*sampled(1)} == {0, 1}
+
+
+def test_resume_trains_on_the_callers_object(tmp_path, capsys):
+    env, logs = Counted(), []
+    result = ckpt_migrate.resume(
+        CARTPOLE, tmp_path / "new.zip", env, 1e3, logs.append, progress_bar=True
+    )
+    assert result.num_timesteps == steps_in(tmp_path / "new.zip") == STEPS + env.steps
+    assert logs[-1]["time/total_timesteps"] == result.num_timesteps >= STEPS + 1000
+    assert logs[-1]["rollout/ep_rew_mean"] == result.mean_reward
+    assert "100%" in capsys.readouterr().err
+    assert not env.is_closed
+    with pytest.raises(ckpt_migrate.Error, match="force=True"):
+        ckpt_migrate.resume(CARTPOLE, tmp_path / "new.zip", env, 64)
+
+
+def test_resume_closes_what_it_makes(tmp_path):
+    made = []
+    out = io.BytesIO()
+    ckpt_migrate.resume(CARTPOLE, out, lambda: made.append(Counted()) or made[-1], 64, n_envs=3)
+    assert [env.is_closed for env in made] == [True] * 3
+    assert ckpt_migrate.inspect(out)["attributes"]["n_envs"] == 3
+
+
+def test_a_callback_stops_the_run(tmp_path):
+    def callback(logged):
+        return logged["time/total_timesteps"] < STEPS + 200
+
+    ckpt_migrate.resume(CARTPOLE, tmp_path / "new.zip", "CartPole-v1", 10**9, callback)
+    assert STEPS + 200 <= steps_in(tmp_path / "new.zip") < STEPS + 500
+
+
+def the_simulator_fails():
+    raise OSError("it is gone")
+
+
+def press_ctrl_c():
+    signal.raise_signal(signal.SIGINT)
+
+
+@pytest.mark.parametrize(
+    ("hook", "error"), [(the_simulator_fails, OSError), (press_ctrl_c, KeyboardInterrupt)]
+)
+def test_what_ends_a_run_comes_through_after_the_save(tmp_path, hook, error):
+    with pytest.raises(error) as raised:
+        ckpt_migrate.resume(CARTPOLE, tmp_path / "new.zip", Counted(hook), 10**9)
+    assert traceback.extract_tb(raised.tb)[-1].name == hook.__name__
+    assert STEPS < steps_in(tmp_path / "new.zip") < STEPS + 300
+
+
+@pytest.mark.parametrize("call", ["resume", "evaluate"])
+def test_other_threads_run_meanwhile_and_can_interrupt(tmp_path, call):
+    def interrupt():
+        time.sleep(0.3)
+        os.kill(os.getpid(), signal.SIGINT)
+
+    gc.collect()
+    threading.Thread(target=interrupt).start()
+    with pytest.raises(KeyboardInterrupt):
+        if call == "resume":
+            ckpt_migrate.resume(CARTPOLE, tmp_path / "new.zip", "CartPole-v1", 10**12)
+        else:
+            ckpt_migrate.evaluate(CARTPOLE, "CartPole-v1", 10**12)
+
+
+def test_evaluate_plays_the_episodes_that_a_loop_does():
+    policy, env = ckpt_migrate.Policy(CARTPOLE), gymnasium.make("CartPole-v1")
+    rewards = []
+    for episode in range(3):
+        observation, reward, is_over = env.reset(seed=7 + episode)[0], 0, False
+        while not is_over:
+            observation, earned, *ends, _ = env.step(int(policy.predict(observation)[0]))
+            reward, is_over = reward + earned, any(ends)
+        rewards.append(reward)
+    result = ckpt_migrate.evaluate(CARTPOLE, env, episodes=3, seed=7)
+    assert result.rewards == rewards
+    assert result.mean_reward == pytest.approx(np.mean(rewards))
+    assert result.standard_error == pytest.approx(np.std(rewards, ddof=1) / 3**0.5)
+    with pytest.raises(ckpt_migrate.SpaceError, match="observation spaces do not match"):
+        ckpt_migrate.evaluate(CARTPOLE, "Acrobot-v1")
+
+
+def halved(progress):
+    return 1e-3 if progress > 0.5 else 5e-4 * np.cos(progress)
+
+
+def test_a_function_becomes_a_formula():
+    new = io.BytesIO()
+    rate = 0.25
+    ckpt_migrate.migrate(
+        CARTPOLE, new, set={"learning_rate": halved, "clip_range": lambda p: rate * p}
+    )
+    schedules = ckpt_migrate.inspect(new, at=[1, 0.25])["schedules"]
+    assert schedules["learning_rate"]["values"] == pytest.approx([halved(1), halved(0.25)])
+    assert schedules["clip_range"]["formula"] == "0.25 * p"
+    with pytest.raises(ckpt_migrate.RefusedError, match=r"learning_rate is not a schedule.*time"):
+        ckpt_migrate.migrate(CARTPOLE, io.BytesIO(), set={"learning_rate": lambda p: time.time()})
+
+
+def test_errors_name_a_file_object_and_no_temporary_file():
+    with pytest.raises(ckpt_migrate.Error, match=r"<BytesIO>: .*cut off"):
+        ckpt_migrate.Policy(io.BytesIO(CARTPOLE.read_bytes()[:999]))
+    with pytest.raises(
+        ckpt_migrate.RefusedError, match=r"(?s)^<bytes> was refused.*drop=\['sym'\]"
+    ):
+        ckpt_migrate.migrate((LEGACY / "ppo-sym.zip").read_bytes(), io.BytesIO())
+    with CARTPOLE.open() as text, pytest.raises(TypeError, match="'rb'"):
+        ckpt_migrate.inspect(text)
+
+
+def test_the_twins_give_what_the_programs_print(bare, tmp_path):
+    def printed(name, *arguments):
+        return json.loads(subprocess.check_output([bare / name, "--json", *arguments]))
+
+    assert ckpt_migrate.inspect(CARTPOLE) == printed("ckpt-inspect", CARTPOLE)
+    report = printed("ckpt-export", CARTPOLE, tmp_path / "a.onnx")
+    assert ckpt_migrate.export(CARTPOLE, tmp_path / "a.onnx", force=True) == report
+    ckpt_migrate.export(CARTPOLE, graph := io.BytesIO())
+    assert graph.getvalue() == (tmp_path / "a.onnx").read_bytes()
+
+
+def test_a_forked_child_can_lint_too():
+    found = ckpt_migrate.lint(ROOT / "fixtures/format-1")
+    if not (child := os.fork()):
+        signal.alarm(60)
+        os._exit(ckpt_migrate.lint(ROOT / "fixtures/format-1") != found)
+    assert os.waitpid(child, 0)[1] == 0
+
+
+def test_the_manuals_example_runs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "old.zip").write_bytes(CARTPOLE.read_bytes())
+    example = re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL)[
+        0
+    ]
+    exec(example, {})
+    assert steps_in("new.zip") > STEPS
