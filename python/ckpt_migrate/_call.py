@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import io
 import os
 import shutil
 import tempfile
+from dataclasses import replace
 from types import TracebackType
 from typing import IO, Union
 
@@ -32,6 +34,7 @@ class Call:
     def __init__(self) -> None:
         self.stack = contextlib.ExitStack()
         self.names: dict[str, str] = {}
+        self.sources: list[object] = []
         self.targets: list[tuple[str, IO[bytes]]] = []
         #: The first file that is read, as the caller knows it.
         self.subject = ""
@@ -44,6 +47,9 @@ class Call:
             # A run that fails has saved too.
             for path, target in self.targets:
                 if os.path.exists(path):
+                    if is_seekable(target):
+                        target.seek(0)
+                        target.truncate()
                     with open(path, "rb") as written:
                         shutil.copyfileobj(written, target)
         if isinstance(error, _native.Failure):
@@ -60,17 +66,25 @@ class Call:
             path = os.fsdecode(file)  # type: ignore[arg-type]
         else:
             path = self.temporary(name, label(file))
+            self.sources.append(file)
             with open(path, "wb") as copy:
                 write_all(file, copy)
         self.subject = self.subject or self.shown(path)
         return path
 
-    def target(self, file: Target, name: str = "model.zip") -> str:
+    def target(self, file: Target, force: bool, name: str = "model.zip") -> str:
         if is_path(file):
             return os.fsdecode(file)  # type: ignore[arg-type]
         check_binary(file, "write")
+        stream: IO[bytes] = file  # type: ignore[assignment]
+        if not getattr(stream, "writable", lambda: True)():
+            raise Error(f"{label(file)} is not open for writing")
+        if any(stream is source for source in self.sources):
+            raise Error(f"{label(file)} is the input itself, which is never replaced")
+        if not force and is_seekable(stream) and stream.seek(0, os.SEEK_END):
+            raise Error(f"{label(file)} is not empty; pass force=True to replace its content")
         path = self.temporary(name, label(file))
-        self.targets.append((path, file))  # type: ignore[arg-type]
+        self.targets.append((path, stream))
         return path
 
     def shown(self, text: str) -> str:
@@ -80,6 +94,12 @@ class Call:
 
     def warn(self, message: str) -> None:
         warn(f"{self.subject}: {with_arguments(self.shown(message))}")
+
+    def reworded(self, error: Error, subject: str) -> Error:
+        """That of a migration from or to a temporary file."""
+        if isinstance(error, RefusedError) and error.findings:
+            return refusal(subject, [replace(finding, path=subject) for finding in error.findings])
+        return type(error)(self.shown(str(error)), error.findings)
 
     def error(
         self, message: str, is_refusal: bool, found: list[tuple[str, str, str, list[str]]]
@@ -99,6 +119,24 @@ class Call:
 def label(file: object) -> str:
     name = getattr(file, "name", None)
     return name if isinstance(name, str) else f"<{type(file).__name__}>"
+
+
+def is_seekable(file: IO[bytes]) -> bool:
+    # A compressed stream says that it is, and can only go forward.
+    return (
+        isinstance(
+            getattr(file, "file", file),
+            (io.BytesIO, io.BufferedWriter, io.BufferedRandom, io.FileIO),
+        )
+        and file.seekable()
+    )
+
+
+def zipped(file: Target) -> Target:
+    """As SB3 does, this adds ".zip" to a name without a suffix."""
+    if is_path(file) and not os.path.splitext(name := os.fsdecode(file))[1]:  # type: ignore[arg-type]
+        return name + ".zip"
+    return file
 
 
 def check_binary(file: object, method: str) -> None:

@@ -25,6 +25,8 @@ class Environments:
             )
         if count is not None and count < 1:
             raise Error(f"n_envs must be at least 1, not {count}")
+        #: The caller's own, or the first that their function makes. An id waits for the checkpoint.
+        self.first = self.made() if callable(env) and not (is_env(env) or is_vec_env(env)) else env
 
     def start(
         self, saved_count: int, has_statistics: bool
@@ -35,7 +37,7 @@ class Environments:
         if is_env(self.env) or is_vec_env(self.env):
             envs = [self.env]
         else:
-            envs = [self.made()]
+            envs = [self.made() if isinstance(self.env, str) else self.first]
             envs += [self.made() for _ in range(count - 1) if is_env(envs[0])]
             if any(other is envs[0] for other in envs[1:]):
                 raise Error("the function in `env` must return a new environment each time")

@@ -14,10 +14,12 @@ from typing import Literal
 #: The flags whose values are neither lists nor mappings, with the argument of each.
 VALUED_FLAGS = {
     "--actions": "actions",
+    "--format": "format",
     "--max-size": "max_size",
     "--observations": "observations",
     "--refill": "refill",
     "--replay-buffer": "replay_buffer",
+    "--sb3": "sb3",
     "--timesteps": "timesteps",
     "--until": "until",
     "--vecnormalize": "vecnormalize",
@@ -30,7 +32,7 @@ SWITCHES = {
 }
 #: A flag, and perhaps the shell's word behind it.
 FLAG = re.compile(
-    r"(?<![\w`/.-])(--[a-z-]+)(?: ((?:'[^']*'|\\'|[^\s',;)])*(?:'[^']*'|[^\s',;.)])))?"
+    r"(?<![\w`/.-])(--[a-z0-9-]+)(?: ((?:'[^']*'|\\'|[^\s',;)])*(?:'[^']*'|[^\s',;.:)])))?"
 )
 
 
@@ -95,12 +97,20 @@ def with_arguments(text: str) -> str:
         rest = f" {word}" if word else ""
         if flag in SWITCHES:
             return SWITCHES[flag] + rest
-        if not word or word in ("and", "for", "is", "or", "raises"):
+        if not word or word in ("and", "exclude", "for", "is", "or", "raises"):
             name = flag[2:] if flag in ("--allow", "--drop", "--set") else VALUED_FLAGS.get(flag)
             return (f"`{name}`" if name else flag) + rest
         return argument(flag, "".join(shlex.split(word + " "))) or match[0]
 
     return FLAG.sub(replace, text)
+
+
+def complaint(text: str) -> str:
+    """What a program has printed about a failure, without what only a shell's user needs."""
+    text = re.sub(r"^error: ", "", text, flags=re.MULTILINE).partition("\n\nFor more information")[
+        0
+    ]
+    return with_arguments(re.sub(r"'--([a-z0-9-]+) <[A-Z]+>'", r"`\1`", text))
 
 
 def refusal(subject: str, findings: list[Finding]) -> RefusedError:

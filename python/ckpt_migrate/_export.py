@@ -29,7 +29,7 @@ def export(
     name = os.path.basename(label(out))
     with Call() as call:
         old = call.source(path)
-        new = call.target(out, name if name.endswith(".h") else "agent.onnx")
+        new = call.target(out, force, name if name.endswith(".h") else "agent.onnx")
         options = reading(call, vecnormalize, allow, set, drop, max_size)
         report = _native.export(old, new, options, force)
         for warning in report["warnings"]:

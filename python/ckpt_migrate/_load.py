@@ -9,15 +9,17 @@ import os
 import warnings
 import zipfile
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from . import _native
 from ._call import Call, Source
 from ._environments import has_statistics
-from ._errors import Error, Finding, RefusedError, argument_for, refusal
+from ._errors import Error, Finding, argument_for
 from ._fitting import check_alike, fitted
-from ._options import Allowed, allow_flags, dotted, listed, size_flags
+from ._options import Allowed, Statistics, allow_flags, dotted, listed, size_flags
 from ._programs import findings, inspect, migrate, run
+from ._save import UNAPPLIED_STATISTICS
 
 if TYPE_CHECKING:
     from stable_baselines3.common.base_class import BaseAlgorithm
@@ -33,7 +35,7 @@ def load(
     allow: Allowed = (),
     set: Mapping[str, object] | None = None,
     drop: Iterable[str] = (),
-    vecnormalize: Source | None = None,
+    vecnormalize: Statistics = None,
     replay_buffer: Source | None = None,
     cls: type[BaseAlgorithm] | None = None,
     max_size: int | str | None = None,
@@ -58,6 +60,9 @@ def load(
         twin = os.path.join(os.path.dirname(copy), "model.vecnormalize.pkl")
         reading = {"allow": allow, "max_size": max_size}
         found = clean(call, old, copy, set=set, drop=drop, vecnormalize=vecnormalize, **reading)
+        if vecnormalize is False:
+            found = [finding for finding in found if finding.rule != "missing-statistics"]
+            twin = ""
         if not os.path.isfile(copy) or not zipfile.is_zipfile(copy):
             raise Error(f"{call.subject} is not one model")
         summary = inspect(copy, max_size=max_size)
@@ -76,8 +81,11 @@ def load(
         if env is None and is_her(saved):
             if replay_buffer is not None:
                 raise Error(f"{call.subject}: HER's replay buffer needs `env`")
-            return only_to_predict(algorithm, copy, saved, kwargs)
-        model = algorithm.load(copy, env=env, **kwargs)
+            model = only_to_predict(algorithm, copy, saved, kwargs)
+        else:
+            model = algorithm.load(copy, env=env, **kwargs)
+        if env is None and os.path.exists(twin):
+            UNAPPLIED_STATISTICS[model] = Path(twin).read_bytes()
         if replay_buffer is not None:
             load_buffer(call, model, replay_buffer, reading)
         return model
@@ -90,10 +98,8 @@ def clean(call: Call, old: str, copy: str, **options: Any) -> list[Finding]:
     release = ".".join(stable_baselines3.__version__.split(".")[:2])
     try:
         return migrate(old, copy, format="sb3", sb3=release, **options)
-    except RefusedError as error:
-        raise refusal(call.shown(old), error.findings) from None
     except Error as error:
-        raise Error(call.shown(str(error)), error.findings) from None
+        raise call.reworded(error, call.shown(old)) from None
 
 
 def algorithm_of(subject: str, name: str, cls: type[BaseAlgorithm] | None) -> type[BaseAlgorithm]:
@@ -119,6 +125,11 @@ def is_her(saved: dict[str, Any]) -> bool:
     return issubclass(saved.get("replay_buffer_class") or object, HerReplayBuffer)
 
 
+class NoBuffer:
+    def add(self, *_: object) -> None:
+        raise Error("a HER agent that was loaded without `env` cannot learn; load it with one")
+
+
 def only_to_predict(
     algorithm: type[BaseAlgorithm], archive: str, saved: dict[str, Any], kwargs: dict[str, Any]
 ) -> BaseAlgorithm:
@@ -127,7 +138,7 @@ def only_to_predict(
     given = kwargs.pop("custom_objects", None) or {}
     model = algorithm.load(archive, custom_objects={**given, **stand_ins}, **kwargs)
     vars(model).update({key: given.get(key, saved[key]) for key in BUFFER_SETTINGS})
-    vars(model)["replay_buffer"] = None
+    vars(model)["replay_buffer"] = NoBuffer()
     return model
 
 
@@ -140,10 +151,9 @@ def load_buffer(call: Call, model: Any, buffer: Source, reading: dict[str, Any])
     for finding in clean(call, old, copy, **reading):
         if is_worth_a_warning(finding, True):
             call.warn(f"{name}: {finding.key} {finding.message}")
-    try:
-        model.load_replay_buffer(copy)
-    except AssertionError:
-        raise Error(f"{name} is not a replay buffer") from None
+    if inspect(copy, max_size=reading["max_size"]).get("kind") != "replay-buffer":
+        raise Error(f"{name} is not a replay buffer")
+    model.load_replay_buffer(copy)
     loaded = model.replay_buffer
     for kind in ("observation_space", "action_space"):
         check_alike(name, kind, getattr(model, kind), getattr(loaded, kind), "the buffer")

@@ -57,7 +57,9 @@ class Policy:
             np.reshape(bound, self._action_shape) for bound in actor.wide_bounds
         ]
         self._lstm_sizes = actor.lstm_sizes
-        self._random_bits = random.getrandbits if seed is None else random.Random(seed).getrandbits
+        self._random_bits = (
+            random.getrandbits if seed is None else random.Random(int(seed)).getrandbits
+        )
 
     def __repr__(self) -> str:
         return f"<{self._actor.algorithm} Policy of {self._name}>"

@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Literal
 
 from . import _native
-from ._call import Call, Source, Target
-from ._errors import Error, Finding, RefusedError, refusal
+from ._call import Call, Source, Target, is_path
+from ._errors import Error, Finding, RefusedError, complaint, refusal
 from ._options import Allowed, allow_flags, listed, settings, size_flags, statistics_path
 
 
@@ -31,7 +31,7 @@ def migrate(
     function of progress. Raises RefusedError or Error.
     """
     with Call() as call:
-        paths = [call.source(old), call.target(new)]
+        paths = [call.source(old), call.target(new, force)]
         statistics = statistics_path(call, vecnormalize)
         flags = ["--json", f"--format={format}", *allow_flags(allow), *size_flags(max_size)]
         flags += [f"--drop={key}" for key in listed(drop)]
@@ -39,13 +39,18 @@ def migrate(
         flags += [f"--vecnormalize={statistics}"] if statistics else []
         flags += [f"--sb3={sb3}"] if sb3 else []
         flags += ["--force"] if force else []
-        code, report, complaint = run(_native.migrate, flags, paths)
+        code, report, printed = run(_native.migrate, flags, paths)
         found = findings(call, report)
         # The command in the complaint cannot name a temporary file.
         if code == 1 and call.names:
             raise refusal(call.subject, found)
+        if code == 1:
+            raise RefusedError(printed, found)
         if code:
-            raise (RefusedError if code == 1 else Error)(call.shown(complaint), found)
+            raise Error(complaint(call.shown(printed)), found)
+        if format == "sb3" and not is_path(new) and len(report["files"][0]["written"]) > 1:
+            call.targets.clear()
+            raise Error("format='sb3' puts the statistics beside the archive, so it needs a path")
         return found
 
 
@@ -65,7 +70,7 @@ def lint(
         flags = ["--format=json", "--no-config", *allow_flags(allow), *size_flags(max_size)]
         flags += [f"--ignore={rule}" for rule in listed(ignore)]
         flags += [f"--sb3={sb3}"] if sb3 else []
-        code, report, complaint = run(_native.lint, flags, [call.source(path) for path in paths])
+        code, report, printed = run(_native.lint, flags, [call.source(path) for path in paths])
         found = findings(call, report)
         if code not in (0, 1):
             unreadable = [
@@ -73,7 +78,7 @@ def lint(
                 for finding in found
                 if finding.rule == "unreadable"
             ]
-            raise Error("\n".join(unreadable) or call.shown(complaint), found)
+            raise Error(complaint("\n".join(unreadable) or call.shown(printed)), found)
         return found
 
 
@@ -85,9 +90,9 @@ def inspect(
     """
     with Call() as call:
         flags = ["--json", *size_flags(max_size), *(f"--at={float(point)}" for point in at)]
-        _, report, complaint = run(_native.inspect, flags, [call.source(path)])
+        _, report, printed = run(_native.inspect, flags, [call.source(path)])
         if not report:
-            raise Error(call.shown(complaint))
+            raise Error(complaint(call.shown(printed)))
         return report
 
 
@@ -95,8 +100,8 @@ def run(
     program: Callable[[Sequence[str]], tuple[int, str, str]], flags: list[str], paths: list[str]
 ) -> tuple[int, dict[str, Any], str]:
     """Returns the exit code, the JSON report and the complaints."""
-    code, output, complaint = program([*flags, "--", *paths])
-    return code, json.loads(output) if output else {}, complaint.strip()
+    code, output, printed = program([*flags, "--", *paths])
+    return code, json.loads(output) if output else {}, printed.strip()
 
 
 def findings(call: Call, report: dict[str, Any]) -> list[Finding]:

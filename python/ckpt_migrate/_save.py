@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-import os
+import weakref
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Literal
 
-from ._call import Call, Target, is_path
+from ._call import Call, Target, zipped
 from ._errors import Error, Finding, RefusedError, refusal
 from ._functions import formula
-from ._options import listed, statistics_path
+from ._options import Statistics, listed, statistics_path
 from ._programs import lint, migrate
 
 if TYPE_CHECKING:
@@ -17,6 +18,8 @@ if TYPE_CHECKING:
 
 #: SB3 calls these with the progress that remains.
 SCHEDULES = ("learning_rate", "clip_range", "clip_range_vf", "delta_std")
+#: Those of each model that load() had no environment to give them to.
+UNAPPLIED_STATISTICS: weakref.WeakKeyDictionary[object, bytes] = weakref.WeakKeyDictionary()
 
 
 def save(
@@ -25,6 +28,7 @@ def save(
     *,
     exclude: Iterable[str] = (),
     include: Iterable[str] = (),
+    vecnormalize: Statistics = None,
     set: Mapping[str, object] | None = None,
     drop: Iterable[str] = (),
     format: Literal["both", "portable", "sb3"] = "both",
@@ -37,21 +41,27 @@ def save(
     Raises RefusedError, which names each attribute that cannot be saved.
     """
     exclude, include, drop = listed(exclude), listed(include), listed(drop)
-    if is_path(path) and not os.path.splitext(name := os.fsdecode(path))[1]:  # type: ignore[arg-type]
-        path = name + ".zip"
     with Call() as call:
         raw = call.temporary("model.zip", "the model")
         try:
             model.save(raw, exclude=exclude, include=include)
         except Exception as error:
             raise unpicklable(model, exclude, include, error) from error
-        statistics = statistics_path(call, model.get_vec_normalize_env())
+        check_importable(model)
+        if vecnormalize is None:
+            vecnormalize = model.get_vec_normalize_env() or UNAPPLIED_STATISTICS.get(model)
+        statistics = statistics_path(call, vecnormalize)
         found = lint(raw, *filter(None, [statistics]), max_size=max_size)
+        if vecnormalize is None and any(each.rule == "missing-statistics" for each in found):
+            raise RefusedError(
+                "the model was trained with VecNormalize, and has none now; pass it or its file as "
+                "`vecnormalize`, or False to save the model without its statistics"
+            )
         refused = [finding for finding in found if finding.outcome == "refused"]
         try:
             found = migrate(
                 raw,
-                path,
+                zipped(path),
                 allow=[finding.remedy[1] for finding in refused if "--allow" in finding.remedy[:1]],
                 set={**named_schedules(model, refused, [*(set or ()), *drop]), **(set or {})},
                 drop=drop,
@@ -60,20 +70,18 @@ def save(
                 force=True,
                 max_size=max_size,
             )
-        except RefusedError as error:
-            raise refusal("the model", renamed(error.findings, "the model")) from None
         except Error as error:
-            raise Error(call.shown(str(error)), error.findings) from None
-        found = renamed(found, "the model")
-        for finding in found:
-            if finding.rule == "missing-statistics":
-                call.subject = "the model"
-                call.warn("it was trained with VecNormalize, and its environment has none to save")
-        return found
+            raise call.reworded(error, "the model") from None
+        return [replace(finding, path="the model") for finding in found]
 
 
-def renamed(findings: list[Finding], name: str) -> list[Finding]:
-    return [Finding(**{**vars(finding), "path": name}) for finding in findings]
+def check_importable(model: Any) -> None:
+    for key, value in [("policy_class", model.policy_class), *model.policy_kwargs.items()]:
+        if isinstance(value, type) and "<locals>" in value.__qualname__:
+            raise RefusedError(
+                f"the model's {key} is {value.__qualname__}, which no file can name; "
+                "define it at the top of a module"
+            )
 
 
 def named_schedules(model: Any, refused: list[Finding], edited: list[str]) -> dict[str, str]:

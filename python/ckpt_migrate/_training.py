@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from . import _native
-from ._call import Call, Source, StrPath, Target, is_path
+from ._call import Call, Source, StrPath, Target, is_path, zipped
 from ._environments import Environments, has_statistics, normalizer_of
 from ._errors import Error
 from ._options import Allowed, Statistics, reading
@@ -57,13 +57,13 @@ def evaluate(
     """
     with Call() as call:
         file = call.source(path)
-        start = Environments(call, env, None).start
-        vecnormalize = chosen_statistics(vecnormalize, file, env, max_size)
+        envs = Environments(call, env, None)
+        vecnormalize = chosen_statistics(call, vecnormalize, file, envs.first, max_size)
         options = reading(call, vecnormalize, allow, set, drop, max_size)
         report = _native.evaluate(
             file,
             options,
-            lambda _, has_statistics: start(1, has_statistics),
+            lambda _, has_statistics: envs.start(1, has_statistics),
             whole("episodes", episodes, 1),
             whole("seed", seed, 0),
             call.warn,
@@ -110,9 +110,9 @@ def resume(
     if save_every and not is_path(out):
         raise Error("save_every needs a path as `out`")
     with Call() as call:
-        old, new = call.source(path), call.target(out)
-        start = Environments(call, env, n_envs).start
-        vecnormalize = chosen_statistics(vecnormalize, old, env, max_size)
+        old, new = call.source(path), call.target(zipped(out), force)
+        envs = Environments(call, env, n_envs)
+        vecnormalize = chosen_statistics(call, vecnormalize, old, envs.first, max_size)
         settings = {
             "timesteps": None if timesteps is None else whole("timesteps", timesteps, 1),
             "until": None if until is None else whole("until", until, 1),
@@ -127,7 +127,7 @@ def resume(
             "threads": None if threads is None else whole("threads", threads, 1),
         }
         options = reading(call, vecnormalize, allow, set, drop, max_size)
-        run = _native.Run(old, new, options, settings, start)
+        run = _native.Run(old, new, options, settings, envs.start)
         progress = Progress(run.num_timesteps, run.last_step, progress_bar)
         tell(call, run, progress)
         try:
@@ -171,11 +171,21 @@ def tell(call: Call, run: _native.Run, progress: Progress) -> None:
             progress.note(call.shown(text))
 
 
-def chosen_statistics(given: Statistics, path: str, env: Any, max_size: int | str | None) -> Any:
-    """An archive without statistics takes those that the environment's VecNormalize has learned."""
+def chosen_statistics(
+    call: Call, given: Statistics, path: str, env: Any, max_size: int | str | None
+) -> Any:
+    """An archive that lacks its statistics takes those of the environment's VecNormalize."""
     if given is not None or not has_statistics(env):
         return given
-    return None if inspect(path, max_size=max_size).get("has_statistics") else normalizer_of(env)
+    summary = inspect(path, max_size=max_size)
+    if summary.get("has_statistics", True):
+        return None
+    if not summary["needs_statistics"]:
+        # Only an off-policy agent's file cannot show whether it was trained with any.
+        if "buffer_size" not in summary["attributes"]:
+            return None
+        call.warn("it has no statistics, and takes those of the environment's VecNormalize")
+    return normalizer_of(env)
 
 
 def whole(name: str, number: Any, least: int) -> int:

@@ -27,7 +27,7 @@ impl Scaling {
             .map_err(|error| {
                 Error::unsupported(format!(
                     "{error}; if frames are stacked, normalise each one yourself, and pass \
-                 --no-vecnormalize or set `statistics` to None"
+                 --no-vecnormalize (in Rust, take the `statistics` out)"
                 ))
             })?;
         Self::for_ranges(statistics, ranges)

@@ -156,3 +156,25 @@ def test_other_spaces_are_explained(env):
     statistics = LEGACY / "a2c-normalized.vecnormalize.pkl"
     with pytest.raises(ckpt_migrate.SpaceError, match=r"the agent has .* and `env` has"):
         ckpt_migrate.load(LEGACY / "a2c-normalized.zip", env, vecnormalize=statistics)
+
+
+def test_statistics_are_lent_only_to_an_agent_that_lacks_them(tmp_path):
+    env = VecNormalize(environments.box())
+    old = agents.saved(agents.trained("ppo", env=env), tmp_path)
+    assert len(ckpt_migrate.evaluate(old, lambda: env, 3).rewards) == 3
+    plain = agents.saved(agents.trained("ppo", env=environments.box()), tmp_path)
+    with pytest.warns(UserWarning, match="the agent has no statistics"):
+        ckpt_migrate.resume(plain, tmp_path / "new", env, 16)
+    assert not ckpt_migrate.inspect(tmp_path / "new.zip")["has_statistics"]
+
+
+def test_saving_never_loses_the_statistics(tmp_path):
+    model, path = agents.trained("ppo", env=VecNormalize(environments.box())), tmp_path / "a.zip"
+    ckpt_migrate.save(model, path)
+    ckpt_migrate.save(ckpt_migrate.load(path), path)
+    assert ckpt_migrate.inspect(path)["has_statistics"]
+    with pytest.raises(ckpt_migrate.RefusedError, match="trained with VecNormalize"):
+        ckpt_migrate.save(sb3.PPO.load(path), path)
+    with pytest.raises(ckpt_migrate.Error, match="needs a path"):
+        ckpt_migrate.save(model, archive := io.BytesIO(), format="sb3")
+    assert archive.getvalue() == b""

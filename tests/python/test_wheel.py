@@ -267,3 +267,28 @@ def test_the_manuals_example_runs(tmp_path, monkeypatch):
     ]
     exec(example, {})
     assert steps_in("new.zip") > STEPS
+
+
+def test_a_file_object_is_replaced_whole_or_not_at_all():
+    out = io.BytesIO(b"x" * 10**6)
+    with pytest.raises(ckpt_migrate.Error, match="not empty"):
+        ckpt_migrate.migrate(CARTPOLE, out)
+    ckpt_migrate.migrate(CARTPOLE, out, force=True)
+    assert steps_in(out) == STEPS
+    with pytest.raises(ckpt_migrate.Error, match="the input itself"):
+        ckpt_migrate.resume(out, out, "CartPole-v1", 64, force=True)
+    with CARTPOLE.open("rb") as locked, pytest.raises(ckpt_migrate.Error, match="not open for"):
+        ckpt_migrate.resume(out, locked, "CartPole-v1", 64, force=True)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        ({"drop": ["nope"]}, r"drop=\['nope'\]: the file has no such key"),
+        ({"max_size": 10}, "max_size='64G'"),
+        ({"format": "x"}, "^invalid value 'x' for `format`: .*sb3$"),
+    ],
+)
+def test_errors_speak_of_arguments(arguments, words):
+    with pytest.raises(ckpt_migrate.Error, match=words):
+        ckpt_migrate.migrate(CARTPOLE, io.BytesIO(), **arguments)

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use ckpt_migrate::{Action, Memory, Normalization, Policy, Space};
+use ckpt_migrate::{Action, DType, Memory, Normalization, Policy, Space};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyByteArray;
@@ -13,6 +13,9 @@ use crate::reading::Reading;
 /// Below this many weights times rows, a call ends sooner than another thread would hand the GIL
 /// back.
 const WORTH_DETACHING: usize = 200_000;
+
+/// SB3 clips an action to bounds of these types, which makes it `float64`.
+const WIDE: [DType; 5] = [DType::F64, DType::I32, DType::U32, DType::I64, DType::U64];
 
 /// One entry of a `Dict` space, or a whole space.
 #[derive(Clone, IntoPyObject)]
@@ -36,7 +39,7 @@ pub struct Actor {
     parts: Vec<Part>,
     #[pyo3(get)]
     action_shape: Vec<usize>,
-    /// Those of a `Box` whose numbers are doubles.
+    /// Those of a `Box` whose actions are doubles.
     #[pyo3(get)]
     wide_bounds: Option<(Vec<f64>, Vec<f64>)>,
     #[pyo3(get)]
@@ -56,7 +59,7 @@ impl Actor {
         let policy = py.detach(|| Policy::new(checkpoint))?;
         let actions = &checkpoint.action_space;
         let wide_bounds = match actions {
-            Space::Box { low, high, .. } if low.dtype() == ckpt_migrate::DType::F64 => {
+            Space::Box { low, high, .. } if WIDE.contains(&low.dtype()) => {
                 Some((low.to_f64()?, high.to_f64()?))
             }
             _ => None,
