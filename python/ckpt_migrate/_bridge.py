@@ -2,7 +2,8 @@
 
 All numbers are little-endian. A `Server` answers three requests:
 
-    "h"      JSON with the count, the spaces, and whether there are a Monitor and masks
+    "h"      JSON with the count, the spaces, and whether there are a Monitor, masks, and a
+             VecNormalize that has been turned off
     "r", uint64 seed, uint64 length of a mask or 0, bool whether all last observations are wanted,
          bool whether each episode gets the next seed
              an observation for each environment, then the masks
@@ -53,6 +54,7 @@ class Plain:
     def __init__(self, envs: list[Any]) -> None:
         self.envs = envs
         self.num_envs = len(envs)
+        self.is_unnormalized = False
         self.observation_space = envs[0].observation_space
         self.action_space = envs[0].action_space
 
@@ -108,11 +110,12 @@ class Vectorized:
         self.observation_space = venv.observation_space
         self.action_space = venv.action_space
         normalizer = sb3("vec_env").unwrap_vec_normalize(venv)
+        self.is_unnormalized = bool(normalizer is not None and is_raw and normalizer.norm_obs)
         if normalizer is not None and is_raw:
             for name in NORMALIZER_SWITCHES:
                 setattr(normalizer, name, False)
         elif normalizer is not None:
-            warn("the environment's own VecNormalize is in use, and its statistics are not saved")
+            warn("the agent has no statistics, and sees what the environment's VecNormalize gives")
 
     def rows(self, batch: Any) -> Any:
         if not isinstance(batch, dict):
@@ -266,6 +269,7 @@ class Server:
             "observation_space": describe(envs.observation_space),
             "action_space": describe(actions),
             "is_monitored": envs.is_monitored(),
+            "is_unnormalized": envs.is_unnormalized,
             "has_masks": not hasattr(actions, "low") and envs.has_masks(),
         }
         self.is_monitored = self.hello["is_monitored"]

@@ -13,6 +13,10 @@ def run(name: str) -> int:
     return _native.command(name, sys.argv[1:])
 
 
+def evaluate() -> int:
+    return run("eval")
+
+
 def export() -> int:
     return run("export")
 

@@ -45,6 +45,12 @@ struct Places {
 
 /// `CheckpointCallback` saves `PREFIX_500_steps.zip` and `PREFIX_{kind}_500_steps.pkl`.
 fn of_callback(model: &Path, kind: &str) -> Option<PathBuf> {
+    let (prefix, steps) = callback_name(model)?;
+    Some(model.with_file_name(format!("{prefix}_{kind}_{steps}_steps.pkl")))
+}
+
+/// The prefix and the steps in such a name.
+pub(crate) fn callback_name(model: &Path) -> Option<(String, String)> {
     let stem = named_after(model, "");
     let (prefix, steps) = stem
         .file_name()?
@@ -52,7 +58,7 @@ fn of_callback(model: &Path, kind: &str) -> Option<PathBuf> {
         .strip_suffix("_steps")?
         .rsplit_once('_')?;
     steps.parse::<u64>().ok()?;
-    Some(stem.with_file_name(format!("{prefix}_{kind}_{steps}_steps.pkl")))
+    Some((prefix.to_owned(), steps.to_owned()))
 }
 
 fn statistics_places(model: &Path) -> Places {

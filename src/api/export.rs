@@ -5,13 +5,11 @@ use std::path::Path;
 
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
-use sha2::{Digest, Sha256};
 
 use super::input;
 use super::options::ReadOptions;
 use super::place::{Content, Job};
 use super::write::WriteOptions;
-use crate::base::blob::Blob;
 use crate::base::{Error, ErrorKind, Result, Within};
 use crate::formats::export::c::{self, Trials};
 use crate::formats::export::{Plan, Port, onnx};
@@ -127,7 +125,7 @@ pub fn export(
             .push("the statistics are left out, so normalise each observation yourself".to_owned());
     }
 
-    let plan = Plan::new(&checkpoint, hash(old)?, lacks_statistics).within(old.display())?;
+    let plan = Plan::new(&checkpoint, input::hash(old)?, lacks_statistics).within(old.display())?;
     if is_header && let Some(place) = plan.too_fine_for_single() {
         warnings.push(format!(
             "C takes the observation as float, which is too coarse for its number {place}, so \
@@ -172,24 +170,6 @@ pub fn export(
         normalizes: !plan.scalings.is_empty(),
         warnings,
     })
-}
-
-/// Of a zip, or of an unpacked checkpoint's files in the order of their names.
-fn hash(path: &Path) -> Result<String> {
-    let mut files = input::files(&input::resolve(path));
-    files.sort();
-    let mut hasher = Sha256::new();
-    for file in files.iter().filter(|file| file.is_file()) {
-        Blob::on_disk(std::fs::File::open(file)?)?.for_each_chunk(|chunk| {
-            hasher.update(chunk);
-            Ok(())
-        })?;
-    }
-    Ok(hasher
-        .finalize()
-        .iter()
-        .map(|byte| format!("{byte:02x}"))
-        .collect())
 }
 
 /// Made-up observations of one episode, with the actions that `Policy` takes.

@@ -3,6 +3,9 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use sha2::{Digest, Sha256};
+
+use crate::base::blob::Blob;
 use crate::base::{Error, ErrorKind, Result, output};
 use crate::formats::archive::Folder;
 
@@ -47,4 +50,22 @@ fn file_size(path: &Path) -> Result<u64> {
     Err(Error::foreign(
         "this folder does not hold a checkpoint's members: `data` and policy.pth, or manifest.json",
     ))
+}
+
+/// The SHA-256 of a file, or of an unpacked checkpoint's files in the order of their names.
+pub(crate) fn hash(path: &Path) -> Result<String> {
+    let mut files = files(&resolve(path));
+    files.sort();
+    let mut hasher = Sha256::new();
+    for file in files.iter().filter(|file| file.is_file()) {
+        Blob::on_disk(fs::File::open(file)?)?.for_each_chunk(|chunk| {
+            hasher.update(chunk);
+            Ok(())
+        })?;
+    }
+    Ok(hasher
+        .finalize()
+        .iter()
+        .map(|byte| format!("{byte:02x}"))
+        .collect())
 }

@@ -25,7 +25,7 @@ pub use agent::{Agent, Normalization};
 pub(crate) use beside::side_files;
 pub use export::{Export, ExportOptions, export};
 #[cfg(feature = "cli")]
-pub(crate) use input::resolve;
+pub(crate) use input::{hash, resolve};
 pub use kind::FileKind;
 pub(crate) use kind::Identified;
 pub use migrate::migrate;

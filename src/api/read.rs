@@ -54,6 +54,11 @@ impl ReadOptions {
         load::load(Source::Bytes(bytes.into()), self).0
     }
 
+    /// As [`examine`](Self::examine), with the content if that is statistics or a replay buffer.
+    pub(crate) fn examine_any(&self, path: &Path) -> (Report, Option<Standalone>) {
+        load::load(Source::Path(path, None), self)
+    }
+
     /// As [`examine`](Self::examine), for a file that has been looked at.
     pub(crate) fn examine_identified(&self, path: &Path, identified: Identified) -> Report {
         load::load(Source::Path(path, identified.probe), self).0

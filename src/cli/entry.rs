@@ -1,9 +1,10 @@
 //! The ways into the programs.
 
 use std::ffi::OsString;
+use std::fmt::Write;
 use std::process::ExitCode;
 
-use super::program::{Answer, answer};
+use super::program::{Answer, answer, say};
 use super::signals;
 
 /// One of the programs.
@@ -16,6 +17,8 @@ pub enum Program {
     Lint,
     /// `ckpt-inspect`
     Inspect,
+    /// `ckpt-eval`
+    Eval,
     /// `ckpt-export`
     Export,
     /// `ckpt-resume`
@@ -40,7 +43,8 @@ impl Program {
         let answer = match self {
             Self::Migrate => answer(arguments, super::migrate::run),
             Self::Lint => answer(arguments, super::lint::run),
-            Self::Inspect => answer(arguments, super::inspect::run),
+            Self::Inspect => answer(arguments, |parsed, _| super::inspect::run(parsed, &mut say)),
+            Self::Eval => answer(arguments, super::eval::run),
             Self::Export => answer(arguments, super::export::run),
             Self::Resume => answer(arguments, super::resume::run),
         };
@@ -60,7 +64,14 @@ pub fn lint(arguments: &[OsString]) -> Answer {
 
 /// Does what `ckpt-inspect` does, and returns what it would print.
 pub fn inspect(arguments: &[OsString]) -> Answer {
-    as_guest(|| answer(arguments, super::inspect::run))
+    as_guest(|| {
+        let mut printed = String::new();
+        let mut answer = answer(arguments, |parsed, _| {
+            super::inspect::run(parsed, &mut |text| Ok(printed.write_str(text)?))
+        });
+        answer.output.insert_str(0, &printed);
+        answer
+    })
 }
 
 /// The threads end with the call. A forked child of the host would wait for ever on a global pool.

@@ -1,12 +1,17 @@
 //! Findings as people and programs read them.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use indexmap::IndexMap;
 
+use super::program::RED;
 use crate::api::FileKind;
 use crate::base::text::printable;
 use crate::lint::{Finding, Outcome, Rule};
+
+/// How many files of a group are named, if they have failed and if not.
+pub const NAMED_FAILURES: usize = 10;
+pub const NAMED_OTHERS: usize = 3;
 
 pub fn shown(path: &Path) -> String {
     printable(&path.to_string_lossy())
@@ -59,4 +64,35 @@ pub fn cure(kind: Option<FileKind>, finding: &Finding) -> &'static str {
             "No flag can mend this file. Load it only if you trust whoever saved it; ckpt-lint's setting `exclude` passes over it."
         }
     }
+}
+
+/// As in `a, b, c and 30 more`.
+pub fn some_files(paths: &[&Path], most: usize) -> String {
+    let names: Vec<_> = paths.iter().take(most).map(|path| shown(path)).collect();
+    match paths.len().saturating_sub(most) {
+        0 => names.join(", "),
+        more => format!("{} and {more} more", names.join(", ")),
+    }
+}
+
+/// The errors of some files, each cause once. An error begins with the name of its file.
+pub fn failures(errors: &[(PathBuf, String)]) -> String {
+    let mut causes: IndexMap<_, Vec<&Path>> = IndexMap::new();
+    for (path, error) in errors {
+        let cause = error
+            .strip_prefix(&format!("{}: ", shown(path)))
+            .unwrap_or(error);
+        causes.entry(cause).or_default().push(path);
+    }
+    let mut text = String::new();
+    for (cause, paths) in causes {
+        let files = some_files(&paths, NAMED_FAILURES);
+        text += &format!("{RED}error:{RED:#} {files}: {}\n", printable(cause));
+    }
+    text
+}
+
+/// Messages that differ only in their numbers have one cause.
+pub fn outline(message: &str) -> String {
+    message.replace(|character: char| character.is_ascii_digit(), "")
 }

@@ -32,6 +32,22 @@ impl<'a> From<&'a Finding> for FindingRecord<'a> {
     }
 }
 
+#[derive(Serialize)]
+pub struct Failure<'a> {
+    path: Cow<'a, str>,
+    error: &'a str,
+}
+
+pub fn failures(errors: &[(PathBuf, String)]) -> Vec<Failure<'_>> {
+    errors
+        .iter()
+        .map(|(file, error)| Failure {
+            path: path(file),
+            error,
+        })
+        .collect()
+}
+
 pub fn path(path: &Path) -> Cow<'_, str> {
     path.to_string_lossy()
 }
@@ -40,14 +56,20 @@ pub fn paths(paths: &[PathBuf]) -> Vec<Cow<'_, str>> {
     paths.iter().map(|path| path.to_string_lossy()).collect()
 }
 
-/// JSON in which nothing can act on a terminal or a CI runner: serde escapes only the ASCII
-/// controls.
 pub fn text(report: &impl Serialize) -> anyhow::Result<String> {
+    Ok(escaped(&serde_json::to_string_pretty(report)?) + "\n")
+}
+
+/// On one line, and without its end.
+pub fn line(value: &impl Serialize) -> anyhow::Result<String> {
+    Ok(escaped(&serde_json::to_string(value)?))
+}
+
+/// Nothing in the result can act on a terminal or a CI runner: serde escapes only the ASCII
+/// controls.
+fn escaped(json: &str) -> String {
     let mut text = String::new();
-    for character in serde_json::to_string_pretty(report)?
-        .replace("##[", r"#\u0023[")
-        .chars()
-    {
+    for character in json.replace("##[", r"#\u0023[").chars() {
         if character.is_ascii() && character != '\x7f' {
             text.push(character);
         } else {
@@ -56,5 +78,5 @@ pub fn text(report: &impl Serialize) -> anyhow::Result<String> {
             }
         }
     }
-    Ok(text + "\n")
+    text
 }

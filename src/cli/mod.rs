@@ -9,6 +9,7 @@
 mod command;
 mod entry;
 mod environment;
+mod eval;
 mod export;
 mod findings;
 mod inspect;

@@ -20,6 +20,9 @@ pub const REJECTED: u8 = 1;
 /// The exit code when the job could not be done.
 pub const FAILED: u8 = 2;
 
+/// Takes the next piece of standard output.
+pub(super) type Printer<'a> = &'a mut dyn FnMut(&str) -> anyhow::Result<()>;
+
 /// What a program prints, and how it ends.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]

@@ -1,7 +1,10 @@
-//! Every path under a folder, in a stable order.
+//! Every path under a folder, in the order in which people count: `_900_` before `_1000_`.
 
 use std::path::{Path, PathBuf};
 
+use rayon::prelude::*;
+
+use crate::api::FileKind;
 use crate::base::output::{PARTIAL_PREFIX, PARTIAL_SUFFIX};
 
 /// A path that could not be listed, and why.
@@ -18,7 +21,7 @@ pub fn walk(root: &Path, follows_links: bool) -> Vec<Result<PathBuf, Unlisted>> 
     let entries = walkdir::WalkDir::new(root)
         .min_depth(1)
         .follow_links(follows_links)
-        .sort_by_file_name()
+        .sort_by(|a, b| alphanumeric_sort::compare_os_str(a.file_name(), b.file_name()))
         .into_iter();
     let mut paths = Vec::new();
     for entry in entries.filter_entry(|entry| !is_passed_over(&entry.file_name().to_string_lossy()))
@@ -31,6 +34,55 @@ pub fn walk(root: &Path, follows_links: bool) -> Vec<Result<PathBuf, Unlisted>> 
         }
     }
     paths
+}
+
+/// What a run has left in a folder.
+#[derive(Default)]
+pub struct Saves {
+    pub checkpoints: Vec<PathBuf>,
+    /// Statistics and replay buffers.
+    pub side_files: Vec<PathBuf>,
+    /// What may be one of those and cannot be read, each with an error that names it.
+    pub unreadable: Vec<(PathBuf, String)>,
+}
+
+/// Backups are left out, since each would be a second copy of its agent.
+pub fn saves(root: &Path) -> Saves {
+    let paths = walk(root, true).into_par_iter();
+    let paths = paths.filter(|path| !path.as_deref().is_ok_and(is_backup));
+    let mut saves = Saves::default();
+    for (path, kind) in paths.map(with_kind).collect::<Vec<_>>() {
+        match kind {
+            Ok(FileKind::Checkpoint) => saves.checkpoints.push(path),
+            Ok(FileKind::Statistics | FileKind::ReplayBuffer) => saves.side_files.push(path),
+            Ok(_) => {}
+            Err(why) => saves.unreadable.push((path, why)),
+        }
+    }
+    saves
+}
+
+/// Whether it is what `--in-place` keeps of a file that is still there.
+pub fn is_backup(path: &Path) -> bool {
+    path.extension().is_some_and(|suffix| suffix == "bak") && path.with_extension("").exists()
+}
+
+/// Whether it is a folder to search, and not one unpacked checkpoint.
+pub fn is_searched(path: &Path) -> bool {
+    path.is_dir() && FileKind::of(path).ok() != Some(FileKind::Checkpoint)
+}
+
+/// A path with its kind, or why that is not known.
+pub type Found = (PathBuf, Result<FileKind, String>);
+
+pub fn with_kind(path: Result<PathBuf, Unlisted>) -> Found {
+    match path {
+        Ok(path) => {
+            let kind = FileKind::of(&path).map_err(|error| error.to_string());
+            (path, kind)
+        }
+        Err((path, why)) => (path.clone(), Err(format!("{}: {why}", path.display()))),
+    }
 }
 
 /// A link that leads nowhere is still a path. Any other failure is reported.

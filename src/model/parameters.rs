@@ -69,6 +69,11 @@ impl Checkpoint {
             .collect()
     }
 
+    /// Whether the tensor is learned: no buffer, and no second name or slow copy of another.
+    pub(crate) fn is_weight(&self, name: &str) -> bool {
+        !is_buffer(name) && !is_of_target(name) && self.original_of(name).is_none()
+    }
+
     /// The parameters of one of SB3's own optimizers, in order, with their shapes.
     pub(crate) fn parameters_of(&self, optimizer: &str) -> Option<Vec<(&str, &[usize])>> {
         let family = self.algorithm.family();
@@ -88,11 +93,8 @@ impl Checkpoint {
         };
         // TD3 gives a shared extractor to both of its optimizers.
         let is_held = |name: &str| family == Family::Td3 || self.original_of(name).is_none();
-        let is_parameter = |name: &str| {
-            name.starts_with(prefix)
-                && !BUFFERS.iter().any(|buffer| name.ends_with(buffer))
-                && is_held(name)
-        };
+        let is_parameter =
+            |name: &str| name.starts_with(prefix) && !is_buffer(name) && is_held(name);
         Some(
             self.tensors
                 .iter()
@@ -134,6 +136,17 @@ impl Checkpoint {
             }
         }
     }
+}
+
+fn is_buffer(name: &str) -> bool {
+    BUFFERS.iter().any(|buffer| name.ends_with(buffer))
+}
+
+/// Whether the tensor is one of a target network.
+pub(crate) fn is_of_target(name: &str) -> bool {
+    name.split('.')
+        .next()
+        .is_some_and(|network| network.ends_with("_target"))
 }
 
 /// Why `optimizer` cannot be for these parameters.

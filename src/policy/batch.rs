@@ -62,6 +62,8 @@ pub struct Decision {
     /// An on-policy critic's value of the observation, or DQN's and QR-DQN's of the action, in
     /// normalised rewards if training used those.
     pub value: Option<f32>,
+    /// The mean deviation of a continuous action, or the entropy of a discrete one.
+    pub(crate) spread: Option<f32>,
 }
 
 /// What a thread keeps between calls, so that a call allocates only its result.
@@ -258,7 +260,7 @@ impl<'a> Batch<'a> {
         let given = self.observations.len();
         move || {
             Error::invalid(format!(
-                "an observation must be {wanted} numbers and no NaN; this has {given}"
+                "an observation must be {wanted} numbers; this has {given}"
             ))
         }
     }
@@ -271,7 +273,10 @@ impl<'a> Batch<'a> {
             .observations
             .iter()
             .fold(false, |has, value| has | value.is_nan());
-        if has_nan || rows * policy.program.observation_len != self.observations.len() {
+        if has_nan {
+            return Err(Error::invalid("an observation must be numbers and no NaN"));
+        }
+        if rows * policy.program.observation_len != self.observations.len() {
             return Err(self.wrong_observation()());
         }
         if self
@@ -500,6 +505,7 @@ impl<'a> Batch<'a> {
             action: policy.decode(action),
             log_probability: None,
             value: None,
+            spread: None,
         };
         if let Choice::Given(actions) = self.choice {
             decision.action.clone_from(&actions[row]);
@@ -508,11 +514,12 @@ impl<'a> Batch<'a> {
             return Ok(decision);
         }
         if policy.has_probabilities() {
-            decision.log_probability = Some(
-                distribution
-                    .score(networks, action, &mut workspace.slopes)
-                    .log_prob,
-            );
+            let score = distribution.score(networks, action, &mut workspace.slopes);
+            decision.log_probability = Some(score.log_prob);
+            decision.spread = Some(match distribution.head {
+                Head::Continuous { .. } => deviations.iter().sum::<f32>() / width as f32,
+                _ => score.entropy,
+            });
         }
         let knows_episode = self
             .memories

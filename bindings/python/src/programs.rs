@@ -31,6 +31,7 @@ pub fn inspect(py: Python<'_>, arguments: Vec<OsString>) -> Answered {
 #[pyfunction]
 pub fn command(py: Python<'_>, name: &str, arguments: Vec<OsString>) -> PyResult<u8> {
     let program = match name {
+        "eval" => Program::Eval,
         "export" => Program::Export,
         "inspect" => Program::Inspect,
         "lint" => Program::Lint,

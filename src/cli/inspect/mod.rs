@@ -1,26 +1,36 @@
 //! `ckpt-inspect`: arguments in, words out.
 
+mod diff;
+mod folder;
+mod health;
 mod plot;
 mod record;
 mod render;
+mod side_file;
 mod subject;
+mod table;
 
 use std::path::PathBuf;
 
+use anyhow::bail;
 use clap::Parser;
 
+use self::diff::Difference;
 use self::record::Record;
-use self::subject::Subject;
-use super::command::Command;
-use super::program::{self, Answer};
-use super::{json, options};
+use self::side_file::SideFile;
+use self::subject::Content;
+use super::program::{self, Answer, Printer};
+use super::{json, options, walk};
 
-/// Show what a Stable-Baselines3 checkpoint holds, without running any of it.
+/// Show what a Stable-Baselines3 checkpoint or a whole run holds, without running any of it.
 #[derive(Parser)]
 #[command(name = "ckpt-inspect", version)]
 pub struct Arguments {
-    /// A legacy or a migrated checkpoint
+    /// A legacy or a migrated checkpoint, statistics, a replay buffer, or a folder of them
     path: PathBuf,
+    /// Show what differs in this other checkpoint, and how far each layer has moved
+    #[arg(long, value_name = "OTHER", conflicts_with = "at")]
+    diff: Option<PathBuf>,
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -38,12 +48,34 @@ pub struct Arguments {
     max_size: Option<u64>,
 }
 
-pub(super) fn run(arguments: &Arguments, _: &Command) -> anyhow::Result<Answer> {
-    let subject = Subject::read(&arguments.path, &options::reading(arguments.max_size, &[])?)?;
-    let text = if arguments.json {
-        json::text(&Record::new(&subject, &arguments.at))?
+/// A folder's report is printed as it is made, so that its size costs no memory.
+pub(super) fn run(arguments: &Arguments, print: Printer) -> anyhow::Result<Answer> {
+    let options = options::reading(arguments.max_size, &[])?;
+    let path = &arguments.path;
+    let text = if let Some(other) = &arguments.diff {
+        let difference = Difference::of(path, other, &options)?;
+        if arguments.json {
+            json::text(&difference)?
+        } else {
+            difference.text()
+        }
+    } else if walk::is_searched(path) {
+        if !arguments.at.is_empty() {
+            bail!(
+                "--at is for one checkpoint, and {} is a folder",
+                path.display()
+            );
+        }
+        return folder::run(path, &options, arguments.json, print);
     } else {
-        render::text(&subject, &arguments.at)
+        match Content::read(path, &options)? {
+            Content::Agent(agent) if arguments.json => {
+                json::text(&Record::new(&agent, &arguments.at))?
+            }
+            Content::Agent(agent) => render::text(&agent, &arguments.at),
+            Content::Beside(file) if arguments.json => json::text(&SideFile::new(&file)?)?,
+            Content::Beside(file) => SideFile::new(&file)?.text(),
+        }
     };
     Ok(Answer::new(program::DONE, &text))
 }

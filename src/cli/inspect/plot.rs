@@ -1,4 +1,4 @@
-//! A schedule as a few rows of blocks, from the start of training to its planned end.
+//! Numbers as rows of blocks.
 
 use crate::schedule::Schedule;
 
@@ -25,7 +25,7 @@ pub fn plot(schedule: &Schedule, now: f64) -> String {
 }
 
 /// A column for each value, on a scale that holds them all and 0.
-pub fn bars(values: &[Option<f64>]) -> String {
+fn bars(values: &[Option<f64>]) -> String {
     let low = values.iter().flatten().copied().fold(0.0, f64::min);
     let high = values.iter().flatten().copied().fold(0.0, f64::max);
     let mut text = String::new();
@@ -47,8 +47,39 @@ pub fn bars(values: &[Option<f64>]) -> String {
     text
 }
 
+/// One row, from the least value to the greatest, with that range behind it. `!` is a value that is
+/// not finite.
+pub fn sparkline(values: &[Option<f64>]) -> Option<String> {
+    let finite = values
+        .iter()
+        .flatten()
+        .copied()
+        .filter(|value| value.is_finite());
+    let low = finite.clone().reduce(f64::min)?;
+    let high = finite.fold(low, f64::max);
+    let is_logarithmic = low > 0.0 && high > 1e3 * low;
+    let scaled = |value: f64| if is_logarithmic { value.ln() } else { value };
+    let mut line = String::new();
+    for column in values.chunks(values.len().div_ceil(WIDTH)) {
+        let known = column.iter().flatten().copied();
+        line.push(match known.clone().reduce(f64::max) {
+            None => ' ',
+            Some(_) if !known.clone().all(f64::is_finite) => '!',
+            Some(value) => {
+                let share = (scaled(value) - scaled(low)) / (scaled(high) - scaled(low));
+                BLOCKS[1 + (share * 7.0).round() as usize]
+            }
+        });
+    }
+    let scale = if is_logarithmic { ", logarithmic" } else { "" };
+    Some(format!("{line}  {} to {}{scale}", short(low), short(high)))
+}
+
 /// Three significant digits.
-fn short(value: f64) -> String {
+pub fn short(value: f64) -> String {
     let rounded: f64 = format!("{value:.2e}").parse().unwrap_or(value);
+    if rounded.abs() >= 1e5 && rounded.is_finite() {
+        return format!("{rounded:e}");
+    }
     crate::model::Value::Float(rounded).to_string()
 }

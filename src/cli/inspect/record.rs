@@ -9,7 +9,7 @@ use super::subject::{Subject, cut, space_text};
 use crate::cli::json;
 use crate::graph::network::Network;
 use crate::lint::Finding;
-use crate::model::{Map, Tensor, Value};
+use crate::model::{Checkpoint, Map, Tensor, Value};
 use crate::schedule::Schedule;
 
 #[derive(Serialize)]
@@ -36,6 +36,25 @@ pub struct Record<'a> {
     replay_buffers_beside: Vec<Cow<'a, str>>,
     history: &'a [String],
     refused: Vec<Refusal<'a>>,
+    episodes: Vec<Episode>,
+}
+
+/// One entry of `ep_info_buffer`, under SB3's keys.
+#[derive(Serialize)]
+#[serde(transparent)]
+pub struct Episode(IndexMap<String, Plain>);
+
+pub fn episodes(checkpoint: &Checkpoint) -> Vec<Episode> {
+    let mut episodes = Vec::new();
+    for episode in checkpoint.episodes() {
+        let entries = episode.clone().into_map().unwrap_or_default().into_iter();
+        episodes.push(Episode(
+            entries
+                .map(|(key, value)| (key, Plain::from(&value)))
+                .collect(),
+        ));
+    }
+    episodes
 }
 
 #[derive(Serialize)]
@@ -100,6 +119,7 @@ impl<'a> Record<'a> {
             replay_buffers_beside: json::paths(&subject.buffers_beside),
             history: &checkpoint.history,
             refused: subject.refusals.iter().map(Refusal::from).collect(),
+            episodes: episodes(checkpoint),
         }
     }
 }

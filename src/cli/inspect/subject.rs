@@ -1,14 +1,21 @@
-//! The checkpoint that is looked at, whole or not.
+//! The file that is looked at, whole or not.
 
 use std::path::{Path, PathBuf};
 
 use crate::api::{ReadOptions, beside, resolve};
 use crate::base::text::{printable, shortened};
-use crate::base::{ErrorKind, Result};
+use crate::base::{Error, ErrorKind, Result};
+use crate::formats::sb3::Standalone;
 use crate::lint::Finding;
-use crate::model::{Checkpoint, Space};
+use crate::model::{Checkpoint, Space, Statistics};
+
+pub enum Content {
+    Agent(Box<Subject>),
+    Beside(Standalone),
+}
 
 pub struct Subject {
+    pub path: PathBuf,
     pub checkpoint: Checkpoint,
     pub refusals: Vec<Finding>,
     /// The files that lie beside it and could be its own.
@@ -16,14 +23,17 @@ pub struct Subject {
     pub buffers_beside: Vec<PathBuf>,
 }
 
-impl Subject {
+impl Content {
     /// A file that is refused is still shown, without what was refused.
     pub fn read(path: &Path, options: &ReadOptions) -> Result<Self> {
-        let mut report = options.examine(path);
+        let (mut report, standalone) = options.examine_any(path);
         let is_readable = report
             .check()
             .err()
             .is_none_or(|error| error.kind() == ErrorKind::Refused);
+        if let (true, Some(standalone)) = (is_readable, standalone) {
+            return Ok(Self::Beside(standalone));
+        }
         let refusals = report
             .findings
             .iter()
@@ -35,13 +45,41 @@ impl Subject {
             Some(checkpoint) if is_readable => checkpoint,
             _ => report.into_checkpoint()?,
         };
-        let buffers_beside = beside::buffers_beside(&resolve(path), &checkpoint);
-        Ok(Self {
+        let path = resolve(path);
+        Ok(Self::Agent(Box::new(Subject {
+            buffers_beside: beside::buffers_beside(&path, &checkpoint),
+            path,
             checkpoint,
             refusals,
             statistics_beside,
-            buffers_beside,
-        })
+        })))
+    }
+}
+
+impl Subject {
+    pub fn read(path: &Path, options: &ReadOptions) -> Result<Self> {
+        match Content::read(path, options)? {
+            Content::Agent(subject) => Ok(*subject),
+            Content::Beside(_) => {
+                Err(Error::foreign("this is no checkpoint").within(path.display()))
+            }
+        }
+    }
+
+    /// Those of the archive, or else those of the file that is named after it, with that file.
+    pub fn statistics(&self, options: &ReadOptions) -> Option<(Statistics, Option<PathBuf>)> {
+        if let Some(statistics) = &self.checkpoint.statistics {
+            return Some((statistics.clone(), None));
+        }
+        let own = beside::own_statistics(&self.path);
+        let path = self
+            .statistics_beside
+            .iter()
+            .find(|path| own.contains(path))?;
+        match options.examine_any(path).1? {
+            Standalone::Statistics(statistics) => Some((*statistics, Some(path.clone()))),
+            Standalone::Buffer(_) => None,
+        }
     }
 }
 

@@ -13,7 +13,8 @@ use crate::api::place::Existing;
 use crate::api::screen::{Screening, screen};
 use crate::api::{FileKind, Identified, ReadOptions, WriteOptions, beside, migrate, side_files};
 use crate::base::output::with_suffix;
-use crate::cli::{program, walk};
+use crate::cli::program;
+use crate::cli::walk::{self, Found, with_kind};
 use crate::lint::{Finding, Rule};
 
 /// What became of one path.
@@ -33,9 +34,6 @@ enum Entry {
 fn failed(path: &Path, error: &anyhow::Error) -> Entry {
     Entry::Migrated(Box::new(Migrated::failed(path, &program::describe(error))))
 }
-
-/// A path with its kind, or why that is not known.
-type Found = (PathBuf, Result<FileKind, String>);
 
 struct Tree<'a> {
     arguments: &'a Arguments,
@@ -122,16 +120,6 @@ fn gathered(entries: Vec<Entry>) -> Results {
     results
 }
 
-fn with_kind(path: Result<PathBuf, walk::Unlisted>) -> Found {
-    match path {
-        Ok(path) => {
-            let kind = FileKind::of(&path).map_err(|error| error.to_string());
-            (path, kind)
-        }
-        Err((path, why)) => (path.clone(), Err(format!("{}: {why}", path.display()))),
-    }
-}
-
 impl<'a> Tree<'a> {
     /// Returns those whose mirrors are new. An unpacked checkpoint gets one only if it holds other
     /// files too.
@@ -170,9 +158,7 @@ impl<'a> Tree<'a> {
     }
 
     fn entry(&self, path: &Path, kind: &Result<FileKind, String>) -> Entry {
-        let is_backup = self.arguments.in_place
-            && path.extension().is_some_and(|suffix| suffix == "bak")
-            && path.with_extension("").exists();
+        let is_backup = self.arguments.in_place && walk::is_backup(path);
         match kind {
             Ok(FileKind::Member) => Entry::Nothing,
             Ok(_) if is_backup || self.is_replaced_with_its_target(path) => Entry::Other {

@@ -17,6 +17,10 @@ pub(crate) trait VecEnv: Send {
         false
     }
     fn has_masks(&self) -> bool;
+    /// Whether a `VecNormalize` in it has been turned off.
+    fn is_unnormalized(&self) -> bool {
+        false
+    }
     /// Writes only the observations and the masks.
     fn reset(&mut self, seed: u64, batch: &mut Batch) -> Result<(), EnvError>;
     fn step(&mut self, actions: &[f32], batch: &mut Batch) -> Result<(), EnvError>;

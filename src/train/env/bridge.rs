@@ -41,6 +41,7 @@ struct Hello {
     action_space: Described,
     is_monitored: bool,
     has_masks: bool,
+    is_unnormalized: bool,
 }
 
 /// How the numbers of one part of an observation travel.
@@ -74,6 +75,7 @@ pub(super) struct Bridge {
     /// lost life.
     is_monitored: bool,
     has_masks: bool,
+    is_unnormalized: bool,
     /// Each environment's so far.
     episodes: Vec<Episode>,
     request: Vec<u8>,
@@ -164,6 +166,7 @@ impl Bridge {
             parts,
             is_monitored: hello.is_monitored,
             has_masks: hello.has_masks,
+            is_unnormalized: hello.is_unnormalized,
             episodes: vec![Episode::default(); hello.count],
             request: Vec::new(),
             answer,
@@ -190,6 +193,10 @@ impl VecEnv for Bridge {
 
     fn has_masks(&self) -> bool {
         self.has_masks
+    }
+
+    fn is_unnormalized(&self) -> bool {
+        self.is_unnormalized
     }
 
     fn reset(&mut self, seed: u64, batch: &mut Batch) -> Result<(), EnvError> {

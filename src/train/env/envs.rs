@@ -78,6 +78,12 @@ impl Envs {
                 "the environment has no action_masks(), so every action is allowed".to_owned(),
             );
         }
+        let may_need_statistics = checkpoint.shows_statistics() != Some(false);
+        if self.0.is_unnormalized() && checkpoint.statistics.is_none() && may_need_statistics {
+            let warning = "the environment's VecNormalize is turned off, and the agent has no \
+                           statistics; --no-vecnormalize leaves it on";
+            return Some(warning.to_owned());
+        }
         None
     }
 }

@@ -1,0 +1,5 @@
+//! The program `ckpt-eval`.
+
+fn main() -> std::process::ExitCode {
+    ckpt_migrate::cli::Program::Eval.main()
+}

@@ -1,0 +1,62 @@
+//! The command line of `ckpt-eval`.
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use clap::Parser;
+
+use crate::api::ReadOptions;
+use crate::cli::environment::Environment;
+use crate::cli::{options, program};
+
+/// Rank Stable-Baselines3 agents by their mean reward, on the same episodes.
+#[derive(Parser)]
+#[command(name = "ckpt-eval", version, args_override_self = true)]
+#[command(after_help = "Exit codes: 0 done, 1 an agent was refused, 2 one could not be played.")]
+pub struct Arguments {
+    /// Checkpoints, and folders to search
+    #[arg(value_name = "PATH", required = true)]
+    pub paths: Vec<PathBuf>,
+    #[command(flatten)]
+    pub environment: Environment,
+    /// How many episodes each agent plays, with deterministic actions
+    #[arg(long, value_name = "N", default_value = "10")]
+    pub episodes: NonZeroUsize,
+    /// The seed of the first episode
+    #[arg(long, value_name = "N", default_value = "0")]
+    pub seed: u32,
+    /// How many agents play at once, each in an environment of its own [default: one a core]
+    #[arg(long, value_name = "N")]
+    pub jobs: Option<NonZeroUsize>,
+    /// Give every agent these VecNormalize statistics [default: its own, or those beside it]
+    #[arg(long, value_name = "FILE")]
+    vecnormalize: Option<PathBuf>,
+    /// Apply no statistics, as when the factory's own VecNormalize does
+    #[arg(long, conflicts_with = "vecnormalize")]
+    pub no_vecnormalize: bool,
+    /// Accept a class of yours that acting does not use
+    #[arg(long, value_name = "NAME[=NEW_NAME]")]
+    allow: Vec<String>,
+    /// Replace a value or a schedule that is refused
+    #[arg(long, value_name = "KEY=VALUE")]
+    set: Vec<String>,
+    /// Leave a key out
+    #[arg(long, value_name = "KEY")]
+    drop: Vec<String>,
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+    /// The largest input to read, such as 64G [default: 16G]
+    #[arg(long, value_name = "SIZE", value_parser = program::parse_size)]
+    max_size: Option<u64>,
+}
+
+impl Arguments {
+    pub fn read_options(&self) -> anyhow::Result<ReadOptions> {
+        let mut read = options::reading(self.max_size, &self.allow)?.skip_absent_keys(true);
+        if let Some(path) = &self.vecnormalize {
+            read = read.vecnormalize(path);
+        }
+        options::with_edits(read, &self.drop, &self.set)
+    }
+}
