@@ -19,7 +19,7 @@ use crate::model::Release;
 )]
 pub struct Arguments {
     /// Files, and folders to search
-    #[arg(value_name = "PATH", required_unless_present = "explain")]
+    #[arg(value_name = "PATH", default_value = ".")]
     pub paths: Vec<PathBuf>,
     /// How to report
     #[arg(long, value_enum, default_value = "text")]
@@ -40,6 +40,18 @@ pub struct Arguments {
     /// all of them
     #[arg(long)]
     pub scan: bool,
+    /// Accept the findings that this file records, for as long as their files do not change
+    #[arg(long, value_name = "FILE")]
+    pub baseline: Option<PathBuf>,
+    /// Record today's findings in this file, so that only new and changed files fail from now on
+    #[arg(long, value_name = "FILE", conflicts_with = "baseline")]
+    pub write_baseline: Option<PathBuf>,
+    /// Report what the baseline of the settings accepts, too
+    #[arg(long, conflicts_with_all = ["baseline", "write_baseline"])]
+    pub no_baseline: bool,
+    /// Report file by file, not grouped by cause
+    #[arg(long)]
+    pub per_file: bool,
     /// Say what a rule finds, why it matters and what to do; `all` prints every rule
     #[arg(long, value_name = "RULE")]
     pub explain: Option<String>,

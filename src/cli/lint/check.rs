@@ -9,6 +9,7 @@ use rayon::prelude::*;
 use super::config::Settings;
 use crate::api::screen::{Screening, screen};
 use crate::api::{FileKind, Identified};
+use crate::base::output::folder_of;
 use crate::base::text::shell_path;
 use crate::cli::command::remedies;
 use crate::cli::program::{DONE, FAILED, REJECTED};
@@ -20,8 +21,8 @@ pub struct Checked {
     pub path: PathBuf,
     pub kind: Option<FileKind>,
     pub findings: Vec<Finding>,
-    /// The command that migrates it, with the flags that its refusals need.
-    command: Option<String>,
+    /// The flags that migrate it, if any can.
+    flags: Option<String>,
 }
 
 pub struct Run {
@@ -30,6 +31,14 @@ pub struct Run {
     /// Those of them that are other libraries' pickles.
     pub unchecked: Vec<PathBuf>,
     pub ignored: usize,
+    /// How many findings the baseline accepts.
+    pub baselined: usize,
+    /// The files that differ from their entries in it.
+    pub changed: Vec<PathBuf>,
+    /// How many of its entries are no longer needed.
+    pub outdated: usize,
+    /// What the settings have kept it from looking at.
+    pub excluded: Vec<PathBuf>,
     is_scan: bool,
     oldest: Option<Release>,
 }
@@ -38,6 +47,7 @@ enum Verdict {
     /// With the number of findings that were ignored.
     Checked(Checked, usize),
     LeftAlone,
+    Excluded(PathBuf),
     Unchecked(PathBuf),
     /// A folder, or a member of an unpacked checkpoint.
     NotAFile,
@@ -55,6 +65,9 @@ pub fn run(paths: &[PathBuf], is_scan: bool, settings: &Settings) -> Run {
                     found.map_or_else(|(path, _)| (path, true), |path| (path, false));
                 *is_named.entry(path).or_default() |= is_unlisted;
             }
+        } else if is_scan && FileKind::of(path).ok() == Some(FileKind::Member) {
+            // A hook is handed the member that changed, where CI checks the whole.
+            is_named.entry(folder_of(path).to_owned()).or_default();
         } else {
             is_named.insert(path.clone(), !is_scan || !path.exists());
         }
@@ -75,6 +88,10 @@ pub fn run(paths: &[PathBuf], is_scan: bool, settings: &Settings) -> Run {
         left_alone: 0,
         unchecked: Vec::new(),
         ignored: 0,
+        baselined: 0,
+        changed: Vec::new(),
+        outdated: 0,
+        excluded: Vec::new(),
         is_scan,
         oldest: settings.oldest,
     };
@@ -85,6 +102,10 @@ pub fn run(paths: &[PathBuf], is_scan: bool, settings: &Settings) -> Run {
                 run.ignored += ignored;
             }
             Verdict::LeftAlone => run.left_alone += 1,
+            Verdict::Excluded(path) => {
+                run.left_alone += 1;
+                run.excluded.push(path);
+            }
             Verdict::Unchecked(path) => {
                 run.left_alone += 1;
                 run.unchecked.push(path);
@@ -97,7 +118,11 @@ pub fn run(paths: &[PathBuf], is_scan: bool, settings: &Settings) -> Run {
 
 fn verdict(path: &Path, is_named: bool, settings: &Settings) -> Verdict {
     if settings.excludes(path) {
-        return passed_over(path);
+        return if path.is_dir() {
+            Verdict::NotAFile
+        } else {
+            Verdict::Excluded(path.to_owned())
+        };
     }
     let report = match Identified::new(path) {
         Ok(Identified {
@@ -119,7 +144,7 @@ fn verdict(path: &Path, is_named: bool, settings: &Settings) -> Verdict {
                             path: path.to_owned(),
                             kind: Some(kind),
                             findings,
-                            command: None,
+                            flags: None,
                         },
                         settings,
                     );
@@ -141,26 +166,16 @@ fn verdict(path: &Path, is_named: bool, settings: &Settings) -> Verdict {
                 && (is_too_new || finding.rule == Rule::OptimizerMismatch)
     };
     let obstacles = report.findings.iter().filter(is_obstacle);
-    let mut command = None;
+    let mut flags = None;
     if obstacles.clone().all(|finding| !finding.remedy.is_empty()) {
-        let new = if report.kind == Some(FileKind::Checkpoint) {
-            "NEW.zip"
-        } else {
-            "NEW.pkl"
-        };
-        command = Some(format!(
-            "ckpt-migrate {} {new}{}{}",
-            shell_path(path),
-            settings.flags,
-            remedies(obstacles)
-        ));
+        flags = Some(settings.flags.clone() + &remedies(obstacles));
     }
     judged(
         Checked {
             path: path.to_owned(),
             kind: report.kind,
             findings: report.findings,
-            command,
+            flags,
         },
         settings,
     )
@@ -196,16 +211,30 @@ fn judged(mut checked: Checked, settings: &Settings) -> Verdict {
 }
 
 impl Checked {
-    /// The command that mends this finding, if one does.
-    pub fn command_for(&self, finding: &Finding) -> Option<String> {
-        let command = self.command.as_ref()?;
+    /// The flags with which `ckpt-migrate` mends this finding, if any do. Each has a space in
+    /// front.
+    pub fn flags_for(&self, finding: &Finding) -> Option<String> {
+        let flags = self.flags.as_ref()?;
         match finding.outcome {
             Outcome::Kept if finding.remedy.is_empty() => None,
-            Outcome::Kept if !command.contains(&finding.remedy_line()) => {
-                Some(format!("{command} {}", finding.remedy_line()))
+            Outcome::Kept if !flags.contains(&finding.remedy_line()) => {
+                Some(format!("{flags} {}", finding.remedy_line()))
             }
-            _ => Some(command.clone()),
+            _ => Some(flags.clone()),
         }
+    }
+
+    pub fn command_for(&self, finding: &Finding) -> Option<String> {
+        let new = if self.kind == Some(FileKind::Checkpoint) {
+            "NEW.zip"
+        } else {
+            "NEW.pkl"
+        };
+        let flags = self.flags_for(finding)?;
+        Some(format!(
+            "ckpt-migrate {} {new}{flags}",
+            shell_path(&self.path)
+        ))
     }
 }
 

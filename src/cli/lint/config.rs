@@ -9,6 +9,7 @@ use serde::Deserialize;
 
 use super::arguments::Arguments;
 use crate::api::ReadOptions;
+use crate::base::output::folder_of;
 use crate::base::text::shortened;
 use crate::cli::program;
 use crate::lint::Rule;
@@ -24,6 +25,7 @@ struct File {
     deny_warnings: bool,
     max_size: Option<String>,
     exclude: Vec<String>,
+    baseline: Option<PathBuf>,
     per_path_ignores: BTreeMap<String, Vec<String>>,
 }
 
@@ -45,6 +47,7 @@ pub struct Settings {
     pub read: ReadOptions,
     pub oldest: Option<Release>,
     pub denies_warnings: bool,
+    pub baseline: Option<PathBuf>,
     /// The flags that a suggested command must repeat.
     pub flags: String,
     ignored: Vec<Rule>,
@@ -55,7 +58,7 @@ pub struct Settings {
 }
 
 /// Shows the line as it is, so that a character which an editor hides is seen.
-fn with_line(text: &str, error: &toml::de::Error) -> anyhow::Error {
+pub fn with_line(text: &str, error: &toml::de::Error) -> anyhow::Error {
     let start = error.span().map_or(0, |span| span.start);
     let line_number = 1 + text
         .bytes()
@@ -143,7 +146,7 @@ fn ignorable(rules: impl Iterator<Item = crate::base::Result<Rule>>) -> anyhow::
 
 /// Without `.` and `..`, and without following links, so that patterns match the names that the
 /// user sees.
-fn absolute(path: &Path) -> PathBuf {
+pub fn absolute(path: &Path) -> PathBuf {
     let mut plain = PathBuf::new();
     for part in std::path::absolute(path)
         .unwrap_or_else(|_| path.to_owned())
@@ -173,6 +176,9 @@ impl Settings {
             .into_iter()
             .fold(settings.read, ReadOptions::max_size);
         settings.oldest = arguments.sb3.or(settings.oldest);
+        if arguments.no_baseline || arguments.baseline.is_some() {
+            settings.baseline.clone_from(&arguments.baseline);
+        }
         settings.denies_warnings |= arguments.deny_warnings;
         settings
             .ignored
@@ -217,6 +223,10 @@ impl Settings {
                 .transpose()
                 .context("sb3")?,
             denies_warnings: file.deny_warnings,
+            baseline: file
+                .baseline
+                .as_ref()
+                .map(|name| folder_of(path).join(name)),
             flags: String::new(),
             ignored: rules(&file.ignore).context("ignore")?,
             base: absolute(path)

@@ -38,6 +38,7 @@ struct Summary {
     errors: usize,
     warnings: usize,
     ignored: usize,
+    baselined: usize,
     left_alone: usize,
 }
 
@@ -53,6 +54,7 @@ impl<'a> Record<'a> {
                 errors,
                 warnings,
                 ignored: run.ignored,
+                baselined: run.baselined,
                 left_alone: run.left_alone,
             },
         }

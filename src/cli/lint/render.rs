@@ -4,7 +4,7 @@ use std::fmt::Write;
 use std::path::PathBuf;
 
 use super::check::{Checked, Run};
-use crate::cli::findings::{counted, cure, grouped, shown};
+use crate::cli::findings::{NAMED_FAILURES, counted, cure, grouped, shown, some_files};
 use crate::cli::program::{BOLD, RED, YELLOW};
 use crate::lint::{Finding, Outcome, Rule, Severity};
 
@@ -21,6 +21,9 @@ fn summary(run: &Run) -> String {
     if run.ignored > 0 {
         text.push_str(&format!(", {} ignored", run.ignored));
     }
+    if run.baselined > 0 {
+        text.push_str(&format!(", {} in the baseline", run.baselined));
+    }
     if run.left_alone > 0 {
         text.push_str(&format!(
             "; {} left alone",
@@ -30,7 +33,7 @@ fn summary(run: &Run) -> String {
     text
 }
 
-pub fn text(run: &Run) -> String {
+pub fn by_file(run: &Run) -> String {
     let mut text = String::new();
     for file in run.files.iter().filter(|file| !file.findings.is_empty()) {
         let _ = writeln!(text, "{BOLD}{}{BOLD:#}", shown(file.path.as_path()));
@@ -65,8 +68,32 @@ pub fn text(run: &Run) -> String {
         }
         text.push('\n');
     }
-    for path in &run.unchecked {
+    text
+}
+
+/// What follows the findings.
+pub fn end(run: &Run) -> String {
+    let mut text = String::new();
+    for path in run.unchecked.iter().take(NAMED_FAILURES) {
         let _ = writeln!(text, "unchecked: {} {UNCHECKED}", shown(path));
+    }
+    if let more @ 1.. = run.unchecked.len().saturating_sub(NAMED_FAILURES) {
+        let _ = writeln!(text, "unchecked: {more} more, which --format json lists");
+    }
+    if !run.changed.is_empty() {
+        let changed: Vec<_> = run.changed.iter().map(PathBuf::as_path).collect();
+        let _ = writeln!(
+            text,
+            "changed since the baseline: {}",
+            some_files(&changed, NAMED_FAILURES)
+        );
+    }
+    if run.outdated > 0 {
+        let files = counted(run.outdated, "file");
+        let _ = writeln!(
+            text,
+            "mended or gone since the baseline: {files}, which --write-baseline takes out of it"
+        );
     }
     text + &summary(run) + "\n"
 }

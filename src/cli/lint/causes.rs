@@ -1,0 +1,218 @@
+//! The findings of many files as text: each cause once, with one command for its cure.
+
+use std::fmt::Write;
+use std::path::{Path, PathBuf};
+
+use indexmap::{IndexMap, IndexSet};
+
+use super::check::{Checked, Run};
+use crate::api::{FileKind, beside};
+use crate::base::text::{listed, shell_path};
+use crate::cli::findings::{NAMED_FAILURES, NAMED_OTHERS, counted, cure, outline, some_files};
+use crate::cli::program::{RED, YELLOW};
+use crate::cli::walk::is_backup;
+use crate::lint::{Finding, Outcome, Rule};
+
+/// How many of a cause's messages and cures are shown.
+const SHOWN: usize = 3;
+
+type Found<'a> = (&'a Checked, &'a Finding);
+
+#[derive(PartialEq, Eq, Hash)]
+enum Cure {
+    /// `ckpt-migrate` with these flags.
+    Flags(String),
+    /// The same on a folder, which takes in the statistics that are named after each agent.
+    WithStatistics(String),
+    /// A whole command, or advice.
+    Words(String),
+}
+
+/// `named` has the paths of the command line.
+pub fn text(run: &Run, named: &[PathBuf]) -> String {
+    let mut causes: IndexMap<_, Vec<Found>> = IndexMap::new();
+    for (file, finding) in run.findings() {
+        let cause = (!run.is_error(finding), finding.rule);
+        causes.entry(cause).or_default().push((file, finding));
+    }
+    causes.sort_keys();
+    let mut text = String::new();
+    for ((is_warning, rule), found) in causes {
+        let (style, level, named_files) = if is_warning {
+            (YELLOW, "warning", NAMED_OTHERS)
+        } else {
+            (RED, "error", NAMED_FAILURES)
+        };
+        let paths = files(&found);
+        let named_files = if paths.len() > NAMED_FAILURES {
+            NAMED_OTHERS
+        } else {
+            named_files
+        };
+        let count = counted(paths.len(), "file");
+        let _ = writeln!(
+            text,
+            "{style}{level}[{rule}]{style:#} in {count}: {}",
+            some_files(&paths, named_files)
+        );
+        text += &messages(&found, paths.len());
+        let _ = writeln!(text, "  why: {}", rule.why());
+        text += &cures(&found, run, named);
+        text.push('\n');
+    }
+    text
+}
+
+fn files<'a>(found: &[Found<'a>]) -> Vec<&'a Path> {
+    let paths: IndexSet<_> = found.iter().map(|(file, _)| file.path.as_path()).collect();
+    paths.into_iter().collect()
+}
+
+/// Those that differ only in their numbers are shown as the first of them.
+fn messages(found: &[Found], file_count: usize) -> String {
+    let mut alike: IndexMap<_, Vec<Found>> = IndexMap::new();
+    for &(file, finding) in found {
+        alike
+            .entry(outline(&finding.message))
+            .or_default()
+            .push((file, finding));
+    }
+    let mut text = String::new();
+    for found in alike.values().take(SHOWN) {
+        let (first_file, first) = found[0];
+        let same = found
+            .iter()
+            .filter(|(_, other)| other.message == first.message);
+        let keys = Vec::from_iter(
+            same.clone()
+                .map(|(_, finding)| &finding.key)
+                .collect::<IndexSet<_>>(),
+        );
+        let paths = files(found);
+        let whose = if same.count() < found.len() {
+            format!(" (as in {})", some_files(&[&first_file.path], 1))
+        } else if paths.len() < file_count {
+            format!(" (in {})", some_files(&paths, 1))
+        } else {
+            String::new()
+        };
+        let _ = writeln!(text, "  {}: {}{whose}", listed(&keys), first.message);
+    }
+    if alike.len() > SHOWN {
+        let _ = writeln!(
+            text,
+            "  and {} more, which --per-file shows",
+            alike.len() - SHOWN
+        );
+    }
+    text
+}
+
+fn cures(found: &[Found], run: &Run, named: &[PathBuf]) -> String {
+    let mut cures: IndexMap<_, Vec<Found>> = IndexMap::new();
+    for &(file, finding) in found {
+        if let Some(cure) = cure_of(file, finding) {
+            cures.entry(cure).or_default().push((file, finding));
+        }
+    }
+    cures.sort_by(|_, a, _, b| b.len().cmp(&a.len()));
+    let mut text = String::new();
+    for (cure, found) in cures.iter().take(SHOWN) {
+        let (file, finding) = found[0];
+        let paths = files(found);
+        let line = match cure {
+            Cure::Words(words) => words.clone(),
+            _ if paths.len() == 1 => file.command_for(finding).unwrap_or_default(),
+            Cure::WithStatistics(flags) => {
+                let folder = common_folder(&paths).unwrap_or(Path::new("."));
+                format!("ckpt-migrate {} --in-place{flags}", shell_path(folder))
+            }
+            Cure::Flags(flags) => match folder_for(&paths, flags, run, named) {
+                Some(folder) => format!("ckpt-migrate {} --in-place{flags}", shell_path(folder)),
+                None => {
+                    let words: Vec<_> = paths.iter().map(|path| shell_path(path)).collect();
+                    let each = format!("ckpt-migrate \"$file\" --in-place{flags}");
+                    format!("for file in {}; do {each}; done", words.join(" "))
+                }
+            },
+        };
+        let _ = writeln!(text, "  to mend: {line}");
+    }
+    if cures.len() > SHOWN {
+        let _ = writeln!(
+            text,
+            "  and {} more to run, which --per-file shows",
+            cures.len() - SHOWN
+        );
+    }
+    text
+}
+
+fn cure_of(file: &Checked, finding: &Finding) -> Option<Cure> {
+    if finding.rule == Rule::Unreadable {
+        return None;
+    }
+    if is_backup(&file.path) {
+        let advice = "Delete the .bak files once you trust their migrations, or exclude them.";
+        return Some(Cure::Words(advice.to_owned()));
+    }
+    let Some(flags) = file.flags_for(finding) else {
+        // What migration mends waits for the refusal that no flag settles.
+        let is_waiting = matches!(finding.outcome, Outcome::Mended | Outcome::Loss);
+        return (!is_waiting).then(|| Cure::Words(cure(file.kind, finding).to_owned()));
+    };
+    // It cannot be replaced in place.
+    if file.path.is_dir() {
+        return file.command_for(finding).map(Cure::Words);
+    }
+    if finding.rule == Rule::MissingStatistics
+        && let [own] = &beside::own_statistics(&file.path)[..]
+        && let Some(others) = flags.strip_suffix(&format!(" --vecnormalize {}", shell_path(own)))
+        && !has_edits(others)
+    {
+        return Some(Cure::WithStatistics(others.to_owned()));
+    }
+    Some(Cure::Flags(flags))
+}
+
+fn has_edits(flags: &str) -> bool {
+    [" --set", " --drop", " --vecnormalize"]
+        .iter()
+        .any(|flag| flags.contains(flag))
+}
+
+/// The deepest folder that holds all of `paths`.
+fn common_folder<'a>(paths: &[&'a Path]) -> Option<&'a Path> {
+    let mut folders = paths[0].ancestors().skip(1);
+    let folder = folders.find(|folder| paths.iter().all(|path| path.starts_with(folder)))?;
+    Some(if folder == "" { Path::new(".") } else { folder })
+}
+
+/// A folder that was asked about, and in which `flags` change no file but `paths`.
+fn folder_for<'a>(
+    paths: &[&'a Path],
+    flags: &str,
+    run: &Run,
+    named: &[PathBuf],
+) -> Option<&'a Path> {
+    let folder = common_folder(paths)?;
+    let is_inside = |path: &Path| path.starts_with(folder);
+    if !named.iter().any(|named| folder.starts_with(named))
+        || run
+            .excluded
+            .iter()
+            .any(|path| is_inside(path) && !is_backup(path))
+        || FileKind::of(folder).ok() == Some(FileKind::Checkpoint)
+        || flags.contains(" --vecnormalize")
+    {
+        return None;
+    }
+    let affected: IndexSet<_> = paths.iter().copied().collect();
+    let has_bystander = run.files.iter().any(|file| {
+        file.kind == Some(FileKind::Checkpoint)
+            && is_inside(&file.path)
+            && !is_backup(&file.path)
+            && !affected.contains(file.path.as_path())
+    });
+    (!has_edits(flags) || !has_bystander).then_some(folder)
+}
