@@ -1,6 +1,8 @@
 //! `ckpt-migrate`: arguments in, words out.
 
 mod arguments;
+mod causes;
+mod lines;
 mod mirror;
 mod record;
 mod render;
@@ -34,7 +36,7 @@ pub(super) fn run(arguments: &Arguments, command: &Command) -> anyhow::Result<An
             );
         }
         let results = tree::run(arguments, &read.skip_absent_keys(true))?;
-        return render::folder(&results, arguments);
+        return render::folder(&results, arguments, command);
     }
     if let Some(new) = &arguments.new {
         files::check_suffix(old, new)?;

@@ -1,13 +1,14 @@
 //! What `ckpt-migrate` tells the user.
 
 use super::arguments::Arguments;
+use super::causes;
+use super::lines::{complaint, success};
 use super::record::{self, Record};
-use super::result::{Migrated, Results, Status, Summary};
+use super::result::{Migrated, Results, Summary};
 use crate::cli::command::Command;
-use crate::cli::findings::{counted, cure, grouped, shown};
+use crate::cli::findings::{counted, shown};
 use crate::cli::json;
-use crate::cli::program::{Answer, BOLD, DONE, RED, YELLOW};
-use crate::lint::{Finding, Outcome};
+use crate::cli::program::{Answer, BOLD, DONE, YELLOW};
 
 pub fn single(
     migrated: Migrated,
@@ -21,7 +22,7 @@ pub fn single(
             arguments.dry_run,
         ))?
     } else if code == DONE {
-        success(&migrated, arguments.dry_run, true)
+        success(&migrated, arguments.dry_run)
     } else {
         String::new()
     };
@@ -32,7 +33,11 @@ pub fn single(
     Ok(answer)
 }
 
-pub fn folder(results: &Results, arguments: &Arguments) -> anyhow::Result<Answer> {
+pub fn folder(
+    results: &Results,
+    arguments: &Arguments,
+    command: &Command,
+) -> anyhow::Result<Answer> {
     let text = if arguments.json {
         let mut record = Record::new(&results.files, arguments.dry_run);
         record.folder = Some(record::Folder {
@@ -48,23 +53,12 @@ pub fn folder(results: &Results, arguments: &Arguments) -> anyhow::Result<Answer
         .iter()
         .map(|migrated| migrated.status.exit_code());
     let mut answer = Answer::new(codes.max().unwrap_or(DONE), &text);
-    for migrated in &results.files {
-        if migrated.error.is_some() {
-            answer.complaints += &complaint(migrated, &arguments.command_for(migrated));
-        }
-    }
+    answer.complaints = causes::complaints(results, arguments, command);
     Ok(answer)
 }
 
 fn folder_text(results: &Results, arguments: &Arguments) -> String {
-    let mut text = String::new();
-    for migrated in results
-        .files
-        .iter()
-        .filter(|migrated| migrated.error.is_none())
-    {
-        text += &success(migrated, arguments.dry_run, false);
-    }
+    let mut text = causes::successes(results, arguments.dry_run);
     let fate = match arguments.new {
         None => "left",
         Some(_) if arguments.dry_run => "to be copied",
@@ -98,90 +92,4 @@ fn folder_text(results: &Results, arguments: &Arguments) -> String {
         "{BOLD}{counts}; {} {fate}{BOLD:#}\n",
         counted(other_files, "other file")
     )
-}
-
-/// For standard error. `command` is what the remedies are to be added to.
-fn complaint(migrated: &Migrated, command: &Command) -> String {
-    let is_refused = migrated.status == Status::Refused;
-    let mut text = if is_refused {
-        format!("{RED}refused:{RED:#} {}\n", shown(&migrated.old))
-    } else {
-        format!(
-            "{RED}error:{RED:#} {}\n",
-            migrated.error.as_deref().unwrap_or_default()
-        )
-    };
-    for (finding, keys) in grouped(migrated.refusals()) {
-        text += &format!(
-            "  {BOLD}{keys}{BOLD:#} {} [{}]\n",
-            finding.message, finding.rule
-        );
-        if finding.remedy.is_empty() {
-            text += &format!("    {}\n", cure(migrated.kind, finding));
-        }
-    }
-    if is_refused
-        && migrated
-            .refusals()
-            .all(|finding| !finding.remedy.is_empty())
-    {
-        text += &format!(
-            "To go on, check the values and run:\n  {}\n",
-            command.settling(migrated.refusals())
-        );
-    }
-    text
-}
-
-fn success(migrated: &Migrated, is_dry_run: bool, shows_mended: bool) -> String {
-    let written: Vec<_> = migrated.written.iter().map(|path| shown(path)).collect();
-    let files = format!(
-        "{BOLD}{}{BOLD:#}{}\n",
-        written.join(" and "),
-        details(migrated)
-    );
-    if migrated.status == Status::UpToDate {
-        return format!("up to date: {files}");
-    }
-    let mut text = format!(
-        "{} {files}",
-        if is_dry_run { "would write" } else { "wrote" }
-    );
-    let findings = migrated
-        .findings
-        .iter()
-        .filter(|finding| shows_mended || finding.outcome != Outcome::Mended);
-    for (finding, keys) in grouped(findings) {
-        text += &finding_line(finding, &keys);
-    }
-    text
-}
-
-fn details(migrated: &Migrated) -> String {
-    let mut details = Vec::from_iter(migrated.description.clone());
-    if let Some(statistics) = &migrated.statistics {
-        details.push(format!("with {}", shown(statistics)));
-    }
-    if let Some(backup) = &migrated.backup {
-        details.push(format!("old file kept as {}", shown(backup)));
-    }
-    if details.is_empty() {
-        String::new()
-    } else {
-        format!(" ({})", details.join("; "))
-    }
-}
-
-fn finding_line(finding: &Finding, keys: &str) -> String {
-    let label = match finding.outcome {
-        Outcome::Mended => "mended ".to_owned(),
-        Outcome::Loss => format!("{YELLOW}changed{YELLOW:#}"),
-        Outcome::Kept | Outcome::Refused => format!("{YELLOW}warning{YELLOW:#}"),
-    };
-    let remedy = if finding.remedy.is_empty() {
-        String::new()
-    } else {
-        format!(" (to change that: {})", finding.remedy_line())
-    };
-    format!("  {label} {keys} {}{remedy}\n", finding.message)
 }

@@ -1,0 +1,125 @@
+//! What there is to say of a folder's files, each cause once.
+
+use std::path::Path;
+
+use indexmap::IndexMap;
+
+use super::arguments::Arguments;
+use super::lines;
+use super::result::{Migrated, Results, Status};
+use crate::api::FileKind;
+use crate::cli::command::{Command, remedies};
+use crate::cli::findings::{
+    NAMED_FAILURES, NAMED_OTHERS, counted, failures, grouped, outcome, outline, some_files,
+};
+use crate::cli::program::RED;
+use crate::lint::Outcome;
+
+/// Up to this many files each get a line.
+const FEW_FILES: usize = 12;
+
+pub fn successes(results: &Results, is_dry_run: bool) -> String {
+    let done: Vec<_> = results
+        .files
+        .iter()
+        .filter(|file| file.error.is_none())
+        .collect();
+    let mut text = String::new();
+    if done.len() <= FEW_FILES {
+        text.extend(done.iter().map(|file| lines::headline(file, is_dry_run)));
+    }
+    let mut causes: IndexMap<_, (String, Vec<&Path>)> = IndexMap::new();
+    for file in done.iter().filter(|file| file.status == Status::Migrated) {
+        let notable = file
+            .findings
+            .iter()
+            .filter(|finding| finding.outcome != Outcome::Mended);
+        for (finding, keys) in grouped(notable) {
+            let line = lines::finding_line(finding, &keys);
+            let (_, paths) = causes
+                .entry((outcome(finding), outline(&line)))
+                .or_insert((line, Vec::new()));
+            paths.push(&file.old);
+        }
+    }
+    causes.sort_by(|(a, _), _, (b, _), _| b.cmp(a));
+    for (line, paths) in causes.into_values() {
+        let files = some_files(&paths, NAMED_OTHERS);
+        text += &format!(
+            "{}  in {}: {files}\n",
+            line.trim_start(),
+            counted(paths.len(), "file")
+        );
+    }
+    text
+}
+
+/// `command` is the one that was typed.
+pub fn complaints(results: &Results, arguments: &Arguments, command: &Command) -> String {
+    let mut errors = Vec::new();
+    let mut causes: IndexMap<_, Vec<&Migrated>> = IndexMap::new();
+    for file in &results.files {
+        match &file.error {
+            Some(error) if file.refusals().next().is_none() => {
+                errors.push((file.old.clone(), error.clone()))
+            }
+            Some(error) => {
+                let failure = (file.status == Status::Failed).then_some(error);
+                let cause = (
+                    failure,
+                    outline(&lines::refusals(file)),
+                    remedies(file.refusals()),
+                );
+                causes.entry(cause).or_default().push(file);
+            }
+            None => {}
+        }
+    }
+    let mut text = failures(&errors);
+    for files in causes.values() {
+        text += &match files[..] {
+            [file] => lines::complaint(file, &arguments.command_for(file)),
+            _ => refusal(files, results, arguments, command),
+        };
+    }
+    text
+}
+
+fn refusal(
+    files: &[&Migrated],
+    results: &Results,
+    arguments: &Arguments,
+    command: &Command,
+) -> String {
+    let paths: Vec<_> = files.iter().map(|file| file.old.as_path()).collect();
+    let count = counted(paths.len(), "file");
+    let mut text = format!(
+        "{RED}refused:{RED:#} {count}: {}\n",
+        some_files(&paths, NAMED_FAILURES)
+    );
+    text += &lines::refusals(files[0]);
+    if !lines::can_go_on(files[0]) {
+        return text;
+    }
+    text += lines::GO_ON;
+    // On the whole folder, --set and --drop would change the other files too.
+    let of_kind = results
+        .files
+        .iter()
+        .filter(|file| file.kind == files[0].kind);
+    let is_all = files[0].kind == Some(FileKind::Checkpoint) && of_kind.count() == files.len();
+    if is_all
+        || files[0]
+            .refusals()
+            .all(|finding| finding.remedy[0] == "--allow")
+    {
+        return text + &format!("  {}\n", command.settling(files[0].refusals()));
+    }
+    for file in files {
+        text += &format!(
+            "  {}\n",
+            arguments.command_for(file).settling(file.refusals())
+        );
+    }
+    text
+}
