@@ -9,7 +9,7 @@ use super::{FileKind, ReadOptions, Report, input, migrated};
 use crate::base::blob::Blob;
 use crate::base::limits::Budget;
 use crate::base::{Result, Within};
-use crate::edit;
+use crate::edit::{self, Edit};
 use crate::formats::archive::{self, Folder, Members};
 use crate::formats::content::{Content, Probe};
 use crate::formats::portable;
@@ -29,9 +29,11 @@ pub(super) fn load(source: Source, options: &ReadOptions) -> (Report, Option<Sta
         Source::Path(path, _) => Some(input::resolve(path)),
         Source::Bytes(_) => None,
     };
+    let (options, space_edits) = options.before_reshape();
     let mut load = Load {
         path: path.as_deref(),
-        options,
+        options: &options,
+        space_edits,
         report: Report::of(path.clone()),
         standalone: None,
     };
@@ -45,6 +47,8 @@ pub(super) fn load(source: Source, options: &ReadOptions) -> (Report, Option<Sta
 struct Load<'a> {
     path: Option<&'a Path>,
     options: &'a ReadOptions,
+    /// They are of the spaces that the reshape makes.
+    space_edits: Vec<Edit>,
     report: Report,
     standalone: Option<Standalone>,
 }
@@ -53,7 +57,9 @@ impl Load<'_> {
     fn run(&mut self, source: Source) -> Result<()> {
         let budget = self.budget(&source)?;
         let mut reading = self.options.reading(&budget);
-        let result = self.content(source, &mut reading);
+        let result = self
+            .content(source, &mut reading)
+            .and_then(|()| self.reshape(&mut reading));
         self.report.findings = reading.findings;
         self.report.absent_keys = reading.absent;
         result
@@ -92,6 +98,42 @@ impl Load<'_> {
             &mut reading.findings,
         )?;
         self.archive(&members, reading)
+    }
+
+    /// A file that is refused keeps its spaces, and then gives no checkpoint.
+    fn reshape(&mut self, reading: &mut Reading) -> Result<()> {
+        let reshape = &self.options.reshape;
+        let is_refused = reading
+            .findings
+            .iter()
+            .any(|finding| finding.is_refusal() && !finding.leaves_readable);
+        if reshape.is_empty() {
+            return Ok(());
+        }
+        if let Some(finding) = reading
+            .findings
+            .iter()
+            .find(|finding| finding.is_users_network())
+        {
+            let class = finding.remedy.last().unwrap_or(&finding.key);
+            return Err(edit::unknown_network(class));
+        }
+        let edits = &self.space_edits;
+        let result = match (&mut self.report.checkpoint, &mut self.standalone) {
+            _ if is_refused => Ok(()),
+            (Some(checkpoint), _) => edit::reshape_checkpoint(checkpoint, reshape, edits, reading),
+            (_, Some(Standalone::Statistics(statistics))) => {
+                edit::reshape_statistics(statistics, reshape, edits, reading)
+            }
+            (_, Some(Standalone::Buffer(buffer))) => {
+                edit::reshape_buffer(buffer, reshape, edits, reading)
+            }
+            (None, None) => Ok(()),
+        };
+        if result.is_err() {
+            self.report.checkpoint = None;
+        }
+        result
     }
 
     fn object(&mut self, probe: Probe, reading: &mut Reading) -> Result<()> {

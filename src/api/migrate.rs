@@ -79,6 +79,11 @@ pub fn migrate(
                     .into_iter()
                     .filter(|path| !of_input.contains(path))
                     .collect();
+                if !read.reshape.is_empty() {
+                    report
+                        .findings
+                        .extend(carry_buffer(old, checkpoint, read, &mut write));
+                }
             }
             write.save_sound(checkpoint, new, &checks, &mut report.findings)
         }
@@ -90,6 +95,7 @@ pub fn migrate(
             report.findings.extend(placed.findings);
             if let Some(checkpoint) = report.checkpoint.as_ref()
                 && !write.omits_twin
+                && read.reshape.is_empty()
             {
                 report.findings.extend(beside::buffers_left_behind(
                     &input::resolve(old),
@@ -105,6 +111,41 @@ pub fn migrate(
         Err(error) => report.failure = Some(error),
     }
     report
+}
+
+/// The buffer beside a reshaped agent would no longer fit, so it is reshaped too, or the finding
+/// says why not.
+fn carry_buffer(
+    old: &Path,
+    checkpoint: &Checkpoint,
+    read: &ReadOptions,
+    write: &mut WriteOptions,
+) -> Option<Finding> {
+    let paths = beside::buffers_beside(&input::resolve(old), checkpoint);
+    let key = paths.first()?.to_string_lossy();
+    let why = match read.for_reshaped_buffer().open_replay_buffer(&paths[0]) {
+        _ if paths.len() > 1 => {
+            "it is one of several; migrate the agent's own with the same flags".to_owned()
+        }
+        Ok(buffer) => {
+            write.buffer.get_or_insert(buffer);
+            write.placement.protected.push(paths[0].clone());
+            return Some(Finding::changed(
+                Rule::SideFile,
+                &key,
+                "is the agent's replay buffer, and follows the change",
+            ));
+        }
+        Err(error) => match error.findings() {
+            [finding] if finding.rule == Rule::Reshaped => format!("it {}", finding.message),
+            _ => error.to_string(),
+        },
+    };
+    Some(Finding::kept(
+        Rule::SideFile,
+        &key,
+        format!("is a replay buffer, and is left behind, since {why}"),
+    ))
 }
 
 impl WriteOptions {

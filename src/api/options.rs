@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use crate::base::limits::{Budget, SIZE};
 use crate::base::{Error, Result};
-use crate::edit::{Edit, Edits};
+use crate::edit::{Edit, Edits, Reshape, Side};
 use crate::lint::{Allowed, Reading};
 use crate::model::ClassName;
 
@@ -30,6 +30,7 @@ pub struct ReadOptions {
     pub(crate) edits: Edits,
     pub(crate) statistics: Option<PathBuf>,
     pub(crate) max_size: u64,
+    pub(crate) reshape: Reshape,
 }
 
 impl Default for ReadOptions {
@@ -39,6 +40,7 @@ impl Default for ReadOptions {
             edits: Edits::default(),
             statistics: None,
             max_size: SIZE.most,
+            reshape: Reshape::default(),
         }
     }
 }
@@ -89,6 +91,34 @@ impl ReadOptions {
         self
     }
 
+    /// Carries the agent over to other features. `list` has an item for each feature of the new
+    /// space: an old index, a range `A:B`, or `new`. For a `Dict`, call this with `KEY=LIST` for
+    /// each entry that changes. [`set`](Self::set) on `observation_space` then gives the new bounds.
+    ///
+    /// ```
+    /// let options = ckpt_migrate::ReadOptions::new().observations("0:4,new,new")?;
+    /// let agent = options.open("fixtures/legacy/ppo-cartpole.zip")?;
+    /// assert_eq!(agent.observation_space.flat_len(), Some(6));
+    /// # Ok::<(), ckpt_migrate::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If that is no such list. Whether it fits the file shows when that is read.
+    pub fn observations(mut self, list: &str) -> Result<Self> {
+        self.reshape.add(Side::Observations, list)?;
+        Ok(self)
+    }
+
+    /// The same for the numbers of a `Box`, the choices of a `Discrete` or the actions of a
+    /// `MultiDiscrete`. There, `N=LIST` has the choices of the old action `N`.
+    ///
+    /// # Errors
+    /// As [`observations`](Self::observations).
+    pub fn actions(mut self, list: &str) -> Result<Self> {
+        self.reshape.add(Side::Actions, list)?;
+        Ok(self)
+    }
+
     /// Passes over a [`set`](Self::set) or [`drop`](Self::drop) whose key a file lacks. By default
     /// that is an error.
     #[must_use]
@@ -131,6 +161,25 @@ impl ReadOptions {
             max_size: self.max_size,
             ..Self::default()
         }
+    }
+
+    /// Without the edits of the new spaces, and those edits.
+    pub(crate) fn before_reshape(&self) -> (Self, Vec<Edit>) {
+        let mut options = self.clone();
+        let awaited = options
+            .edits
+            .list
+            .extract_if(.., |edit| self.reshape.awaits(edit))
+            .collect();
+        (options, awaited)
+    }
+
+    /// For the buffer of a checkpoint that is reshaped.
+    pub(super) fn for_reshaped_buffer(&self) -> Self {
+        let mut options = self.for_side_file();
+        options.reshape = self.reshape.clone();
+        (_, options.edits.list) = self.before_reshape();
+        options
     }
 
     /// For the view beside a portable half, which is only compared with it.

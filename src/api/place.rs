@@ -80,7 +80,8 @@ impl Placement {
 
     /// A side file that is there already, with the same bytes, is in nobody's way.
     fn existing_for(&self, position: usize) -> Existing {
-        if position > 0 && self.existing == Existing::Refuse && !self.is_dry_run {
+        let is_refused = self.existing == Existing::Refuse && !self.is_dry_run;
+        if position > 0 && (is_refused || self.existing == Existing::BackUp) {
             Existing::Compare
         } else {
             self.existing

@@ -1,5 +1,6 @@
 //! How a checkpoint is written.
 
+use std::borrow::Cow;
 use std::io::{Cursor, Seek, Write};
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
@@ -13,7 +14,7 @@ use crate::base::zip::Packer;
 use crate::base::{Error, ErrorKind, Result};
 use crate::formats::portable::Portable;
 use crate::formats::sb3::{self, Standalone, View};
-use crate::lint::Finding;
+use crate::lint::{Finding, Rule};
 use crate::model::{Checkpoint, Release, ReplayBuffer};
 
 /// Which halves an archive gets.
@@ -60,7 +61,10 @@ pub struct WriteOptions {
     pub(super) format: Format,
     pub(super) oldest: Option<Release>,
     pub(super) omits_twin: bool,
-    buffer: Option<ReplayBuffer>,
+    /// The twin is written after all if the archive has no room for the statistics.
+    pub(crate) rescues_statistics: bool,
+    is_slim: bool,
+    pub(super) buffer: Option<ReplayBuffer>,
     pub(crate) placement: Placement,
     progress: Option<Arc<dyn Fn(u64) + Send + Sync>>,
 }
@@ -116,6 +120,13 @@ impl WriteOptions {
     #[must_use]
     pub fn format(self, format: Format) -> Self {
         Self { format, ..self }
+    }
+
+    /// Whether to write only what acting needs: one half, which is SB3's unless the
+    /// [`format`](Self::format) is portable, without the optimizers' state and the target networks.
+    #[must_use]
+    pub fn slim(self, is_slim: bool) -> Self {
+        Self { is_slim, ..self }
     }
 
     /// The oldest SB3 release that must load the view. A model that needs a newer one is then
@@ -221,11 +232,24 @@ impl WriteOptions {
         Ok(bytes.into_inner())
     }
 
+    fn has_portable_half(&self) -> bool {
+        self.format == Format::Portable || self.format == Format::Both && !self.is_slim
+    }
+
     fn halves(&self, checkpoint: &Checkpoint, findings: &mut Vec<Finding>) -> Result<Halves> {
-        let view = match self.format {
+        let mut checkpoint = Cow::Borrowed(checkpoint);
+        if self.is_slim {
+            findings.extend(checkpoint.to_mut().slim()?);
+        }
+        let mut view = match self.format {
             Format::Portable => None,
-            _ => Some(View::new(checkpoint, self.oldest)?),
+            _ => Some(View::new(&checkpoint, self.oldest)?),
         };
+        if let (Some(view), true) = (&mut view, self.is_slim) {
+            view.share_targets(&checkpoint);
+            let message = "is left out with the rest of the portable half";
+            findings.push(Finding::changed(Rule::Slim, "manifest.json", message));
+        }
         let of_view = view.as_ref().map_or(&[][..], |view| &view.findings);
         findings.retain(|earlier| {
             !of_view.iter().any(|finding| {
@@ -243,9 +267,10 @@ impl WriteOptions {
             return Err(Error::from_findings(ErrorKind::Refused, refusals));
         }
         Ok(Halves {
-            portable: match self.format {
-                Format::Sb3 => None,
-                _ => Some(Portable::new(checkpoint)?),
+            portable: if self.has_portable_half() {
+                Some(Portable::new(&checkpoint)?)
+            } else {
+                None
             },
             view,
         })
@@ -282,7 +307,8 @@ impl WriteOptions {
                 .iter()
                 .try_for_each(|statistics| sb3::write_statistics(out, statistics))
         };
-        if checkpoint.statistics.is_some() && !self.omits_twin {
+        let is_rescue = self.rescues_statistics && !self.has_portable_half();
+        if checkpoint.statistics.is_some() && (!self.omits_twin || is_rescue) {
             files.push((beside::twin(path), write_statistics));
         }
         let write_buffer: Content = &|out| {

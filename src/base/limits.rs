@@ -37,6 +37,7 @@ limits! {
     VALUES = "values", 2_000_000, "values in a file, once unshared";
     CALLABLES = "callables", 1_000, "functions, classes and refused values in a file";
     LAYERS = "layers", 1_000, "layers in one branch of a network";
+    LIST = "list", 100_000, "features or actions in the list of a changed space";
     SCHEDULE_STEPS = "schedule-steps", 4_000_000, "units of work for one attempt at a schedule";
     BYTECODE_STEPS = "bytecode-steps", 20_000_000, "units of work for all of a file's schedules";
     BYTECODE_PATHS = "bytecode-paths", 4_096, "paths through a schedule";

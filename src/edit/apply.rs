@@ -4,7 +4,7 @@ use super::{Edit, Edits, complete, remedy, typed_value};
 use crate::base::text::is_within;
 use crate::base::{Error, Result, Within};
 use crate::lint::{Finding, Reading};
-use crate::model::{Checkpoint, ENTROPY, Map, SCHEDULE_KEYS, Value, keys};
+use crate::model::{Checkpoint, ENTROPY, Map, SCHEDULE_KEYS, Space, Value, keys};
 
 /// What `--set` may add to a file of any algorithm. It may also add each setting in the table of
 /// the file's own.
@@ -137,6 +137,29 @@ pub(crate) fn apply_to_object(
         class,
         Box::new(fields.into_map().unwrap_or_default()),
     ))
+}
+
+/// `space`, which goes by `key`, after those of `edits` that concern it.
+pub(super) fn edited_space(
+    space: Space,
+    key: &str,
+    edits: &[Edit],
+    reading: &Reading,
+) -> Result<Space> {
+    let mut root = Value::dict([(key, space.into())]);
+    for edit in edits.iter().filter(|edit| is_within(&edit.key, key)) {
+        if let Effect::Absent =
+            edit_within(&mut root, &edit.key, edit, false, reading).within(edit)?
+        {
+            return Err(Error::invalid("the space has no such bound").within(edit));
+        }
+    }
+    match root.get(key) {
+        Some(Value::Space(space)) => Ok(Space::clone(space)),
+        _ => Err(Error::invalid(format!(
+            "{key} must be a space, such as Box(-1, 1, (3,))"
+        ))),
+    }
 }
 
 fn record(

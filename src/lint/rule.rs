@@ -237,6 +237,14 @@ rules! {
         "SB3 keeps statistics and replay buffers in files of their own, which are easily left \
          behind or mixed up."
         "The message names the file and says what became of it.";
+    Reshaped "reshaped" Note
+        "`--observations` or `--actions` has changed the agent's spaces. Only migration reports this."
+        "What is added leaves the agent's actions as they were, and what is dropped does not."
+        "Evaluate the agent in the new environment. A replay buffer that cannot follow stays behind; `ckpt-resume --refill` starts another.";
+    Slim "slim" Note
+        "`--slim` has left out something that only training needs. Only migration reports this."
+        "The agent acts as before, but training would not go on from where it stopped."
+        "Keep the original to train on.";
 }
 
 impl fmt::Display for Rule {

@@ -71,7 +71,7 @@ impl Checkpoint {
 
     /// Whether the tensor is learned: no buffer, and no second name or slow copy of another.
     pub(crate) fn is_weight(&self, name: &str) -> bool {
-        !is_buffer(name) && !is_of_target(name) && self.original_of(name).is_none()
+        !is_buffer(name) && online_name(name).is_none() && self.original_of(name).is_none()
     }
 
     /// The parameters of one of SB3's own optimizers, in order, with their shapes.
@@ -142,11 +142,10 @@ fn is_buffer(name: &str) -> bool {
     BUFFERS.iter().any(|buffer| name.ends_with(buffer))
 }
 
-/// Whether the tensor is one of a target network.
-pub(crate) fn is_of_target(name: &str) -> bool {
-    name.split('.')
-        .next()
-        .is_some_and(|network| network.ends_with("_target"))
+/// For a tensor of a target network, the one that it follows.
+pub(crate) fn online_name(name: &str) -> Option<String> {
+    let (network, rest) = name.split_once('.')?;
+    Some(format!("{}.{rest}", network.strip_suffix("_target")?))
 }
 
 /// Why `optimizer` cannot be for these parameters.

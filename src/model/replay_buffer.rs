@@ -135,23 +135,8 @@ impl ReplayBuffer {
         } else {
             "ReplayBuffer"
         };
-        let shapes = observation_space
-            .parts()
-            .into_iter()
-            .map(|(_, part)| {
-                Value::Tuple(
-                    part.stored_shape()
-                        .iter()
-                        .map(|&size| size.into())
-                        .collect(),
-                )
-            })
-            .collect();
-        let attributes = Map::from_iter([
-            ("obs_shape", by_part(&observation_space, shapes)),
-            ("action_dim", action_space.flat_len().into()),
-            ("observation_space", observation_space.into()),
-            ("action_space", action_space.into()),
+        let mut attributes = Map::from_iter(space_attributes(observation_space, action_space));
+        attributes.extend([
             (
                 "device",
                 Value::Object(ClassName::literal("torch", "device"), Box::default()),
@@ -252,6 +237,12 @@ impl ReplayBuffer {
         Ok(())
     }
 
+    /// The arrays must follow, with [`set_transitions`](Self::set_transitions).
+    pub(crate) fn set_spaces(&mut self, observation_space: Space, action_space: Space) {
+        self.attributes
+            .extend(space_attributes(observation_space, action_space));
+    }
+
     pub(crate) fn class_named(name: &str) -> ClassName {
         ClassName::literal(MODULE, name)
     }
@@ -286,6 +277,28 @@ impl ReplayBuffer {
             .map(|(key, _)| array(name, key.map_or(Some(whole), |key| whole.get(key))))
             .collect()
     }
+}
+
+fn space_attributes(observation_space: Space, action_space: Space) -> [(&'static str, Value); 4] {
+    let shape = |part: &Space| {
+        Value::Tuple(
+            part.stored_shape()
+                .iter()
+                .map(|&size| size.into())
+                .collect(),
+        )
+    };
+    let shapes = observation_space
+        .parts()
+        .into_iter()
+        .map(|(_, part)| shape(part))
+        .collect();
+    [
+        ("obs_shape", by_part(&observation_space, shapes)),
+        ("action_dim", action_space.flat_len().into()),
+        ("observation_space", observation_space.into()),
+        ("action_space", action_space.into()),
+    ]
 }
 
 fn missing(name: &str) -> Error {

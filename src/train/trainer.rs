@@ -72,6 +72,18 @@ impl Trainer {
             );
         }
 
+        let has_state = checkpoint.optimizers.iter().any(|(_, optimizer)| {
+            optimizer
+                .parameters()
+                .any(|parameter| !parameter.state.is_empty())
+        });
+        if checkpoint.progress.n_updates > 0 && !has_state {
+            warnings.push(
+                "the optimizers have no state, as after --slim, so they start anew and the reward may dip"
+                    .to_owned(),
+            );
+        }
+
         let mut agent = Agent::new(&checkpoint, options)?;
         let algorithm = Loop::new(&checkpoint, &mut agent, envs.count())?;
         let world = World::new(

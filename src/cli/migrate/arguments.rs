@@ -43,6 +43,16 @@ pub struct Arguments {
     /// Keep a class of yours as a reference by name, or by a new name
     #[arg(long, value_name = "NAME[=NEW_NAME]")]
     allow: Vec<String>,
+    /// The new features, each an old index, a range A:B or `new`, as in 0:4,new; for a Dict,
+    /// KEY=LIST
+    #[arg(long, value_name = "LIST", allow_hyphen_values = true)]
+    observations: Vec<String>,
+    /// The new actions in the same way; for the choices of a MultiDiscrete's action N, N=LIST
+    #[arg(long, value_name = "LIST", allow_hyphen_values = true)]
+    actions: Vec<String>,
+    /// Write only what SB3 needs to act, without the optimizers' state
+    #[arg(long)]
+    slim: bool,
     /// Replace files that exist
     #[arg(long)]
     pub force: bool,
@@ -63,7 +73,18 @@ pub struct Arguments {
 impl Arguments {
     pub fn read_options(&self) -> anyhow::Result<ReadOptions> {
         let options = options::reading(self.max_size, &self.allow)?;
-        let options = options::with_edits(options, &self.drop, &self.set)?;
+        let mut options = options::with_edits(options, &self.drop, &self.set)?;
+        for list in &self.observations {
+            options = options.observations(list)?;
+        }
+        for list in &self.actions {
+            options = options.actions(list)?;
+        }
+        if self.in_place && !options.reshape.is_empty() {
+            anyhow::bail!(
+                "a second run in place would change the spaces again, so name a new file or folder"
+            );
+        }
         Ok(match &self.vecnormalize {
             Some(path) => options.vecnormalize(path),
             None => options,
@@ -73,6 +94,7 @@ impl Arguments {
     pub fn write_options(&self) -> WriteOptions {
         let options = WriteOptions::new()
             .format(self.format)
+            .slim(self.slim)
             .overwrite(self.force)
             .dry_run(self.dry_run);
         match self.sb3 {
@@ -95,6 +117,7 @@ impl Arguments {
         self.add_options(&mut command);
         self.add_edits(&mut command, &migrated.absent_keys);
         for (flag, is_given) in [
+            ("--slim", self.slim),
             ("--force", self.force),
             ("--dry-run", self.dry_run),
             ("--json", self.json),
@@ -120,6 +143,12 @@ impl Arguments {
         }
         for class in &self.allow {
             command.add_flag("--allow", class);
+        }
+        for list in &self.observations {
+            command.add_flag("--observations", list);
+        }
+        for list in &self.actions {
+            command.add_flag("--actions", list);
         }
     }
 

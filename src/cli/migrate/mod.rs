@@ -22,7 +22,7 @@ use super::findings::shown;
 use super::program::Answer;
 use super::walk;
 use crate::api::place::Existing;
-use crate::api::{FileKind, ReadOptions, WriteOptions, files, migrate, resolve};
+use crate::api::{FileKind, ReadOptions, WriteOptions, beside, files, migrate, resolve};
 use crate::base::text::listed;
 use crate::lint::{Finding, Rule};
 
@@ -66,6 +66,7 @@ pub(super) fn run(arguments: &Arguments, command: &Command) -> anyhow::Result<An
 
 fn in_place(old: &Path, read: &ReadOptions, mut write: WriteOptions) -> Migrated {
     write.placement.existing = Existing::BackUp;
+    write.rescues_statistics = beside::own_statistics(old).is_empty();
     Migrated::new(old, migrate(old, old, read, &write.statistics_twin(false)))
 }
 

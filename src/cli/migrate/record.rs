@@ -20,6 +20,8 @@ pub struct Record<'a> {
 #[derive(Serialize)]
 pub struct Folder<'a> {
     pub unread_pickles: Vec<Cow<'a, str>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub left_behind: Vec<json::Failure<'a>>,
     pub summary: Summary,
 }
 

@@ -6,7 +6,7 @@ use super::lines::{complaint, success};
 use super::record::{self, Record};
 use super::result::{Migrated, Results, Summary};
 use crate::cli::command::Command;
-use crate::cli::findings::{counted, shown};
+use crate::cli::findings::{NAMED_OTHERS, counted, shown, some_files};
 use crate::cli::json;
 use crate::cli::program::{Answer, BOLD, DONE, YELLOW};
 
@@ -42,6 +42,7 @@ pub fn folder(
         let mut record = Record::new(&results.files, arguments.dry_run);
         record.folder = Some(record::Folder {
             unread_pickles: json::paths(&results.pickles),
+            left_behind: json::failures(&results.left_behind),
             summary: results.summary(),
         });
         json::text(&record)?
@@ -67,6 +68,15 @@ fn folder_text(results: &Results, arguments: &Arguments) -> String {
     let warning = format!("{YELLOW}warning{YELLOW:#}");
     for path in &results.pickles {
         text += &format!("{warning} {} is a pickle, {fate} unread\n", shown(path));
+    }
+    if let Some((_, why)) = results.left_behind.first() {
+        let paths: Vec<_> = results
+            .left_behind
+            .iter()
+            .map(|(path, _)| path.as_path())
+            .collect();
+        let buffers = some_files(&paths, NAMED_OTHERS);
+        text += &format!("{warning} {buffers}: a replay buffer is left behind, since it {why}\n");
     }
     for path in &results.links_out {
         text += &format!(

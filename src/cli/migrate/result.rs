@@ -121,6 +121,8 @@ pub struct Results {
     pub other_files: usize,
     /// The pickles among those.
     pub pickles: Vec<PathBuf>,
+    /// The replay buffers that cannot follow to other spaces, and why.
+    pub left_behind: Vec<(PathBuf, String)>,
     /// Links to folders elsewhere.
     pub links_out: Vec<PathBuf>,
 }

@@ -25,6 +25,8 @@ enum Entry {
         path: PathBuf,
         is_pickle: bool,
     },
+    /// A replay buffer that cannot follow its agent to other spaces, and why.
+    LeftBehind(PathBuf, String),
     /// A link to a folder elsewhere.
     LinkOut(PathBuf),
     /// A folder, or a member of an unpacked checkpoint.
@@ -113,6 +115,7 @@ fn gathered(entries: Vec<Entry>) -> Results {
                     results.pickles.push(path);
                 }
             }
+            Entry::LeftBehind(path, why) => results.left_behind.push((path, why)),
             Entry::LinkOut(path) => results.links_out.push(path),
             Entry::Nothing => {}
         }
@@ -169,7 +172,14 @@ impl<'a> Tree<'a> {
                 .copy(path, *kind)
                 .unwrap_or_else(|error| failed(path, &error)),
             Ok(kind) => match self.migrate(path, *kind) {
-                Ok(migrated) => Entry::Migrated(Box::new(migrated)),
+                Ok(migrated) => match migrated
+                    .findings
+                    .iter()
+                    .find(|finding| finding.rule == Rule::Reshaped && finding.is_refusal())
+                {
+                    Some(finding) => Entry::LeftBehind(path.to_owned(), finding.message.clone()),
+                    None => Entry::Migrated(Box::new(migrated)),
+                },
                 Err(error) => failed(path, &error),
             },
             Err(why) => Entry::Migrated(Box::new(Migrated::failed(path, why))),
@@ -212,6 +222,7 @@ impl<'a> Tree<'a> {
     fn migrate(&self, old: &Path, kind: FileKind) -> anyhow::Result<Migrated> {
         let target = self.target(old);
         let mut write = self.write.clone();
+        write.rescues_statistics = beside::own_statistics(old).is_empty();
         if let Some(mirror) = &self.mirror {
             // A dry run leaves a link in the way that --force would remove.
             if !(self.arguments.dry_run && self.arguments.force) {
@@ -255,7 +266,9 @@ impl<'a> Tree<'a> {
         let Ok([statistics]) = <[PathBuf; 1]>::try_from(beside::own_statistics(model)) else {
             return (None, None);
         };
-        let checkpoint = self.read.examine(model).checkpoint;
+        let mut read = self.read.before_reshape().0;
+        read.reshape = Default::default();
+        let checkpoint = read.examine(model).checkpoint;
         // Reading names the file if it differs from the archive's own.
         if checkpoint
             .as_ref()

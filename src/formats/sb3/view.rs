@@ -7,6 +7,7 @@ use super::layout::Layout;
 use super::{Parts, newer_features, untie};
 use crate::base::{ErrorKind, Result};
 use crate::lint::{Finding, Outcome, Rule, Severity};
+use crate::model::parameters::online_name;
 use crate::model::{
     Checkpoint, ClassName, Family, Map, Optimizer, ParameterGroup, Release, SCHEDULE_KEYS, Tensor,
     Value, keys, sb3_schedule_key,
@@ -133,6 +134,19 @@ impl View {
             forms: Forms::new(release),
             twins: twins(checkpoint),
             findings,
+        }
+    }
+
+    /// A target network that equals its trained one then takes no room.
+    pub fn share_targets(&mut self, checkpoint: &Checkpoint) {
+        let tensors = &checkpoint.tensors;
+        let positions: HashMap<_, _> = tensors.names().zip(0..).collect();
+        for (name, tensor) in tensors {
+            let online = online_name(name).filter(|online| tensors.get(online) == Some(tensor));
+            if let Some(first) = online.map(|online| positions[online.as_str()]) {
+                let first = self.twins.get(&first).copied().unwrap_or(first);
+                self.twins.insert(positions[name], first);
+            }
         }
     }
 }
