@@ -28,6 +28,7 @@ SWITCHES = {
     "--force": "force=True",
     "--no-replay-buffer": "replay_buffer=False",
     "--no-vecnormalize": "vecnormalize=False",
+    "--slim": "slim=True",
     "--save-every": "save_every",
 }
 #: A flag, and perhaps the shell's word behind it.

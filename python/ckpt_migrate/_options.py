@@ -15,6 +15,9 @@ from ._functions import formula
 Allowed = Union["Iterable[type | str]", "Mapping[str, type | str]"]
 #: A file of VecNormalize's. False is for observations that are normalised already.
 Statistics = Union[Source, Literal[False], None]
+#: The features or actions of a new space: old indices, ranges, and "new" or None.
+Items = Union[str, "Iterable[int | range | str | None]"]
+Changed = Union[Items, "Mapping[Any, Items]", None]
 
 
 def reading(
@@ -78,6 +81,23 @@ def literal(key: str, value: Any) -> str:
 def inner(key: str, value: object) -> str:
     is_literal = isinstance(value, (type, dict, list, numbers.Number))
     return literal(key, value) if is_literal else repr(value)
+
+
+def list_flags(name: str, changed: Changed) -> list[str]:
+    if isinstance(changed, Mapping):
+        lists = {"" if key is None else f"{key}=": items for key, items in changed.items()}
+        return [f"--{name}={key}{list_text(items)}" for key, items in lists.items()]
+    return [] if changed is None else [f"--{name}={list_text(changed)}"]
+
+
+def list_text(items: Items) -> str:
+    if isinstance(items, str):
+        return items
+    words = (
+        "new" if item is None else list_text(item) if isinstance(item, range) else str(item)
+        for item in items
+    )
+    return ",".join(words)
 
 
 def size_flags(max_size: int | str | None) -> list[str]:

@@ -9,7 +9,16 @@ from typing import Any, Literal
 from . import _native
 from ._call import Call, Source, Target, is_path
 from ._errors import Error, Finding, RefusedError, complaint, refusal
-from ._options import Allowed, allow_flags, listed, settings, size_flags, statistics_path
+from ._options import (
+    Allowed,
+    Changed,
+    allow_flags,
+    list_flags,
+    listed,
+    settings,
+    size_flags,
+    statistics_path,
+)
 
 
 def migrate(
@@ -22,13 +31,19 @@ def migrate(
     vecnormalize: Source | None = None,
     format: Literal["both", "portable", "sb3"] = "both",
     sb3: str | None = None,
+    observations: Changed = None,
+    actions: Changed = None,
+    slim: bool = False,
     force: bool = False,
     max_size: int | str | None = None,
 ) -> list[Finding]:
     """Migrates a file or a folder, as ckpt-migrate does, and returns what it found.
 
     A string in `set` is written as after `--set KEY=`, so "3e-4 * p" is a schedule. So is a
-    function of progress. Raises RefusedError or Error.
+    function of progress. `observations` and `actions` are a LIST such as "0:4,new", or its items,
+    as in [range(4), "new"]; for a Dict or a MultiDiscrete's choices, a mapping to those.
+
+    Raises RefusedError or Error.
     """
     with Call() as call:
         paths = [call.source(old), call.target(new, force)]
@@ -38,6 +53,8 @@ def migrate(
         flags += [f"--set={key}={value}" for key, value in settings(set)]
         flags += [f"--vecnormalize={statistics}"] if statistics else []
         flags += [f"--sb3={sb3}"] if sb3 else []
+        flags += list_flags("observations", observations) + list_flags("actions", actions)
+        flags += ["--slim"] if slim else []
         flags += ["--force"] if force else []
         code, report, printed = run(_native.migrate, flags, paths)
         found = findings(call, report)
@@ -48,9 +65,13 @@ def migrate(
             raise RefusedError(printed, found)
         if code:
             raise Error(complaint(call.shown(printed)), found)
-        if format == "sb3" and not is_path(new) and len(report["files"][0]["written"]) > 1:
+        beside = [] if is_path(new) else report["files"][0]["written"][1:]
+        if any(name.endswith(".replay_buffer.pkl") for name in beside):
+            call.warn("its replay buffer is left behind, since `new` is not a path")
+        is_sb3_only = format == "sb3" or (slim and format == "both")
+        if is_sb3_only and any(name.endswith(".vecnormalize.pkl") for name in beside):
             call.targets.clear()
-            raise Error("format='sb3' puts the statistics beside the archive, so it needs a path")
+            raise Error("an archive for SB3 alone has its statistics beside it, so it needs a path")
         return found
 
 
