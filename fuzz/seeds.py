@@ -22,6 +22,13 @@ FORMULAS = [
     "{'a': [1, -2.5, None, True], 'b': (torch.nn.ReLU, 'text\\n', inf)}",
     "Dict(a=Box([0, -1], 1, (2,), float32), b=Discrete(3), c=MultiDiscrete([2, 3]))",
 ]
+LISTS = ["2,new,0:2\n!0,new", "[1, 0, NEW,]", "!1,new\n!1=new,0:2", "a=0,new\nvector=1,0"]
+BASELINE = """version = 1
+
+[files]
+"a.zip" = { rules = ["bytecode", "gym-space"], sha256 = "00ff" }
+"old/\\u00e9.zip" = { rules = [], sha256 = "" }
+"""
 
 
 def add(target: str, content: bytes) -> None:
@@ -74,6 +81,10 @@ def main() -> None:
         for row in map(json.loads, path.read_text().splitlines()):
             if not row["name"].startswith("bomb"):
                 add("bytecode", unframed(base64.b64decode(row["pickle"])))
+    for which in range(5):
+        for lists in LISTS:
+            add("list", bytes([which]) + lists.encode())
+    add("baseline", BASELINE.encode())
     for formula in FORMULAS:
         add("formula", formula.encode())
         add("setting", formula.encode())

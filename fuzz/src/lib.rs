@@ -108,6 +108,55 @@ pub fn setting(input: &[u8]) {
     }
 }
 
+/// The first byte picks the agent. Each line is a list for `--observations`, or behind `!` for
+/// `--actions`. What is accepted must add up.
+pub fn list(input: &[u8]) {
+    const AGENTS: [&[u8]; 5] = [
+        include_bytes!("../../fixtures/legacy/crossq.zip"),
+        include_bytes!("../../fixtures/legacy/maskable.zip"),
+        include_bytes!("../../fixtures/legacy/qrdqn.zip"),
+        include_bytes!("../../fixtures/format-1/ppo-dict-gsde.zip"),
+        include_bytes!("../../fixtures/format-1/recurrent-cuda.zip"),
+    ];
+    let Some((&which, text)) = input.split_first() else {
+        return;
+    };
+    let text = String::from_utf8_lossy(text);
+    let options = text.lines().try_fold(ReadOptions::new(), |options, line| {
+        match line.strip_prefix('!') {
+            Some(list) => options.actions(list),
+            None => options.observations(line),
+        }
+    });
+    let Ok(options) = options else {
+        return;
+    };
+    match options.from_bytes(AGENTS[usize::from(which) % AGENTS.len()]) {
+        Ok(checkpoint) => checkpoint.validate().unwrap(),
+        Err(error) => assert_ne!(error.kind(), ErrorKind::Refused, "{error}"),
+    }
+}
+
+/// The text of a baseline. One that is written again must then accept the file beside it.
+pub fn baseline(input: &[u8]) {
+    static FOLDER: LazyLock<tempfile::TempDir> = LazyLock::new(|| tempfile::tempdir().unwrap());
+    let [file, baseline] = ["a.zip", "baseline.toml"].map(|name| FOLDER.path().join(name));
+    std::fs::write(&file, with_pickle("extra", b"cos\nsystem\n.")).unwrap();
+    std::fs::write(&baseline, input).unwrap();
+    let lint = |flag: &str| {
+        let arguments = [
+            "--no-config".into(),
+            file.clone().into(),
+            flag.into(),
+            baseline.clone().into(),
+        ];
+        ckpt_migrate::cli::lint(&arguments).code
+    };
+    if lint("--baseline") != 2 {
+        assert_eq!([lint("--write-baseline"), lint("--baseline")], [0, 0]);
+    }
+}
+
 /// Whatever is accepted must be written as an archive that reads back, and is then written to the
 /// same bytes.
 fn check(file: Vec<u8>) {
