@@ -252,3 +252,11 @@ proptest! {
         prop_assert_eq!(&as_ours(read_back), &checkpoint.attributes["mine"]);
     }
 }
+
+#[test]
+fn any_nan_is_written_to_the_same_bytes_again() {
+    use crate::support::{Zip, migrated};
+
+    let once = migrated(Zip::clean().pickle("extra", b"G\x7f\xf9\xa2\xb0\xd3\xcb\xc4\x8f."));
+    assert!(migrated(once.clone()) == once);
+}

@@ -44,6 +44,8 @@ impl<'a> Writer<'a> {
     }
 
     pub fn float(&mut self, value: f64) -> Result<()> {
+        // The portable half has only one NaN, and both halves must give the same archive again.
+        let value = if value.is_nan() { f64::NAN } else { value };
         self.raw(&[op::BINFLOAT])?;
         self.raw(&value.to_be_bytes())
     }
