@@ -92,7 +92,13 @@ pub fn failures(errors: &[(PathBuf, String)]) -> String {
     text
 }
 
-/// Messages that differ only in their numbers have one cause.
+/// Messages that differ only in their numbers and paths have one cause.
 pub fn outline(message: &str) -> String {
-    message.replace(|character: char| character.is_ascii_digit(), "")
+    let words = message
+        .split(' ')
+        .filter(|word| word.len() == 1 || !word.contains('/'));
+    words
+        .flat_map(str::chars)
+        .filter(|character| !character.is_ascii_digit())
+        .collect()
 }

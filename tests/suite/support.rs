@@ -309,6 +309,14 @@ impl Run {
         serde_json::from_str(&self.stdout).unwrap()
     }
 
+    /// The first command in a report that is grouped by cause.
+    pub fn first_cure(&self) -> &str {
+        self.stdout
+            .lines()
+            .find_map(|line| line.strip_prefix("  to mend: "))
+            .unwrap()
+    }
+
     /// The command that a refusal ends with.
     pub fn suggestion(&self) -> &str {
         self.stderr.lines().last().unwrap().trim()

@@ -496,7 +496,7 @@ fn nothing_checked_is_never_success() {
     folder
         .run("ckpt-migrate empty new", 2)
         .says("found no checkpoint");
-    folder.run("ckpt-lint", 2);
+    folder.run("cd empty && ckpt-lint", 2);
     folder.run("ckpt-lint absent.zip", 2).says("absent.zip");
     folder.run("ckpt-lint unread.zip", 1).says("extra.bin");
     folder.run("ckpt-lint absent.zip --ignore unreadable", 2);

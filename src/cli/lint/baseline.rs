@@ -12,7 +12,6 @@ use super::check::{Checked, Run};
 use super::config::{absolute, with_line};
 use crate::api::hash;
 use crate::base::output::{FolderLock, Output, folder_of};
-use crate::cli::findings::shown;
 use crate::lint::Rule;
 
 const VERSION: u32 = 1;
@@ -37,9 +36,8 @@ struct Entry {
 
 pub struct Baseline {
     entries: BTreeMap<String, Entry>,
-    /// Names are relative to the first of these that holds the file: the baseline's own folder, and
-    /// the working folder.
-    bases: [PathBuf; 2],
+    /// Its own folder, to which the names are relative.
+    base: PathBuf,
 }
 
 impl Baseline {
@@ -68,7 +66,7 @@ impl Baseline {
     fn empty(path: &Path) -> Self {
         Self {
             entries: BTreeMap::new(),
-            bases: [folder_of(path), Path::new(".")].map(absolute),
+            base: absolute(folder_of(path)),
         }
     }
 
@@ -92,15 +90,19 @@ impl Baseline {
 
     fn name_of(&self, path: &Path) -> String {
         let path = absolute(path);
-        let relative = self
-            .bases
-            .iter()
-            .find_map(|base| path.strip_prefix(base).ok());
-        shown(relative.unwrap_or(&path)).replace(std::path::MAIN_SEPARATOR, "/")
+        let mut ancestors = self.base.ancestors().enumerate();
+        let relative =
+            ancestors.find_map(|(ups, folder)| Some((ups, path.strip_prefix(folder).ok()?)));
+        let (ups, rest) = relative.unwrap_or((0, &path));
+        let rest = rest
+            .to_string_lossy()
+            .replace(std::path::MAIN_SEPARATOR, "/");
+        "../".repeat(ups) + &rest
     }
 
+    /// A name that was not UTF-8 cannot be looked for.
     fn is_gone(&self, name: &str) -> bool {
-        !self.bases.iter().any(|base| base.join(name).exists())
+        !name.contains(char::REPLACEMENT_CHARACTER) && !absolute(&self.base.join(name)).exists()
     }
 
     /// Takes the findings of `run`. Files that it has not looked at keep theirs.
@@ -175,6 +177,7 @@ impl Baseline {
             file.findings
                 .retain(|finding| !entry.rules.contains(finding.rule.id()));
             run.baselined += count - file.findings.len();
+            run.exempt.push(file.path.clone());
         }
         run.outdated += moved.len();
     }

@@ -68,7 +68,7 @@ fn files<'a>(found: &[Found<'a>]) -> Vec<&'a Path> {
     paths.into_iter().collect()
 }
 
-/// Those that differ only in their numbers are shown as the first of them.
+/// Those that differ only in their numbers and paths are shown as the first of them.
 fn messages(found: &[Found], file_count: usize) -> String {
     let mut alike: IndexMap<_, Vec<Found>> = IndexMap::new();
     for &(file, finding) in found {
@@ -122,19 +122,23 @@ fn cures(found: &[Found], run: &Run, named: &[PathBuf]) -> String {
         let paths = files(found);
         let line = match cure {
             Cure::Words(words) => words.clone(),
-            _ if paths.len() == 1 => file.command_for(finding).unwrap_or_default(),
-            Cure::WithStatistics(flags) => {
-                let folder = common_folder(&paths).unwrap_or(Path::new("."));
+            _ if paths.len() == 1 => in_place(&shell_path(&file.path), file, finding),
+            Cure::Flags(flags) | Cure::WithStatistics(flags)
+                if let Some(folder) = folder_for(&paths, flags, run, named) =>
+            {
                 format!("ckpt-migrate {} --in-place{flags}", shell_path(folder))
             }
-            Cure::Flags(flags) => match folder_for(&paths, flags, run, named) {
-                Some(folder) => format!("ckpt-migrate {} --in-place{flags}", shell_path(folder)),
-                None => {
-                    let words: Vec<_> = paths.iter().map(|path| shell_path(path)).collect();
-                    let each = format!("ckpt-migrate \"$file\" --in-place{flags}");
-                    format!("for file in {}; do {each}; done", words.join(" "))
-                }
-            },
+            Cure::Flags(_) => {
+                let words: Vec<_> = paths.iter().map(|path| shell_path(path)).collect();
+                let each = in_place("\"$file\"", file, finding);
+                format!("for file in {}; do {each}; done", words.join(" "))
+            }
+            Cure::WithStatistics(_) => {
+                let each = found
+                    .iter()
+                    .map(|(file, finding)| in_place(&shell_path(&file.path), file, finding));
+                each.collect::<Vec<_>>().join("; ")
+            }
         };
         let _ = writeln!(text, "  to mend: {line}");
     }
@@ -146,6 +150,11 @@ fn cures(found: &[Found], run: &Run, named: &[PathBuf]) -> String {
         );
     }
     text
+}
+
+fn in_place(word: &str, file: &Checked, finding: &Finding) -> String {
+    let flags = file.flags_for(finding).unwrap_or_default();
+    format!("ckpt-migrate {word} --in-place{flags}")
 }
 
 fn cure_of(file: &Checked, finding: &Finding) -> Option<Cure> {
@@ -188,7 +197,8 @@ fn common_folder<'a>(paths: &[&'a Path]) -> Option<&'a Path> {
     Some(if folder == "" { Path::new(".") } else { folder })
 }
 
-/// A folder that was asked about, and in which `flags` change no file but `paths`.
+/// A folder that was asked about, whose checkpoints all need migrating, and in which an edit among
+/// `flags` would reach only `paths`.
 fn folder_for<'a>(
     paths: &[&'a Path],
     flags: &str,
@@ -199,7 +209,7 @@ fn folder_for<'a>(
     let is_inside = |path: &Path| path.starts_with(folder);
     if !named.iter().any(|named| folder.starts_with(named))
         || run
-            .excluded
+            .exempt
             .iter()
             .any(|path| is_inside(path) && !is_backup(path))
         || FileKind::of(folder).ok() == Some(FileKind::Checkpoint)
@@ -213,6 +223,7 @@ fn folder_for<'a>(
             && is_inside(&file.path)
             && !is_backup(&file.path)
             && !affected.contains(file.path.as_path())
+            && (has_edits(flags) || file.findings.is_empty())
     });
-    (!has_edits(flags) || !has_bystander).then_some(folder)
+    (!has_bystander).then_some(folder)
 }

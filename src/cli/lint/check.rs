@@ -37,8 +37,8 @@ pub struct Run {
     pub changed: Vec<PathBuf>,
     /// How many of its entries are no longer needed.
     pub outdated: usize,
-    /// What the settings have kept it from looking at.
-    pub excluded: Vec<PathBuf>,
+    /// The files that are excluded or in the baseline, which no cure may touch.
+    pub exempt: Vec<PathBuf>,
     is_scan: bool,
     oldest: Option<Release>,
 }
@@ -91,7 +91,7 @@ pub fn run(paths: &[PathBuf], is_scan: bool, settings: &Settings) -> Run {
         baselined: 0,
         changed: Vec::new(),
         outdated: 0,
-        excluded: Vec::new(),
+        exempt: Vec::new(),
         is_scan,
         oldest: settings.oldest,
     };
@@ -104,7 +104,7 @@ pub fn run(paths: &[PathBuf], is_scan: bool, settings: &Settings) -> Run {
             Verdict::LeftAlone => run.left_alone += 1,
             Verdict::Excluded(path) => {
                 run.left_alone += 1;
-                run.excluded.push(path);
+                run.exempt.push(path);
             }
             Verdict::Unchecked(path) => {
                 run.left_alone += 1;

@@ -2,18 +2,17 @@
 
 use std::path::Path;
 
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 
 use super::arguments::Arguments;
 use super::lines;
 use super::result::{Migrated, Results, Status};
 use crate::api::FileKind;
+use crate::base::text::listed;
 use crate::cli::command::{Command, remedies};
-use crate::cli::findings::{
-    NAMED_FAILURES, NAMED_OTHERS, counted, failures, grouped, outcome, outline, some_files,
-};
+use crate::cli::findings::{NAMED_FAILURES, NAMED_OTHERS, counted, failures, outline, some_files};
 use crate::cli::program::RED;
-use crate::lint::Outcome;
+use crate::lint::{Finding, Outcome};
 
 /// Up to this many files each get a line.
 const FEW_FILES: usize = 12;
@@ -28,27 +27,44 @@ pub fn successes(results: &Results, is_dry_run: bool) -> String {
     if done.len() <= FEW_FILES {
         text.extend(done.iter().map(|file| lines::headline(file, is_dry_run)));
     }
-    let mut causes: IndexMap<_, (String, Vec<&Path>)> = IndexMap::new();
+    let mut causes: IndexMap<_, Vec<(&Path, &Finding)>> = IndexMap::new();
     for file in done.iter().filter(|file| file.status == Status::Migrated) {
-        let notable = file
+        for finding in file
             .findings
             .iter()
-            .filter(|finding| finding.outcome != Outcome::Mended);
-        for (finding, keys) in grouped(notable) {
-            let line = lines::finding_line(finding, &keys);
-            let (_, paths) = causes
-                .entry((outcome(finding), outline(&line)))
-                .or_insert((line, Vec::new()));
-            paths.push(&file.old);
+            .filter(|finding| finding.outcome != Outcome::Mended)
+        {
+            let cause = (
+                finding.outcome != Outcome::Loss,
+                finding.rule,
+                outline(&finding.message),
+            );
+            causes.entry(cause).or_default().push((&file.old, finding));
         }
     }
-    causes.sort_by(|(a, _), _, (b, _), _| b.cmp(a));
-    for (line, paths) in causes.into_values() {
-        let files = some_files(&paths, NAMED_OTHERS);
+    causes.sort_by_key(|&(is_warning, ..), _| is_warning);
+    for found in causes.values() {
+        let (_, first) = found[0];
+        let paths = Vec::from_iter(found.iter().map(|&(path, _)| path).collect::<IndexSet<_>>());
+        let keys = Vec::from_iter(
+            found
+                .iter()
+                .map(|(_, finding)| &finding.key)
+                .collect::<IndexSet<_>>(),
+        );
+        let is_uniform = found
+            .iter()
+            .all(|(_, other)| (&other.message, &other.remedy) == (&first.message, &first.remedy));
+        let caveat = if is_uniform {
+            ""
+        } else {
+            ", with the words of the first"
+        };
+        text += lines::finding_line(first, &listed(&keys)).trim_start();
         text += &format!(
-            "{}  in {}: {files}\n",
-            line.trim_start(),
-            counted(paths.len(), "file")
+            "  in {}{caveat}: {}\n",
+            counted(paths.len(), "file"),
+            some_files(&paths, NAMED_OTHERS)
         );
     }
     text
