@@ -109,7 +109,7 @@ class Vectorized:
         self.close = venv.close
         self.observation_space = venv.observation_space
         self.action_space = venv.action_space
-        normalizer = sb3("vec_env").unwrap_vec_normalize(venv)
+        self.normalizer = normalizer = sb3("vec_env").unwrap_vec_normalize(venv)
         self.is_unnormalized = bool(normalizer is not None and is_raw and normalizer.norm_obs)
         if normalizer is not None and is_raw:
             for name in NORMALIZER_SWITCHES:
@@ -123,6 +123,9 @@ class Vectorized:
         return [{key: part[index] for key, part in batch.items()} for index in range(self.num_envs)]
 
     def begin(self, seed: int, seeds_each: bool) -> Any:
+        # Only an evaluation asks for that, and one agent's must not change what the next one sees.
+        if seeds_each and self.normalizer is not None:
+            self.normalizer.training = False
         self.venv.seed(seed)
         return self.rows(self.venv.reset())
 

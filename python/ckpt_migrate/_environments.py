@@ -63,8 +63,8 @@ class Environments:
 
     def served(self, venv: Any, has_statistics: bool) -> _bridge.Vectorized:
         normalizer = normalizer_of(venv)
-        if normalizer is not None and has_statistics:
-            # The trainer applies them, so the wrapper is off meanwhile.
+        if normalizer is not None:
+            # The bridge turns it off if the trainer applies statistics, and freezes it to evaluate.
             for name in _bridge.NORMALIZER_SWITCHES:
                 self.call.stack.callback(setattr, normalizer, name, getattr(normalizer, name))
         return _bridge.Vectorized(venv, has_statistics, self.call.warn)

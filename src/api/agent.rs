@@ -29,8 +29,9 @@ pub enum Normalization {
 pub struct Agent {
     /// What was read.
     pub checkpoint: Checkpoint,
-    /// What bears on how it acts or trains.
+    /// What bears on how it acts.
     pub warnings: Vec<String>,
+    pub(crate) training_warnings: Vec<String>,
     /// The file beside it that gave the statistics.
     pub statistics_file: Option<PathBuf>,
 }
@@ -62,11 +63,10 @@ impl ReadOptions {
         }
         let mut agent = Agent {
             checkpoint: report.into_checkpoint()?,
-            warnings: findings
-                .iter()
-                .filter(|finding| is_worth_a_warning(finding))
-                .map(Finding::to_string)
-                .collect(),
+            warnings: texts(&findings, |finding| {
+                finding.rule == Rule::StatisticsMismatch
+            }),
+            training_warnings: texts(&findings, bears_on_training),
             statistics_file: None,
         };
         if wanted == Normalization::Off {
@@ -84,7 +84,9 @@ impl ReadOptions {
                 finding.remedy_line()
             );
             if wanted != Normalization::Optional {
-                return Err(refusal(path, message));
+                // A file of its own that cannot be read is among the warnings.
+                agent.warnings.push(message);
+                return Err(refusal(path, agent.warnings.join("; ")));
             }
             agent.warnings.push(message);
         }
@@ -99,7 +101,7 @@ impl ReadOptions {
             .any(|own| own == statistics)
         {
             agent.warnings.push(format!(
-                "it has no statistics of its own, and takes those of its run, {}",
+                "it has no statistics of its own, and takes {} of its run",
                 statistics.display()
             ));
         }
@@ -108,15 +110,23 @@ impl ReadOptions {
     }
 }
 
+fn texts(findings: &[Finding], is_wanted: impl Fn(&Finding) -> bool) -> Vec<String> {
+    findings
+        .iter()
+        .filter(|finding| is_wanted(finding))
+        .map(Finding::to_string)
+        .collect()
+}
+
 fn refusal(path: &Path, message: String) -> Error {
     Error::new(ErrorKind::Refused, message).within(path.display())
 }
 
 /// Whether a finding bears on how a run goes on, or on what its output lacks.
-fn is_worth_a_warning(finding: &Finding) -> bool {
+fn bears_on_training(finding: &Finding) -> bool {
     match finding.rule {
-        Rule::ZeroLearningRate | Rule::StatisticsMismatch | Rule::OddSetting => true,
-        Rule::RandomGenerator => false,
+        Rule::ZeroLearningRate | Rule::OddSetting => true,
+        Rule::RandomGenerator | Rule::StatisticsMismatch => false,
         rule => finding.outcome == Outcome::Loss && rule.severity() != Severity::Note,
     }
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::{FileKind, ReadOptions, objects};
 use crate::base::limits::Budget;
-use crate::base::output::named_after;
+use crate::base::output::{folder_of, named_after};
 use crate::base::text::{listed, shell_path};
 use crate::base::{ErrorKind, Result};
 use crate::lint::{Finding, Rule};
@@ -83,6 +83,28 @@ fn statistics_places(model: &Path) -> Places {
     places
 }
 
+/// `EvalCallback` saves no statistics with its best model, but `CheckpointCallback` may have at that
+/// step.
+fn of_same_step(model: &Path, checkpoint: &Checkpoint) -> Vec<PathBuf> {
+    if named_after(model, "")
+        .file_name()
+        .is_none_or(|name| name != "best_model")
+    {
+        return Vec::new();
+    }
+    let ending = format!(
+        "_vecnormalize_{}_steps.pkl",
+        checkpoint.progress.num_timesteps
+    );
+    let entries = folder_of(model).read_dir().into_iter().flatten().flatten();
+    let mut paths: Vec<_> = entries
+        .filter(|entry| entry.file_name().to_string_lossy().ends_with(&ending))
+        .map(|entry| model.with_file_name(entry.file_name()))
+        .collect();
+    paths.sort();
+    paths
+}
+
 /// RL Zoo's run is `ENV_1`. It overwrites `ENV/vecnormalize.pkl` until training ends, so that is
 /// later than best_model.zip.
 fn of_zoo_run(stem: &Path) -> Option<PathBuf> {
@@ -137,6 +159,9 @@ impl StatisticsBeside {
         let mut paths = holding(FileKind::Statistics, places.own);
         let are_own = !paths.is_empty();
         if !are_own && may_need_any {
+            paths = holding(FileKind::Statistics, of_same_step(model, checkpoint));
+        }
+        if paths.is_empty() && may_need_any {
             paths = holding(FileKind::Statistics, places.of_run);
         }
         let mut beside = Self::default();

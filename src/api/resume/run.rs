@@ -184,9 +184,10 @@ fn trainable(
     let Agent {
         checkpoint,
         warnings,
+        training_warnings,
         ..
     } = read.open_agent(old, options.normalization)?;
-    for warning in warnings {
+    for warning in warnings.iter().chain(&training_warnings) {
         listener.warn(warning);
     }
     train::check(&checkpoint)

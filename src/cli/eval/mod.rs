@@ -4,10 +4,9 @@ mod arguments;
 mod play;
 mod ranking;
 
+use std::collections::HashSet;
 use std::path::PathBuf;
 use std::sync::Arc;
-
-use indexmap::IndexSet;
 
 use self::arguments::Arguments;
 use self::ranking::Ranking;
@@ -45,11 +44,11 @@ pub(super) fn run(arguments: &Arguments, command: &Command) -> anyhow::Result<An
 type Found = (Vec<PathBuf>, Vec<(PathBuf, String)>);
 
 fn checkpoints(named: &[PathBuf]) -> Found {
-    let mut paths = IndexSet::new();
+    let mut paths = Vec::new();
     let mut unreadable = Vec::new();
     for path in named {
         if !walk::is_searched(path) {
-            paths.insert(path.clone());
+            paths.push(path.clone());
             continue;
         }
         let saves = walk::saves(path);
@@ -62,5 +61,7 @@ fn checkpoints(named: &[PathBuf]) -> Found {
         paths.extend(saves.checkpoints);
         unreadable.extend(saves.unreadable);
     }
-    (paths.into_iter().collect(), unreadable)
+    let mut seen = HashSet::new();
+    paths.retain(|path| seen.insert(std::path::absolute(path).unwrap_or_else(|_| path.clone())));
+    (paths, unreadable)
 }

@@ -41,6 +41,8 @@ pub struct Difference {
     state: Vec<String>,
     /// The keys that were refused in either file.
     not_compared: IndexSet<String>,
+    /// Neither archive holds any, and this file lies beside one of them.
+    statistics_beside_one: Option<String>,
 }
 
 /// A side that lacks the key has `None`.
@@ -105,6 +107,9 @@ impl Difference {
         match [a, b].map(|subject| subject.statistics(options)) {
             [Some((a, _)), Some((b, _))] => self.statistics(&a, &b),
             [None, None] => {}
+            [Some((_, Some(file))), None] | [None, Some((_, Some(file)))] => {
+                self.statistics_beside_one = Some(json::path(&file).into_owned());
+            }
             either => {
                 let [a, b] = either.map(|given| given.map(|_| "VecNormalize".to_owned()));
                 self.changed("statistics", a, b);
@@ -260,9 +265,15 @@ impl Difference {
         if self.same {
             text += "There is no difference.\n";
         } else if self.layers.is_empty() && self.unmoved_layers > 0 {
-            text += "No layer has moved.\n";
+            text += "No layer that both have has moved.\n";
         } else if !self.layers.is_empty() {
             text += &self.layers_text();
+        }
+        if let Some(file) = &self.statistics_beside_one {
+            text += &format!(
+                "{YELLOW}note:{YELLOW:#} only one has a file of statistics beside it, {}\n",
+                cut(file, 600)
+            );
         }
         if !self.not_compared.is_empty() {
             let keys = cut(&listed(&Vec::from_iter(&self.not_compared)), 600);

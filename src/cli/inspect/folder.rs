@@ -16,9 +16,9 @@ use super::health::{Health, Signs};
 use super::record::{Episode, episodes};
 use super::subject::Subject;
 use super::table::Table;
-use crate::api::{ReadOptions, beside};
-use crate::base::Result;
+use crate::api::{FileKind, ReadOptions, beside};
 use crate::base::output::folder_of;
+use crate::base::{ErrorKind, Result};
 use crate::cli::findings::failures;
 use crate::cli::program::{Answer, DONE, FAILED, Printer};
 use crate::cli::{json, walk};
@@ -58,6 +58,11 @@ pub fn run(
     if saves.checkpoints.is_empty() && saves.unreadable.is_empty() {
         bail!("{}: found no checkpoint in this folder", root.display());
     }
+    let damaged = saves
+        .side_files
+        .par_iter()
+        .filter_map(|path| Some((path.clone(), damage(path, options)?)));
+    saves.unreadable.par_extend(damaged);
     let progress = ProgressBar::new(2 * saves.checkpoints.len() as u64);
     let mut places = Vec::new();
     let found = saves
@@ -137,6 +142,15 @@ fn json_end(
     ))
 }
 
+/// A replay buffer is too large to read for that alone.
+fn damage(path: &Path, options: &ReadOptions) -> Option<String> {
+    FileKind::of(path)
+        .ok()
+        .filter(|&kind| kind == FileKind::Statistics)?;
+    let error = options.examine(path).check().err()?;
+    (error.kind() != ErrorKind::Refused).then(|| error.to_string())
+}
+
 fn place(path: &Path, options: &ReadOptions) -> Result<Place> {
     let checkpoint = Subject::read(path, options)?.checkpoint;
     let mut kin = DefaultHasher::new();
@@ -210,13 +224,17 @@ impl History {
 
     fn judge(&mut self, run: usize, health: Health) -> Vec<String> {
         let earlier = self.earlier.remove(&run);
-        let troubles = health.troubles(earlier.as_ref().map(<[Health; 2]>::each_ref));
+        // An untrained agent is no measure, and two of the same step are no before and after.
+        let before = earlier.as_ref().filter(|[_, last]| {
+            (1..health.signs.num_timesteps).contains(&last.signs.num_timesteps)
+        });
+        let troubles = health.troubles(before.map(<[Health; 2]>::each_ref));
         self.left[&run] -= 1;
         let kept = match earlier {
             _ if self.left[&run] == 0 => None,
             earlier if !troubles.is_empty() => earlier,
-            Some([first, _]) => Some([first, health]),
-            None => Some([health.clone(), health]),
+            Some([first, _]) if first.signs.num_timesteps > 0 => Some([first, health]),
+            _ => Some([health.clone(), health]),
         };
         self.earlier.extend(kept.map(|kept| (run, kept)));
         troubles

@@ -37,6 +37,9 @@ const VARIANCE: Tolerance = Tolerance {
     whole: 1e6,
 };
 
+/// For a checkpoint that has none before it.
+const LARGEST_NORM: f64 = 1e5;
+
 /// One row's numbers.
 #[derive(Clone, Copy, Serialize)]
 pub struct Signs {
@@ -84,6 +87,10 @@ impl Health {
             .map(|finding| format!("{} {}", finding.key, finding.message))
             .collect();
         broken.extend(statistics.as_ref().and_then(broken_features));
+        let mean_reward = checkpoint.recent_reward();
+        if mean_reward.is_some_and(|reward| !reward.is_finite()) {
+            broken.push("a recent episode's reward is NaN or infinite".to_owned());
+        }
         let return_variance = statistics
             .as_ref()
             .map(|statistics| statistics.returns.var[0]);
@@ -94,7 +101,7 @@ impl Health {
         let rate = checkpoint.schedules.get(keys::schedule::LEARNING_RATE);
         let signs = Signs {
             num_timesteps: checkpoint.progress.num_timesteps,
-            mean_reward: checkpoint.recent_reward(),
+            mean_reward,
             learning_rate: rate
                 .and_then(|rate| rate.at_or_last(checkpoint.progress.remaining).ok()),
             weight_norm: norms
@@ -119,8 +126,14 @@ impl Health {
 
     /// What is not finite, or else what has grown too much since `first` and `last` of its run.
     pub fn troubles(&self, earlier: Option<[&Self; 2]>) -> Vec<String> {
-        let Some(earlier) = earlier.filter(|_| self.broken.is_empty()) else {
+        if !self.broken.is_empty() {
             return self.broken.clone();
+        }
+        let Some(earlier) = earlier else {
+            let huge = self.norms.iter().filter(|&(_, &norm)| norm > LARGEST_NORM);
+            return huge
+                .map(|(name, &norm)| format!("the norm of `{}` is {}", cut(name, 100), short(norm)))
+                .collect();
         };
         let mut leaps = Vec::new();
         let mut check = |tolerance: &Tolerance,

@@ -75,9 +75,12 @@ pub fn sparkline(values: &[Option<f64>]) -> Option<String> {
     Some(format!("{line}  {} to {}{scale}", short(low), short(high)))
 }
 
-/// Three significant digits.
+/// Three significant digits, or all of a whole part that is short.
 pub fn short(value: f64) -> String {
     let rounded: f64 = format!("{value:.2e}").parse().unwrap_or(value);
+    if (100.0..1e5).contains(&rounded.abs()) {
+        return format!("{value:.0}");
+    }
     if rounded.abs() >= 1e5 && rounded.is_finite() {
         return format!("{rounded:e}");
     }

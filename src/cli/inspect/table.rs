@@ -143,10 +143,13 @@ fn summary(run: &[Row]) -> String {
             row.signs.mean_reward.filter(|reward| reward.is_finite())?,
         ))
     });
-    let best = rewarded.clone().max_by(|(_, a), (_, b)| a.total_cmp(b));
+    let best = rewarded
+        .clone()
+        .filter(|(row, _)| !row.is_troubled)
+        .max_by(|(_, a), (_, b)| a.total_cmp(b));
     if let Some(((row, highest), (_, last))) = best.zip(rewarded.clone().next_back()) {
         text += &format!(
-            "The reward is highest at {}, {}, and ends at {}.\n",
+            "The reward is highest at {}, {}, and last known at {}.\n",
             shown(row.path),
             short(highest),
             short(last)

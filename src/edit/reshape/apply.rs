@@ -208,7 +208,7 @@ fn action_findings(checkpoint: &Checkpoint, graph: &Graph, plan: &Plan) -> Resul
     if let Some((old_len, sources)) = plan.continuous() {
         let sentences = [
             "What is new starts at the middle of its range, with the others' spread",
-            "Behaviour changes: the other actions are as they were when they had its help",
+            "Behaviour changes: the agent gives the other actions as before, without it",
         ];
         found.extend(changes(KEY, "action", sources, old_len, sentences));
         let rebounded = plan.rebounded()?;
