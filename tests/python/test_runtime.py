@@ -559,3 +559,27 @@ def test_a_refusal_ends_with_a_command_and_a_failed_report_is_an_error(tmp_path)
     command = resume(archive.save(tmp_path / "old.zip"), *flags, code=1).stderr.splitlines()[-1]
     run("bash", "-c", command)
     assert "standard output" in run("bash", "-c", f"{command} > /dev/full", code=2).stderr
+
+
+def test_eval_starts_each_python_once_and_outlives_a_failure(tmp_path):
+    for index in range(5):
+        (tmp_path / f"{index}.zip").write_bytes((LEGACY / "ppo-default.zip").read_bytes())
+    (tmp_path / "noisy.py").write_text(
+        "import gymnasium, os\n"
+        "print('started')\n"
+        "class Noisy(gymnasium.Wrapper):\n"
+        "    def step(self, action):\n"
+        "        if os.path.exists('fail'):\n"
+        "            raise OSError(os.remove('fail'))\n"
+        "        observation, _, *rest = super().step(action)\n"
+        "        return observation, self.np_random.random(), *rest\n"
+        "def make():\n"
+        "    return Noisy(gymnasium.make('CartPole-v1'))\n"
+    )
+    command = ["ckpt-eval", ".", "--env-factory=noisy:make", "--python", sys.executable, "--json"]
+    done = run(*command, "--jobs=2", cwd=tmp_path)
+    assert done.stderr.count("started") == 2
+    assert len({tuple(entry["rewards"]) for entry in json.loads(done.stdout)["checkpoints"]}) == 1
+    (tmp_path / "fail").touch()
+    report = json.loads(run(*command, "--jobs=1", cwd=tmp_path, code=2).stdout)
+    assert (len(report["checkpoints"]), len(report["failed"])) == (4, 1)

@@ -72,6 +72,7 @@ def test_the_programs_and_the_file_calls_need_no_package(bare, tmp_path):
     assert run("ckpt-migrate", CARTPOLE, "new.zip").returncode == 0
     assert "PPO" in run("ckpt-inspect", "new.zip").stdout
     assert run("ckpt-export", "new.zip", "new.h").returncode == 0
+    assert "Best over" in run("ckpt-eval", ".", "--env=CartPole-v1").stdout
     training = ["new.zip", "more.zip", "--env=CartPole-v1", "--timesteps=64"]
     assert run("ckpt-resume", *training).returncode == 0
     refused = run("ckpt-migrate", LEGACY / "ppo-sym.zip", "sym.zip")

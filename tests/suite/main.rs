@@ -2,6 +2,7 @@
 //! SB3.
 
 mod advice;
+mod baseline;
 mod batches;
 mod beside;
 mod edits;
@@ -16,7 +17,9 @@ mod limits;
 mod lint;
 mod packaging;
 mod properties;
+mod reshape;
 mod rules;
+mod runs;
 mod schedules;
 mod snapshots;
 mod support;

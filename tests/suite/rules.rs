@@ -137,6 +137,20 @@ fn pair(rule: Rule) -> [Report; 2] {
                 &WriteOptions::new(),
             )
         }),
+        Rule::Reshaped => [
+            ReadOptions::new().actions("1,0").unwrap(),
+            ReadOptions::new(),
+        ]
+        .map(|options| options.examine(legacy("ppo-cartpole.zip"))),
+        Rule::Slim => [true, false].map(|is_slim| {
+            let write = WriteOptions::new().slim(is_slim).dry_run(true);
+            migrate(
+                legacy("ppo-cartpole.zip"),
+                Folder::new().path("new.zip"),
+                &ReadOptions::new(),
+                &write,
+            )
+        }),
         other => panic!("{other} has no test"),
     }
 }

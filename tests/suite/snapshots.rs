@@ -81,6 +81,7 @@ fn help() {
         "ckpt-migrate --help",
         "ckpt-lint --help",
         "ckpt-inspect --help",
+        "ckpt-eval --help",
     ];
     insta::assert_snapshot!(transcript(&Folder::new(), &commands));
 }
