@@ -63,7 +63,7 @@ pub struct WriteOptions {
     pub(super) omits_twin: bool,
     /// The twin is written after all if the archive has no room for the statistics.
     pub(crate) rescues_statistics: bool,
-    is_slim: bool,
+    pub(super) is_slim: bool,
     pub(super) buffer: Option<ReplayBuffer>,
     pub(crate) placement: Placement,
     progress: Option<Arc<dyn Fn(u64) + Send + Sync>>,
@@ -95,11 +95,16 @@ impl Checks<'_> {
 struct Halves {
     portable: Option<Portable>,
     view: Option<View>,
+    is_deflated: bool,
 }
 
 impl Halves {
     fn write(&self, out: impl Write + Seek) -> Result<()> {
-        let mut zip = Packer::new(out);
+        let mut zip = if self.is_deflated {
+            Packer::deflating(out)
+        } else {
+            Packer::new(out)
+        };
         if let Some(portable) = &self.portable {
             portable.write(&mut zip)?;
         }
@@ -123,7 +128,8 @@ impl WriteOptions {
     }
 
     /// Whether to write only what acting needs: one half, which is SB3's unless the
-    /// [`format`](Self::format) is portable, without the optimizers' state and the target networks.
+    /// [`format`](Self::format) is portable, deflated, and without the optimizers' state, the
+    /// target networks and curved schedules.
     #[must_use]
     pub fn slim(self, is_slim: bool) -> Self {
         Self { is_slim, ..self }
@@ -247,8 +253,10 @@ impl WriteOptions {
         };
         if let (Some(view), true) = (&mut view, self.is_slim) {
             view.share_targets(&checkpoint);
-            let message = "is left out with the rest of the portable half";
-            findings.push(Finding::changed(Rule::Slim, "manifest.json", message));
+            if checkpoint.statistics.is_some() {
+                let message = "have no place in SB3's own layout, so keep their file with the archive, and give it to each program with --vecnormalize";
+                findings.push(Finding::changed(Rule::Slim, "statistics", message));
+            }
         }
         let of_view = view.as_ref().map_or(&[][..], |view| &view.findings);
         findings.retain(|earlier| {
@@ -273,6 +281,7 @@ impl WriteOptions {
                 None
             },
             view,
+            is_deflated: self.is_slim,
         })
     }
 

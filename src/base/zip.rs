@@ -243,18 +243,23 @@ fn inflate_one(archive: &mut Archive, index: usize, size: u64, out: &mut dyn Wri
 }
 
 /// Writes stored members with a fixed date.
-pub(crate) struct Packer<W: Write + Seek>(ZipWriter<W>);
+pub(crate) struct Packer<W: Write + Seek>(ZipWriter<W>, CompressionMethod);
 
 impl<W: Write> Packer<StreamWriter<W>> {
     /// For a zip inside another, which cannot seek back to its headers.
     pub fn streaming(out: W) -> Self {
-        Self(ZipWriter::new_stream(out))
+        Self(ZipWriter::new_stream(out), CompressionMethod::Stored)
     }
 }
 
 impl<W: Write + Seek> Packer<W> {
     pub fn new(out: W) -> Self {
-        Self(ZipWriter::new(out))
+        Self(ZipWriter::new(out), CompressionMethod::Stored)
+    }
+
+    /// Weights shrink little, so this is only for where size matters more than time.
+    pub fn deflating(out: W) -> Self {
+        Self(ZipWriter::new(out), CompressionMethod::Deflated)
     }
 
     /// `size` is an estimate, which decides whether the member needs ZIP64.
@@ -265,7 +270,7 @@ impl<W: Write + Seek> Packer<W> {
         content: impl FnOnce(&mut dyn Write) -> Result<()>,
     ) -> Result<()> {
         let options = SimpleFileOptions::default()
-            .compression_method(CompressionMethod::Stored)
+            .compression_method(self.1)
             .last_modified_time(DateTime::DEFAULT);
         self.0.start_file(
             name,

@@ -4,6 +4,7 @@ use crate::base::Result;
 use crate::lint::{Finding, Rule};
 use crate::model::parameters::online_name;
 use crate::model::{Checkpoint, Value, keys};
+use crate::schedule::{Record, Schedule};
 
 impl Checkpoint {
     /// Says what it has left out. SB3 loads no archive without the critics.
@@ -14,10 +15,7 @@ impl Checkpoint {
             let before = self.optimizers.get(&key).cloned();
             self.reset_optimizer(&key, false)?;
             if self.optimizers.get(&key) != before.as_ref() {
-                tell(
-                    &key,
-                    "is left out, so training would start its optimizer anew",
-                );
+                tell(&key, "left out, so training would start anew there");
             }
         }
         let mut has_lost_targets = false;
@@ -51,11 +49,38 @@ impl Checkpoint {
                 .filter(|value| !value.is_none())
             {
                 *value = Value::None;
-                tell(key, "is left out");
+                tell(key, "left out");
             }
         }
         if self.lstm_states.take().is_some() {
-            tell("_last_lstm_states", "is left out");
+            tell("_last_lstm_states", "left out");
+        }
+        let remaining = self.progress.remaining;
+        for &key in self
+            .algorithm
+            .schedules()
+            .iter()
+            .chain([&keys::schedule::CLIP_RANGE_VF])
+        {
+            // In SB3's layout a curve is a table, which can outweigh a small network.
+            let curve = self
+                .schedules
+                .get_mut(key)
+                .filter(|schedule| matches!(schedule.0, Record::Table(_) | Record::Formula(_)));
+            if let Some(curve) = curve {
+                let values = [remaining, 1.0].map(|progress| curve.at_or_last(progress).ok());
+                let value = values
+                    .into_iter()
+                    .flatten()
+                    .find(|&value| value > 0.0)
+                    .unwrap_or(0.0);
+                *curve = Schedule::constant(value);
+                let message = format!(
+                    "has its curve left out, and becomes {}",
+                    Value::Float(value)
+                );
+                found.push(Finding::changed(Rule::Slim, key, message));
+            }
         }
         self.name_parameters();
         self.history.push("--slim".to_owned());
