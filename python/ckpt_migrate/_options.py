@@ -16,7 +16,7 @@ Allowed = Union["Iterable[type | str]", "Mapping[str, type | str]"]
 #: A file of VecNormalize's. False is for observations that are normalised already.
 Statistics = Union[Source, Literal[False], None]
 #: The features or actions of a new space: old indices, ranges, and "new" or None.
-Items = Union[str, "Iterable[int | range | str | None]"]
+Items = Union[str, "Iterable[int | range | slice | str | None]"]
 Changed = Union[Items, "Mapping[Any, Items]", None]
 
 
@@ -84,20 +84,22 @@ def inner(key: str, value: object) -> str:
 
 
 def list_flags(name: str, changed: Changed) -> list[str]:
-    if isinstance(changed, Mapping):
+    if isinstance(changed, Mapping) and changed:
         lists = {"" if key is None else f"{key}=": items for key, items in changed.items()}
         return [f"--{name}={key}{list_text(items)}" for key, items in lists.items()]
     return [] if changed is None else [f"--{name}={list_text(changed)}"]
 
 
 def list_text(items: Items) -> str:
-    if isinstance(items, str):
-        return items
-    words = (
-        "new" if item is None else list_text(item) if isinstance(item, range) else str(item)
-        for item in items
-    )
-    return ",".join(words)
+    return items if isinstance(items, str) else ",".join(map(item_text, items))
+
+
+def item_text(item: object) -> str:
+    if isinstance(item, slice) and item.step is None:
+        return f"{item.start or 0}:{'' if item.stop is None else item.stop}"
+    if isinstance(item, range):
+        return list_text(item)
+    return "new" if item is None else str(item)
 
 
 def size_flags(max_size: int | str | None) -> list[str]:

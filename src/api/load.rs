@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::path::Path;
 
-use super::beside::StatisticsBeside;
+use super::beside::{self, StatisticsBeside};
 use super::objects::{self, Role};
 use super::{FileKind, ReadOptions, Report, input, migrated};
 use crate::base::blob::Blob;
@@ -234,6 +234,26 @@ impl Load<'_> {
             if checkpoint.needs_statistics() {
                 found.push(beside.missing(checkpoint));
             }
+        }
+        let is_reshaped = checkpoint
+            .history
+            .iter()
+            .any(|flag| flag.starts_with("--observations"));
+        if is_reshaped
+            && let Some(given) = &self.options.statistics
+            && !self
+                .path
+                .is_some_and(|path| beside::own_statistics(path).contains(given))
+        {
+            let message = format!(
+                "in {} must have been migrated with the same --observations as the agent, or they are those of its old features",
+                given.display()
+            );
+            found.push(Finding::kept(
+                Rule::StatisticsMismatch,
+                "statistics",
+                message,
+            ));
         }
         found.extend(beside.strays);
         self.report.statistics_beside = beside.fitting;

@@ -39,6 +39,14 @@ pub fn migrate(
 ) -> Report {
     let old = old.as_ref();
     let new = new.as_ref();
+    // Left behind, they would be those of the old features.
+    let mut read = read.clone();
+    let mut taken = None;
+    if !read.reshape.is_empty() && read.statistics.is_none() {
+        (taken, _) = read.statistics_to_take(&input::resolve(old));
+        read = taken.iter().fold(read, ReadOptions::vecnormalize);
+    }
+    let read = &read;
     let mut write = write.clone().made_from(old, read);
     if let Err(error) = write.placement.check(new) {
         let mut report = Report::of(None);
@@ -51,6 +59,13 @@ pub fn migrate(
         None
     };
     let (mut report, standalone) = load::load(Source::Path(old, None), read);
+    report.findings.extend(taken.map(|path| {
+        Finding::changed(
+            Rule::SideFile,
+            &path.to_string_lossy(),
+            "has the agent's statistics, which follow the change",
+        )
+    }));
     if write.format != Format::Portable || standalone.is_some() {
         refuse_newer_features(&mut report.findings, &write);
     }
@@ -79,7 +94,7 @@ pub fn migrate(
                     .into_iter()
                     .filter(|path| !of_input.contains(path))
                     .collect();
-                if !read.reshape.is_empty() {
+                if !read.reshape.is_empty() && !write.is_slim {
                     report
                         .findings
                         .extend(carry_buffer(old, checkpoint, read, &mut write));
@@ -95,6 +110,7 @@ pub fn migrate(
             report.findings.extend(placed.findings);
             if let Some(checkpoint) = report.checkpoint.as_ref()
                 && !write.omits_twin
+                && !write.is_slim
                 && read.reshape.is_empty()
             {
                 report.findings.extend(beside::buffers_left_behind(

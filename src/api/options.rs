@@ -164,7 +164,7 @@ impl ReadOptions {
     }
 
     /// Without the edits of the new spaces, and those edits.
-    pub(crate) fn before_reshape(&self) -> (Self, Vec<Edit>) {
+    pub(super) fn before_reshape(&self) -> (Self, Vec<Edit>) {
         let mut options = self.clone();
         let awaited = options
             .edits

@@ -46,7 +46,7 @@ pub(super) fn parse(key: &str, text: &str, old: Option<&Value>, budget: &Budget)
     }
 }
 
-/// The space with `low` or `high` replaced, perhaps under a key of a `Dict`.
+/// The space with `low` or `high` replaced, or an entry of a `Dict`, or one of its bounds.
 pub(super) fn with_bound(
     space: &Space,
     path: &str,
@@ -65,6 +65,16 @@ pub(super) fn with_bound(
                 (path, literal::parse(text, budget)?),
             ]);
             Space::from_fields(SpaceKind::Box, &fields, budget).map(Some)
+        }
+        (Space::Dict(entries), _) if entries.contains(path) => {
+            let Value::Space(part) = literal::parse(text, budget)? else {
+                return Err(Error::invalid(
+                    "this must be a space, such as Box(-1, 1, (3,))",
+                ));
+            };
+            let mut entries = entries.clone();
+            entries.insert(path, *part);
+            Ok(Some(Space::Dict(entries)))
         }
         (Space::Dict(entries), Some((key, side))) => {
             let Some(new) = entries

@@ -96,7 +96,8 @@ rules! {
     ShapeMismatch "shape-mismatch" Error
         "The tensors contradict the spaces or the network settings."
         "SB3 builds the network from those settings and then cannot load the weights."
-        "Correct the setting with `--set`.";
+        "Correct the setting with `--set`. If the environment has changed, `--observations` and \
+         `--actions` carry the agent over.";
     OptimizerMismatch "optimizer-mismatch" Error
         "The optimizer state does not fit the parameters or the optimizer's class."
         "Loading or the first update fails."

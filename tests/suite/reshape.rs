@@ -101,6 +101,11 @@ fn what_does_not_fit_is_explained_and_writes_nothing() {
             "--observations 0:4,new --set 'observation_space=Box(-1, 1, (4,))'",
             "makes it Box",
         ),
+        (
+            "td3",
+            "--actions 0:2,new --set 'action_space=Box(-inf, inf, (3,))'",
+            "finite bounds",
+        ),
         ("ppo-cnn", "--observations 0,new", "is an image"),
         (
             "ppo-extractor",
@@ -229,4 +234,64 @@ fn slimming_keeps_the_statistics_that_only_the_archive_had() {
             .run(&format!("ckpt-migrate {command} --slim"), 0)
             .says("a.vecnormalize.pkl");
     }
+}
+
+#[test]
+fn statistics_that_are_named_after_one_agent_follow_it_and_others_get_a_warning() {
+    let folder = Folder::new()
+        .with("a.zip", fixture("a2c-normalized.zip"))
+        .with(
+            "a.vecnormalize.pkl",
+            fixture("a2c-normalized.vecnormalize.pkl"),
+        );
+    folder
+        .run("ckpt-migrate a.zip b.zip --observations 3,2,1,0", 0)
+        .says("old features 3, 2, 1, 0");
+    assert!(
+        Checkpoint::open(folder.path("b.zip"))
+            .unwrap()
+            .statistics
+            .is_some()
+    );
+    folder
+        .run(
+            "ckpt-migrate b.zip c.zip --vecnormalize a.vecnormalize.pkl",
+            0,
+        )
+        .says("those of its old features");
+}
+
+#[test]
+fn a_rerun_leaves_no_buffer_of_other_spaces() {
+    let folder = with_buffer();
+    folder.run("ckpt-migrate run new --observations 3,2,1,0", 0);
+    folder.run("ckpt-migrate run new --observations :4,new --force", 0);
+    assert_eq!(folder.files("new"), ["a.replay_buffer.pkl.bak", "a.zip"]);
+}
+
+#[test]
+fn other_bounds_or_goals_keep_a_buffer_behind() {
+    let folder = Folder::new()
+        .with("a.zip", fixture("sac-her.zip"))
+        .with("a.replay_buffer.pkl", fixture("sac-her.buffer.pkl"));
+    let command = "ckpt-migrate a.zip b.zip --dry-run --observations";
+    folder
+        .run(
+            &format!("{command} observation=1,0 --set 'action_space=Box(-5, 5, (2,))'"),
+            0,
+        )
+        .says("stretches its actions")
+        .says("scaled to the old bounds");
+    folder
+        .run(&format!("{command} achieved_goal=0"), 0)
+        .says("those of the old goals");
+    folder
+        .run(
+            &format!(
+                "{command} observation=1,0 --set 'observation_space.observation=Box(-7, 7, (2,))'"
+            ),
+            0,
+        )
+        .says("observation=Box(-7.0, 7.0, (2,)")
+        .says("follows the change");
 }

@@ -12,7 +12,7 @@ use super::result::{Migrated, Results};
 use crate::api::place::Existing;
 use crate::api::screen::{Screening, screen};
 use crate::api::{FileKind, Identified, ReadOptions, WriteOptions, beside, migrate, side_files};
-use crate::base::output::with_suffix;
+use crate::base::output::{self, FolderLock, with_suffix};
 use crate::cli::program;
 use crate::cli::walk::{self, Found, with_kind};
 use crate::lint::{Finding, Rule};
@@ -177,7 +177,7 @@ impl<'a> Tree<'a> {
                     .iter()
                     .find(|finding| finding.rule == Rule::Reshaped && finding.is_refusal())
                 {
-                    Some(finding) => Entry::LeftBehind(path.to_owned(), finding.message.clone()),
+                    Some(finding) => self.leave_behind(path, finding),
                     None => Entry::Migrated(Box::new(migrated)),
                 },
                 Err(error) => failed(path, &error),
@@ -246,7 +246,7 @@ impl<'a> Tree<'a> {
             Existing::Compare
         };
         let (statistics, unused) = if kind == FileKind::Checkpoint {
-            self.statistics_of(old)
+            self.read.statistics_to_take(old)
         } else {
             (None, None)
         };
@@ -260,35 +260,23 @@ impl<'a> Tree<'a> {
         Ok(migrated)
     }
 
-    /// The one file whose name ties it to the model, or why that is not used. Where there are two,
-    /// reading names both.
-    fn statistics_of(&self, model: &Path) -> (Option<PathBuf>, Option<Finding>) {
-        let Ok([statistics]) = <[PathBuf; 1]>::try_from(beside::own_statistics(model)) else {
-            return (None, None);
-        };
-        let mut read = self.read.before_reshape().0;
-        read.reshape = Default::default();
-        let checkpoint = read.examine(model).checkpoint;
-        // Reading names the file if it differs from the archive's own.
-        if checkpoint
-            .as_ref()
-            .is_some_and(|checkpoint| checkpoint.statistics.is_some())
-        {
-            return (None, None);
+    /// What an earlier run has put in its place would not fit the new agent.
+    fn leave_behind(&self, buffer: &Path, finding: &Finding) -> Entry {
+        let stale = self.target(buffer);
+        let mut why = finding.message.clone();
+        if self.arguments.force && !self.arguments.dry_run && stale.is_file() {
+            let is_ours = self
+                .mirror
+                .as_ref()
+                .map(|mirror| mirror.check(&stale))
+                .transpose();
+            match is_ours.and_then(|_| Ok(output::set_aside(&stale, &FolderLock::around(&stale))?))
+            {
+                Ok(_) => why += "; the one that was in its place has `.bak` added",
+                Err(error) => return failed(buffer, &error),
+            }
         }
-        if checkpoint.is_some_and(|checkpoint| checkpoint.shows_statistics() == Some(false)) {
-            let message = "is not put into the archive, since the model shows that it was \
-                           trained without VecNormalize";
-            return (
-                None,
-                Some(Finding::kept(
-                    Rule::SideFile,
-                    &statistics.to_string_lossy(),
-                    message,
-                )),
-            );
-        }
-        (Some(statistics), None)
+        Entry::LeftBehind(buffer.to_owned(), why)
     }
 
     fn copy(&self, path: &Path, kind: FileKind) -> anyhow::Result<Entry> {

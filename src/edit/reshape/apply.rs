@@ -196,7 +196,7 @@ fn feature_findings(checkpoint: &Checkpoint, plan: &Plan) -> Vec<Finding> {
         ));
     }
     if !plan.parts.is_empty() && checkpoint.statistics.is_none() && checkpoint.needs_statistics() {
-        let message = "were not given, so they still have the old features; migrate their file with the same flags";
+        let message = "are not in the archive, and need the same change, once. Give their old file with --vecnormalize, unless this run on a folder migrates it";
         found.push(Finding::kept(Rule::Reshaped, "statistics", message));
     }
     found
@@ -234,6 +234,13 @@ fn action_findings(checkpoint: &Checkpoint, graph: &Graph, plan: &Plan) -> Resul
     found.extend(changes(KEY, "action", &sources, sizes.len(), sentences));
     let if_added = if checkpoint.algorithm == Algorithm::MaskablePpo {
         "What is new can be explored, and is the greedy choice only where a mask forbids the better ones"
+    } else if checkpoint.algorithm == Algorithm::Ars
+        && !checkpoint
+            .tensors
+            .names()
+            .any(|name| name.ends_with(".bias"))
+    {
+        "What is new can be explored, and is the greedy choice at first only where all choices tie"
     } else if checkpoint.attributes.setting(keys::EXPLORATION_RATE) == Some(0.0) {
         "What is new is never the greedy choice at first, and exploration_rate is 0; --set exploration_final_eps=0.05 explores it"
     } else {

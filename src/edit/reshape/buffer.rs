@@ -3,7 +3,7 @@
 use super::gather::{self, ZERO};
 use super::list::{Sources, dropped};
 use super::plan::{Plan, numbered};
-use super::spaces::Actions;
+use super::spaces::{Actions, Part};
 use crate::base::Result;
 use crate::model::{ReplayBuffer, Tensor, Transitions};
 
@@ -17,6 +17,18 @@ pub(super) fn obstacle(buffer: &ReplayBuffer, plan: &Plan) -> Result<Option<Stri
     }
     if plan.parts.iter().any(|part| part.sources.contains(&None)) {
         return Ok(Some("it has no record of the new features".to_owned()));
+    }
+    let goals = ["achieved_goal", "desired_goal"].map(|key| plan.part(Some(key)));
+    if buffer.class.name() == "HerReplayBuffer" && goals.iter().any(Option::is_some) {
+        let is_reordered = |[achieved, desired]: [&Part; 2]| {
+            achieved.sources == desired.sources && achieved.sources.len() == achieved.old_len
+        };
+        if !goals[0]
+            .zip(goals[1])
+            .is_some_and(|both| is_reordered(both.into()))
+        {
+            return Ok(Some("its rewards are those of the old goals".to_owned()));
+        }
     }
     let why = match &plan.actions {
         Some(Actions::Continuous(sources)) if sources.contains(&None) => {

@@ -79,9 +79,11 @@ impl Reshape {
 
     /// Whether the edit is of a new space, which the old weights do not fit.
     pub fn awaits(&self, edit: &Edit) -> bool {
-        self.lists
-            .iter()
-            .any(|list| is_within(&edit.key, list.side.space_key()))
+        let sides = [Side::Observations, Side::Actions];
+        !self.is_empty()
+            && sides
+                .iter()
+                .any(|side| is_within(&edit.key, side.space_key()))
     }
 
     pub(super) fn of(&self, side: Side) -> impl Iterator<Item = &List> {
@@ -143,12 +145,12 @@ fn sources(text: &str) -> Result<Sources> {
     let mut seen = HashSet::new();
     if let Some(index) = sources.iter().flatten().find(|&index| !seen.insert(index)) {
         return Err(Error::invalid(format!(
-            "index {index} is there twice; write `new` for a copy"
+            "index {index} is there twice; each old element has one place, and `new` adds another"
         )));
     }
     if seen.is_empty() {
         return Err(Error::invalid(
-            "it keeps nothing; list the old indices too, as in 0:4,new",
+            "it keeps nothing; a list needs an old index, as in 0:4,new. A Dict cannot gain a key, and --set action_space gives a new action its choices",
         ));
     }
     Ok(sources)
@@ -163,6 +165,7 @@ fn range(item: &str) -> Result<std::ops::Range<usize>> {
             .map(|index| index as usize)
     };
     let range = match item.split_once(':') {
+        Some(("", end)) => Some(0).zip(index(end)),
         Some((start, end)) => index(start).zip(index(end)),
         None => index(item).map(|only| (only, only + 1)),
     };
@@ -172,7 +175,7 @@ fn range(item: &str) -> Result<std::ops::Range<usize>> {
             "the range {item} is empty, since A:B ends before B"
         ))),
         None => Err(Error::invalid(format!(
-            "`{}` is not an index from 0 on, a range A:B, or `new`; commas part the items",
+            "`{}` is not an index from 0 on, a range A:B with its end, or `new`; commas part the items",
             shortened(item, 40)
         ))),
     }

@@ -1,6 +1,6 @@
 //! What becomes of each feature and each action, and how to say that.
 
-use super::list::{Reshape, Side, Sources, added, dropped};
+use super::list::{Reshape, Side, Sources, added, dropped, unchanged};
 use super::spaces::{self, Actions, Part};
 use crate::base::limits::LIST;
 use crate::base::text::listed;
@@ -41,6 +41,23 @@ impl Plan {
             edited_space(by_list.clone(), Side::Actions.space_key(), edits, reading)?;
         let mut fits =
             by_list.kind() == action_space.kind() && by_list.shape() == action_space.shape();
+        if change.is_none() && action_space != *actions {
+            // Other bounds alone change what the agent does, too.
+            fits &= by_list.choices() == action_space.choices();
+            if let (Space::Box { .. }, Some(&[len])) = (actions, actions.shape()) {
+                change = Some(Actions::Continuous(unchanged(len)));
+            }
+        }
+        if action_space != *actions
+            && !bounds(&action_space)?
+                .as_flattened()
+                .iter()
+                .all(|bound| bound.is_finite())
+        {
+            return Err(Error::invalid(format!(
+                "SB3 needs finite bounds for actions, not {action_space}"
+            )));
+        }
         if let Some(Actions::Discrete(groups)) = &mut change {
             for (group, size) in groups
                 .iter_mut()
@@ -192,6 +209,11 @@ pub(super) fn changes(
     [if_added, if_dropped]: [&str; 2],
 ) -> Vec<Finding> {
     let mut found = Vec::new();
+    let kept: Vec<_> = sources.iter().flatten().copied().collect();
+    if !kept.is_sorted() {
+        let message = format!("has its old {}, in that order", numbered(noun, &kept));
+        found.push(Finding::changed(Rule::Reshaped, key, message));
+    }
     for (indices, verb, sentence) in [
         (added(sources), "gains", if_added),
         (dropped(sources, old_len), "loses its old", if_dropped),

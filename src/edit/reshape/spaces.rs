@@ -60,7 +60,7 @@ fn part_for<'a>(space: &'a mut Space, list: &List) -> Result<&'a mut Space> {
                 .and_then(|key| entries.get_mut(key))
                 .ok_or_else(|| {
                     Error::invalid(format!(
-                        "the observation is a Dict, so write KEY=LIST with one of its keys: {keys}"
+                        "the observation is a Dict, so write KEY=LIST, in a flag of its own for each, with one of its keys: {keys}"
                     ))
                 })
         }

@@ -51,7 +51,9 @@ pub(super) fn statistics(statistics: &mut Statistics, plan: &Plan) -> Result<()>
         for key in plan.parts.iter().filter_map(|part| part.key.as_deref()) {
             own.extend(new.get(key).map(|part| (key, part.clone())));
         }
-    } else if !plan.parts.is_empty() {
+    } else if statistics.observation_space.shape() == plan.observation_space.shape()
+        || !plan.parts.is_empty()
+    {
         statistics.observation_space = plan.observation_space.clone();
     }
     Ok(())
@@ -71,7 +73,7 @@ pub(super) fn check_statistics(statistics: &Statistics, plan: &Plan) -> Result<(
             .filter(|moments| moments.key.as_deref() == key);
         if !space_fits || moments.any(|moments| moments.shape != [part.old_len]) {
             return Err(Error::unsupported(format!(
-                "the statistics are of {}, not of the {} features that the agent sees, as when frames are stacked after VecNormalize",
+                "the statistics are of {}, not of the {} features that the agent sees, as with stacked frames or the HER of SB3 before 1.1",
                 statistics.observation_space, part.old_len
             )));
         }
