@@ -57,6 +57,9 @@ class Policy:
             np.reshape(bound, self._action_shape) for bound in actor.wide_bounds
         ]
         self._lstm_sizes = actor.lstm_sizes
+        key, shape, _ = self._parts[0]
+        is_plain = key is None and not self._lstm_sizes and not self._wide_bounds
+        self._plain_shape = shape if is_plain else None
         self._random_bits = (
             random.getrandbits if seed is None else random.Random(int(seed)).getrandbits
         )
@@ -77,6 +80,16 @@ class Policy:
         Unlike SB3's, it is deterministic by default. Raises ValueError for an argument that does
         not fit the agent.
         """
+        if (
+            type(observation) is np.ndarray
+            and observation.shape == self._plain_shape
+            and observation.dtype is SINGLE
+            and deterministic
+            and action_masks is None
+        ):
+            # The usual call of a control loop, where Python's own work is most of the time.
+            answer = self._actor.act(observation.tobytes(), False, b"", None, None)
+            return np.ndarray(self._action_shape, self._action_dtype, answer), state
         key, shape, is_image = self._parts[0]
         if key is None:
             numbers, rows = fitted(observation, shape, is_image)

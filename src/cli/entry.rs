@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::fmt::Write;
 use std::process::ExitCode;
 
-use super::program::{Answer, answer, say};
+use super::program::{self, Answer, answer, say};
 use super::signals;
 
 /// One of the programs.
@@ -76,10 +76,9 @@ pub fn inspect(arguments: &[OsString]) -> Answer {
 
 /// The threads end with the call. A forked child of the host would wait for ever on a global pool.
 fn as_guest(run: impl FnOnce() -> Answer + Send) -> Answer {
-    let pool = rayon::ThreadPoolBuilder::new().stack_size(8 << 20).build();
-    let answer = match pool {
-        Ok(pool) => pool.install(run),
-        Err(error) => Answer::failure(&error.into()),
-    };
-    answer.without_colours()
+    rayon::ThreadPoolBuilder::new()
+        .stack_size(program::STACK_SIZE)
+        .build_scoped(rayon::ThreadBuilder::run, |pool| pool.install(run))
+        .unwrap_or_else(|error| Answer::failure(&error.into()))
+        .without_colours()
 }

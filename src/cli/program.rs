@@ -13,6 +13,9 @@ pub(super) const BOLD: Style = Style::new().bold();
 pub(super) const RED: Style = AnsiColor::Red.on_default().bold();
 pub(super) const YELLOW: Style = AnsiColor::Yellow.on_default().bold();
 
+/// For a thread that reads checkpoints, which recurses within the stated limits.
+pub(super) const STACK_SIZE: usize = 8 << 20;
+
 /// The exit code when all went well.
 pub const DONE: u8 = 0;
 /// The exit code for a file that was understood and rejected.

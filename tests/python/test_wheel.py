@@ -1,6 +1,5 @@
 """The wheel, installed by pip into a Python that has nothing, and used where there is no torch."""
 
-import gc
 import importlib.util
 import io
 import json
@@ -33,6 +32,12 @@ def bare(tmp_path_factory):
     pip = [sys.executable, "-m", "pip", "--python", folder / "bin/python"]
     subprocess.check_call([*pip, "install", "--quiet", "--no-index", wheel])
     return folder / "bin"
+
+
+@pytest.fixture(autouse=True)
+def _ctrl_c_interrupts():
+    """A shell's background job starts with it ignored."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def steps_in(path):
@@ -187,7 +192,6 @@ def test_other_threads_run_meanwhile_and_can_interrupt(tmp_path, call):
         time.sleep(0.3)
         os.kill(os.getpid(), signal.SIGINT)
 
-    gc.collect()
     threading.Thread(target=interrupt).start()
     with pytest.raises(KeyboardInterrupt):
         if call == "resume":

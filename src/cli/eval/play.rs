@@ -10,10 +10,8 @@ use indicatif::{ProgressBar, ProgressStyle};
 
 use super::arguments::Arguments;
 use crate::api::{Agent, Normalization, ReadOptions};
+use crate::cli::program::STACK_SIZE;
 use crate::train::{self, Envs, Error, Options};
-
-/// Reading a checkpoint recurses, within the stated limits.
-const STACK_SIZE: usize = 8 << 20;
 
 pub struct Played {
     pub algorithm: &'static str,
