@@ -40,7 +40,9 @@ int main(void) {
 
 
 def seconds(call: Callable[[], object]) -> float:
-    return min(timeit.repeat(call, number=1000, repeat=5)) / 1000
+    """Each side runs for as long, so that a short stall cannot hit all turns of a quick one."""
+    calls, _ = timeit.Timer(call).autorange()
+    return min(timeit.repeat(call, number=calls, repeat=5)) / calls
 
 
 def main() -> None:
