@@ -74,7 +74,7 @@ impl Convolution {
         });
     }
 
-    /// For each image, `d patches = dyᵀ W`, and each patch is added back to where it was cut from.
+    /// For each image, `d patches = dyᵀ W`, and each patch is added back to where it came from.
     pub fn backward(self, cpu: &Cpu, dy: &[f32], weight: Matrix, dx: &mut [f32]) {
         let count = self.images_per_part(cpu, dy.len() / self.outputs());
         let parts = dy

@@ -118,8 +118,8 @@ impl Renorm<'_> {
         });
     }
 
-    /// Writes `dx`, and the gradients of `scale` and `bias`, which are `Σ dy (x - m) factor` and `Σ
-    /// dy`.
+    /// Writes `dx`, and the gradients of `scale` and `bias`, which are `Σ dy (x - m) factor` and
+    /// `Σ dy`.
     ///
     /// Where the batch was measured, each `x` also moves every `y` through the mean and the
     /// variance.

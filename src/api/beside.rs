@@ -83,8 +83,8 @@ fn statistics_places(model: &Path) -> Places {
     places
 }
 
-/// `EvalCallback` saves no statistics with its best model, but `CheckpointCallback` may have at that
-/// step.
+/// `EvalCallback` saves no statistics with its best model, but `CheckpointCallback` may have at
+/// that step.
 fn of_same_step(model: &Path, checkpoint: &Checkpoint) -> Vec<PathBuf> {
     if named_after(model, "")
         .file_name()

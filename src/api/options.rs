@@ -93,7 +93,8 @@ impl ReadOptions {
 
     /// Carries the agent over to other features. `list` has an item for each feature of the new
     /// space: an old index, a range `A:B`, or `new`. For a `Dict`, call this with `KEY=LIST` for
-    /// each entry that changes. [`set`](Self::set) on `observation_space` then gives the new bounds.
+    /// each entry that changes. [`set`](Self::set) on `observation_space` then gives the new
+    /// bounds.
     ///
     /// ```
     /// let options = ckpt_migrate::ReadOptions::new().observations("0:4,new,new")?;

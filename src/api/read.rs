@@ -55,8 +55,8 @@ impl ReadOptions {
         load::load(Source::Bytes(bytes.into()), self).0
     }
 
-    /// The one file whose name ties it to a model without statistics, or why that is not used. Where
-    /// there are two, reading names both.
+    /// The one file whose name ties it to a model without statistics, or why that is not used.
+    /// Where there are two, reading names both.
     pub(crate) fn statistics_to_take(&self, model: &Path) -> (Option<PathBuf>, Option<Finding>) {
         let Ok([statistics]) = <[PathBuf; 1]>::try_from(beside::own_statistics(model)) else {
             return (None, None);
