@@ -34,12 +34,6 @@ def bare(tmp_path_factory):
     return folder / "bin"
 
 
-@pytest.fixture(autouse=True)
-def _ctrl_c_interrupts():
-    """A shell's background job starts with it ignored."""
-    signal.signal(signal.SIGINT, signal.default_int_handler)
-
-
 def steps_in(path):
     return ckpt_migrate.inspect(path)["num_timesteps"]
 

@@ -4,6 +4,10 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::ExitStatusExt;
 use std::process::Stdio;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use signal_hook::consts::SIGHUP;
 
 use crate::support::{Folder, Zip, fixture, migrated};
 
@@ -191,6 +195,8 @@ fn waiting_migration(folder: &Folder, prefix: &str) -> std::process::Child {
 
 #[test]
 fn a_signal_removes_the_temporary_file_unless_it_is_ignored() {
+    // Under `nohup` a child would ignore SIGHUP too. A handler is not inherited.
+    signal_hook::flag::register(SIGHUP, Arc::new(AtomicBool::new(false))).unwrap();
     let folder = Folder::new().with("old.zip", Zip::clean());
     fs::create_dir(folder.path("out")).unwrap();
     let lock = fs::File::open(folder.path("out")).unwrap();
