@@ -334,7 +334,7 @@ def test_subclassed_statistics_and_buffers_keep_their_classes(tmp_path):
     )
     model.env.save(tmp_path / "a.pkl")
     model.save_replay_buffer(tmp_path / "b.pkl")
-    assert run("ckpt-lint", tmp_path, code=1).stdout.count("error[user-class]") == 2
+    assert "error[user-class] in 2 files" in run("ckpt-lint", tmp_path, code=1).stdout
     for name, original in [("a.pkl", model.env), ("b.pkl", model.replay_buffer)]:
         assert (
             "--allow own_classes."
