@@ -12,7 +12,9 @@ runs:
   steps:
     - name: Build ckpt-lint
       shell: bash
-      run: cargo install --locked --quiet --path "$GITHUB_ACTION_PATH" --bin ckpt-lint --root "$RUNNER_TEMP/ckpt-lint"
+      # In the workspace, the user's rust-toolchain.toml and .cargo/config.toml would apply.
+      working-directory: ${{ github.action_path }}
+      run: cargo install --locked --quiet --path . --bin ckpt-lint --root "$RUNNER_TEMP/ckpt-lint"
     - name: Check
       shell: bash
       env:

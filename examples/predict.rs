@@ -9,14 +9,18 @@
 
 use std::error::Error;
 
-use ckpt_migrate::{Action, Checkpoint, Policy};
+use ckpt_migrate::{Action, Policy, ReadOptions};
 use serde_json::Value;
 
 fn main() -> Result<(), Box<dyn Error>> {
     let path = std::env::args_os()
         .nth(1)
-        .ok_or("usage: predict CHECKPOINT < observations.json")?;
-    let checkpoint = Checkpoint::open(path)?;
+        .ok_or("usage: predict CHECKPOINT [--no-vecnormalize] < observations.json")?;
+    let mut options = ReadOptions::new();
+    if std::env::args_os().any(|word| word == "--no-vecnormalize") {
+        options = options.no_vecnormalize();
+    }
+    let checkpoint = options.open(path)?;
     let policy = Policy::new(&checkpoint)?;
     let batch: Value = serde_json::from_str(&std::io::read_to_string(std::io::stdin())?)?;
 

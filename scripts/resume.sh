@@ -3,4 +3,4 @@
 # Fetches libtorch, builds ckpt-resume with it, for --device cuda or mps, and runs that.
 set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
-exec "$root/scripts/cargo-torch.sh" run --release --manifest-path "$root/runtime/Cargo.toml" --bin ckpt-resume -- "$@"
+exec "$root/scripts/cargo-torch.sh" run --release --manifest-path "$root/Cargo.toml" --features torch --bin ckpt-resume -- "$@"

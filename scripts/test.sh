@@ -16,6 +16,6 @@ scripts/wheel.sh
 "$newest/bin/python" -m pytest --quiet tests/python/test_{runtime,export,live}.py &
 training=$!
 "$newest/bin/python" -m pytest --quiet --ignore=tests/python/test_{runtime,export,live,wheel}.py
-"$oldest/bin/python" -m pytest --quiet tests/python/test_{view,round_trip,edits,schedules,reshape}.py
+"$oldest/bin/python" -m pytest --quiet tests/python/test_{view,outputs,round_trip,edits,schedules,reshape}.py
 "$slim/bin/python" -m pytest --quiet tests/python/test_wheel.py
 wait "$training"

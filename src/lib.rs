@@ -45,11 +45,9 @@ mod schedule;
 pub mod train;
 
 pub use api::{
-    Agent, Export, ExportOptions, FileKind, Format, Normalization, ReadOptions, Report,
-    WriteOptions, export, migrate,
+    Agent, AgentFiles, Candidate, Choice, Export, ExportOptions, FileKind, Format, ReadOptions,
+    Reason, Report, WriteOptions, export, migrate,
 };
-#[cfg(feature = "train")]
-pub use api::{Notice, ResumeOptions, Run};
 pub use base::text::{printable, shell_word};
 pub use base::{Error, ErrorKind, Result};
 pub use formats::export::Port;
@@ -62,6 +60,8 @@ pub use model::{
 pub use model::{Progress, Release, ReplayBuffer, Space, Statistics, Tensor, Transitions, Value};
 pub use policy::{Action, Batch, Decision, Memory, Policy};
 pub use schedule::Schedule;
+#[cfg(feature = "train")]
+pub use {api::ResumeOptions, api::Run, train::Notice};
 
 /// The README's Rust examples are tests.
 #[cfg(doctest)]

@@ -4,23 +4,28 @@ use std::f32::consts::FRAC_1_SQRT_2;
 
 use fearless_simd::{dispatch, prelude::*};
 
-use crate::{Cpu, lanes};
+use crate::{Cpu, Tuned, lanes};
 
 macro_rules! activations {
     ($($class:ident)*) => {
-        /// Each has the name of its class in torch, and its default settings.
-        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        /// Each has the name of its class in torch, and its default arguments.
+        #[derive(Clone, Copy, Debug, PartialEq)]
         pub enum Activation {
-            $(#[doc = concat!("`torch.nn.", stringify!($class), "`")] $class),*
+            $(#[doc = concat!("`torch.nn.", stringify!($class), "`")] $class,)*
+            /// One with other arguments.
+            Tuned(Tuned),
         }
 
         impl Activation {
-            /// Every one.
+            /// Every one with its default arguments.
             pub const ALL: &[Self] = &[$(Self::$class),*];
 
             /// The name of its class.
             pub fn name(self) -> &'static str {
-                match self { $(Self::$class => stringify!($class)),* }
+                match self {
+                    $(Self::$class => stringify!($class),)*
+                    Self::Tuned(function) => function.described().0,
+                }
             }
         }
     };
@@ -141,6 +146,7 @@ impl Activation {
     fn value(self, x: f32) -> f32 {
         match self {
             Self::Identity | Self::Softmax | Self::Softmin | Self::LogSoftmax => x,
+            Self::Tuned(function) => function.value(x),
             Self::Tanh => x.tanh(),
             Self::ReLU => below_zero(x, 0.0, x),
             Self::ReLU6 => x.clamp(0.0, 6.0),
@@ -216,6 +222,7 @@ impl Activation {
     fn slope(self, x: f32, y: f32) -> f32 {
         match self {
             Self::Identity | Self::Softmax | Self::Softmin | Self::LogSoftmax => 1.0,
+            Self::Tuned(function) => function.derivative(x),
             Self::Tanh => 1.0 - y * y,
             Self::ReLU => below_zero(y, 0.0, 1.0),
             Self::ReLU6 => f32::from(x > 0.0 && x < 6.0),

@@ -18,6 +18,7 @@ mod product;
 mod quantile;
 mod renorm;
 mod transpose;
+mod tuned;
 
 pub use activation::Activation;
 pub use buffer::{Buffer, all_finite};
@@ -28,3 +29,4 @@ pub use lstm::{Lstm, LstmRows};
 pub use optimizer::{Adam, Decay, RmsProp};
 pub use product::{Left, PADDING, Start};
 pub use renorm::{Renorm, RenormBatch};
+pub use tuned::Tuned;

@@ -1,11 +1,11 @@
-"""The Python end of the trainer's bridge. As a program it takes: make|factory NAME COUNT raw|as-is
+"""The Python end of the trainer's bridge. As a program it takes: make|factory NAME COUNT
 
-All numbers are little-endian. A `Server` answers three requests:
+All numbers are little-endian. A `Server` answers four requests:
 
-    "h"      JSON with the count, the spaces, and whether there are a Monitor, masks, and a
-             VecNormalize that has been turned off
+    "h"      JSON with the count, the spaces, whether there is a Monitor, and any VecNormalize
+    "m"      bool whether the environments have action masks
     "r", uint64 seed, uint64 length of a mask or 0, bool whether all last observations are wanted,
-         bool whether each episode gets the next seed
+         bool whether each episode gets the next seed, bool whether a VecNormalize stays on
              an observation for each environment, then the masks
     "s", float32 actions
              for each environment: float64 reward, uint8 flags, with MONITORED the episode's float64
@@ -21,6 +21,7 @@ the length of a text that says what failed.
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import importlib
 import inspect
@@ -41,6 +42,15 @@ RUNNING, TERMINATED, TRUNCATED, MONITORED, FAILED, SUCCEEDED = 0, 1, 2, 4, 8, 16
 VIGIL_SECONDS = 300e-6
 LONGEST_REST = 64
 NORMALIZER_SWITCHES = ("norm_obs", "norm_reward", "training")
+COMMUTING_WRAPPERS = (
+    "VecCheckNan",
+    "VecFrameStack",
+    "VecMonitor",
+    "VecTransposeImage",
+    "VecVideoRecorder",
+)
+# SB3 trains without most methods of a VecEnv, so some packages leave them out.
+UNIMPLEMENTED = (NotImplementedError, AttributeError)
 pack_step = struct.Struct("<dB").pack
 pack_head = struct.Struct("<cI").pack
 
@@ -54,11 +64,13 @@ class Plain:
     def __init__(self, envs: list[Any]) -> None:
         self.envs = envs
         self.num_envs = len(envs)
-        self.is_unnormalized = False
         self.observation_space = envs[0].observation_space
         self.action_space = envs[0].action_space
 
-    def begin(self, seed: int, seeds_each: bool) -> list[Any]:
+    def wrapper(self) -> None:
+        return None
+
+    def begin(self, seed: int, seeds_each: bool, _: bool) -> list[Any]:
         self.seeds: Iterator[int] | None = None
         if seeds_each:
             self.seeds = itertools.count(seed + self.num_envs)
@@ -103,30 +115,38 @@ def mask_method(env: Any) -> Any:
 class Vectorized:
     """An SB3 VecEnv, with the same methods as Plain."""
 
-    def __init__(self, venv: Any, is_raw: bool, warn: Callable[[str], None]) -> None:
+    def __init__(self, venv: Any, warn: Callable[[str], None]) -> None:
         self.venv = venv
+        self.warn = warn
         self.num_envs = venv.num_envs
-        self.close = venv.close
         self.observation_space = venv.observation_space
         self.action_space = venv.action_space
-        self.normalizer = normalizer = sb3("vec_env").unwrap_vec_normalize(venv)
-        self.is_unnormalized = bool(normalizer is not None and is_raw and normalizer.norm_obs)
-        if normalizer is not None and is_raw:
-            for name in NORMALIZER_SWITCHES:
-                setattr(normalizer, name, False)
-        elif normalizer is not None:
-            warn("the agent has no statistics, and sees what the environment's VecNormalize gives")
+        self.normalizer = sb3("vec_env").unwrap_vec_normalize(venv)
+        self.norm_obs = self.normalizer is not None and self.normalizer.norm_obs
+        self.can_seed = True
+
+    def wrapper(self) -> dict[str, Any] | None:
+        if self.normalizer is None:
+            return None
+        return {**describe_normalizer(self.normalizer), "obstacle": obstacle(self.venv)}
 
     def rows(self, batch: Any) -> Any:
         if not isinstance(batch, dict):
             return batch
         return [{key: part[index] for key, part in batch.items()} for index in range(self.num_envs)]
 
-    def begin(self, seed: int, seeds_each: bool) -> Any:
-        # Only an evaluation asks for that, and one agent's must not change what the next one sees.
-        if seeds_each and self.normalizer is not None:
-            self.normalizer.training = False
-        self.venv.seed(seed)
+    def begin(self, seed: int, _: bool, keeps_normalizer: bool) -> Any:
+        if self.normalizer is not None:
+            # The trainer normalises by itself. A wrapper that stays on is frozen, so that one
+            # agent's evaluation does not change what the next one sees.
+            self.normalizer.norm_obs = keeps_normalizer and self.norm_obs
+            self.normalizer.norm_reward = self.normalizer.training = False
+        try:
+            if self.can_seed:
+                self.venv.seed(seed)
+        except UNIMPLEMENTED:
+            self.can_seed = False
+            self.warn("the environment has no seed(), so its episodes cannot be repeated")
         return self.rows(self.venv.reset())
 
     def advance(self, actions: Any) -> Iterable[Outcome]:
@@ -142,7 +162,7 @@ class Vectorized:
                 yield observation, reward, end, info, last
 
     def has_masks(self) -> bool:
-        if hasattr(self.venv, "has_attr"):
+        with contextlib.suppress(*UNIMPLEMENTED):
             return bool(self.venv.has_attr("action_masks"))
         # Before SB3 2.6 a worker dies of being asked for what it lacks.
         envs = getattr(self.venv.unwrapped, "envs", None)
@@ -156,17 +176,37 @@ class Vectorized:
 
     def is_monitored(self) -> bool:
         vec_env = sb3("vec_env")
-        return bool(
-            vec_env.is_vecenv_wrapped(self.venv, vec_env.VecMonitor)
-            or self.venv.env_is_wrapped(sb3("monitor").Monitor)[0]
-        )
+        if vec_env.is_vecenv_wrapped(self.venv, vec_env.VecMonitor):
+            return True
+        with contextlib.suppress(*UNIMPLEMENTED, TypeError, IndexError):
+            return bool(self.venv.env_is_wrapped(sb3("monitor").Monitor)[0])
+        return False
+
+    def close(self) -> None:
+        with contextlib.suppress(*UNIMPLEMENTED):
+            self.venv.close()
+
+
+def obstacle(venv: Any) -> str | None:
+    """Why normalising after all the wrappers would differ from what its VecNormalize does."""
+    vec_env = sb3("vec_env")
+    commuting = [getattr(vec_env, name) for name in COMMUTING_WRAPPERS]
+    while not isinstance(venv, vec_env.VecNormalize):
+        if type(venv) not in commuting:
+            return f"the environment has a {type(venv).__name__} above its VecNormalize"
+        venv = venv.venv
+    if type(venv) is not vec_env.VecNormalize:
+        return f"the environment's {type(venv).__name__} may normalise in its own way"
+    if vec_env.unwrap_vec_normalize(venv.venv) is not None:
+        return "the environment has two VecNormalize wrappers"
+    return None
 
 
 def sb3(module: str) -> Any:
     return importlib.import_module(f"stable_baselines3.common.{module}")
 
 
-def make(kind: str, name: str, count: int, is_raw: bool) -> Plain | Vectorized:
+def make(kind: str, name: str, count: int) -> Plain | Vectorized:
     import gymnasium
 
     if kind == "make":
@@ -183,7 +223,7 @@ def make(kind: str, name: str, count: int, is_raw: bool) -> Plain | Vectorized:
             raise ValueError(f"{name} must return a new environment each time")
         return Plain([made, *others])
     if "stable_baselines3" in sys.modules and isinstance(made, sb3("vec_env").VecEnv):
-        return Vectorized(made, is_raw, lambda text: print(f"warning: {text}", file=sys.stderr))
+        return Vectorized(made, lambda text: print(f"warning: {text}", file=sys.stderr))
     raise TypeError(
         f"{name} returned {type(made).__name__}, which is neither a gymnasium.Env nor an SB3 VecEnv"
     )
@@ -229,6 +269,32 @@ def describe(space: Any) -> dict[str, Any]:
     raise TypeError(f"SB3 cannot use the space {space}")
 
 
+def describe_normalizer(normalizer: Any) -> dict[str, Any]:
+    import numpy as np
+
+    def doubles(numbers: Any) -> dict[str, Any]:
+        return describe_array(np.asarray(numbers), np.dtype(np.float64))
+
+    def moments(key: str | None, rms: Any) -> dict[str, Any]:
+        return {"key": key, "mean": doubles(rms.mean), "var": doubles(rms.var), "count": rms.count}
+
+    # A wrapper passes an attribute that it lacks on to the one below.
+    observations = vars(normalizer).get("obs_rms") or {}
+    if not isinstance(observations, dict):
+        observations = {None: observations}
+    return {
+        "observation_space": describe(normalizer.observation_space),
+        "action_space": describe(normalizer.action_space),
+        "observations": [moments(key, rms) for key, rms in observations.items()],
+        "returns": moments(None, normalizer.ret_rms),
+        "clip_obs": doubles(normalizer.clip_obs),
+        "clip_reward": doubles(normalizer.clip_reward),
+        "gamma": float(normalizer.gamma),
+        "epsilon": float(normalizer.epsilon),
+        **{name: bool(getattr(normalizer, name)) for name in NORMALIZER_SWITCHES},
+    }
+
+
 def wire_type(space: Any) -> str:
     import numpy as np
 
@@ -272,8 +338,7 @@ class Server:
             "observation_space": describe(envs.observation_space),
             "action_space": describe(actions),
             "is_monitored": envs.is_monitored(),
-            "is_unnormalized": envs.is_unnormalized,
-            "has_masks": not hasattr(actions, "low") and envs.has_masks(),
+            "wrapper": envs.wrapper(),
         }
         self.is_monitored = self.hello["is_monitored"]
         self.pack = packer(envs.observation_space, isinstance(envs, Plain))
@@ -293,8 +358,10 @@ class Server:
             return self.step(request)
         if request[:1] == b"h":
             return json.dumps(self.hello).encode()
-        seed, self.mask_len, self.wants_last, seeds_each = struct.unpack("<xQQ??", request)
-        pieces = [self.pack(observation) for observation in self.envs.begin(seed, seeds_each)]
+        if request[:1] == b"m":
+            return bytes([self.envs.has_masks()])
+        seed, self.mask_len, self.wants_last, *modes = struct.unpack("<xQQ???", request)
+        pieces = [self.pack(observation) for observation in self.envs.begin(seed, *modes)]
         return b"".join(pieces) + self.masks()
 
     def step(self, request: bytes) -> bytes:
@@ -389,10 +456,10 @@ def main() -> None:
         os.register_at_fork(after_in_child=lambda: os.dup2(nothing, answers.fileno()))
     answers.write(b"ckpt-resume bridge\n")
     answers.flush()
-    kind, name, count, mode = sys.argv[1:]
+    kind, name, count = sys.argv[1:]
     del sys.argv[1:]
     try:
-        envs = make(kind, name, int(count), mode == "raw")
+        envs = make(kind, name, int(count))
         serve(Server(envs), requests, answers)
     except Exception as error:
         traceback.print_exc()

@@ -28,9 +28,7 @@ class Environments:
         #: The caller's own, or the first that their function makes. An id waits for the checkpoint.
         self.first = self.made() if callable(env) and not (is_env(env) or is_vec_env(env)) else env
 
-    def start(
-        self, saved_count: int, has_statistics: bool
-    ) -> tuple[str, int] | Callable[[bytes], bytes]:
+    def start(self, saved_count: int) -> tuple[str, int] | Callable[[bytes], bytes]:
         count = self.count or saved_count
         if isinstance(self.env, str) and self.env in _native.native_ids():
             return self.env, count
@@ -41,7 +39,7 @@ class Environments:
             envs += [self.made() for _ in range(count - 1) if is_env(envs[0])]
             if any(other is envs[0] for other in envs[1:]):
                 raise Error("the function in `env` must return a new environment each time")
-        served = _bridge.Plain(envs) if is_env(envs[0]) else self.served(envs[0], has_statistics)
+        served = _bridge.Plain(envs) if is_env(envs[0]) else self.served(envs[0])
         if self.count not in (None, served.num_envs):
             raise Error(
                 f"n_envs is {self.count}, and `env` has {served.num_envs}; "
@@ -61,13 +59,13 @@ class Environments:
         self.call.stack.callback(env.close)
         return env
 
-    def served(self, venv: Any, has_statistics: bool) -> _bridge.Vectorized:
+    def served(self, venv: Any) -> _bridge.Vectorized:
         normalizer = normalizer_of(venv)
         if normalizer is not None:
-            # The bridge turns it off if the trainer applies statistics, and freezes it to evaluate.
+            # The bridge turns it off, since the trainer applies the statistics.
             for name in _bridge.NORMALIZER_SWITCHES:
                 self.call.stack.callback(setattr, normalizer, name, getattr(normalizer, name))
-        return _bridge.Vectorized(venv, has_statistics, self.call.warn)
+        return _bridge.Vectorized(venv, self.call.warn)
 
 
 def is_env(env: object) -> bool:

@@ -16,6 +16,7 @@ VALUED_FLAGS = {
     "--actions": "actions",
     "--format": "format",
     "--max-size": "max_size",
+    "--max-steps": "max_steps",
     "--observations": "observations",
     "--refill": "refill",
     "--replay-buffer": "replay_buffer",
@@ -26,6 +27,7 @@ VALUED_FLAGS = {
 }
 SWITCHES = {
     "--force": "force=True",
+    "--no-masking": "use_masking=False",
     "--no-replay-buffer": "replay_buffer=False",
     "--no-vecnormalize": "vecnormalize=False",
     "--slim": "slim=True",

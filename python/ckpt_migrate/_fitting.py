@@ -5,6 +5,7 @@ from __future__ import annotations
 import pickle
 from typing import Any
 
+from ._environments import normalizer_of
 from ._errors import SpaceError, warn
 
 
@@ -44,8 +45,8 @@ def take_statistics(wrapper: Any, saved: Any) -> None:
 def fitted(
     subject: str, env: Any, saved: dict[str, Any], statistics: str | None, kwargs: dict[str, Any]
 ) -> Any:
-    """Wraps `env` as training did, and has `kwargs` give its bounds to the model's observation
-    space. `saved` has the model's attributes.
+    """Wraps `env` as training did, and has `kwargs` spell the model's observation space as
+    `env` does. `saved` has the model's attributes.
     """
     from stable_baselines3.common import vec_env
     from stable_baselines3.common.base_class import BaseAlgorithm, maybe_make_env
@@ -57,38 +58,83 @@ def fitted(
     )
     # An old gym's spaces are not Gymnasium's until SB3 has wrapped its Env.
     seen = env if isinstance(env, vec_env.VecEnv) else BaseAlgorithm._wrap_env(env)
-    check_alike(subject, "observation_space", observations, seen.observation_space, "`env`")
+    if sizes(observations) != sizes(seen.observation_space):
+        raise mismatch(subject, "observation_space", observations, seen.observation_space, "`env`")
     if actions != seen.action_space:
         raise mismatch(subject, "action_space", actions, seen.action_space, "`env`")
+    normalizer = existing = None
     if statistics is not None:
-        if not isinstance(env, vec_env.VecEnv):
-            monitored = BaseAlgorithm._wrap_env(env)
-            env = monitored.venv if isinstance(monitored, vec_env.VecTransposeImage) else monitored
         with open(statistics, "rb") as file:
             # Our own output, which names only SB3's, Gymnasium's and allowed classes.
             normalizer = pickle.load(file)
-        existing = vec_env.unwrap_vec_normalize(env)
-        if existing is not None:
-            take_statistics(existing, normalizer)
-        else:
-            normalizer.observation_space = with_bounds(
-                normalizer.observation_space, env.observation_space
-            )
-            try:
-                normalizer.set_venv(env)
-            except AssertionError:
-                raise SpaceError(
-                    f"{subject}: the statistics are for {normalizer.observation_space}, and `env` "
-                    f"has {env.observation_space}. If frames were stacked after VecNormalize, "
-                    "put a VecNormalize below your VecFrameStack"
-                ) from None
-            env = normalizer
+        existing = normalizer_of(env)
+        if existing is None:
+            env = wrapped(subject, env, normalizer)
     env = BaseAlgorithm._wrap_env(env)
+    check_alike(subject, "observation_space", observations, env.observation_space, "`env`")
+    check_bounds(subject, observations, env.observation_space)
+    if existing is not None:
+        take_statistics(existing, normalizer)
     kwargs["custom_objects"] = {
         "observation_space": with_bounds(observations, env.observation_space),
         **given,
     }
     return env
+
+
+def wrapped(subject: str, env: Any, normalizer: Any) -> Any:
+    """`env` inside the saved VecNormalize."""
+    from stable_baselines3.common import vec_env
+    from stable_baselines3.common.base_class import BaseAlgorithm
+
+    if not isinstance(env, vec_env.VecEnv):
+        env = BaseAlgorithm._wrap_env(env)
+        # The wrapper mostly saw images as the environment gives them.
+        if isinstance(env, vec_env.VecTransposeImage) and not has_shapes(normalizer, env):
+            env = env.venv
+    if not has_shapes(normalizer, env):
+        raise SpaceError(
+            f"{subject}: the statistics are for {normalizer.observation_space}, and `env` "
+            f"has {env.observation_space}. If frames were stacked after VecNormalize, "
+            "put a VecNormalize below your VecFrameStack"
+        )
+    normalizer.observation_space = with_bounds(normalizer.observation_space, env.observation_space)
+    normalizer.set_venv(env)
+    return normalizer
+
+
+def parts(space: Any) -> dict[str | None, Any]:
+    return dict(getattr(space, "spaces", {None: space}))
+
+
+def has_shapes(normalizer: Any, env: Any) -> bool:
+    saved, offered = (parts(each.observation_space).items() for each in (normalizer, env))
+    return {key: part.shape for key, part in saved} == {key: part.shape for key, part in offered}
+
+
+def sizes(space: Any) -> object:
+    """The shapes, whichever way an image is turned."""
+    return {key: sorted(part.shape or ()) for key, part in parts(space).items()}
+
+
+def check_bounds(subject: str, saved: Any, offered: Any) -> None:
+    """Other bounds are mostly the only sign of a forgotten wrapper."""
+    import numpy as np
+
+    # The largest float32 stands for infinity.
+    most = float(np.finfo(np.float32).max)
+    for key, ours in parts(saved).items():
+        theirs = parts(offered)[key]
+        for side in ("low", "high") if hasattr(ours, "low") else ():
+            a, b = (
+                np.clip(getattr(box, side).astype(float), -most, most) for box in (ours, theirs)
+            )
+            if not np.allclose(a, b):
+                raise SpaceError(
+                    f"{subject}: Observation spaces do not match: the agent has {saved}, and `env` "
+                    f"has {offered}. Wrap the environment as in training, or accept its bounds with "
+                    "set={'observation_space': env.observation_space}"
+                )
 
 
 def with_bounds(saved: Any, offered: Any) -> Any:

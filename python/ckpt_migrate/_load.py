@@ -9,13 +9,14 @@ import os
 import warnings
 import zipfile
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from . import _native
 from ._call import Call, Source
 from ._environments import has_statistics
-from ._errors import Error, Finding, argument_for
+from ._errors import Error, Finding, argument_for, refusal
 from ._fitting import check_alike, fitted
 from ._options import Allowed, Statistics, allow_flags, dotted, listed, size_flags
 from ._programs import findings, inspect, migrate, run
@@ -24,6 +25,7 @@ from ._save import UNAPPLIED_STATISTICS
 if TYPE_CHECKING:
     from stable_baselines3.common.base_class import BaseAlgorithm
 
+MISSING_STATISTICS = ("missing-statistics", "kept")
 #: What SB3 builds a replay buffer from.
 BUFFER_SETTINGS = ("replay_buffer_class", "replay_buffer_kwargs", "buffer_size")
 
@@ -36,7 +38,7 @@ def load(
     set: Mapping[str, object] | None = None,
     drop: Iterable[str] = (),
     vecnormalize: Statistics = None,
-    replay_buffer: Source | None = None,
+    replay_buffer: Source | Literal[False] | None = None,
     cls: type[BaseAlgorithm] | None = None,
     max_size: int | str | None = None,
     **kwargs: Any,
@@ -44,13 +46,14 @@ def load(
     """Returns the model in `path`, as the right class of SB3 or sb3-contrib, and runs none of it.
 
     `allow`, `set`, `drop`, `vecnormalize` and `max_size` are as for migrate(). `replay_buffer` is
-    what save_replay_buffer() wrote, and `cls` your own subclass of the algorithm. Other arguments,
-    such as `device`, go to SB3's load(). The model takes the observation bounds of `env`. If there
-    are statistics, `env` is wrapped in their VecNormalize, or the one that it has takes them and
-    their settings. Without `env`, a HER agent only predicts.
+    what save_replay_buffer() wrote; with `env` it defaults to the agent's sidecar file. `cls` is
+    your own subclass of the algorithm. Other arguments, such as `device`, go to SB3's load(). If
+    there are statistics, `env` is wrapped in their VecNormalize, or the one that it has takes them
+    and their settings. Without `env`, a HER agent only predicts.
 
     Whatever is lost on the way gives a warning. A class that cannot be imported raises Error, where
-    SB3 would build its default in that place. An `env` with other spaces raises SpaceError.
+    SB3 would build its default in that place. An `env` with other spaces raises SpaceError, and
+    missing statistics raise RefusedError.
     """
     with Call() as call:
         old = call.source(path)
@@ -60,9 +63,9 @@ def load(
         twin = os.path.join(os.path.dirname(copy), "model.vecnormalize.pkl")
         reading = {"allow": allow, "max_size": max_size}
         found = clean(call, old, copy, set=set, drop=drop, vecnormalize=vecnormalize, **reading)
-        if vecnormalize is False:
-            found = [finding for finding in found if finding.rule != "missing-statistics"]
-            twin = ""
+        missing = [each for each in found if (each.rule, each.outcome) == MISSING_STATISTICS]
+        if missing and not has_statistics(env):
+            raise refusal(call.subject, [replace(each, outcome="refused") for each in missing])
         if not os.path.isfile(copy) or not zipfile.is_zipfile(copy):
             raise Error(f"{call.subject} is not one model")
         summary = inspect(copy, max_size=max_size)
@@ -73,21 +76,31 @@ def load(
         if env is not None:
             env = fitted(call.subject, env, saved, twin if os.path.exists(twin) else None, kwargs)
         for finding in found:
-            if is_worth_a_warning(finding, has_statistics(env)):
+            if is_worth_a_warning(finding):
                 advice = f"; {argument_for(finding)} changes that" if argument_for(finding) else ""
                 call.warn(f"{finding.key} {finding.message}{advice}")
         if env is None and os.path.exists(twin):
             call.warn("the model needs normalised observations; pass env to get its VecNormalize")
         if env is None and is_her(saved):
-            if replay_buffer is not None:
+            if replay_buffer:
                 raise Error(f"{call.subject}: HER's replay buffer needs `env`")
             model = only_to_predict(algorithm, copy, saved, kwargs)
         else:
             model = algorithm.load(copy, env=env, **kwargs)
         if env is None and os.path.exists(twin):
             UNAPPLIED_STATISTICS[model] = Path(twin).read_bytes()
-        if replay_buffer is not None:
+        if replay_buffer:
             load_buffer(call, model, replay_buffer, reading)
+        elif env is not None and hasattr(model, "load_replay_buffer"):
+            sidecar = None if replay_buffer is False else own_buffer(call, model, old, max_size)
+            if sidecar:
+                load_buffer(call, model, sidecar, reading)
+            elif is_her(saved) and model.num_timesteps > model.learning_starts:  # type: ignore[attr-defined]
+                call.warn(
+                    "HER cannot sample before an episode has ended, and there is no replay buffer. "
+                    "Before learn(reset_num_timesteps=False), set model.learning_starts to at least "
+                    f"one episode past step {model.num_timesteps}"
+                )
         return model
 
 
@@ -142,6 +155,15 @@ def only_to_predict(
     return model
 
 
+def own_buffer(call: Call, model: Any, path: str, max_size: int | str | None) -> str | None:
+    """The agent's sidecar file, if SB3 can go on with it."""
+    sidecar: str | None = inspect(path, max_size=max_size)["replay_buffer_file"]
+    if sidecar and inspect(sidecar, max_size=max_size)["n_envs"] != model.n_envs:
+        call.warn(f"{sidecar} is not loaded, since it is for another number of environments")
+        return None
+    return sidecar
+
+
 def load_buffer(call: Call, model: Any, buffer: Source, reading: dict[str, Any]) -> None:
     if not hasattr(model, "load_replay_buffer"):
         raise Error(f"{call.subject}: {type(model).__name__} has no replay buffer")
@@ -149,7 +171,7 @@ def load_buffer(call: Call, model: Any, buffer: Source, reading: dict[str, Any])
     name = call.shown(old)
     copy = call.temporary("buffer.pkl", name)
     for finding in clean(call, old, copy, **reading):
-        if is_worth_a_warning(finding, True):
+        if is_worth_a_warning(finding):
             call.warn(f"{name}: {finding.key} {finding.message}")
     if inspect(copy, max_size=reading["max_size"]).get("kind") != "replay-buffer":
         raise Error(f"{name} is not a replay buffer")
@@ -164,17 +186,15 @@ def load_buffer(call: Call, model: Any, buffer: Source, reading: dict[str, Any])
         )
 
 
-def is_worth_a_warning(finding: Finding, is_normalized: bool) -> bool:
-    if finding.rule == "missing-statistics":
-        return not is_normalized
+def is_worth_a_warning(finding: Finding) -> bool:
     if finding.rule == "type-changed":
         # SB3's notes on the last steps, and the statistics, which are only ever computed with.
         return not finding.key.startswith(("_", "ep_", "statistics"))
-    if finding.rule in ("random-generator", "follows-edit"):
+    if finding.rule in ("random-generator", "follows-edit", "observation-bounds"):
         return False
     return (
         finding.outcome == "loss"
-        or finding.rule in ("statistics-mismatch", "odd-setting")
+        or finding.rule in ("statistics-mismatch", "odd-setting", "large-buffer")
         or "_orig_mod." in finding.message
     )
 

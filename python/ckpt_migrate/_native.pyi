@@ -23,9 +23,9 @@ VERSION: str
 
 # The exit code, standard output and standard error.
 _Answer: TypeAlias = tuple[int, str, str]
-# From the saved number of environments and whether the agent has statistics, to a native id with
-# a count, or to the method `answer` of a `_bridge.Server`.
-_Start: TypeAlias = Callable[[int, bool], tuple[str, int] | Callable[[bytes], bytes]]
+# From the saved number of environments to a native id with a count, or to the method `answer` of a
+# `_bridge.Server`.
+_Start: TypeAlias = Callable[[int], tuple[str, int] | Callable[[bytes], bytes]]
 
 class _Part(TypedDict):
     key: str | None
@@ -82,6 +82,8 @@ class Run:
     @property
     def num_timesteps(self) -> int: ...
     @property
+    def seed(self) -> int: ...
+    @property
     def last_step(self) -> float: ...
     @property
     def steps_per_second(self) -> float: ...
@@ -98,8 +100,7 @@ def evaluate(
     path: str,
     reading: Reading,
     start: _Start,
-    episodes: int,
-    seed: int,
+    settings: Mapping[str, object],
     warn: Callable[[str], None],
 ) -> dict[str, Any]: ...
 def formula(pickle: bytes, numpy: str | None) -> str: ...

@@ -23,10 +23,10 @@ DOUBLE = np.dtype(np.float64)
 class Policy:
     """An agent that acts, from a legacy or a migrated file. Threads can share one.
 
-    It takes raw observations, and applies the statistics of the archive or of `vecnormalize`. If it
-    needs some and has none it warns, and takes observations that you have normalised; False says
-    that you mean that. `seed` is for sampled actions, which otherwise follow `random.seed`. The
-    other arguments are as for migrate().
+    It takes raw observations, and applies the statistics of `vecnormalize`, of the archive or of
+    its sidecar file. If it needs some and has none it raises RefusedError; with vecnormalize=False
+    it applies none. `seed` is for sampled actions, which otherwise follow `random.seed`. The other
+    arguments are as for migrate().
     """
 
     def __init__(

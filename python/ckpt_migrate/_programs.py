@@ -12,6 +12,7 @@ from ._errors import Error, Finding, RefusedError, complaint, refusal
 from ._options import (
     Allowed,
     Changed,
+    Statistics,
     allow_flags,
     list_flags,
     listed,
@@ -28,7 +29,7 @@ def migrate(
     allow: Allowed = (),
     set: Mapping[str, object] | None = None,
     drop: Iterable[str] = (),
-    vecnormalize: Source | None = None,
+    vecnormalize: Statistics = None,
     format: Literal["both", "portable", "sb3"] = "both",
     sb3: str | None = None,
     observations: Changed = None,
@@ -36,6 +37,7 @@ def migrate(
     slim: bool = False,
     force: bool = False,
     max_size: int | str | None = None,
+    _keeps_replay_buffer: bool = False,
 ) -> list[Finding]:
     """Migrates a file or a folder, as ckpt-migrate does, and returns what it found.
 
@@ -52,6 +54,8 @@ def migrate(
         flags += [f"--drop={key}" for key in listed(drop)]
         flags += [f"--set={key}={value}" for key, value in settings(set)]
         flags += [f"--vecnormalize={statistics}"] if statistics else []
+        flags += ["--no-vecnormalize"] if vecnormalize is False else []
+        flags += ["--keep-replay-buffer"] if _keeps_replay_buffer else []
         flags += [f"--sb3={sb3}"] if sb3 else []
         flags += list_flags("observations", observations) + list_flags("actions", actions)
         flags += ["--slim"] if slim else []

@@ -65,14 +65,24 @@ def save(
                 allow=[finding.remedy[1] for finding in refused if "--allow" in finding.remedy[:1]],
                 set={**named_schedules(model, refused, [*(set or ()), *drop]), **(set or {})},
                 drop=drop,
-                vecnormalize=statistics,
+                vecnormalize=False if vecnormalize is False else statistics,
+                sb3=installed_if_old(),
                 format=format,
                 force=True,
+                _keeps_replay_buffer=True,
                 max_size=max_size,
             )
         except Error as error:
             raise call.reworded(error, "the model") from None
         return [replace(finding, path="the model") for finding in found]
+
+
+def installed_if_old() -> str | None:
+    """An SB3 from before Gymnasium 1 must load what it has saved, with its CartPole's bounds."""
+    import stable_baselines3
+
+    major, minor = map(int, stable_baselines3.__version__.split(".")[:2])
+    return f"{major}.{minor}" if (major, minor) < (2, 4) else None
 
 
 def check_importable(model: Any) -> None:

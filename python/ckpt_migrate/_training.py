@@ -9,10 +9,9 @@ from typing import Any, Literal
 
 from . import _native
 from ._call import Call, Source, StrPath, Target, is_path, zipped
-from ._environments import Environments, has_statistics, normalizer_of
+from ._environments import Environments
 from ._errors import Error
 from ._options import Allowed, Statistics, reading
-from ._programs import inspect
 from ._progress import Progress
 
 REWARD = "rollout/ep_rew_mean"
@@ -37,6 +36,8 @@ class Resumed:
     steps_per_second: float
     #: That of the last episodes of training, if any has ended.
     mean_reward: float | None
+    #: Pass it as `seed` to repeat the run.
+    seed: int
 
 
 def evaluate(
@@ -45,6 +46,8 @@ def evaluate(
     episodes: int = 10,
     *,
     seed: int = 0,
+    max_steps: int | None = None,
+    use_masking: bool = True,
     vecnormalize: Statistics = None,
     allow: Allowed = (),
     set: Mapping[str, object] | None = None,
@@ -53,21 +56,19 @@ def evaluate(
 ) -> Evaluation:
     """Plays episodes, as ckpt-eval does. The arguments are as for resume().
 
-    If the archive lacks its statistics, those beside it are taken.
+    `max_steps` cuts each episode off.
     """
     with Call() as call:
         file = call.source(path)
         envs = Environments(call, env, None)
-        vecnormalize = chosen_statistics(call, vecnormalize, file, envs.first, max_size)
         options = reading(call, vecnormalize, allow, set, drop, max_size)
-        report = _native.evaluate(
-            file,
-            options,
-            lambda _, has_statistics: envs.start(1, has_statistics),
-            whole("episodes", episodes, 1),
-            whole("seed", seed, 0),
-            call.warn,
-        )
+        settings = {
+            "episodes": whole("episodes", episodes, 1),
+            "seed": whole("seed", seed, 0),
+            "max_steps": None if max_steps is None else whole("max_steps", max_steps, 1),
+            "use_masking": use_masking,
+        }
+        report = _native.evaluate(file, options, lambda _: envs.start(1), settings, call.warn)
         return Evaluation(**report)
 
 
@@ -81,6 +82,7 @@ def resume(
     until: int | None = None,
     n_envs: int | None = None,
     seed: int | None = None,
+    use_masking: bool = True,
     vecnormalize: Statistics = None,
     replay_buffer: Source | Literal[False] | None = None,
     refill: int | None = None,
@@ -112,7 +114,6 @@ def resume(
     with Call() as call:
         old, new = call.source(path), call.target(zipped(out), force)
         envs = Environments(call, env, n_envs)
-        vecnormalize = chosen_statistics(call, vecnormalize, old, envs.first, max_size)
         settings = {
             "timesteps": None if timesteps is None else whole("timesteps", timesteps, 1),
             "until": None if until is None else whole("until", until, 1),
@@ -123,6 +124,7 @@ def resume(
             "save_buffers": save_buffers,
             "tensorboard": tensorboard,
             "force": force,
+            "use_masking": use_masking,
             "seed": None if seed is None else whole("seed", seed, 0),
             "threads": None if threads is None else whole("threads", threads, 1),
         }
@@ -138,7 +140,7 @@ def resume(
             tell(call, run, progress)
         if not is_path(out) and os.path.exists(new.replace("model.zip", "model.replay_buffer.pkl")):
             call.warn("the replay buffer is not saved, since `out` is not a path")
-        return Resumed(run.num_timesteps, run.steps_per_second, reward)
+        return Resumed(run.num_timesteps, run.steps_per_second, reward, run.seed)
 
 
 def train(
@@ -169,23 +171,6 @@ def tell(call: Call, run: _native.Run, progress: Progress) -> None:
             call.warn(text)
         else:
             progress.note(call.shown(text))
-
-
-def chosen_statistics(
-    call: Call, given: Statistics, path: str, env: Any, max_size: int | str | None
-) -> Any:
-    """An archive that lacks its statistics takes those of the environment's VecNormalize."""
-    if given is not None or not has_statistics(env):
-        return given
-    summary = inspect(path, max_size=max_size)
-    if summary.get("has_statistics", True):
-        return None
-    if not summary["needs_statistics"]:
-        # Only an off-policy agent's file cannot show whether it was trained with any.
-        if "buffer_size" not in summary["attributes"]:
-            return None
-        call.warn("it has no statistics, and takes those of the environment's VecNormalize")
-    return normalizer_of(env)
 
 
 def whole(name: str, number: Any, least: int) -> int:

@@ -1,19 +1,21 @@
 //! From a checkpoint's file to an ONNX graph or a C header.
 
 use std::io::Write;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
 
+use super::agent::Agent;
 use super::input;
 use super::options::ReadOptions;
 use super::place::{Content, Job};
+use super::sidecar::Reason;
 use super::write::WriteOptions;
-use crate::base::{Error, ErrorKind, Result, Within};
+use crate::base::{Error, Result, Within};
 use crate::formats::export::c::{self, Trials};
 use crate::formats::export::{Plan, Port, onnx};
-use crate::lint::{Outcome, Rule};
+use crate::model::Normalized;
 use crate::model::Space;
 use crate::policy::Policy;
 
@@ -26,8 +28,6 @@ const TRIAL_NUMBERS: usize = 256;
 pub struct ExportOptions {
     /// Replace an output that exists.
     pub overwrite: bool,
-    /// Leave `VecNormalize` out, so that the result takes observations that are normalised already.
-    pub without_statistics: bool,
 }
 
 /// What was exported.
@@ -42,6 +42,8 @@ pub struct Export {
     pub function: Option<String>,
     /// Whether the statistics of `VecNormalize` are applied inside.
     pub normalizes: bool,
+    /// The sidecar file that they come from, if any.
+    pub statistics_file: Option<PathBuf>,
     /// Why it may act otherwise than its user expects.
     pub warnings: Vec<String>,
 }
@@ -80,58 +82,25 @@ pub fn export(
             );
         }
     };
-    let mut report = read.examine(old);
-    let mut warnings = Vec::new();
-    for finding in &mut report.findings {
-        match finding.rule {
-            Rule::MissingStatistics if !options.without_statistics => {
-                finding.outcome = Outcome::Refused
-            }
-            Rule::StatisticsMismatch if !options.without_statistics => {
-                warnings.push(finding.to_string())
-            }
-            _ => {}
-        }
-    }
-    if let Some(finding) = report
-        .findings
-        .iter()
-        .find(|finding| finding.is_users_network())
-    {
-        let class = finding.remedy.last().unwrap_or(&finding.key);
-        let message = format!("the policy has {class}, which only Python can run");
-        return Err(Error::unsupported(message).within(old.display()));
-    }
-    let mut checkpoint = report.into_checkpoint()?;
-    let lacks_statistics = options.without_statistics
-        && (checkpoint.statistics.is_some() || checkpoint.needs_statistics());
-    if options.without_statistics {
-        checkpoint.statistics = None;
-    } else if checkpoint.needs_statistics() && checkpoint.statistics.is_none() {
-        return Err(Error::new(
-            ErrorKind::Refused,
-            "the statistics of VecNormalize are missing",
-        )
-        .within(old.display()));
-    } else if checkpoint.shows_statistics().is_none() && checkpoint.statistics.is_none() {
-        warnings.push(
-            "this file does not show whether training used VecNormalize; if it did, give the \
-             statistics with --vecnormalize FILE, and if not, --no-vecnormalize silences this"
-                .to_owned(),
-        );
-    }
+    let Agent {
+        checkpoint,
+        files,
+        mut warnings,
+        ..
+    } = read.open_agent(old)?;
+    checkpoint.check_statistics_to_act().within(old.display())?;
+    let lacks_statistics = checkpoint.statistics.is_none()
+        && checkpoint.normalized() == Some(Normalized::Observations);
     if lacks_statistics {
-        warnings
-            .push("the statistics are left out, so normalise each observation yourself".to_owned());
+        warnings.push("the statistics are left out: if training normalised observations, normalise each one yourself".to_owned());
+    } else if checkpoint.normalized().is_none()
+        && files.statistics.reason != Reason::Declined
+        && !checkpoint.evidence().shows_raw_observations()
+    {
+        warnings.push("no statistics were found, and this file cannot show whether training used VecNormalize; if it did, give them with --vecnormalize FILE".to_owned());
     }
 
     let plan = Plan::new(&checkpoint, input::hash(old)?, lacks_statistics).within(old.display())?;
-    if is_header && let Some(place) = plan.too_fine_for_single() {
-        warnings.push(format!(
-            "C takes the observation as float, which is too coarse for its number {place}, so \
-             actions will differ from SB3's; the ONNX graph takes float64"
-        ));
-    }
     let prefix = c::prefix(&new.file_stem().unwrap_or_default().to_string_lossy());
     if is_header && prefix == "math" {
         return Err(
@@ -155,7 +124,7 @@ pub fn export(
     };
     WriteOptions::new()
         .overwrite(options.overwrite)
-        .made_from(old, read)
+        .made_from(old, files.statistics.path.as_deref())
         .placement
         .write(&job)?;
     let function = if is_header {
@@ -168,6 +137,7 @@ pub fn export(
         outputs,
         function,
         normalizes: !plan.scalings.is_empty(),
+        statistics_file: files.statistics.path,
         warnings,
     })
 }
@@ -187,15 +157,27 @@ fn trials(plan: &Plan) -> Result<Trials> {
         for (_, part) in space.parts() {
             draw(part, &mut random, &mut observation);
         }
+        let mut exact: Vec<_> = observation.iter().copied().map(f64::from).collect();
         for scaling in &plan.scalings {
             for (element, place) in scaling.range.clone().enumerate() {
-                let distance = scaling.deviation[element] * random.random_range(-1.0..1.0);
-                observation[place] = (scaling.mean[element] + distance) as f32;
+                let value = scaling.mean[element]
+                    + scaling.deviation[element] * random.random_range(-1.0..1.0);
+                observation[place] = value as f32;
+                exact[place] = if plan.needs_double() {
+                    value
+                } else {
+                    observation[place].into()
+                };
             }
         }
-        let action = policy.step(&observation, &mut memory, None)?;
-        action.append_to(&mut trials.actions);
-        trials.observations.extend(observation);
+        let batch = policy.batch(&observation).doubles(&exact);
+        for action in batch
+            .memories(std::slice::from_mut(&mut memory))
+            .actions()?
+        {
+            action.append_to(&mut trials.actions);
+        }
+        trials.observations.extend(exact);
     }
     Ok(trials)
 }

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{WriteOptions, side_files};
+use super::{WriteOptions, sidecar};
 use crate::base::output::{self, FolderLock};
 use crate::base::{Error, Result};
 use crate::lint::Finding;
@@ -15,14 +15,17 @@ pub(crate) fn save(
     path: &Path,
 ) -> Result<Vec<Finding>> {
     let mut options = options.clone();
-    options.placement.side_files = side_files(path);
+    options.placement.side_files = sidecar::named_sidecars(path);
     options.save(checkpoint, path)
 }
 
 /// Adds `.bak` to the names of an archive and of its side files, and returns the archive's.
 pub(crate) fn set_aside(archive: &Path) -> Result<PathBuf> {
     let lock = FolderLock::around(archive);
-    for path in side_files(archive).iter().filter(|path| path.is_file()) {
+    for path in sidecar::named_sidecars(archive)
+        .iter()
+        .filter(|path| path.is_file())
+    {
         output::set_aside(path, &lock)?;
     }
     output::set_aside(archive, &lock)

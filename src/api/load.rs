@@ -3,9 +3,9 @@
 use std::fs::File;
 use std::path::Path;
 
-use super::beside::{self, StatisticsBeside};
 use super::objects::{self, Role};
-use super::{FileKind, ReadOptions, Report, input, migrated};
+use super::options::Wanted;
+use super::{FileKind, ReadOptions, Report, attach, input, migrated};
 use crate::base::blob::Blob;
 use crate::base::limits::Budget;
 use crate::base::{Result, Within};
@@ -13,9 +13,10 @@ use crate::edit::{self, Edit};
 use crate::formats::archive::{self, Folder, Members};
 use crate::formats::content::{Content, Probe};
 use crate::formats::portable;
-use crate::formats::sb3::{self, Draft, Standalone};
+use crate::formats::sb3::{self, Standalone};
 use crate::lint::{Finding, Reading, Rule};
-use crate::model::{Checkpoint, Statistics};
+use crate::model::Checkpoint;
+use crate::model::evidence::Fit;
 
 pub(super) enum Source<'a> {
     /// With what is known of its content, if it has been looked at.
@@ -70,7 +71,7 @@ impl Load<'_> {
             Source::Bytes(bytes) => bytes.len() as u64,
             Source::Path(given, _) => input::size(self.path.unwrap_or(given))?,
         };
-        if let Some(statistics) = &self.options.statistics {
+        if let Wanted::File(statistics) = &self.options.statistics {
             size = size.saturating_add(input::size(statistics).within(statistics.display())?);
         }
         Budget::new(size, self.options.max_size)
@@ -153,24 +154,17 @@ impl Load<'_> {
                 "holds NaN or infinity",
             ));
         }
+        if let Standalone::Statistics(statistics) = &standalone {
+            reading.findings.extend(statistics.negative_variance());
+        }
         self.standalone = Some(standalone);
         Ok(())
     }
 
     fn archive(&mut self, members: &Members, reading: &mut Reading) -> Result<()> {
         self.report.kind = Some(FileKind::Checkpoint);
-        let statistics = match &self.options.statistics {
-            Some(path) => {
-                objects::statistics(path, self.options, reading).within(path.display())?
-            }
-            None => None,
-        };
         let is_migrated = portable::is_present(members);
-        let mut checkpoint = if is_migrated {
-            migrated::read(members, statistics, self.options, reading)?
-        } else {
-            self.legacy(members, statistics, reading)?
-        };
+        let mut checkpoint = self.checkpoint(members, is_migrated, reading)?;
         for (old, new) in &reading.kept_classes {
             if old != new {
                 checkpoint.history.push(format!("--allow {old}={new}"));
@@ -178,7 +172,7 @@ impl Load<'_> {
                 checkpoint.history.push(format!("--allow {old}"));
             }
         }
-        for finding in self.findings(&mut checkpoint, is_migrated)? {
+        for finding in self.findings(&checkpoint, is_migrated)? {
             reading.report(edit::in_view_of_edits(finding, &self.options.edits.list));
         }
         for finding in reading
@@ -194,56 +188,51 @@ impl Load<'_> {
         Ok(())
     }
 
-    fn legacy(
-        &self,
+    fn checkpoint(
+        &mut self,
         members: &Members,
-        statistics: Option<Statistics>,
+        is_migrated: bool,
         reading: &mut Reading,
     ) -> Result<Checkpoint> {
-        let parts = sb3::read(members, reading)?;
-        let Draft {
-            mut checkpoint,
-            data,
-            saved_exploration,
-        } = sb3::assemble(parts, statistics, reading)?;
-        edit::apply(
-            &mut checkpoint,
-            data,
-            &self.options.edits,
-            reading,
-            sb3::upgrade_model,
-        )?;
-        if let Some(saved) = saved_exploration {
+        let mut draft = if is_migrated {
+            migrated::read(members, self.options, reading)?
+        } else {
+            sb3::assemble(sb3::read(members, reading)?, reading)?
+        };
+        let choice = attach::statistics(&mut draft, self.path, self.options, reading)?;
+        let mut edits = self.options.edits.clone();
+        edits.has_statistics_file = choice.path.is_some();
+        self.report.files.statistics = choice;
+
+        let mut checkpoint = draft.checkpoint;
+        let upgrade = if is_migrated {
+            |_: &mut _| Vec::new()
+        } else {
+            sb3::upgrade_model
+        };
+        edit::apply(&mut checkpoint, draft.data, &edits, reading, upgrade)?;
+        attach::check_after_edits(&mut checkpoint);
+        if let Some(saved) = draft.saved_exploration {
             sb3::compare_exploration(&saved, &checkpoint, reading);
         }
         Ok(checkpoint)
     }
 
     /// What only the checkpoint as a whole shows.
-    fn findings(&mut self, checkpoint: &mut Checkpoint, is_migrated: bool) -> Result<Vec<Finding>> {
+    fn findings(&self, checkpoint: &Checkpoint, is_migrated: bool) -> Result<Vec<Finding>> {
         if checkpoint.refused.is_empty() {
             checkpoint.check_structure()?;
         }
         let mut found = checkpoint.findings()?;
-        let beside = self
-            .path
-            .map(|path| StatisticsBeside::find(path, checkpoint))
-            .unwrap_or_default();
-        if checkpoint.statistics.is_none() {
-            checkpoint.has_statistics_beside = !beside.fitting.is_empty();
-            if checkpoint.needs_statistics() {
-                found.push(beside.missing(checkpoint));
-            }
-        }
         let is_reshaped = checkpoint
             .history
             .iter()
             .any(|flag| flag.starts_with("--observations"));
         if is_reshaped
-            && let Some(given) = &self.options.statistics
-            && !self
-                .path
-                .is_some_and(|path| beside::own_statistics(path).contains(given))
+            && let Wanted::File(given) = &self.options.statistics
+            && checkpoint.statistics.as_ref().is_some_and(|statistics| {
+                !matches!(checkpoint.evidence().fit(statistics), Fit::Proved(_))
+            })
         {
             let message = format!(
                 "in {} must have been migrated with the same --observations as the agent, or they are those of its old features",
@@ -255,10 +244,9 @@ impl Load<'_> {
                 message,
             ));
         }
-        found.extend(beside.strays);
-        self.report.statistics_beside = beside.fitting;
         if !is_migrated {
             found.extend(sb3::several_groups(checkpoint));
+            found.extend(sb3::unbuildable(checkpoint));
         }
         found.extend(sb3::newer_features(checkpoint));
         found.extend(checkpoint.machine_paths());

@@ -1,20 +1,25 @@
 //! One file in, one file out.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use same_file::Handle;
 
 use super::load::{self, Source};
 use super::place::Existing;
+use super::sidecar::{self, AgentFiles};
 use super::write::Checks;
-use super::{Format, ReadOptions, Report, WriteOptions, beside, input, side_files};
+use super::{FileKind, Format, ReadOptions, Report, WriteOptions, input};
 use crate::base::access::Access;
 use crate::base::{Error, ErrorKind, Result};
 use crate::formats::sb3::Standalone;
 use crate::lint::{Finding, Outcome, Rule, Severity};
+use crate::model::classic::GYMNASIUM_1;
 use crate::model::{Checkpoint, Value};
 
 /// Reads `old` and writes it to `new`: a checkpoint, `VecNormalize` statistics or a replay buffer.
+///
+/// A checkpoint takes its [statistics](crate::AgentFiles) along. If it needs some and has none, the
+/// output records that.
 ///
 /// No input is ever replaced, under any name. The output gets the input's permissions. If it
 /// replaces another archive, that one's `NAME.vecnormalize.pkl` and `NAME.replay_buffer.pkl` are
@@ -39,15 +44,7 @@ pub fn migrate(
 ) -> Report {
     let old = old.as_ref();
     let new = new.as_ref();
-    // Left behind, they would be those of the old features.
-    let mut read = read.clone();
-    let mut taken = None;
-    if !read.reshape.is_empty() && read.statistics.is_none() {
-        (taken, _) = read.statistics_to_take(&input::resolve(old));
-        read = taken.iter().fold(read, ReadOptions::vecnormalize);
-    }
-    let read = &read;
-    let mut write = write.clone().made_from(old, read);
+    let mut write = write.clone().made_from(old, None);
     if let Err(error) = write.placement.check(new) {
         let mut report = Report::of(None);
         report.failure = Some(error);
@@ -58,14 +55,11 @@ pub fn migrate(
     } else {
         None
     };
-    let (mut report, standalone) = load::load(Source::Path(old, None), read);
-    report.findings.extend(taken.map(|path| {
-        Finding::changed(
-            Rule::SideFile,
-            &path.to_string_lossy(),
-            "has the agent's statistics, which follow the change",
-        )
-    }));
+    let (mut report, mut standalone) = load::load(Source::Path(old, None), read);
+    write = write.made_from(old, report.files.statistics.path.as_deref());
+    if let Err(error) = upgrade_spaces(&mut report, standalone.as_mut(), &write) {
+        report.fail(error);
+    }
     if write.format != Format::Portable || standalone.is_some() {
         refuse_newer_features(&mut report.findings, &write);
     }
@@ -87,19 +81,10 @@ pub fn migrate(
     };
     let placed = match (&report.checkpoint, standalone) {
         (Some(checkpoint), _) => {
-            if !write.omits_twin {
-                // An unpacked checkpoint has the side files of the zip that it becomes.
-                let of_input = side_files(&input::resolve(old));
-                write.placement.side_files = side_files(new)
-                    .into_iter()
-                    .filter(|path| !of_input.contains(path))
-                    .collect();
-                if !read.reshape.is_empty() && !write.is_slim {
-                    report
-                        .findings
-                        .extend(carry_buffer(old, checkpoint, read, &mut write));
-                }
-            }
+            let files = &mut report.files;
+            report
+                .findings
+                .extend(plan_sidecars(new, checkpoint, files, read, &mut write));
             write.save_sound(checkpoint, new, &checks, &mut report.findings)
         }
         (None, Some(standalone)) => write.save_standalone(&standalone, new, &checks),
@@ -108,16 +93,12 @@ pub fn migrate(
     match placed {
         Ok(placed) => {
             report.findings.extend(placed.findings);
-            if let Some(checkpoint) = report.checkpoint.as_ref()
-                && !write.omits_twin
-                && !write.is_slim
+            if let (Some(buffer), None) = (&report.files.replay_buffer.path, &write.buffer)
                 && read.reshape.is_empty()
             {
-                report.findings.extend(beside::buffers_left_behind(
-                    &input::resolve(old),
-                    new,
-                    checkpoint,
-                ));
+                report
+                    .findings
+                    .extend(sidecar::buffer_left_behind(buffer, new));
             }
             report.written = placed.written;
             report.backup = placed.backup;
@@ -129,23 +110,87 @@ pub fn migrate(
     report
 }
 
-/// The buffer beside a reshaped agent would no longer fit, so it is reshaped too, or the finding
-/// says why not.
-fn carry_buffer(
-    old: &Path,
+/// Writes today's bounds of CartPole, unless the output is for a release from before them.
+fn upgrade_spaces(
+    report: &mut Report,
+    standalone: Option<&mut Standalone>,
+    write: &WriteOptions,
+) -> Result<()> {
+    let is_for_today = write.oldest.is_none_or(|oldest| oldest >= GYMNASIUM_1);
+    // Statistics name no release, but Gymnasium 1 came with numpy 2.
+    let is_of_numpy_2 = report
+        .findings
+        .iter()
+        .any(|finding| finding.rule == Rule::NumpyPrivate);
+    match (&mut report.checkpoint, standalone) {
+        (Some(checkpoint), _) if is_for_today && write.format != Format::Portable => {
+            checkpoint.upgrade_cartpole_space()?
+        }
+        (_, Some(Standalone::Statistics(statistics))) if is_for_today && !is_of_numpy_2 => {
+            if statistics.upgrade_cartpole_space()? {
+                report.findings.push(Finding::old_cartpole_space());
+            }
+        }
+        _ => report
+            .findings
+            .retain(|finding| finding.rule != Rule::ObservationBounds),
+    }
+    Ok(())
+}
+
+/// Decides which sidecar files are written with the archive, and which make way for it.
+fn plan_sidecars(
+    new: &Path,
     checkpoint: &Checkpoint,
+    files: &mut AgentFiles,
     read: &ReadOptions,
     write: &mut WriteOptions,
 ) -> Option<Finding> {
-    let paths = beside::buffers_beside(&input::resolve(old), checkpoint);
-    let key = paths.first()?.to_string_lossy();
-    let why = match read.for_reshaped_buffer().open_replay_buffer(&paths[0]) {
-        _ if paths.len() > 1 => {
-            "it is one of several; migrate the agent's own with the same flags".to_owned()
-        }
+    let statistics = &files.statistics;
+    if write.omits_twin {
+        // Those that are named after the input are migrated on their own.
+        let has_named_file = sidecar::has_named_statistics(files.archive.as_deref()?);
+        write.rescues_statistics &= !has_named_file;
+        return None;
+    }
+    // As for an unpacked checkpoint and the zip that it becomes.
+    let is_in_place =
+        |found| same_file::is_same_file(found, sidecar::statistics_path(new)).unwrap_or(false);
+    write.omits_twin = read.reshape.is_empty() && statistics.found().is_some_and(is_in_place);
+
+    let of_input = sidecar::named_sidecars(files.archive.as_deref()?);
+    let mut stale = sidecar::named_sidecars(new);
+    stale.retain(|path| {
+        path.is_file()
+            && !of_input.contains(path)
+            && !sidecar::is_sidecar_of(path, checkpoint, read)
+    });
+    stale.retain(|path| {
+        !write.keeps_replay_buffer || FileKind::of(path).ok() != Some(FileKind::ReplayBuffer)
+    });
+    write.placement.side_files = stale;
+    if write.is_slim {
+        return None;
+    }
+    if read.reshape.is_empty() {
+        files.find_replay_buffer(checkpoint, read);
+        return None;
+    }
+    // The buffer holds the observations from before the change.
+    let unchanged = read.without_reshape();
+    let original = unchanged.examine(files.archive.as_deref()?).checkpoint?;
+    files.find_replay_buffer(&original, &unchanged);
+    carry_buffer(files.replay_buffer.path.as_deref()?, read, write)
+}
+
+/// The buffer of a reshaped agent would no longer fit, so it is reshaped too, or the finding says
+/// why not.
+fn carry_buffer(path: &Path, read: &ReadOptions, write: &mut WriteOptions) -> Option<Finding> {
+    let key = path.to_string_lossy();
+    let why = match read.for_reshaped_buffer().open_replay_buffer(path) {
         Ok(buffer) => {
             write.buffer.get_or_insert(buffer);
-            write.placement.protected.push(paths[0].clone());
+            write.placement.protected.push(path.to_owned());
             return Some(Finding::changed(
                 Rule::SideFile,
                 &key,
@@ -165,15 +210,20 @@ fn carry_buffer(
 }
 
 impl WriteOptions {
-    /// Protects all that reading `old` opens, and takes the permissions of the most private.
-    pub(crate) fn made_from(mut self, old: &Path, read: &ReadOptions) -> Self {
+    /// Protects `old` and its statistics, and takes the permissions of the more private.
+    pub(crate) fn made_from(mut self, old: &Path, statistics: Option<&Path>) -> Self {
         let inputs = input::files(&input::resolve(old));
-        let sources = inputs.first().into_iter().chain(&read.statistics);
-        self.placement.source = sources
-            .min_by_key(|path| Access::at(path).map(Access::readers))
-            .cloned();
+        let sources = inputs
+            .first()
+            .map(PathBuf::as_path)
+            .into_iter()
+            .chain(statistics);
+        let most_private = sources.min_by_key(|path| Access::at(path).map(Access::readers));
+        self.placement.source = most_private.map(Path::to_owned);
         self.placement.protected.extend(inputs);
-        self.placement.protected.extend(read.statistics.clone());
+        self.placement
+            .protected
+            .extend(statistics.map(Path::to_owned));
         self
     }
 }

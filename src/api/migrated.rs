@@ -1,21 +1,20 @@
 //! Reads an archive of our own. The portable half is the checkpoint, and a view beside it must
 //! agree.
 
-use super::ReadOptions;
+use super::options::{ReadOptions, Wanted};
 use crate::base::Result;
 use crate::base::text::listed;
-use crate::edit;
 use crate::formats::archive::Members;
+use crate::formats::sb3::Draft;
 use crate::formats::{portable, sb3};
 use crate::lint::{Finding, Reading, Rule};
 use crate::model::{Checkpoint, Statistics, Value};
 
 pub(super) fn read(
     members: &Members,
-    given: Option<Statistics>,
     options: &ReadOptions,
     reading: &mut Reading,
-) -> Result<Checkpoint> {
+) -> Result<Draft> {
     let mut checkpoint = portable::read(members, reading.budget)?;
     if members.contains("data") {
         compare_view(members, &checkpoint, options, reading)?;
@@ -25,16 +24,14 @@ pub(super) fn read(
         ask_about_classes(key, value, reading)?;
     }
     if let Some(own) = &mut checkpoint.statistics {
-        take_statistics(own, given.as_ref(), options, reading)?;
-    }
-    if given.is_some() {
-        checkpoint.statistics = given;
+        ask_about_statistics(own, options, reading)?;
     }
     sb3::repair(&mut data, reading);
-    edit::apply(&mut checkpoint, data, &options.edits, reading, |_| {
-        Vec::new()
-    })?;
-    Ok(checkpoint)
+    Ok(Draft {
+        checkpoint,
+        data,
+        saved_exploration: None,
+    })
 }
 
 /// The view is read as strictly as any legacy file.
@@ -72,9 +69,8 @@ fn compare_view(
     Ok(())
 }
 
-fn take_statistics(
+fn ask_about_statistics(
     own: &mut Statistics,
-    given: Option<&Statistics>,
     options: &ReadOptions,
     reading: &mut Reading,
 ) -> Result<()> {
@@ -86,16 +82,10 @@ fn take_statistics(
         .list
         .iter()
         .any(|edit| edit.key == "statistics" && edit.value.is_none());
-    if let Some(given) = given {
-        if !own.has_moments_of(given) {
-            let message = "of the archive differ from those given, which replace them";
-            reading.report(Finding::changed(
-                Rule::StatisticsMismatch,
-                "statistics",
-                message,
-            ));
-        }
-    } else if !is_dropped && let Some(class) = &mut own.class {
+    if !is_dropped
+        && options.statistics == Wanted::Found
+        && let Some(class) = &mut own.class
+    {
         *class = reading.class_that_stays("statistics", class.clone(), false);
     }
     Ok(())

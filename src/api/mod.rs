@@ -1,11 +1,12 @@
 //! The entry points: options in, a checkpoint or a report out.
 
 mod agent;
-pub(crate) mod beside;
+mod attach;
 mod export;
 pub(crate) mod files;
 mod input;
 mod kind;
+mod listing;
 mod load;
 mod migrate;
 mod migrated;
@@ -19,10 +20,10 @@ mod report;
 mod resume;
 #[cfg(feature = "cli")]
 pub(crate) mod screen;
+pub(crate) mod sidecar;
 mod write;
 
-pub use agent::{Agent, Normalization};
-pub(crate) use beside::side_files;
+pub use agent::Agent;
 pub use export::{Export, ExportOptions, export};
 #[cfg(feature = "cli")]
 pub(crate) use input::{hash, resolve};
@@ -32,5 +33,6 @@ pub use migrate::migrate;
 pub use options::ReadOptions;
 pub use report::Report;
 #[cfg(feature = "train")]
-pub use resume::{Notice, ResumeOptions, Run};
+pub use resume::{ResumeOptions, Run};
+pub use sidecar::{AgentFiles, Candidate, Choice, Reason};
 pub use write::{Format, WriteOptions};

@@ -1,7 +1,9 @@
 //! How a file is read.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
+use super::listing::Listings;
 use crate::base::limits::{Budget, SIZE};
 use crate::base::{Error, Result};
 use crate::edit::{Edit, Edits, Reshape, Side};
@@ -28,9 +30,18 @@ use crate::model::ClassName;
 pub struct ReadOptions {
     pub(crate) allowed: Allowed,
     pub(crate) edits: Edits,
-    pub(crate) statistics: Option<PathBuf>,
+    pub(crate) statistics: Wanted,
+    listings: Option<Arc<Listings>>,
     pub(crate) max_size: u64,
     pub(crate) reshape: Reshape,
+}
+
+/// Which sidecar file the caller wants.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Wanted {
+    Found,
+    File(PathBuf),
+    None,
 }
 
 impl Default for ReadOptions {
@@ -38,7 +49,8 @@ impl Default for ReadOptions {
         Self {
             allowed: Allowed::default(),
             edits: Edits::default(),
-            statistics: None,
+            statistics: Wanted::Found,
+            listings: None,
             max_size: SIZE.most,
             reshape: Reshape::default(),
         }
@@ -128,12 +140,29 @@ impl ReadOptions {
         self
     }
 
-    /// Takes the statistics from a file that `VecNormalize.save` wrote.
+    /// Takes the statistics from a file that `VecNormalize.save` wrote. By default they come from
+    /// the archive, or else from the [sidecar file](crate::AgentFiles) that is the agent's.
     #[must_use]
     pub fn vecnormalize(mut self, path: impl Into<PathBuf>) -> Self {
-        self.statistics = Some(path.into());
-        self.edits.has_statistics_file = true;
+        self.statistics = Wanted::File(path.into());
         self
+    }
+
+    /// Takes no statistics, not even the archive's, and lets the agent act and train without them.
+    #[must_use]
+    pub fn no_vecnormalize(mut self) -> Self {
+        self.statistics = Wanted::None;
+        self
+    }
+
+    /// For one job on many files: each folder is then searched for sidecar files only once.
+    pub(crate) fn for_many(mut self) -> Self {
+        self.listings = Some(Arc::default());
+        self
+    }
+
+    pub(super) fn listings(&self) -> Arc<Listings> {
+        self.listings.clone().unwrap_or_default()
     }
 
     /// The largest input, in bytes. Above the default of 16 GiB the limits that depend on size grow
@@ -156,7 +185,7 @@ impl ReadOptions {
     }
 
     /// For a replay buffer, which the edits and the statistics of its checkpoint do not concern.
-    pub(crate) fn for_side_file(&self) -> Self {
+    pub(crate) fn for_replay_buffer(&self) -> Self {
         Self {
             allowed: self.allowed.clone(),
             max_size: self.max_size,
@@ -175,9 +204,15 @@ impl ReadOptions {
         (options, awaited)
     }
 
+    pub(super) fn without_reshape(&self) -> Self {
+        let (mut options, _) = self.before_reshape();
+        options.reshape = Reshape::default();
+        options
+    }
+
     /// For the buffer of a checkpoint that is reshaped.
     pub(super) fn for_reshaped_buffer(&self) -> Self {
-        let mut options = self.for_side_file();
+        let mut options = self.for_replay_buffer();
         options.reshape = self.reshape.clone();
         (_, options.edits.list) = self.before_reshape();
         options

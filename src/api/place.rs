@@ -188,7 +188,7 @@ impl Placement {
                 placed
                     .findings
                     .push(Finding::changed(Rule::SideFile, &key, message));
-            } else if key.ends_with(super::beside::STATISTICS_SUFFIX) {
+            } else if key.ends_with(super::sidecar::STATISTICS_SUFFIX) {
                 let message = "lies beside the archive, which has no statistics. If they are not \
                                this agent's, move the file away";
                 placed

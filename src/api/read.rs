@@ -1,12 +1,11 @@
 //! The ways to read a file.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use super::load::{self, Source};
-use super::{Identified, ReadOptions, Report, beside};
+use super::{Identified, ReadOptions, Report};
 use crate::base::{Error, Result};
 use crate::formats::sb3::Standalone;
-use crate::lint::{Finding, Rule};
 use crate::model::{Checkpoint, ReplayBuffer};
 
 impl ReadOptions {
@@ -53,33 +52,6 @@ impl ReadOptions {
     /// As [`examine`](Self::examine), from the bytes of a file.
     pub fn examine_bytes(&self, bytes: impl Into<Vec<u8>>) -> Report {
         load::load(Source::Bytes(bytes.into()), self).0
-    }
-
-    /// The one file whose name ties it to a model without statistics, or why that is not used.
-    /// Where there are two, reading names both.
-    pub(crate) fn statistics_to_take(&self, model: &Path) -> (Option<PathBuf>, Option<Finding>) {
-        let Ok([statistics]) = <[PathBuf; 1]>::try_from(beside::own_statistics(model)) else {
-            return (None, None);
-        };
-        let (mut read, _) = self.before_reshape();
-        read.reshape = Default::default();
-        match read.examine(model).checkpoint {
-            // Reading names the file if it differs from the archive's own.
-            Some(checkpoint) if checkpoint.statistics.is_some() => (None, None),
-            Some(checkpoint) if checkpoint.shows_statistics() == Some(false) => {
-                let message = "is not put into the archive, since the model shows that it was \
-                           trained without VecNormalize";
-                (
-                    None,
-                    Some(Finding::kept(
-                        Rule::SideFile,
-                        &statistics.to_string_lossy(),
-                        message,
-                    )),
-                )
-            }
-            _ => (Some(statistics), None),
-        }
     }
 
     /// As [`examine`](Self::examine), with the content if that is statistics or a replay buffer.

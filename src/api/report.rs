@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use super::FileKind;
+use super::sidecar::AgentFiles;
 use crate::base::{Error, ErrorKind, Result};
 use crate::lint::{Finding, Rule};
 use crate::model::Checkpoint;
@@ -24,6 +25,8 @@ pub struct Report {
     /// As much of the checkpoint as could be taken. One that lacks what was refused can be shown,
     /// and not saved.
     pub checkpoint: Option<Checkpoint>,
+    /// Where the checkpoint's statistics come from, and why.
+    pub files: AgentFiles,
     /// In the order in which they were found. A file that could not be read ends with
     /// [`Rule::Unreadable`].
     pub findings: Vec<Finding>,
@@ -35,8 +38,6 @@ pub struct Report {
     pub(crate) was_done: bool,
     /// The keys of edits that were passed over, since the file has none such.
     pub(crate) absent_keys: Vec<String>,
-    /// The statistics beside a checkpoint that could be its own.
-    pub(crate) statistics_beside: Vec<PathBuf>,
     path: Option<PathBuf>,
     pub(super) failure: Option<Error>,
 }
@@ -51,7 +52,10 @@ impl Report {
             backup: None,
             was_done: false,
             absent_keys: Vec::new(),
-            statistics_beside: Vec::new(),
+            files: AgentFiles {
+                archive: path.clone(),
+                ..AgentFiles::default()
+            },
             path,
             failure: None,
         }

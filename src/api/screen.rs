@@ -28,7 +28,7 @@ const LIKELY_NAMES: [&str; 3] = ["normaliz", "buffer", "policy"];
 pub(crate) enum Screening {
     /// Loading it builds plain data, or nothing of SB3's loads it.
     Harmless,
-    /// Another library's pickle. It names things that we do not know, and nothing plainly hostile.
+    /// Another library's pickle. It names things that we do not know, and holds no code.
     Unchecked,
     /// It is one for SB3 or RL Zoo, and these are its findings.
     Judged(Vec<Finding>),
@@ -94,7 +94,7 @@ fn pickle(probe: Probe, is_loaded: bool, options: &ReadOptions) -> Result<Screen
     }
     Ok(if screened.findings.is_empty() {
         Screening::Harmless
-    } else if is_loaded || screened.is_of_sb3 || screened.is_hostile {
+    } else if is_loaded || screened.is_of_sb3 || screened.runs_code {
         Screening::Judged(screened.findings)
     } else {
         Screening::Unchecked

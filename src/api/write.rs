@@ -8,8 +8,8 @@ use std::sync::Arc;
 
 use same_file::Handle;
 
-use super::beside;
 use super::place::{Content, Existing, Job, Placed, Placement};
+use super::sidecar;
 use crate::base::zip::Packer;
 use crate::base::{Error, ErrorKind, Result};
 use crate::formats::portable::Portable;
@@ -64,6 +64,8 @@ pub struct WriteOptions {
     /// The twin is written after all if the archive has no room for the statistics.
     pub(crate) rescues_statistics: bool,
     pub(super) is_slim: bool,
+    /// A replay buffer that is named after the output stays, whatever it holds.
+    pub(crate) keeps_replay_buffer: bool,
     pub(super) buffer: Option<ReplayBuffer>,
     pub(crate) placement: Placement,
     progress: Option<Arc<dyn Fn(u64) + Send + Sync>>,
@@ -246,6 +248,11 @@ impl WriteOptions {
         let mut checkpoint = Cow::Borrowed(checkpoint);
         if self.is_slim {
             findings.extend(checkpoint.to_mut().slim()?);
+            findings.retain(|finding| finding.rule != Rule::LargeBuffer);
+        }
+        let has_statistics = checkpoint.statistics.is_some();
+        if checkpoint.needs_statistics() && !(has_statistics && self.has_portable_half()) {
+            checkpoint.to_mut().leave_statistics_out();
         }
         let mut view = match self.format {
             Format::Portable => None,
@@ -253,8 +260,9 @@ impl WriteOptions {
         };
         if let (Some(view), true) = (&mut view, self.is_slim) {
             view.share_targets(&checkpoint);
-            if checkpoint.statistics.is_some() {
-                let message = "have no place in SB3's own layout, so keep their file with the archive, and give it to each program with --vecnormalize";
+            if has_statistics {
+                let message =
+                    "have no place in SB3's own layout, so keep their file with the archive";
                 findings.push(Finding::changed(Rule::Slim, "statistics", message));
             }
         }
@@ -318,7 +326,7 @@ impl WriteOptions {
         };
         let is_rescue = self.rescues_statistics && !self.has_portable_half();
         if checkpoint.statistics.is_some() && (!self.omits_twin || is_rescue) {
-            files.push((beside::twin(path), write_statistics));
+            files.push((sidecar::statistics_path(path), write_statistics));
         }
         let write_buffer: Content = &|out| {
             self.buffer
@@ -326,7 +334,7 @@ impl WriteOptions {
                 .try_for_each(|buffer| sb3::write_buffer(out, buffer))
         };
         if self.buffer.is_some() {
-            files.push((beside::own_buffer(path), write_buffer));
+            files.push((sidecar::buffer_path(path), write_buffer));
         }
         self.write_all(&files, checks)
     }

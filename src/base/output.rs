@@ -117,7 +117,7 @@ impl Output {
         let write = || {
             let (file, output) = Self::create(target, Access::for_output(target, source))?;
             Sink::fill(&file, progress, content)?;
-            file.sync_all()?;
+            flush_to_disk(&file)?;
             Ok::<_, Error>(output)
         };
         write().within(target.display())
@@ -183,6 +183,49 @@ impl Output {
         renamed
             .map_err(|failure| explain(failure.error))
             .within(target.display())
+    }
+}
+
+/// Some network file systems cannot flush, and the file is whole there all the same.
+#[cfg(unix)]
+fn flush_to_disk(file: &File) -> io::Result<()> {
+    use rustix::io::Errno;
+    let is_unsupported = |errno| {
+        [
+            Errno::NOTSUP,
+            Errno::OPNOTSUPP,
+            Errno::NOSYS,
+            Errno::INVAL,
+            Errno::NOTTY,
+        ]
+        .contains(&errno)
+    };
+    match file.sync_all() {
+        // On macOS that was F_FULLFSYNC, which SMB shares refuse though they take an fsync.
+        Err(error) if Errno::from_io_error(&error).is_some_and(is_unsupported) => {
+            match rustix::fs::fsync(file) {
+                Err(errno) if !is_unsupported(errno) => Err(errno.into()),
+                _ => Ok(()),
+            }
+        }
+        result => result,
+    }
+}
+
+#[cfg(not(unix))]
+fn flush_to_disk(file: &File) -> io::Result<()> {
+    const ERROR_INVALID_FUNCTION: i32 = 1;
+    const ERROR_NOT_SUPPORTED: i32 = 50;
+    match file.sync_all() {
+        Err(error)
+            if matches!(
+                error.raw_os_error(),
+                Some(ERROR_INVALID_FUNCTION | ERROR_NOT_SUPPORTED)
+            ) =>
+        {
+            Ok(())
+        }
+        result => result,
     }
 }
 
@@ -275,4 +318,16 @@ pub(crate) fn folder_of(target: &Path) -> &Path {
         .parent()
         .filter(|folder| !folder.as_os_str().is_empty())
         .unwrap_or(Path::new("."))
+}
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_that_cannot_be_flushed_is_no_error() {
+        let device = File::create("/dev/null").unwrap();
+        assert!(device.sync_all().is_err());
+        flush_to_disk(&device).unwrap();
+    }
 }

@@ -42,7 +42,10 @@ impl Program {
         }
         let answer = match self {
             Self::Migrate => answer(arguments, super::migrate::run),
-            Self::Lint => answer(arguments, super::lint::run),
+            Self::Lint => answer(
+                &super::lint::with_files_as_paths(arguments),
+                super::lint::run,
+            ),
             Self::Inspect => answer(arguments, |parsed, _| super::inspect::run(parsed, &mut say)),
             Self::Eval => answer(arguments, super::eval::run),
             Self::Export => answer(arguments, super::export::run),

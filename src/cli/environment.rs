@@ -22,21 +22,23 @@ pub struct Environment {
     /// Run the environment in this Python [default: python3, unless the environment is native]
     #[arg(long, value_name = "PY")]
     python: Option<OsString>,
+    /// Let MaskablePPO choose among all actions, as use_masking=False does
+    #[arg(long)]
+    pub no_masking: bool,
 }
 
 impl Environment {
-    /// `is_raw` turns off a factory's own `VecNormalize`, for an agent that brings its statistics.
-    pub fn start(
-        &self,
-        count: usize,
-        is_raw: bool,
-        stop: &Arc<AtomicBool>,
-    ) -> anyhow::Result<Envs> {
+    /// Only a factory can make an environment with a `VecNormalize`.
+    pub fn may_have_statistics(&self) -> bool {
+        self.env_factory.is_some()
+    }
+
+    pub fn start(&self, count: usize, stop: &Arc<AtomicBool>) -> anyhow::Result<Envs> {
         let usual = if cfg!(windows) { "python" } else { "python3" };
         let program = self.python.as_deref().unwrap_or(usual.as_ref());
         let id = self.env.as_deref().unwrap_or_default();
         let python = match &self.env_factory {
-            Some(function) => Python::factory(program, function).raw(is_raw),
+            Some(function) => Python::factory(program, function),
             None if self.python.is_none() && Envs::native_ids().any(|native| native == id) => {
                 return Ok(Envs::native(id, count)?);
             }

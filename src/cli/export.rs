@@ -12,7 +12,6 @@ use crate::api::{Export, ExportOptions, export};
 use crate::base::text::printable;
 use crate::base::{Error, ErrorKind};
 use crate::formats::export::Port;
-use crate::lint::Rule;
 
 /// Write a Stable-Baselines3 agent as ONNX or as a C header, from raw observation to final action.
 #[derive(Parser)]
@@ -25,12 +24,8 @@ pub struct Arguments {
     /// NAME.onnx, or NAME.h, whose functions then begin with NAME_
     #[arg(value_name = "OUT")]
     output: PathBuf,
-    /// Take the VecNormalize statistics from this file
-    #[arg(long, value_name = "FILE")]
-    vecnormalize: Option<PathBuf>,
-    /// Leave VecNormalize out, so that the result takes observations that are normalised already
-    #[arg(long, conflicts_with = "vecnormalize")]
-    no_vecnormalize: bool,
+    #[command(flatten)]
+    pub statistics: options::StatisticsFlags,
     /// Accept a class of yours that acting does not use
     #[arg(long, value_name = "NAME[=NEW_NAME]")]
     allow: Vec<String>,
@@ -63,14 +58,12 @@ struct Record<'a> {
 }
 
 pub(super) fn run(arguments: &Arguments, command: &Command) -> anyhow::Result<u8> {
-    let mut read = options::reading(arguments.max_size, &arguments.allow)?;
-    if let Some(path) = &arguments.vecnormalize {
-        read = read.vecnormalize(path);
-    }
+    let read = arguments
+        .statistics
+        .apply(options::reading(arguments.max_size, &arguments.allow)?);
     let read = options::with_edits(read, &arguments.drop, &arguments.set)?;
     let options = ExportOptions {
         overwrite: arguments.force,
-        without_statistics: arguments.no_vecnormalize,
     };
     let exported = match export(&arguments.input, &arguments.output, &read, &options) {
         Ok(exported) => exported,
@@ -103,15 +96,6 @@ fn refuse(error: &Error, command: &Command) -> u8 {
     if let Some(advice) = command.advice(error.findings()) {
         program::complain(&advice);
     }
-    if error
-        .findings()
-        .iter()
-        .any(|finding| finding.rule == Rule::MissingStatistics)
-    {
-        program::complain(
-            "With --no-vecnormalize it takes observations that you have normalised.\n",
-        );
-    }
     program::REJECTED
 }
 
@@ -120,11 +104,13 @@ fn text(arguments: &Arguments, exported: &Export) -> String {
     if let Some(function) = &exported.function {
         text += &format!(", with {function}()");
     }
-    text += if exported.normalizes {
-        "; it applies the statistics of VecNormalize itself\n"
-    } else {
-        "\n"
-    };
+    if exported.normalizes {
+        text += "; it applies the statistics of VecNormalize itself";
+        if let Some(file) = &exported.statistics_file {
+            text += &format!(", from {}", printable(&file.to_string_lossy()));
+        }
+    }
+    text.push('\n');
     for (kind, ports) in [("input ", &exported.inputs), ("output", &exported.outputs)] {
         for port in ports {
             let sizes: Vec<_> = port

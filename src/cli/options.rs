@@ -1,11 +1,13 @@
 //! From the flags that several programs have to the library's options.
 
+use std::path::PathBuf;
+
 use anyhow::Context;
 
 use crate::api::ReadOptions;
 
 pub fn reading(max_size: Option<u64>, allow: &[String]) -> anyhow::Result<ReadOptions> {
-    let mut options = ReadOptions::new();
+    let mut options = ReadOptions::new().for_many();
     if let Some(bytes) = max_size {
         options = options.max_size(bytes);
     }
@@ -13,6 +15,28 @@ pub fn reading(max_size: Option<u64>, allow: &[String]) -> anyhow::Result<ReadOp
         options = options.allow(class).context("--allow")?;
     }
     Ok(options)
+}
+
+/// The flags that choose an agent's statistics.
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct StatisticsFlags {
+    /// Take the VecNormalize statistics from this file [default: the archive's, or its sidecar file]
+    #[arg(long, value_name = "FILE")]
+    pub vecnormalize: Option<PathBuf>,
+    /// Take no statistics, even if the agent was trained with them
+    #[arg(long, conflicts_with = "vecnormalize")]
+    pub no_vecnormalize: bool,
+}
+
+impl StatisticsFlags {
+    pub fn apply(&self, options: ReadOptions) -> ReadOptions {
+        match &self.vecnormalize {
+            Some(path) => options.vecnormalize(path),
+            None if self.no_vecnormalize => options.no_vecnormalize(),
+            None => options,
+        }
+    }
 }
 
 /// Every `--drop` comes before any `--set`.

@@ -11,7 +11,7 @@ const NEEDED: [(&str, &str); 6] = [
     ("observation_space", "Box(LOW, HIGH, SHAPE, DTYPE)"),
     ("action_space", "Discrete(N)"),
     ("policy_class", "MODULE.CLASS"),
-    ("policy_kwargs.activation_fn", "torch.nn.CLASS"),
+    ("policy_kwargs.activation_fn", "torch.nn.CLASS(ARGUMENTS)"),
     ("policy_kwargs.optimizer_class", "torch.optim.CLASS"),
     ("policy_kwargs", "VALUE"),
 ];

@@ -37,12 +37,16 @@ impl Checkpoint {
                 "has its target networks left out; they load as copies of the trained ones",
             );
         }
-        for key in [
-            keys::EP_INFO_BUFFER.name,
-            keys::EP_SUCCESS_BUFFER.name,
-            keys::LAST_OBS.name,
-        ] {
-            // `_last_original_obs` stays, as the only sign that the agent needs its statistics.
+        // With `_last_original_obs`, `_last_obs` proves which statistics are the agent's.
+        let has_original = self
+            .attributes
+            .get(keys::LAST_ORIGINAL_OBS.name)
+            .is_some_and(|value| !value.is_none());
+        let last_obs = (!has_original).then_some(keys::LAST_OBS.name);
+        for key in [keys::EP_INFO_BUFFER.name, keys::EP_SUCCESS_BUFFER.name]
+            .into_iter()
+            .chain(last_obs)
+        {
             if let Some(value) = self
                 .attributes
                 .get_mut(key)
@@ -54,6 +58,14 @@ impl Checkpoint {
         }
         if self.lstm_states.take().is_some() {
             tell("_last_lstm_states", "left out");
+        }
+        if let Some(size) = self.buffer_size()
+            && let Some(modest) = size.modest()
+        {
+            self.attributes.insert(size.key, modest.into());
+            let message =
+                format!("becomes {modest}, since SB3's `load` allocates the whole buffer");
+            found.push(Finding::changed(Rule::Slim, size.key, message));
         }
         let remaining = self.progress.remaining;
         for &key in self

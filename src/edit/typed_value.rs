@@ -17,7 +17,7 @@ pub(super) fn parse(key: &str, text: &str, old: Option<&Value>, budget: &Budget)
         key.ends_with("_class") || key.ends_with("_fn") || matches!(old, Some(Value::Class(_)));
     let value = match (literal::parse(text, budget), old) {
         (Ok(value), _) => value,
-        (Err(_), _) if is_class => text.trim().parse::<ClassName>()?.into(),
+        (Err(_), _) if is_class && !text.contains('(') => text.trim().parse::<ClassName>()?.into(),
         // A bare word, or a path.
         (Err(_), None | Some(Value::None | Value::Str(_)))
             if !text.contains(['(', '[', '{', '"', '\'']) =>

@@ -222,9 +222,9 @@ impl Builder<'_> {
     }
 
     fn activation(&mut self, input: NodeId, module: &str) -> Result<NodeId> {
-        let class = self.settings.activation()?;
+        let (class, arguments) = self.settings.activation()?;
         if !class.is_users() {
-            match Activation::named(class.name()) {
+            match super::activation::kernel(&class, &arguments) {
                 Some(activation) => return Ok(self.apply(Op::Activation(activation), input)),
                 // PReLU, the only one of torch's with a weight.
                 None => self.tensor(format!("{module}.weight"), &[1]),

@@ -3,6 +3,8 @@
 //! Layers name their weights in [`Checkpoint::tensors`](crate::Checkpoint::tensors). A layer that
 //! the actor and the critic share appears in both, with the same names.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 macro_rules! records {
@@ -75,11 +77,14 @@ records! {
             /// The same along both axes.
             stride: usize,
         },
-        /// An activation with torch's default settings.
+        /// An activation.
         #[non_exhaustive]
         Activation {
-            /// Its class in `torch.nn`, such as `Tanh`.
+            /// Its class in `torch.nn`, such as `Tanh`. `GELUTanh` is `GELU(approximate="tanh")`.
             function: String,
+            /// Its arguments, unless they are torch's defaults.
+            #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+            arguments: BTreeMap<String, f64>,
         },
         /// One layer of `torch.nn.LSTM`, with gates in the order input, forget, cell, output.
         #[non_exhaustive]

@@ -160,19 +160,24 @@ impl<'a> Settings<'a> {
         is_asked && matches!(space, Space::Box { low, .. } if low.shape().len() == 3)
     }
 
-    pub fn activation(&self) -> Result<ClassName> {
+    /// The class, and its arguments.
+    pub fn activation(&self) -> Result<(ClassName, Map<Value>)> {
+        if let Some(Value::Object(class, arguments)) = self.kwargs.get("activation_fn")
+            && class.is_activation()
+        {
+            return Ok((class.clone(), Map::clone(arguments)));
+        }
         let default = if self.family.is_on_policy() {
             "Tanh"
         } else {
             "ReLU"
         };
-        match self.class("activation_fn")? {
-            None => Ok(ClassName::literal("torch.nn.modules.activation", default)),
-            Some(class) if class.is_users() || class.role() == Some(Role::Activation) => {
-                Ok(class.clone())
-            }
-            Some(_) => Err(wrong("activation_fn", "an activation")),
-        }
+        let class = match self.class("activation_fn")? {
+            None => ClassName::literal("torch.nn.modules.activation", default),
+            Some(class) if class.is_users() || class.is_activation() => class.clone(),
+            Some(_) => return Err(wrong("activation_fn", "an activation")),
+        };
+        Ok((class, Map::new()))
     }
 
     pub fn architecture(&self) -> Result<Architecture> {

@@ -1,5 +1,6 @@
 //! The part of a graph that an archive stores. Format 1 froze it, so nothing here may change.
 
+use super::Activation;
 use super::network::{self, Branch, Input, Layer, Network, Noise};
 use super::{Exploration, Graph, Head, NodeId, Op};
 use crate::base::Result;
@@ -94,6 +95,15 @@ fn layer(op: Op) -> Option<Layer> {
         },
         Op::Activation(activation) => Layer::Activation {
             function: activation.name().to_owned(),
+            arguments: match activation {
+                Activation::Tuned(function) => function
+                    .described()
+                    .1
+                    .into_iter()
+                    .map(|(name, value)| (name.to_owned(), value.into()))
+                    .collect(),
+                _ => Default::default(),
+            },
         },
         Op::Lstm {
             weight_ih,

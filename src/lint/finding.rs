@@ -151,9 +151,10 @@ impl Finding {
         self.outcome == Outcome::Refused
     }
 
-    /// The severity for a user whose oldest SB3 is `oldest`, if they named one.
+    /// The severity for a user whose oldest SB3 is `oldest`, if they named one. What fails to load in
+    /// the newest release is an error for everyone.
     pub fn severity(&self, oldest: Option<Release>) -> Severity {
-        if self.hides_setting {
+        if self.hides_setting || self.fails_before == Some(Release::NONE) {
             return Severity::Error;
         }
         let Some(oldest) = oldest else {

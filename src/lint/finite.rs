@@ -1,13 +1,60 @@
-//! NaN and infinity in weights, moments and statistics.
+//! NaN and infinity in weights, moments and statistics, and the negative variances that lead to them.
 
 use super::{Finding, Rule};
 use crate::base::Result;
 use crate::base::text::listed;
 use crate::graph::Graph;
 use crate::model::tensor::Finiteness;
-use crate::model::{Checkpoint, Tensor};
+use crate::model::{Checkpoint, Statistics, Tensor};
+
+/// The state of torch's optimizers whose square root an update takes.
+const SECOND_MOMENTS: [&str; 5] = [
+    "exp_avg_sq",
+    "max_exp_avg_sq",
+    "square_avg",
+    "acc_delta",
+    "sum",
+];
 
 impl Checkpoint {
+    pub(super) fn negative_variances(&self) -> Result<Vec<Finding>> {
+        let mut found = Vec::new();
+        let known = self
+            .optimizers
+            .iter()
+            .filter(|(key, _)| !self.class_of_optimizer(key).is_users());
+        for (key, optimizer) in known {
+            for name in SECOND_MOMENTS {
+                for moment in optimizer
+                    .parameters()
+                    .filter_map(|parameter| parameter.tensor(name))
+                {
+                    if moment.has_negative()? {
+                        let message =
+                            format!("has a negative {name}, so the first update gives NaN");
+                        found.push(
+                            Finding::unfit(Rule::OptimizerMismatch, key, message)
+                                .with("--drop", key),
+                        );
+                        break;
+                    }
+                }
+            }
+        }
+        let message = "is a variance below 0, so the policy gives NaN";
+        for (name, tensor) in self.tensors.iter() {
+            if name.ends_with(".ra_var") && tensor.has_negative()? {
+                found.push(Finding::unfit(Rule::NonFinite, name, message));
+            }
+        }
+        found.extend(
+            self.statistics
+                .as_ref()
+                .and_then(Statistics::negative_variance),
+        );
+        Ok(found)
+    }
+
     pub(super) fn non_finite(&self, graph: Option<&Graph>) -> Result<Vec<Finding>> {
         let mut found = Vec::new();
         // A user's own layer may hold infinity on purpose, as an attention mask does.
@@ -70,6 +117,20 @@ impl Checkpoint {
             ));
         }
         Ok(found)
+    }
+}
+
+impl Statistics {
+    pub(crate) fn negative_variance(&self) -> Option<Finding> {
+        let mut variances = self
+            .observations
+            .iter()
+            .chain([&self.returns])
+            .flat_map(|moments| &moments.var);
+        let message = "hold a variance below 0, so normalising gives NaN";
+        variances
+            .any(|var| var + self.epsilon < 0.0)
+            .then(|| Finding::unfit(Rule::NonFinite, "statistics", message))
     }
 }
 

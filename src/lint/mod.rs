@@ -4,6 +4,7 @@
 mod environment;
 mod finding;
 mod finite;
+mod memory;
 mod optimizers;
 mod paths;
 mod reading;

@@ -99,7 +99,7 @@ rules! {
         "Correct the setting with `--set`. If the environment has changed, `--observations` and \
          `--actions` carry the agent over.";
     OptimizerMismatch "optimizer-mismatch" Error
-        "The optimizer state does not fit the parameters or the optimizer's class."
+        "The optimizer state does not fit the parameters or the optimizer's class, or has a negative second moment."
         "Loading or the first update fails."
         "Migrate with `--drop` for that optimizer, which resets its state.";
     HalvesDisagree "halves-disagree" Error
@@ -172,10 +172,9 @@ rules! {
          the saved run did."
         "Migrating keeps `learning_rate`, as SB3 does. To keep the other, pass it to `--set`.";
     MissingStatistics "missing-statistics" Warning
-        "The model was trained with `VecNormalize`, or has statistics beside it, and they are \
-         not in the archive."
+        "The model was trained with `VecNormalize`, and the statistics are not in the archive."
         "Without them the agent sees other inputs than it learned on, and plays badly."
-        "Migrate with `--vecnormalize FILE`.";
+        "Migrate the file, which takes its sidecar file along. If that is elsewhere, add `--vecnormalize FILE`.";
     ViewTable "view-table" Warning
         "A schedule is a table in the SB3 view, or one of SB3's classes that differs below \
          progress 0. Only migration reports this."
@@ -187,7 +186,7 @@ rules! {
          float32 on its unbounded axes."
         "Today's CartPole has infinity there, so `load(env=...)` says that the observation \
          spaces do not match."
-        "For Gymnasium 1.0 or later, migrate with the `--set` that the finding shows.";
+        "Migrate the file. For SB3 before 2.4, add `--sb3`, which keeps the old bounds.";
     BadSetting "bad-setting" Error
         "A setting has a value that SB3 cannot load or train with."
         "`load` or `learn` raises an error, or never returns."
@@ -197,6 +196,10 @@ rules! {
         "SB3 loads it, but training may diverge, fail later or ignore it. `--set` refuses such a \
          value."
         "Correct it with `--set`.";
+    LargeBuffer "large-buffer" Warning
+        "The rollout or replay buffer takes more than 16 GiB."
+        "SB3's `load` allocates it in full, and fails with `MemoryError` on a smaller machine."
+        "Lower `n_steps` or `buffer_size` with `--set`. `--slim` does so for an agent that only acts.";
     EnvImport "env-import" Error
         "`data` names an environment, which SB3 never saves."
         "`load` without `env=` hands it to `gymnasium.make`, which imports any module that is \

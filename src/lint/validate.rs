@@ -64,8 +64,10 @@ impl Checkpoint {
         found.extend(self.wrong_settings());
         found.extend(self.broken_relations());
         found.extend(self.non_finite(graph.as_ref())?);
+        found.extend(self.negative_variances()?);
+        found.extend(self.large_buffer());
         found.extend(self.wrong_schedules());
-        found.extend(self.old_bounds()?);
+        found.extend(self.old_bounds());
         if let Some(statistics) = &self.statistics
             && let Some(finding) = self.other_count(statistics)
         {

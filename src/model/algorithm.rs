@@ -37,6 +37,10 @@ algorithms! {
 
 impl Algorithm {
     /// The family of policy classes that it trains.
+    pub(crate) fn has_replay_buffer(self) -> bool {
+        !self.family().is_on_policy() && self != Self::Ars
+    }
+
     pub(crate) fn family(self) -> Family {
         match self {
             Self::Ppo | Self::A2c | Self::Trpo => Family::ActorCritic,

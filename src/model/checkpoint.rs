@@ -3,6 +3,7 @@
 use super::{
     Algorithm, ClassName, Map, Optimizer, Space, Statistics, Tensor, Value, domain, keys, saver,
 };
+use super::{Lookup, Normalized};
 use crate::base::{Error, Result};
 use crate::schedule::Schedule;
 
@@ -53,7 +54,7 @@ pub struct Checkpoint {
     pub modules: Map<Map<Tensor>>,
     /// The LSTM states at the last step, where the file has them.
     pub lstm_states: Option<LstmStates>,
-    /// The statistics of `VecNormalize`, if they were given.
+    /// The statistics of `VecNormalize`, from the archive or from its sidecar file.
     pub statistics: Option<Statistics>,
     /// What the original file says of the software that saved it, such as `Python` and
     /// `Stable-Baselines3`.
@@ -62,8 +63,9 @@ pub struct Checkpoint {
     pub history: Vec<String>,
     /// Keys that were refused and are missing here, so that this can be shown but not saved.
     pub(crate) refused: Vec<String>,
-    /// Whether statistics that fit lay beside the file.
-    pub(crate) has_statistics_beside: bool,
+    /// What reading found out about `VecNormalize`, which outlasts the statistics themselves.
+    pub(crate) known_normalization: Option<Normalized>,
+    pub(crate) lookup: Lookup,
 }
 
 /// Exact, field by field, as [`Value`] describes.
@@ -154,7 +156,8 @@ impl Checkpoint {
             saved_by: Map::new(),
             history: Vec::new(),
             refused: Vec::new(),
-            has_statistics_beside: false,
+            known_normalization: None,
+            lookup: Lookup::Done,
         }
     }
 
@@ -167,25 +170,6 @@ impl Checkpoint {
         given
             .cloned()
             .unwrap_or_else(|| ClassName::literal("torch.optim.adam", "Adam"))
-    }
-
-    /// Whether training used `VecNormalize`. The files of on-policy algorithms and ARS show that.
-    /// For the others, statistics that fit and lie beside the file are the evidence.
-    pub fn needs_statistics(&self) -> bool {
-        self.shows_statistics()
-            .unwrap_or(self.has_statistics_beside)
-    }
-
-    /// What the file itself shows of `VecNormalize`, if it can.
-    pub(crate) fn shows_statistics(&self) -> Option<bool> {
-        if !self.algorithm.family().is_on_policy() && self.algorithm != Algorithm::Ars {
-            return None;
-        }
-        // Only `learn` sets it.
-        match self.attributes.get(keys::LAST_ORIGINAL_OBS.name)? {
-            Value::None if self.progress.num_timesteps == 0 => None,
-            observations => Some(!observations.is_none()),
-        }
     }
 
     /// Replaces the tensor `name`, and the aliases that SB3 saves of a shared features extractor.

@@ -70,6 +70,9 @@ impl Domain {
                 matches!(value, Value::Dict(entries)
                     if entries.iter().all(|(key, _)| key.as_str().is_some()))
             }
+            Self::Class(Use::Activation) if let Value::Object(class, _) = value => {
+                class.is_activation()
+            }
             Self::Class(wanted) => value.as_class().is_some_and(|class| wanted.fits(class)),
             Self::Noise => {
                 matches!(value, Value::Object(class, _)

@@ -1,14 +1,19 @@
 //! The typed model of a checkpoint. It knows no file format.
 
+mod activation;
 mod algorithm;
 mod attributes;
+pub(crate) mod buffer_evidence;
 mod checkpoint;
 mod class;
 mod class_kind;
+pub(crate) mod classic;
 pub(crate) mod domain;
 mod dtype;
+pub(crate) mod evidence;
 pub(crate) mod keys;
 mod map;
+pub(crate) mod normalization;
 mod numbers;
 mod optimizer;
 pub(crate) mod optimizer_class;
@@ -39,7 +44,7 @@ pub(crate) use optimizers::ENTROPY;
 pub use release::Release;
 pub use replay_buffer::{ReplayBuffer, Transitions};
 pub use space::Space;
-pub(crate) use space_text::numbers_text;
+pub(crate) use statistics::{Lookup, Normalized};
 pub use statistics::{Moments, Statistics};
 pub(crate) use structure::check_value;
 pub use tensor::Tensor;

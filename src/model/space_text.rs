@@ -7,14 +7,24 @@ use crate::base::text::printable;
 
 impl fmt::Display for Space {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        const SHOWN: usize = 8;
+        f.write_str(&self.constructor(8))
+    }
+}
+
+impl Space {
+    /// With every bound, as `--set` takes it.
+    pub(crate) fn literal(&self) -> String {
+        self.constructor(usize::MAX)
+    }
+
+    fn constructor(&self, shown: usize) -> String {
         let tuple = |sizes: &[usize]| Value::Tuple(sizes.iter().map(|&size| size.into()).collect());
         let args = match self {
             Self::Box { low, high } => {
                 format!(
                     "{}, {}, {}, {}",
-                    numbers_text(low, SHOWN),
-                    numbers_text(high, SHOWN),
+                    numbers_text(low, shown),
+                    numbers_text(high, shown),
                     tuple(low.shape()),
                     low.dtype()
                 )
@@ -26,7 +36,7 @@ impl fmt::Display for Space {
             Self::MultiDiscrete { counts, start } => {
                 let start = start
                     .as_ref()
-                    .map(|start| format!(", start={}", numbers_text(start, SHOWN)))
+                    .map(|start| format!(", start={}", numbers_text(start, shown)))
                     .unwrap_or_default();
                 format!(
                     "{}{start}{}",
@@ -61,13 +71,13 @@ impl fmt::Display for Space {
                     .map_or_else(|| "None".to_owned(), ToString::to_string)
             ),
         };
-        write!(f, "{}({args})", self.kind().path().1)
+        format!("{}({args})", self.kind().path().1)
     }
 }
 
 /// One number if all are the same, or else a flat list of at most `most`, each as short as its type
 /// allows.
-pub(crate) fn numbers_text(tensor: &Tensor, most: usize) -> String {
+fn numbers_text(tensor: &Tensor, most: usize) -> String {
     let text = |number: &Value| match number {
         Value::Float(value) if tensor.dtype() == DType::F32 => format!("{:?}", *value as f32),
         other => other.to_string(),

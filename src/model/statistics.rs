@@ -58,6 +58,29 @@ pub struct Statistics {
     pub class: Option<ClassName>,
 }
 
+/// What `VecNormalize` normalised in training.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Normalized {
+    /// There was no such wrapper.
+    Nothing,
+    /// Only rewards, so the agent acts without the statistics.
+    Rewards,
+    /// Observations, for all that is known.
+    Observations,
+}
+
+/// How the search for an agent's statistics ended.
+#[derive(Clone, Debug, Default)]
+pub(crate) enum Lookup {
+    /// They were found, or none are needed.
+    #[default]
+    Done,
+    /// They are needed and missing. This is the refusal, with the candidates.
+    Failed(Error),
+    /// The caller asked to go on without them.
+    Declined,
+}
+
 /// What HER before SB3 1.1 joined, in this order, into the model's one observation.
 const HER_KEYS: [&str; 2] = ["observation", "desired_goal"];
 
@@ -186,7 +209,7 @@ impl Statistics {
         self.broadcast_bounds(moments)
     }
 
-    fn broadcast_bounds(&self, moments: &Moments) -> Result<Vec<f64>> {
+    pub(super) fn broadcast_bounds(&self, moments: &Moments) -> Result<Vec<f64>> {
         let Some(bounds) = &self.clip_obs_by_element else {
             return Ok(vec![self.clip_obs; moments.mean.len()]);
         };
@@ -284,6 +307,12 @@ impl Statistics {
     /// Whether both have learned the same, whatever their settings.
     pub(crate) fn has_moments_of(&self, other: &Self) -> bool {
         self.observations == other.observations && self.returns == other.returns
+    }
+
+    /// How many observations or rewards it has counted.
+    pub(crate) fn steps_seen(&self) -> f64 {
+        let all = self.observations.iter().chain([&self.returns]);
+        all.map(|moments| moments.count).fold(0.0, f64::max)
     }
 
     pub(crate) fn is_finite(&self) -> bool {

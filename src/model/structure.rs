@@ -154,6 +154,7 @@ pub(crate) fn check_value(value: &Value) -> Result<()> {
 fn check_part(value: &Value, depth: usize) -> Result<()> {
     let problem = match value {
         Value::Object(class, fields) => match class.kind() {
+            _ if class.is_activation() => return super::activation::check_arguments(class, fields),
             Some(ClassKind::Device) if fields.is_empty() => return Ok(()),
             Some(ClassKind::Record(kind)) if kind != RecordKind::VecNormalize => {
                 return NESTING.check(depth);

@@ -239,6 +239,20 @@ impl Tensor {
         self.elements(DType::decode)
     }
 
+    /// The elements at `index` of the first axis. Only those are read from the disk.
+    pub(crate) fn row(&self, index: usize) -> Result<Vec<f64>> {
+        let rows = self.shape().first().copied().filter(|&rows| index < rows);
+        let rows = rows.ok_or_else(|| Error::invalid(format!("{self:?} has no row {index}")))?;
+        let width = self.len() / rows;
+        let size = (width * self.dtype().size()) as u64;
+        match self.0.bytes.slice(index as u64 * size, size) {
+            Some(bytes) if self.0.strides.is_none() => {
+                Self::dense(self.dtype(), &[width], bytes)?.to_f64()
+            }
+            _ => Ok(self.to_f64()?[index * width..][..width].to_vec()),
+        }
+    }
+
     fn elements<T>(&self, decode: impl Fn(DType, &[u8]) -> Option<T>) -> Result<Vec<T>> {
         let dtype = self.dtype();
         let mut values = Vec::with_capacity(self.len());
@@ -290,6 +304,24 @@ impl Tensor {
             }
         }
         visit(&chunk)
+    }
+
+    pub(crate) fn has_negative(&self) -> Result<bool> {
+        let dtype = self.dtype();
+        let mut has_negative = false;
+        self.for_each_chunk(|chunk| {
+            has_negative |= match dtype {
+                // Without an early exit, this is vectorised.
+                DType::F32 => chunk.as_chunks().0.iter().fold(false, |found, &bytes| {
+                    found | (f32::from_le_bytes(bytes) < 0.0)
+                }),
+                _ => chunk
+                    .chunks(dtype.size())
+                    .any(|bytes| dtype.decode(bytes).is_some_and(|value| value < 0.0)),
+            };
+            Ok(())
+        })?;
+        Ok(has_negative)
     }
 
     /// Whether the type, the shape and every bit are the same.

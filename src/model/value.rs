@@ -373,6 +373,13 @@ impl fmt::Display for Value {
             Self::Space(space) => write!(f, "{space}"),
             Self::Schedule(schedule) => write!(f, "lambda p: {schedule}"),
             Self::Class(class) => write!(f, "{class}"),
+            Self::Object(class, arguments) if class.is_activation() => {
+                let pairs: Vec<_> = arguments
+                    .iter()
+                    .map(|(name, value)| format!("{name}={value}"))
+                    .collect();
+                write!(f, "{class}({})", printable(&pairs.join(", ")))
+            }
             Self::Object(class, _) => write!(f, "{}(...)", class.name()),
         }
     }

@@ -14,7 +14,8 @@ use crate::model::{Checkpoint, Family, keys};
 ///
 /// An observation is flat, as [`Space`](crate::Space) describes, and raw: the policy scales images
 /// and applies the checkpoint's `VecNormalize` statistics itself. For observations that are already
-/// normalised, set [`Checkpoint::statistics`] to `None` first.
+/// normalised, set [`Checkpoint::statistics`] to `None` first, or read with
+/// [`no_vecnormalize`](crate::ReadOptions::no_vecnormalize).
 ///
 /// ```
 /// use ckpt_migrate::{Action, Checkpoint, Policy};
@@ -96,8 +97,9 @@ impl Policy {
     ///
     /// # Errors
     /// If the actor has a layer that only Python can run, the checkpoint does not add up, or its
-    /// statistics were taken before frames were stacked.
+    /// statistics are missing or were taken before frames were stacked.
     pub fn new(checkpoint: &Checkpoint) -> Result<Self> {
+        checkpoint.check_statistics_to_act()?;
         let graph = checkpoint.checked_graph()?;
         let mut program = Program::default();
         let mut spread = Spread::new(checkpoint, &graph, &mut program).ok();

@@ -37,7 +37,7 @@ pub(crate) fn parse(text: &[u8], levels: usize, budget: &Budget) -> Result<Value
 pub(crate) const OVERSIZED: &str = "holds an integer of more than 128 bits";
 
 /// Also gives the keys of the outermost object under which an integer is too large, and reads as
-/// `None`.
+/// a float.
 pub(crate) fn parse_partly(
     text: &[u8],
     levels: usize,
@@ -114,10 +114,11 @@ impl Parser<'_> {
                 Value::List(items)
             }
             Peek::Object => self.object(depth)?,
-            _ => number(self.jiter.next_number_bytes()?).unwrap_or_else(|| {
-                self.has_oversized = true;
-                Value::None
-            }),
+            _ => {
+                let (value, is_oversized) = number(self.jiter.next_number_bytes()?);
+                self.has_oversized |= is_oversized;
+                value
+            }
         })
     }
 
@@ -153,14 +154,14 @@ impl Parser<'_> {
     }
 }
 
-fn number(bytes: &[u8]) -> Option<Value> {
+/// Also says whether it is an integer that only a float can hold.
+fn number(bytes: &[u8]) -> (Value, bool) {
     let text = String::from_utf8_lossy(bytes);
     let is_integer = bytes
         .iter()
         .all(|byte| byte.is_ascii_digit() || *byte == b'-');
-    if is_integer {
-        text.parse().ok().map(Value::Int)
-    } else {
-        text.parse().ok().map(Value::Float)
+    match text.parse() {
+        Ok(integer) if is_integer => (Value::Int(integer), false),
+        _ => (text.parse().map_or(Value::None, Value::Float), is_integer),
     }
 }

@@ -68,24 +68,48 @@ fn literal(scanner: &mut Scanner, depth: usize, budget: &Budget) -> Result<Value
     )
 }
 
-/// `dict(...)`, or the constructor of a space.
+fn keyword<'a>(scanner: &mut Scanner<'a>) -> Option<&'a str> {
+    let mut ahead = *scanner;
+    let word = ahead.word().filter(|_| ahead.eat("="))?;
+    *scanner = ahead;
+    Some(word)
+}
+
+/// As in `torch.nn.LeakyReLU(0.2)`, which stands for what builds that.
+fn activation(
+    class: ClassName,
+    scanner: &mut Scanner,
+    depth: usize,
+    budget: &Budget,
+) -> Result<Value> {
+    let (mut positional, mut keywords) = (Vec::new(), Vec::new());
+    scanner.separated(")", |scanner| {
+        match (keyword(scanner), literal(scanner, depth + 1, budget)?) {
+            (Some(name), value) => keywords.push((name.to_owned(), value)),
+            (None, value) => positional.push(value),
+        }
+        Ok(())
+    })?;
+    Value::activation(class, positional, keywords)
+}
+
+/// `dict(...)`, or the constructor of a space or of an activation.
 fn call(name: &str, scanner: &mut Scanner, depth: usize, budget: &Budget) -> Result<Value> {
+    if let Some(class) = name.parse().ok().filter(ClassName::is_activation) {
+        return activation(class, scanner, depth, budget);
+    }
     let kind = match ClassKind::of("gymnasium.spaces", name.rsplit('.').next().unwrap_or(name)) {
         Some(ClassKind::Space(kind)) => Some(kind),
         _ if name == "dict" => None,
-        _ => return Err(scanner.error(format_args!("`{name}` is neither `dict` nor a space"))),
+        _ => {
+            return Err(scanner.error(format_args!(
+                "`{name}` is neither `dict`, a space nor an activation of torch"
+            )));
+        }
     };
     let mut positional = kind.map_or(&[][..], SpaceKind::parameters).iter().copied();
     let fields = scanner.separated(")", |scanner| {
-        let mut ahead = *scanner;
-        let mut keyword = None;
-        if let Some(word) = ahead.word()
-            && ahead.eat("=")
-        {
-            *scanner = ahead;
-            keyword = Some(word);
-        }
-        let key = keyword
+        let key = keyword(scanner)
             .or_else(|| positional.next())
             .ok_or_else(|| scanner.expected("a keyword"))?;
         Ok((key, literal(scanner, depth + 1, budget)?))

@@ -30,6 +30,7 @@ pub(super) struct Agent {
     /// The parameters lie first in the flat arrays, up to here.
     pub trained_len: usize,
     pub optimizers: Vec<Optimizer>,
+    pub seed: u64,
     pub random: Xoshiro256PlusPlus,
     pub counters: Counters,
     pub metrics: Metrics,
@@ -85,7 +86,7 @@ impl Agent {
         let seed = options
             .seed
             .or(settings.get(keys::SEED).map(|seed| seed as u64))
-            .unwrap_or(0);
+            .unwrap_or_else(drawn_seed);
         let progress = checkpoint.progress;
         Ok(Self {
             backend: backend::open(&program, Weights::load(&program, checkpoint)?, options)?,
@@ -94,6 +95,7 @@ impl Agent {
             program,
             spread,
             trained_len,
+            seed,
             optimizers: Vec::new(),
             // The step count keeps successive resumes from replaying the same episodes.
             random: Xoshiro256PlusPlus::seed_from_u64(
@@ -201,4 +203,9 @@ impl Agent {
             .set(Metric::LearningRate, self.counters.learning_rate);
         Ok(())
     }
+}
+
+/// It has 32 bits, so that SB3 takes it too.
+fn drawn_seed() -> u64 {
+    std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), 0) >> 32
 }

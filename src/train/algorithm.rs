@@ -1,7 +1,6 @@
 //! From a checkpoint's algorithm to the code that trains it.
 
 use super::agent::Agent;
-use super::env::Needs;
 use super::error::{Error, Result};
 use super::off_policy::{self, CrossQ, Dqn, OffPolicy, QrDqn, Sac, Td3, Tqc};
 use super::on_policy::{self, A2c, OnPolicy, Ppo, Trpo};
@@ -40,13 +39,6 @@ impl Loop {
         Ok(Self::Off(
             OffPolicy::new(settings, agent, envs, learner)?.into(),
         ))
-    }
-
-    pub fn needs(&self, checkpoint: &Checkpoint) -> Needs {
-        Needs {
-            last_observations: matches!(self, Self::Off(_)),
-            ..Needs::to_act(checkpoint)
-        }
     }
 
     pub fn iterate(&mut self, agent: &mut Agent, world: &mut World) -> Result<()> {

@@ -6,8 +6,9 @@ use super::error::{Error, Result};
 use super::optimizer;
 use super::options::Options;
 use crate::base::text::printable;
-use crate::graph::{Activation, Op};
-use crate::model::{Algorithm, Checkpoint, DType, keys};
+use crate::graph::Op;
+use crate::model::Lookup;
+use crate::model::{Algorithm, Checkpoint, DType, Value, keys};
 
 /// Proves that this runtime can train `checkpoint`, before any environment is started.
 /// [`Trainer::new`](crate::train::Trainer::new) does so too.
@@ -31,27 +32,40 @@ pub(super) fn trainable(mut checkpoint: Checkpoint) -> Result<Checkpoint> {
         None => unsupported_network(&checkpoint)?.or_else(|| unsupported_part(&checkpoint)),
     };
     if let Some(what) = what {
-        return Err(Error::Unsupported(format!(
-            "this runtime cannot train {}; migrate the file and resume it in SB3",
+        let mut message = format!(
+            "this runtime cannot train {}; continue in SB3, with a migrated archive or ckpt_migrate.load()",
             printable(&what)
-        )));
+        );
+        if checkpoint.buffer_class() == Some("HerReplayBuffer") {
+            message += &format!(
+                ". There, call load_replay_buffer() first, or set learning_starts to at least one \
+                 episode past step {}, since HER cannot sample before an episode has ended",
+                checkpoint.progress.num_timesteps
+            );
+        }
+        return Err(Error::Unsupported(message));
     }
     checkpoint.validate()?;
     checkpoint.name_parameters();
     Ok(checkpoint)
 }
 
-pub(super) fn has_statistics(checkpoint: &Checkpoint, options: &Options) -> Result<()> {
-    if checkpoint.needs_statistics()
-        && checkpoint.statistics.is_none()
-        && !options.allow_missing_statistics
-    {
-        return Err(Error::Unsupported(
-            "the agent was trained with VecNormalize, and its statistics are missing; give them \
-             with --vecnormalize FILE, or train without them with --no-vecnormalize"
-                .to_owned(),
-        ));
+/// For an agent that trains on without statistics, so that its archive no longer shows a need for
+/// them.
+pub(super) fn forget_statistics(checkpoint: &mut Checkpoint) -> Result<()> {
+    if checkpoint.needs_statistics() {
+        if !matches!(checkpoint.lookup, Lookup::Declined) {
+            return Err(Error::Unsupported(
+                "the agent was trained with VecNormalize, and its statistics were taken out; to \
+                 train without them, read it with no_vecnormalize"
+                    .to_owned(),
+            ));
+        }
+        checkpoint
+            .attributes
+            .set(keys::LAST_ORIGINAL_OBS, Value::None);
     }
+    checkpoint.known_normalization = None;
     Ok(())
 }
 
@@ -78,16 +92,18 @@ fn unsupported_algorithm(checkpoint: &Checkpoint) -> Option<String> {
 
 fn unsupported_network(checkpoint: &Checkpoint) -> Result<Option<String>> {
     for node in checkpoint.graph()?.nodes {
-        match node.op {
-            Op::Foreign(name) => return Ok(Some(name)),
-            // It is random in training.
-            Op::Activation(Activation::RReLU) => {
-                return Ok(Some("the activation RReLU".to_owned()));
-            }
-            _ => {}
+        if let Op::Foreign(name) = node.op {
+            return Ok(Some(name));
         }
     }
     let kwargs = &checkpoint.policy_kwargs;
+    // It is random in training.
+    if let Some(Value::Class(class) | Value::Object(class, _)) =
+        kwargs.get(keys::ACTIVATION_FN.name)
+        && class.name() == "RReLU"
+    {
+        return Ok(Some("the activation RReLU".to_owned()));
+    }
     if kwargs.setting(keys::SDE_NET_ARCH).is_some() {
         return Ok(Some(format!("`{}`", keys::SDE_NET_ARCH)));
     }

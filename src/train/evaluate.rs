@@ -2,12 +2,12 @@
 
 use std::borrow::BorrowMut;
 
-use super::check;
-use super::env::{Envs, Layout, Needs};
-use super::error::Result;
+use super::env::{Envs, Layout, Needs, Purpose, Role, settle};
+use super::error::{Error, Result};
 use super::options::Options;
 use super::world::World;
 use crate::model::Checkpoint;
+use crate::model::Lookup;
 use crate::policy::Policy;
 
 /// What the rewards of some episodes say.
@@ -70,19 +70,53 @@ pub fn evaluate(
     episodes: usize,
     options: &Options,
 ) -> Result<Vec<f64>> {
-    check::has_statistics(checkpoint, options)?;
-    let (layout, _) = Layout::new(checkpoint, envs.0.as_ref())?;
+    Ok(play_episodes(checkpoint.clone(), envs, episodes, options)?.rewards)
+}
+
+pub(crate) struct Evaluation {
+    pub rewards: Vec<f64>,
+    /// Whether statistics were applied, the agent's or the environment's.
+    pub normalizes: bool,
+}
+
+pub(crate) fn play_episodes(
+    mut checkpoint: Checkpoint,
+    envs: &mut Envs,
+    episodes: usize,
+    options: &Options,
+) -> Result<Evaluation> {
+    let role = settle(&mut checkpoint, envs.0.wrapper(), Purpose::Act)?;
+    let (layout, _) = Layout::new(&checkpoint, envs.0.as_ref())?;
     let needs = Needs {
         seeds: options.seeds_each_episode,
-        ..Needs::to_act(checkpoint)
+        wrapper: role == Role::Kept,
+        ..Needs::to_act(&checkpoint, envs.0.as_mut(), options)?
     };
-    let mut world = World::new(checkpoint, envs, layout, needs, &options.stop)?;
-    play(
-        checkpoint.clone(),
-        &mut world,
-        episodes,
-        options.seed.unwrap_or(0),
-    )
+    if let Some(note) = role.note() {
+        options.listener.note(note);
+    }
+    let mut world = World::new(&checkpoint, envs, layout, needs, &options.stop)?;
+    Ok(Evaluation {
+        normalizes: checkpoint.statistics.is_some(),
+        rewards: play(
+            checkpoint,
+            &mut world,
+            episodes,
+            options.seed.unwrap_or(0),
+            options,
+        )?,
+    })
+}
+
+/// The episode that one environment is in.
+#[derive(Clone, Default)]
+struct Lane {
+    /// How many more of its episodes count.
+    left: usize,
+    steps: u64,
+    reward: f64,
+    /// One environment cannot be reset alone, so after a cut it waits for the others.
+    is_cut: bool,
 }
 
 pub(super) fn play<E: BorrowMut<Envs>>(
@@ -90,21 +124,32 @@ pub(super) fn play<E: BorrowMut<Envs>>(
     world: &mut World<E>,
     episodes: usize,
     seed: u64,
+    options: &Options,
 ) -> Result<Vec<f64>> {
     // The world applies them, since it also knows stacked frames.
     checkpoint.statistics = None;
+    checkpoint.lookup = Lookup::Declined;
     let policy = Policy::new(&checkpoint)?;
     let envs = world.count();
     world.is_training = false;
     world.reset(seed)?;
     let mut memories = vec![policy.memory(); envs];
     // A fixed share for each environment, or short episodes would be counted more often.
-    let mut left: Vec<_> = (0..envs)
-        .map(|env| episodes.saturating_add(env) / envs)
+    let mut lanes: Vec<_> = (0..envs)
+        .map(|env| Lane {
+            left: episodes.saturating_add(env) / envs,
+            ..Lane::default()
+        })
         .collect();
+    let mut watch = Watch::new(options);
     let mut rewards = Vec::new();
     let mut actions = Vec::new();
     while rewards.len() < episodes {
+        if lanes.iter().all(|lane| lane.is_cut || lane.left == 0) {
+            world.reset(seed.wrapping_add(rewards.len() as u64))?;
+            memories.fill(policy.memory());
+            lanes.iter_mut().for_each(Lane::restart);
+        }
         let mut batch = policy.batch(&world.observations).memories(&mut memories);
         if !world.masks().is_empty() {
             batch = batch.masks(world.masks());
@@ -114,15 +159,89 @@ pub(super) fn play<E: BorrowMut<Envs>>(
             action.append_to(&mut actions);
         }
         world.step(&actions)?;
-        for env in (0..envs).filter(|&env| world.starts[env]) {
-            memories[env] = policy.memory();
-        }
-        for episode in world.finished() {
-            if left[episode.env] > 0 {
-                left[episode.env] -= 1;
-                rewards.push(episode.reward);
+        for (env, lane) in lanes.iter_mut().enumerate() {
+            if world.starts[env] {
+                memories[env] = policy.memory();
+            }
+            lane.steps += 1;
+            lane.reward += f64::from(world.raw_rewards()[env]);
+            let counts = lane.left > 0 && !lane.is_cut;
+            let reward = match world.finished().iter().find(|episode| episode.env == env) {
+                Some(episode) => {
+                    lane.restart();
+                    episode.reward
+                }
+                None if counts && watch.cuts(lane.steps)? => {
+                    lane.is_cut = true;
+                    lane.reward
+                }
+                None => continue,
+            };
+            if counts {
+                lane.left -= 1;
+                rewards.push(reward);
             }
         }
     }
+    watch.finish(episodes);
     Ok(rewards)
+}
+
+impl Lane {
+    fn restart(&mut self) {
+        *self = Self {
+            left: self.left,
+            ..Self::default()
+        };
+    }
+}
+
+/// Keeps an episode without an end from holding everything up in silence.
+struct Watch<'a> {
+    options: &'a Options,
+    has_warned: bool,
+    cut: usize,
+}
+
+impl<'a> Watch<'a> {
+    /// Above Atari's limit of 108,000 frames, at four frames a step.
+    const LONG: u64 = 30_000;
+    const ENDLESS: u64 = 1_000_000;
+
+    fn new(options: &'a Options) -> Self {
+        Self {
+            options,
+            has_warned: false,
+            cut: 0,
+        }
+    }
+
+    /// Whether an episode that has not ended after this many steps is cut off.
+    fn cuts(&mut self, steps: u64) -> Result<bool> {
+        const ADVICE: &str = "--max-steps N cuts episodes off";
+        if let Some(most) = self.options.max_episode_steps {
+            self.cut += usize::from(steps >= most.get());
+            return Ok(steps >= most.get());
+        }
+        if steps == Self::LONG && !std::mem::replace(&mut self.has_warned, true) {
+            self.options.listener.warn(format!(
+                "an episode is still going on after {steps} steps; {ADVICE}"
+            ));
+        }
+        if steps == Self::ENDLESS {
+            return Err(Error::Invalid(format!(
+                "an episode has not ended after {steps} steps; {ADVICE}"
+            )));
+        }
+        Ok(false)
+    }
+
+    fn finish(self, episodes: usize) {
+        if let (1.., Some(most)) = (self.cut, self.options.max_episode_steps) {
+            self.options.listener.note(format!(
+                "{} of {episodes} episodes were cut off after {most} steps",
+                self.cut
+            ));
+        }
+    }
 }

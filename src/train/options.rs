@@ -1,5 +1,7 @@
 //! How a run is set up.
 
+use super::notice::Listener;
+use std::num::NonZeroU64;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
@@ -8,7 +10,7 @@ use std::sync::atomic::AtomicBool;
 #[non_exhaustive]
 pub struct Options {
     /// With the same threads and device, the same seed gives the same weights. By default the
-    /// checkpoint's `seed`, or 0.
+    /// checkpoint's `seed`. Without that, training draws one and evaluation takes 0.
     pub seed: Option<u64>,
     /// `cpu`, which is the default. With the feature `torch` also `cuda`, `cuda:N`, `mps`, and
     /// `torch-cpu` for libtorch on the processor.
@@ -16,8 +18,14 @@ pub struct Options {
     /// How many threads share a large product. By default one for each core, up to 8. libtorch's
     /// number is for the whole process.
     pub threads: Option<usize>,
-    /// Go on although the checkpoint used `VecNormalize` and has no statistics.
-    pub allow_missing_statistics: bool,
+    /// Let MaskablePPO choose among all actions, as `use_masking=False` does in sb3-contrib. By
+    /// default an environment without `action_masks` is refused.
+    pub without_masking: bool,
+    /// In [`evaluate`](crate::train::evaluate), cut an episode off after this many steps. By default
+    /// an episode that has not ended after a million is an error.
+    pub max_episode_steps: Option<NonZeroU64>,
+    /// Takes what [`evaluate`](crate::train::evaluate) has to say.
+    pub listener: Listener,
     /// In [`evaluate`](crate::train::evaluate), a Gymnasium `Env` gets the next seed at each reset,
     /// so that all agents start from the same states even if its steps draw random numbers. A
     /// native one always does, and an SB3 `VecEnv` cannot.

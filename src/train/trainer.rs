@@ -4,7 +4,7 @@ use rand::RngExt;
 
 use super::agent::Agent;
 use super::algorithm::Loop;
-use super::env::{Envs, Layout};
+use super::env::{Envs, Layout, Needs, Purpose, Role, settle};
 use super::error::{Error, Result};
 use super::off_policy::{OffPolicy, take_over};
 use super::options::Options;
@@ -31,6 +31,8 @@ pub struct Trainer {
     until: Option<u64>,
     has_failed: bool,
     warnings: Vec<String>,
+    role: Role,
+    options: Options,
 }
 
 impl std::fmt::Debug for Trainer {
@@ -43,24 +45,23 @@ impl std::fmt::Debug for Trainer {
 
 impl Trainer {
     /// Takes over the weights, the optimizers, the statistics and the plan of `checkpoint`. An
-    /// off-policy agent starts with an empty replay buffer.
+    /// off-policy agent starts with an empty replay buffer. An agent without statistics adopts those
+    /// of a `VecNormalize` in `envs`.
     ///
     /// # Errors
     /// As [`check`](crate::train::check), or if statistics or the device are missing, or the spaces
     /// are not those of `envs`.
     pub fn new(checkpoint: Checkpoint, envs: impl Into<Envs>, options: &Options) -> Result<Self> {
-        let envs = envs.into();
+        let mut envs = envs.into();
         let mut checkpoint = check::trainable(checkpoint)?;
-        check::has_statistics(&checkpoint, options)?;
-        let (layout, space) = Layout::new(&checkpoint, envs.0.as_ref())?;
-        let mut warnings = Vec::from_iter(envs.warning_for(&checkpoint));
-        if space != checkpoint.observation_space {
-            warnings.push(format!(
-                "the observation space becomes the environment's {space}; it was {}",
-                checkpoint.observation_space
-            ));
-            checkpoint.set_observation_space(space);
+        let role = settle(&mut checkpoint, envs.0.wrapper(), Purpose::Train)?;
+        if checkpoint.statistics.is_none() {
+            check::forget_statistics(&mut checkpoint)?;
         }
+        let (layout, space) = Layout::new(&checkpoint, envs.0.as_ref())?;
+        checkpoint.set_observation_space(space);
+        let needs = Needs::to_act(&checkpoint, envs.0.as_mut(), options)?;
+        let mut warnings = Vec::new();
         if checkpoint
             .statistics
             .as_ref()
@@ -90,7 +91,10 @@ impl Trainer {
             &checkpoint,
             envs,
             layout,
-            algorithm.needs(&checkpoint),
+            Needs {
+                last_observations: matches!(algorithm, Loop::Off(_)),
+                ..needs
+            },
             &options.stop,
         )?;
         let stacks_frames = world
@@ -111,12 +115,23 @@ impl Trainer {
             until: None,
             has_failed: false,
             warnings,
+            role,
+            options: options.clone(),
         })
     }
 
     /// What differs from the checkpoint, and does not stop training.
     pub fn warnings(&self) -> &[String] {
         &self.warnings
+    }
+
+    /// The seed that repeats this run: the one that was given, the checkpoint's, or one that was drawn.
+    pub fn seed(&self) -> u64 {
+        self.agent.seed
+    }
+
+    pub(crate) fn statistics_note(&self) -> Option<&'static str> {
+        self.role.note()
     }
 
     /// Where the run stands, as of the last finished update.
@@ -228,7 +243,16 @@ impl Trainer {
         } else {
             next
         };
-        let outcome = self.iterate_to((end.min(step) as f64).min(self.last_step()));
+        let updated = self.advance_to((end.min(step) as f64).min(self.last_step()), learns_often);
+        if let Loop::Off(off_policy) = &mut self.algorithm {
+            off_policy.replay.roll_back();
+        }
+        updated
+    }
+
+    /// Whatever it has not committed when it fails is no part of the checkpoint.
+    fn advance_to(&mut self, end: f64, learns_often: bool) -> Result<Update> {
+        let outcome = self.iterate_to(end);
 
         let has_moved = self.agent.counters.progress != self.base.progress;
         match outcome {
@@ -239,6 +263,9 @@ impl Trainer {
         self.good
             .take(&self.agent, &self.world, self.algorithm.memory())?;
         self.base.progress = self.agent.counters.progress;
+        if let Loop::Off(off_policy) = &mut self.algorithm {
+            off_policy.replay.commit();
+        }
         outcome?;
         self.has_failed = false;
         self.world
@@ -270,11 +297,13 @@ impl Trainer {
     /// If the environment fails or the run is stopped.
     pub fn evaluate(&mut self, episodes: usize) -> Result<Vec<f64>> {
         self.check_usable()?;
+        let seed = seed(&mut self.agent);
         evaluate::play(
             self.checkpoint()?,
             &mut self.world,
             episodes,
-            seed(&mut self.agent),
+            seed,
+            &self.options,
         )
     }
 

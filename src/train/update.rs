@@ -84,65 +84,14 @@ pub struct Update {
     pub num_timesteps: u64,
     /// The mean raw reward of the last episodes, by default 100.
     pub mean_reward: Option<f64>,
-    /// Their mean length.
-    pub mean_length: Option<f64>,
-    /// The mean of their `is_success`, where the environment reports that.
-    pub success_rate: Option<f64>,
-    /// The rate that this update last used, or 0 if it only collected.
-    pub learning_rate: f64,
-    /// PPO's clip range, or 0.
-    pub clip_range: f64,
-    /// The clip range of the values, if there is one.
-    pub clip_range_vf: Option<f64>,
-    /// PPO's losses. For any algorithm, see [`metrics`](Self::metrics).
-    pub losses: Losses,
     metrics: Metrics,
-}
-
-/// The health of one update of PPO. SB3 logs each field as `train/NAME`. What another algorithm
-/// does not log is 0.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-#[non_exhaustive]
-pub struct Losses {
-    /// The mean over the minibatches.
-    pub policy_gradient_loss: f64,
-    /// The mean over the minibatches.
-    pub value_loss: f64,
-    /// The mean over the minibatches.
-    pub entropy_loss: f64,
-    /// The share of rows whose ratio was clipped.
-    pub clip_fraction: f64,
-    /// The mean over the last epoch.
-    pub approx_kl: f64,
-    /// The weighted sum, for the last minibatch.
-    pub loss: f64,
-    /// How much of the returns' variance the values explain. NaN if the returns are all equal.
-    pub explained_variance: f64,
-    /// The mean deviation of continuous actions.
-    pub std: Option<f64>,
 }
 
 impl Update {
     pub(super) fn new(num_timesteps: u64, metrics: Metrics) -> Self {
-        let number = |metric| metrics.get(metric).unwrap_or(0.0);
         Self {
             num_timesteps,
             mean_reward: metrics.get(Metric::EpisodeReward),
-            mean_length: metrics.get(Metric::EpisodeLength),
-            success_rate: metrics.get(Metric::SuccessRate),
-            learning_rate: number(Metric::LearningRate),
-            clip_range: number(Metric::ClipRange),
-            clip_range_vf: metrics.get(Metric::ClipRangeVf),
-            losses: Losses {
-                policy_gradient_loss: number(Metric::PolicyGradientLoss),
-                value_loss: number(Metric::ValueLoss),
-                entropy_loss: number(Metric::EntropyLoss),
-                clip_fraction: number(Metric::ClipFraction),
-                approx_kl: number(Metric::ApproxKl),
-                loss: number(Metric::Loss),
-                explained_variance: number(Metric::ExplainedVariance),
-                std: metrics.get(Metric::Std),
-            },
             metrics,
         }
     }

@@ -10,7 +10,7 @@ import onnxruntime
 import tract
 
 STRICT = ["-Wall", "-Wextra", "-Werror", "-pedantic"]
-C_TYPES = {"float": np.float32, "int": np.intc, "unsigned char": np.uint8}
+C_TYPES = {"double": np.float64, "float": np.float32, "int": np.intc, "unsigned char": np.uint8}
 PROGRAMS = Path(__file__).resolve().parents[2] / "target/release"
 
 

@@ -118,16 +118,20 @@ def test_the_manuals_examples_run(tmp_path):
 
 def test_what_may_act_otherwise_is_warned_of(tmp_path):
     (warning,) = export(LEGACY / "td3.zip", tmp_path / "td3.onnx")["warnings"]
-    assert "does not show" in warning
+    assert "cannot show" in warning
     assert not export(LEGACY / "td3.zip", tmp_path / "td3.h", "--no-vecnormalize")["warnings"]
     export(LEGACY / "a2c-normalized.zip", tmp_path / "a2c.h", "--no-vecnormalize")
     assert "normalised by you" in (tmp_path / "a2c.h").read_text()
 
-    clock = gymnasium.spaces.Box(0, 2e9, (2,), np.float64)
+
+def test_a_header_takes_double_where_float_is_too_coarse(tmp_path):
+    clock = gymnasium.spaces.Box(0, 2e9, (1,), np.float64)
     env = VecNormalize(DummyVecEnv([lambda: Spaces(clock)]))
-    env.obs_rms.mean[1] = 1.7e9
-    env.save(tmp_path / "statistics.pkl")
-    PPO("MlpPolicy", env).save(tmp_path / "old.zip")
-    flags = ["--vecnormalize", tmp_path / "statistics.pkl"]
-    (warning,) = export(tmp_path / "old.zip", tmp_path / "clock.h", *flags)["warnings"]
-    assert "too coarse for its number 1" in warning
+    env.obs_rms.mean[:], env.obs_rms.var[:] = 1.7e9, 100
+    model = PPO("MlpPolicy", env, policy_kwargs={"ortho_init": False}, seed=0)
+    model.save(tmp_path / "clock")
+    env.save(tmp_path / "clock.vecnormalize.pkl")
+    header = Header(tmp_path / "clock.zip", tmp_path)
+    for time in np.array([[1.7e9 - 20], [1.7e9 + 3]]):
+        wanted = model.predict(env.normalize_obs(time), deterministic=True)[0]
+        np.testing.assert_allclose(header.predict(observation=time)[1]["action"], wanted, atol=1e-5)

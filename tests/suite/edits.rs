@@ -194,7 +194,7 @@ fn statistics_go_into_the_archive_and_beside_it() {
         folder("a2c-normalized.zip").with("stats.pkl", fixture("a2c-normalized.vecnormalize.pkl"));
     folder
         .run("ckpt-migrate old.zip --dry-run", 0)
-        .says("--vecnormalize");
+        .says("taken from stats.pkl");
     let report = folder
         .run(
             "ckpt-migrate old.zip new.zip --vecnormalize stats.pkl --json",

@@ -106,6 +106,7 @@ fn each_agent_has_its_counters_schedules_and_actions_before_and_after_migration(
 fn output_depends_only_on_the_checkpoint() {
     for (name, checkpoint) in agents() {
         let both = WriteOptions::new().to_bytes(&checkpoint).unwrap();
+        let both = migrated(both);
         assert!(
             migrated(Zip::portable(&checkpoint)) == both,
             "{name} by way of the portable half"
@@ -166,6 +167,27 @@ fn the_archives_of_format_1_open_whole() {
             (&source.attributes, &source.statistics, &source.lstm_states)
         );
     }
+}
+
+#[test]
+fn archives_of_format_2_keep_their_meaning() {
+    let open =
+        |name| Checkpoint::open(repository(&format!("fixtures/format-2/{name}.zip"))).unwrap();
+    let activation = open("ppo-leaky")
+        .policy_kwargs
+        .get("activation_fn")
+        .unwrap()
+        .to_string();
+    assert_eq!(
+        activation,
+        "torch.nn.modules.activation.LeakyReLU(negative_slope=0.2)"
+    );
+    Policy::new(&open("ppo-leaky")).unwrap();
+    let error = Policy::new(&open("dqn-without-statistics")).unwrap_err();
+    assert!(
+        error.to_string().contains("records that it needs them"),
+        "{error}"
+    );
 }
 
 #[test]

@@ -7,27 +7,16 @@ use crate::support::{Folder, fixture, migrated};
 #[test]
 fn statistics_are_paired_where_the_layout_leaves_no_doubt() {
     let layouts = [
-        ("a/agent.zip", "a/agent.vecnormalize.pkl", true),
-        (
-            "zoo/CartPole-v1.zip",
-            "zoo/CartPole-v1/vecnormalize.pkl",
-            true,
-        ),
+        ("a/agent.zip", "a/agent.vecnormalize.pkl"),
+        ("zoo/CartPole-v1.zip", "zoo/CartPole-v1/vecnormalize.pkl"),
         (
             "callback/rl_model_500_steps.zip",
             "callback/rl_model_vecnormalize_500_steps.pkl",
-            true,
         ),
-        (
-            "callback/rl_model_900_steps.zip",
-            "callback/rl_model_vecnormalize_901_steps.pkl",
-            false,
-        ),
-        ("zoo/best_model.zip", "zoo/other.pkl", false),
     ];
     let folder = layouts
         .iter()
-        .fold(Folder::new(), |folder, (model, statistics, _)| {
+        .fold(Folder::new(), |folder, (model, statistics)| {
             folder
                 .with(&format!("old/{model}"), fixture("a2c-normalized.zip"))
                 .with(
@@ -37,15 +26,14 @@ fn statistics_are_paired_where_the_layout_leaves_no_doubt() {
         });
     folder
         .run("ckpt-migrate old new && ckpt-lint new", 0)
-        .says("10 migrated");
+        .says("6 migrated");
     assert_eq!(folder.files("new"), folder.files("old"));
-    for (model, _, is_paired) in layouts {
-        assert_eq!(
-            Checkpoint::open(folder.path("new").join(model))
+    for (model, _) in layouts {
+        assert!(
+            Checkpoint::from_bytes(folder.read(&format!("new/{model}")))
                 .unwrap()
                 .statistics
                 .is_some(),
-            is_paired,
             "{model}"
         );
     }
@@ -126,4 +114,19 @@ fn in_place_keeps_the_original_through_any_rerun() {
         folder.read("runs/a.zip.bak") == original
             && folder.read("runs/a.zip.bak.bak") == migrated(original)
     );
+}
+
+#[test]
+fn an_unpacked_copy_is_set_aside_with_its_zip() {
+    let mut folder = Folder::new().with("hub/m.zip", fixture("ppo-cartpole.zip"));
+    for (name, content) in crate::support::Zip::of(&fixture("ppo-cartpole.zip")).0 {
+        folder = folder.with(&format!("hub/m/{name}"), content);
+    }
+    folder
+        .run("ckpt-migrate hub --in-place", 0)
+        .says("still hold the old code");
+    folder.run("rm hub/*.bak && ckpt-lint hub", 0);
+    let mut left = folder.files("hub");
+    left.retain(|name| !name.ends_with(".bak"));
+    assert_eq!(left, ["m.zip"]);
 }

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::{Folder, Zip, fixture};
+use crate::support::{Folder, Zip, fixture, pickled_schedules};
 
 fn project() -> Folder {
     Folder::new()
@@ -104,8 +104,8 @@ fn flags_move_the_gate() {
         .says("error[numpy-private]");
     folder.run("ckpt-lint new --sb3 2.7 --deny-warnings", 0);
     folder
-        .run("ckpt-lint old --ignore bytecode", 0)
-        .says("3 ignored");
+        .run("ckpt-lint old --ignore bytecode,gym-space", 0)
+        .says("5 ignored");
     folder
         .run("ckpt-lint old --ignore bytecod", 2)
         .says("there is no rule");
@@ -128,7 +128,7 @@ fn github_gets_one_annotation_for_each_finding() {
 
 #[test]
 fn settings_come_from_either_file_and_are_relative_to_it() {
-    let own = "[per-path-ignores]\n\"old/*.zip\" = [\"bytecode\"]\n";
+    let own = "[per-path-ignores]\n\"old/*.zip\" = [\"bytecode\", \"gym-space\"]\n";
     let shared = "[project]\nname = \"x\"\n[tool.ckpt-lint]\nexclude = [\"old\"]\n";
     for (name, text) in [("ckpt-lint.toml", own), ("pyproject.toml", shared)] {
         let folder = project().with(name, text);
@@ -178,4 +178,63 @@ fn a_mistake_in_the_settings_is_an_error() {
             .says(name)
             .says(words);
     }
+}
+
+#[test]
+fn what_the_newest_sb3_cannot_load_is_an_error() {
+    let in_folder = Zip::clean().renamed(|name| format!("agent/{name}"));
+    let folder = Folder::new().with("a.zip", in_folder);
+    folder.run("ckpt-lint a.zip", 1).says("error[repacked]");
+    let squashed = Zip::clean().set("policy_kwargs", serde_json::json!({"squash_output": true}));
+    folder
+        .with("b.zip", squashed)
+        .run("ckpt-lint b.zip", 1)
+        .says("squash_output");
+}
+
+#[test]
+fn a_pickle_with_code_fails_under_any_name() {
+    let (_, function) = pickled_schedules(12)
+        .into_iter()
+        .find(|(_, pickle)| pickle.windows(8).any(|word| word == b"CodeType"))
+        .unwrap();
+    let with_dill = b"\x80\x02cdill._dill\n_create_code\n)R.".to_vec();
+    for pickle in [function, with_dill] {
+        let folder = Folder::new()
+            .with("a.zip", Zip::clean())
+            .with("schedule.pkl", pickle);
+        folder.run("ckpt-lint .", 1).says("error[bytecode]");
+    }
+    let other = Folder::new()
+        .with("a.zip", Zip::clean())
+        .with("tree.pkl", *b"\x80\x02csklearn.tree\nTree\n)R.");
+    other.run("ckpt-lint .", 0).says("unchecked");
+    other.run("ckpt-lint . --deny-warnings", 2);
+}
+
+#[test]
+fn the_hook_takes_a_file_named_like_a_flag_for_a_file() {
+    let folder = Folder::new()
+        .with("-notes.txt", "text")
+        .with("--ignore=bytecode", "")
+        .with("a.zip", fixture("ppo-closures.zip"));
+    folder.run("ckpt-lint --scan -notes.txt", 0);
+    folder
+        .run("ckpt-lint --scan --ignore=bytecode a.zip", 1)
+        .says("error[bytecode]");
+}
+
+#[test]
+fn a_negative_second_moment_is_an_error() {
+    let negate = |bytes: &[u8]| {
+        bytes
+            .chunks(4)
+            .flat_map(|_| (-1.0f32).to_le_bytes())
+            .collect()
+    };
+    // The records are each parameter's step, exp_avg and exp_avg_sq.
+    let zip = Zip::clean().edit_torch("policy.optimizer.pth", "data/2", negate);
+    let folder = Folder::new().with("a.zip", zip);
+    folder.run("ckpt-lint a.zip", 1).says("negative exp_avg_sq");
+    folder.run(folder.run("ckpt-migrate a.zip b.zip", 1).suggestion(), 0);
 }

@@ -4,7 +4,6 @@
 mod advice;
 mod baseline;
 mod batches;
-mod beside;
 mod edits;
 mod faults;
 mod fixtures;
@@ -21,6 +20,7 @@ mod reshape;
 mod rules;
 mod runs;
 mod schedules;
+mod sidecars;
 mod snapshots;
 mod support;
 mod training;

@@ -112,7 +112,7 @@ fn a_zip_that_is_cut_off_anywhere_says_so() {
 fn what_is_no_checkpoint_is_named_with_a_way_on() {
     let members = || Zip::of(&clean());
     let newer = Zip::portable(&open("ppo-default.zip")).edit_json("manifest.json", |manifest| {
-        manifest["version"] = 2.into();
+        manifest["version"] = 3.into();
         manifest["unknown"] = true.into();
     });
     let cases: [(Vec<u8>, _, _); 9] = [
@@ -158,7 +158,7 @@ fn what_is_no_checkpoint_is_named_with_a_way_on() {
             "several models (a.zip, b.zip)",
             "unpack it",
         ),
-        (newer.into(), "version 2", "upgrade"),
+        (newer.into(), "version 3", "upgrade"),
     ];
     for (bytes, what, advice) in cases {
         let folder = Folder::new().with("model.zip", bytes);

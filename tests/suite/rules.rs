@@ -104,14 +104,21 @@ fn pair(rule: Rule) -> [Report; 2] {
         ],
         Rule::BadSetting => versus_clean(clean().set("batch_size", json!(0))),
         Rule::OddSetting => versus_clean(clean().set("gamma", json!(1.5))),
+        Rule::LargeBuffer => versus_clean(clean().set("n_steps", json!(1u64 << 32))),
         Rule::EnvImport => [
             examine(clean().set("env", json!("plugin:Task-v0"))),
             examine(clean().set("env", json!(null))),
         ],
         Rule::StatisticsMismatch => {
             let given = ReadOptions::new().vecnormalize(legacy("a2c-normalized.vecnormalize.pkl"));
-            [given.clone().set("num_timesteps", "1000"), given]
-                .map(|options| options.examine(legacy("a2c-normalized.zip")))
+            [
+                given
+                    .clone()
+                    .set("num_timesteps", "1000")
+                    .set("_last_obs", "None"),
+                given,
+            ]
+            .map(|options| options.examine(legacy("a2c-normalized.zip")))
         }
         Rule::TypeChanged => extra("ccollections\nOrderedDict\n(tR."),
         Rule::UncheckedClass => ["ppo-extractor.zip", "ppo-cartpole.zip"].map(|name| {

@@ -294,7 +294,7 @@ fn the_best_model_takes_the_statistics_of_its_own_step() {
         .run("ckpt-inspect run", 2)
         .says("best_model.vecnormalize.pkl");
     folder
-        .run("ckpt-eval run --env CartPole-v1", 1)
+        .run("ckpt-eval run --env CartPole-v1", 0)
         .says("best_model.vecnormalize.pkl, which cannot be read");
 }
 

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use base64::Engine;
-use ckpt_migrate::{Checkpoint, ErrorKind, ReadOptions, Report, Rule, WriteOptions};
+use ckpt_migrate::{Checkpoint, ErrorKind, ReadOptions, Report, Rule, WriteOptions, migrate};
 use serde_json::{Value, json};
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipArchive, ZipWriter};
@@ -23,10 +23,14 @@ pub fn open(name: &str) -> Checkpoint {
     Checkpoint::from_bytes(fixture(name)).unwrap()
 }
 
+/// What `ckpt-migrate` makes of a file with these bytes.
 pub fn migrated(bytes: impl Into<Vec<u8>>) -> Vec<u8> {
-    WriteOptions::new()
-        .to_bytes(&Checkpoint::from_bytes(bytes).unwrap())
-        .unwrap()
+    let folder = Folder::new().with("old.zip", bytes);
+    let [old, new] = ["old.zip", "new.zip"].map(|name| folder.path(name));
+    migrate(old, new, &ReadOptions::new(), &WriteOptions::new())
+        .check()
+        .unwrap();
+    folder.read("new.zip")
 }
 
 pub fn examine(bytes: impl Into<Vec<u8>>) -> Report {

@@ -251,12 +251,12 @@ fn the_buffer_is_saved_beside_the_output_and_found_there() {
     let flags = "--env CartPole-v1 --timesteps 40 --set buffer_size=1000";
     folder
         .run(&format!("ckpt-resume old.zip a.zip {flags}"), 0)
-        .says("there is no replay buffer");
+        .says("refilling the replay buffer with 32 steps");
     folder
         .run(&format!("ckpt-resume a.zip b.zip {flags} --refill 100"), 0)
-        .says("read 40 transitions from a.replay_buffer.pkl");
+        .says("read 72 transitions from a.replay_buffer.pkl");
     let buffer = ReplayBuffer::open(folder.path("b.replay_buffer.pkl")).unwrap();
-    assert_eq!(buffer.transitions().unwrap().rows(), 180);
+    assert_eq!(buffer.transitions().unwrap().rows(), 212);
     assert_eq!(
         Checkpoint::open(folder.path("b.zip"))
             .unwrap()
@@ -325,4 +325,57 @@ fn a_run_from_the_best_agent_leaves_it_alone() {
         .says("which is the input");
     folder.run(command, 0);
     assert!(folder.read("new_best.zip") == fixture("ppo-cartpole.zip"));
+}
+
+#[test]
+fn a_run_without_a_seed_draws_one_that_repeats_it() {
+    let folder = Folder::new().with("old.zip", fixture("ppo-cartpole.zip"));
+    let resume = |name: &str, flags: &str| {
+        let line = format!(
+            "ckpt-resume old.zip {name} --env CartPole-v1 --timesteps 256 --set seed=None --json {flags}"
+        );
+        (
+            folder.run(&line, 0).json()["seed"].clone(),
+            folder.read(name),
+        )
+    };
+    let [first, second] = ["a.zip", "b.zip"].map(|name| resume(name, ""));
+    assert!(first.1 != second.1);
+    assert!(resume("c.zip", &format!("--seed {}", first.0)) == first);
+}
+
+#[test]
+fn a_run_at_rate_zero_is_refused_with_the_edit_that_gets_on() {
+    let folder = Folder::new().with("old.zip", fixture("ppo-cartpole.zip"));
+    folder.run("ckpt-migrate old.zip done.zip --set _total_timesteps=64", 0);
+    let resume = "ckpt-resume done.zip new.zip --env CartPole-v1";
+    assert!(!folder.run(resume, 2).stderr.contains("--until"));
+    folder.run(
+        &format!("{resume} --timesteps 100 --set learning_rate=0"),
+        1,
+    );
+    let refused = folder
+        .run(&format!("{resume} --until 500"), 1)
+        .says("no weight would change");
+    folder.run(refused.suggestion(), 0);
+}
+
+#[cfg(unix)]
+#[test]
+fn the_archive_is_kept_when_its_buffer_does_not_fit_on_the_disk() {
+    let folder = Folder::new().with("old.zip", fixture("dqn-closures.zip"));
+    let limited = "trap '' XFSZ; ulimit -f 500; ckpt-resume old.zip new.zip --env CartPole-v1";
+    let flags = "--timesteps 100 --set buffer_size=100000 --save-every 50 --save-buffers";
+    folder
+        .run(&format!("{limited} {flags}"), 2)
+        .says("saved as new.zip, without its replay buffer");
+    for (name, steps) in [("new.zip", 132), ("new_100_steps.zip", 100)] {
+        assert_eq!(
+            Checkpoint::open(folder.path(name))
+                .unwrap()
+                .progress
+                .num_timesteps,
+            steps
+        );
+    }
 }

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use ckpt_migrate::{Action, DType, Memory, Normalization, Policy, Space};
+use ckpt_migrate::{Action, DType, Memory, Policy, Space};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyByteArray;
@@ -54,7 +54,7 @@ pub struct Actor {
 impl Actor {
     #[new]
     fn new(py: Python<'_>, path: PathBuf, reading: &Reading) -> Result<Self> {
-        let agent = py.detach(|| reading.agent(&path, Normalization::Optional))?;
+        let agent = py.detach(|| reading.options.open_agent(&path))?;
         let checkpoint = &agent.checkpoint;
         let policy = py.detach(|| Policy::new(checkpoint))?;
         let actions = &checkpoint.action_space;

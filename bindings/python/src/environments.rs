@@ -24,10 +24,7 @@ pub enum Started {
 impl Started {
     pub fn by(start: &Py<PyAny>, checkpoint: &Checkpoint) -> PyResult<Self> {
         let saved_count = checkpoint.attributes.get("n_envs").and_then(Value::as_f64);
-        let arguments = (
-            saved_count.unwrap_or(1.0) as usize,
-            checkpoint.statistics.is_some(),
-        );
+        let arguments = (saved_count.unwrap_or(1.0) as usize,);
         Python::attach(|py| start.call1(py, arguments)?.extract(py))
     }
 

@@ -1,12 +1,12 @@
 //! Playing episodes.
 
+use std::num::NonZeroU64;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 use std::time::Duration;
 
-use ckpt_migrate::Normalization;
-use ckpt_migrate::train::{self, Options, Score};
+use ckpt_migrate::train::{self, Listener, Options, Score};
 use pyo3::prelude::*;
 
 use crate::environments::Started;
@@ -23,31 +23,43 @@ pub struct Evaluation {
     rewards: Vec<f64>,
 }
 
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+pub struct Settings {
+    episodes: usize,
+    seed: u64,
+    max_steps: Option<NonZeroU64>,
+    use_masking: bool,
+}
+
 #[pyfunction]
 pub fn evaluate(
     py: Python<'_>,
     path: PathBuf,
     reading: &Reading,
     start: Py<PyAny>,
-    episodes: usize,
-    seed: u64,
+    settings: Settings,
     warn: Py<PyAny>,
 ) -> Result<Evaluation> {
-    let agent = py.detach(|| reading.agent(&path, Normalization::Beside))?;
+    let agent = py.detach(|| reading.options.open_agent(&path))?;
     let started = Started::by(&start, &agent.checkpoint)?;
     let is_native = matches!(started, Started::Native(..));
     let mut envs = started.into_envs()?;
-    for warning in agent
-        .warnings
-        .iter()
-        .chain(&envs.warning_for(&agent.checkpoint))
-    {
+    for warning in &agent.warnings {
         warn.call1(py, (warning,))?;
     }
     let mut options = Options::default();
-    options.seed = Some(seed);
+    options.listener = Listener::new(move |notice| {
+        if notice.is_warning {
+            // The episodes go on, even where warnings are errors.
+            Python::attach(|py| drop(warn.call1(py, (notice.text,))));
+        }
+    });
+    options.max_episode_steps = settings.max_steps;
+    options.without_masking = !settings.use_masking;
+    options.seed = Some(settings.seed);
     options.seeds_each_episode = true;
-    let mut play = || train::evaluate(&agent.checkpoint, &mut envs, episodes, &options);
+    let mut play = || train::evaluate(&agent.checkpoint, &mut envs, settings.episodes, &options);
     let rewards = if is_native {
         py.detach(|| watching_signals(play, &options.stop))??
     } else {

@@ -44,7 +44,6 @@ pub fn export(
 ) -> Result<Exported> {
     let mut options = ExportOptions::default();
     options.overwrite = force;
-    options.without_statistics = reading.without_statistics;
     let export = py.detach(|| ckpt_migrate::export(old, new, &reading.options, &options))?;
     Ok(Exported {
         function: export.function,

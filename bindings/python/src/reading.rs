@@ -1,8 +1,8 @@
 //! How a file is read.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use ckpt_migrate::{Agent, Normalization, ReadOptions, Schedule, cli};
+use ckpt_migrate::{ReadOptions, Schedule, cli};
 use pyo3::prelude::*;
 
 use crate::failure::{Fault, Result};
@@ -10,7 +10,6 @@ use crate::failure::{Fault, Result};
 #[pyclass(frozen, module = "ckpt_migrate._native")]
 pub struct Reading {
     pub options: ReadOptions,
-    pub without_statistics: bool,
 }
 
 #[pymethods]
@@ -37,27 +36,13 @@ impl Reading {
         if let Some(path) = vecnormalize {
             options = options.vecnormalize(path);
         }
+        if without_statistics {
+            options = options.no_vecnormalize();
+        }
         if let Some(size) = max_size {
             options = options.max_size(cli::parse_size(size).map_err(Fault::invalid)?);
         }
-        Ok(Self {
-            options,
-            without_statistics,
-        })
-    }
-}
-
-impl Reading {
-    pub fn normalization(&self, usual: Normalization) -> Normalization {
-        if self.without_statistics {
-            Normalization::Off
-        } else {
-            usual
-        }
-    }
-
-    pub fn agent(&self, path: &Path, usual: Normalization) -> Result<Agent> {
-        Ok(self.options.open_agent(path, self.normalization(usual))?)
+        Ok(Self { options })
     }
 }
 

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::mpsc::{self, Receiver};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use ckpt_migrate::{Normalization, Notice, ResumeOptions};
+use ckpt_migrate::{Notice, ResumeOptions};
 use pyo3::prelude::*;
 
 use crate::environments::Started;
@@ -24,16 +24,17 @@ struct Settings {
     save_buffers: bool,
     tensorboard: Option<PathBuf>,
     force: bool,
+    use_masking: bool,
     seed: Option<u64>,
     threads: Option<usize>,
 }
 
 impl Settings {
-    fn into_options(self, normalization: Normalization) -> ResumeOptions {
+    fn into_options(self) -> ResumeOptions {
         let mut options = ResumeOptions::default();
         options.timesteps = self.timesteps;
         options.until = self.until;
-        options.normalization = normalization;
+        options.training.without_masking = !self.use_masking;
         options.replay_buffer = self.replay_buffer;
         options.without_replay_buffer = self.without_replay_buffer;
         options.refill = self.refill;
@@ -64,7 +65,7 @@ impl Run {
         settings: Settings,
         start: Py<PyAny>,
     ) -> Result<Self> {
-        let options = settings.into_options(reading.normalization(Normalization::Required));
+        let options = settings.into_options();
         let (sender, notices) = mpsc::channel();
         let run = py.detach(|| {
             ckpt_migrate::Run::start(
@@ -85,6 +86,11 @@ impl Run {
     #[getter]
     fn num_timesteps(&self) -> u64 {
         locked(&self.run).trainer().progress().num_timesteps
+    }
+
+    #[getter]
+    fn seed(&self) -> u64 {
+        locked(&self.run).trainer().seed()
     }
 
     #[getter]

@@ -1,85 +1,99 @@
 //! The replay buffer that a run starts with.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use super::notice::Listener;
 use super::options::ResumeOptions;
-use crate::api::ReadOptions;
-use crate::api::beside::buffers_beside;
+use crate::api::sidecar::{Choice, Reason};
+use crate::api::{Agent, ReadOptions};
 use crate::base::text::shell_path;
-use crate::model::{Checkpoint, ReplayBuffer};
-use crate::train::{Error, Result, Trainer};
+use crate::model::{Checkpoint, ReplayBuffer, keys};
+use crate::train::{Error, Listener, Result, Trainer};
 
-pub(super) struct Saved {
-    pub path: PathBuf,
-    buffer: ReplayBuffer,
+/// `docs/benchmarks.md` has the measurements behind this number.
+const DEFAULT_REFILL: u64 = 10_000;
+
+pub(super) struct Start {
+    pub saved: Option<(PathBuf, ReplayBuffer)>,
+    refill: usize,
 }
 
-/// The one that was named, or else the one beside the checkpoint.
-pub(super) fn find(
-    input: &Path,
-    checkpoint: &Checkpoint,
-    read: &ReadOptions,
-    options: &ResumeOptions,
-) -> Result<Option<Saved>> {
-    let mut paths = Vec::from_iter(options.replay_buffer.clone());
-    if paths.is_empty() && !options.without_replay_buffer {
-        paths = buffers_beside(input, checkpoint);
-    }
-    match &paths[..] {
-        [] => Ok(None),
-        [path] => Ok(Some(Saved {
-            path: path.clone(),
-            buffer: read.for_side_file().open_replay_buffer(path)?,
-        })),
-        [first, second, ..] => Err(Error::Invalid(format!(
-            "several replay buffers lie beside {}; choose one, as with --replay-buffer {} or --replay-buffer {}",
-            input.display(),
-            shell_path(first),
-            shell_path(second)
-        ))),
-    }
-}
-
-pub(super) fn fill(
-    trainer: &mut Trainer,
-    saved: Option<Saved>,
-    refill: Option<usize>,
-    listener: &Listener,
-) -> Result<()> {
-    if let Some(Saved { path, buffer }) = &saved {
-        trainer
-            .set_replay_buffer(buffer)
-            .map_err(|error| error.within(path))?;
-        let transitions = buffer.transitions()?;
-        listener.note(format!(
-            "read {} transitions from {}",
-            transitions.rows() * transitions.n_envs(),
-            path.display()
-        ));
-    }
-    for warning in trainer.warnings() {
-        listener.warn(warning);
-    }
-    let has_learned = trainer.progress().n_updates > 0;
-    let is_off_policy = trainer.replay_buffer()?.is_some();
-    match refill {
-        Some(_) if !is_off_policy => {
+impl Start {
+    pub fn find(
+        agent: &mut Agent,
+        read: &ReadOptions,
+        options: &ResumeOptions,
+        listener: &Listener,
+    ) -> Result<Self> {
+        let Agent {
+            files, checkpoint, ..
+        } = agent;
+        if options.refill.is_some() && !checkpoint.algorithm.has_replay_buffer() {
             let why = "--refill is for an agent with a replay buffer, and this one is on-policy";
             return Err(Error::Invalid(why.to_owned()));
         }
-        Some(transitions) => {
-            listener.note(format!(
-                "refilling the replay buffer with {transitions} steps of the trained policy"
-            ));
-            trainer.refill(transitions)?;
+        match &options.replay_buffer {
+            Some(path) => files.replay_buffer = Choice::file(path, Reason::Given),
+            None if options.without_replay_buffer => {
+                files.replay_buffer = Choice::without_file(Reason::Declined)
+            }
+            None => files.find_replay_buffer(checkpoint, read),
         }
-        None if saved.is_none() && has_learned && is_off_policy => listener.warn(
-            "there is no replay buffer, so the first updates learn from a few steps and the \
-             reward may dip; give one with --replay-buffer FILE. --refill 10000 first plays some \
-             steps, which helps less",
-        ),
-        None => {}
+        let choice = &files.replay_buffer;
+        for candidate in &choice.passed_over {
+            let flag = format!("--replay-buffer {}", shell_path(&candidate.path));
+            listener.warn(format!("{candidate}. If it is the agent's, pass {flag}"));
+        }
+        let saved = match &choice.path {
+            Some(path) => Some((
+                path.clone(),
+                read.for_replay_buffer().open_replay_buffer(path)?,
+            )),
+            None => None,
+        };
+        let is_lost = choice.reason == Reason::NotFound && checkpoint.algorithm.has_replay_buffer();
+        let usual = if is_lost {
+            default_refill(checkpoint)
+        } else {
+            0
+        };
+        Ok(Self {
+            saved,
+            refill: options.refill.unwrap_or(usual),
+        })
     }
-    Ok(())
+
+    pub fn load(&mut self, trainer: &mut Trainer, listener: &Listener) -> Result<()> {
+        if let Some((path, buffer)) = self.saved.take() {
+            trainer
+                .set_replay_buffer(&buffer)
+                .map_err(|error| error.within(&path))?;
+            let transitions = buffer.transitions()?;
+            let count = transitions.rows() * transitions.n_envs();
+            listener.note(format!("read {count} transitions from {}", path.display()));
+        }
+        Ok(())
+    }
+
+    pub fn refill(&self, trainer: &mut Trainer, listener: &Listener) -> Result<()> {
+        if self.refill == 0 {
+            return Ok(());
+        }
+        listener.note(format!(
+            "refilling the replay buffer with {} steps of the trained policy",
+            self.refill
+        ));
+        trainer.refill(self.refill)
+    }
+}
+
+/// Never more than the lost buffer held. An agent that has not learned yet goes on with its warm-up.
+fn default_refill(checkpoint: &Checkpoint) -> usize {
+    if checkpoint.progress.n_updates == 0 {
+        return 0;
+    }
+    let capacity = checkpoint
+        .attributes
+        .setting(keys::BUFFER_SIZE)
+        .unwrap_or(usize::MAX);
+    capacity.min(DEFAULT_REFILL.min(checkpoint.progress.num_timesteps) as usize)
 }

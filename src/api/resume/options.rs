@@ -3,7 +3,6 @@
 use std::num::NonZeroU64;
 use std::path::PathBuf;
 
-use crate::api::Normalization;
 use crate::train::Options;
 
 /// The flags of `ckpt-resume`. Start from the default, which finishes an interrupted run.
@@ -14,13 +13,12 @@ pub struct ResumeOptions {
     pub timesteps: Option<u64>,
     /// Or train up to this step, and keep their saved plan.
     pub until: Option<u64>,
-    /// What to do if the statistics of `VecNormalize` are missing.
-    pub normalization: Normalization,
     /// Go on with this replay buffer, not with the one beside the input.
     pub replay_buffer: Option<PathBuf>,
-    /// Start with an empty one, although one lies beside the input.
+    /// Start with an empty one, as SB3 does: take none from the folder, and do not refill.
     pub without_replay_buffer: bool,
-    /// First add this many steps of the trained policy to it.
+    /// First add this many steps of the trained policy to it. By default a trained agent without a
+    /// buffer gets a refill.
     pub refill: Option<usize>,
     /// Also save `NEW_STEPS_steps.zip` this often, and the best of them as `NEW_best.zip`.
     pub save_every: Option<NonZeroU64>,

@@ -1,10 +1,8 @@
 //! One run, from its input to its last save.
 
 use std::path::Path;
-use std::sync::Arc;
 use std::time::Instant;
 
-use super::notice::{Listener, Notice};
 use super::options::ResumeOptions;
 use super::saves::Saves;
 use super::tensorboard::Events;
@@ -12,7 +10,8 @@ use super::{buffer, plan};
 use crate::api::{Agent, ReadOptions};
 use crate::base::Within;
 use crate::model::Checkpoint;
-use crate::train::{self, Envs, Error, Result, Trainer, Update};
+use crate::train::{self, Envs, Error, Options, Result, Trainer, Update};
+use crate::train::{Listener, Notice};
 
 /// What `ckpt-resume` does, one update at a time.
 ///
@@ -72,32 +71,46 @@ impl Run {
         on_notice: impl Fn(Notice) + Send + Sync + 'static,
     ) -> Result<Self, E> {
         let old = old.as_ref();
-        let listener = Listener(Arc::new(on_notice));
-        let checkpoint = trainable(old, read, options, &listener)?;
-        let buffer = buffer::find(old, &checkpoint, read, options)?;
-        let inputs = (old, buffer.as_ref().map(|buffer| buffer.path.as_path()));
-        let saves = Saves::new(inputs, new.as_ref(), read, options, &checkpoint, &listener)
-            .map_err(Error::from)?;
+        let listener = Listener::new(on_notice);
+        let mut agent = trainable(old, read, options, &listener)?;
+        let mut buffer = buffer::Start::find(&mut agent, read, options, &listener)?;
+        let saves =
+            Saves::new(old, &agent, new.as_ref(), options, &listener).map_err(Error::from)?;
+        let checkpoint = agent.checkpoint;
         let envs = make_envs(&checkpoint)?;
         let count = envs.count();
         let saved = checkpoint.progress;
         let schedules = checkpoint.schedules.clone();
 
+        let training = Options {
+            listener: listener.clone(),
+            ..options.training.clone()
+        };
         let mut trainer =
-            Trainer::new(checkpoint, envs, &options.training).map_err(|error| error.within(old))?;
-        saves.check_buffer(&trainer)?;
+            Trainer::new(checkpoint, envs, &training).map_err(|error| error.within(old))?;
+        saves.check_sidecars(&trainer)?;
         if let Some(timesteps) = options.timesteps {
             trainer.extend(timesteps);
         }
         if let Some(step) = options.until {
             trainer.stop_at(step);
         }
-        buffer::fill(&mut trainer, buffer, options.refill, &listener)?;
+        buffer.load(&mut trainer, &listener)?;
+        trainer
+            .statistics_note()
+            .into_iter()
+            .for_each(|note| listener.note(note));
+        trainer
+            .warnings()
+            .iter()
+            .for_each(|warning| listener.warn(warning));
+        buffer.refill(&mut trainer, &listener)?;
         let plural = if count == 1 { "" } else { "s" };
         listener.note(format!(
-            "resuming at step {} of {}, on {count} environment{plural}",
+            "resuming at step {} of {}, on {count} environment{plural}, with seed {}",
             saved.num_timesteps,
-            trainer.last_step()
+            trainer.last_step(),
+            trainer.seed()
         ));
         plan::tell_schedules(&schedules, saved.remaining, &trainer, &listener)?;
         let events = match &options.tensorboard {
@@ -180,18 +193,18 @@ fn trainable(
     read: &ReadOptions,
     options: &ResumeOptions,
     listener: &Listener,
-) -> Result<Checkpoint> {
-    let Agent {
-        checkpoint,
-        warnings,
-        training_warnings,
-        ..
-    } = read.open_agent(old, options.normalization)?;
-    for warning in warnings.iter().chain(&training_warnings) {
+) -> Result<Agent> {
+    let agent = read.open_agent(old)?;
+    let checkpoint = &agent.checkpoint;
+    train::check(checkpoint)
+        .and_then(|()| plan::check(options, checkpoint, listener))
+        .map_err(|error| error.within(old))?;
+    agent
+        .statistics_note()
+        .into_iter()
+        .for_each(|note| listener.note(note));
+    for warning in agent.warnings.iter().chain(&agent.training_warnings) {
         listener.warn(warning);
     }
-    train::check(&checkpoint)
-        .and_then(|()| plan::check_steps_are_left(options, checkpoint.progress))
-        .map_err(|error| error.within(old))?;
-    Ok(checkpoint)
+    Ok(agent)
 }

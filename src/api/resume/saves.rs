@@ -2,13 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
-use super::notice::Listener;
 use super::options::ResumeOptions;
-use crate::api::{ReadOptions, WriteOptions, beside, files};
+use crate::api::{Agent, ReadOptions, WriteOptions, files, sidecar};
 use crate::base::output::{folder_of, named_after};
 use crate::base::{Error, ErrorKind, Result, Within};
 use crate::lint::Rule;
 use crate::model::{Checkpoint, ReplayBuffer};
+use crate::train::Listener;
 use crate::train::{self, Trainer, Update};
 
 /// What goes into one archive and the files beside it.
@@ -41,16 +41,15 @@ struct Best {
 }
 
 impl Saves {
-    /// What would fail at the end of a long run fails here. The inputs are the checkpoint and the
-    /// replay buffer.
+    /// What would fail at the end of a long run fails here.
     pub fn new(
-        (input, buffer): (&Path, Option<&Path>),
+        input: &Path,
+        agent: &Agent,
         output: &Path,
-        read: &ReadOptions,
         wanted: &ResumeOptions,
-        checkpoint: &Checkpoint,
         listener: &Listener,
     ) -> Result<Self> {
+        let checkpoint = &agent.checkpoint;
         files::check_suffix(input, output)?;
         let every = wanted.save_every.map(u64::from);
         let mut best = Best::on_disk(named_after(output, "_best.zip"), checkpoint);
@@ -64,8 +63,9 @@ impl Saves {
             }
             best.is_stale = false;
         }
-        let mut options = WriteOptions::new().made_from(input, read);
-        if let Some(buffer) = buffer {
+        let mut options =
+            WriteOptions::new().made_from(input, agent.files.statistics.path.as_deref());
+        if let Some(buffer) = &agent.files.replay_buffer.path {
             options = options.protect(buffer);
         }
         let saves = Self {
@@ -96,11 +96,14 @@ impl Saves {
         Ok(saves)
     }
 
-    /// The same for the result's replay buffer.
-    pub fn check_buffer(&self, trainer: &Trainer) -> train::Result<()> {
+    /// The same for the result's replay buffer, and for statistics that came with the environment.
+    pub fn check_sidecars(&self, trainer: &Trainer) -> train::Result<()> {
+        let trial = self.options.clone().overwrite(self.force).dry_run(true);
+        if trainer.statistics_note().is_some() {
+            trial.save(&trainer.checkpoint()?, &self.output)?;
+        }
         if let Some(buffer) = trainer.replay_buffer()? {
-            let trial = self.options.clone().overwrite(self.force).dry_run(true);
-            trial.save_replay_buffer(&buffer, beside::own_buffer(&self.output))?;
+            trial.save_replay_buffer(&buffer, sidecar::buffer_path(&self.output))?;
         }
         Ok(())
     }
@@ -167,21 +170,61 @@ impl Saves {
                 .note(format!("saved {} at step {steps}", self.output.display()));
             return Ok(self.best.retire_if_stale(&self.listener)?);
         };
+        let fate = self.rescue(&agent).map_or_else(
+            || {
+                "It could not be saved in the working folder or the temporary folder either"
+                    .to_owned()
+            },
+            |place| format!("Step {steps} is saved {place}"),
+        );
+        Err(Error::new(ErrorKind::Io, format!("{error}. {fate}")).into())
+    }
+
+    /// Saves as much as any place has room for, and says where.
+    fn rescue(&self, agent: &Saved) -> Option<String> {
         let name = self.output.file_name().unwrap_or_default();
         let places = [
             self.output.clone(),
             name.into(),
             std::env::temp_dir().join(name),
         ];
-        let other = places
-            .iter()
-            .find_map(|place| self.save_under_free_name(&agent, place).ok());
-        let fate = match other {
-            Some(other) => format!("Step {steps} is saved as {} instead", other.display()),
-            None => "It could not be saved in the working folder or the temporary folder either"
-                .to_owned(),
+        let elsewhere = |agent| {
+            places
+                .iter()
+                .find_map(|place| self.save_under_free_name(agent, place).ok())
         };
-        Err(Error::new(ErrorKind::Io, format!("{error}. {fate}")).into())
+        if let (Some(buffer), true) = (
+            &agent.buffer,
+            self.save_without_buffer(agent, &self.output, self.force),
+        ) {
+            let mut spare = places[1..].iter().map(|place| sidecar::buffer_path(place));
+            let spare = spare.find(|path| self.options.save_replay_buffer(buffer, path).is_ok());
+            return Some(match spare {
+                Some(path) => format!(
+                    "as {}, and its replay buffer as {}",
+                    self.output.display(),
+                    path.display()
+                ),
+                None => format!("as {}, without its replay buffer", self.output.display()),
+            });
+        }
+        if let Some(other) = elsewhere(agent) {
+            return Some(format!("as {} instead", other.display()));
+        }
+        let alone = agent.without_buffer()?;
+        Some(format!(
+            "as {} instead, without its replay buffer",
+            elsewhere(&alone)?.display()
+        ))
+    }
+
+    /// For a disk that has room for the archive alone. Another run's buffer must not end up beside it.
+    fn save_without_buffer(&self, agent: &Saved, path: &Path, overwrite: bool) -> bool {
+        let is_clear = overwrite || !sidecar::buffer_path(path).exists();
+        is_clear
+            && agent
+                .without_buffer()
+                .is_some_and(|alone| self.save(&alone, path, overwrite).is_ok())
     }
 
     fn save(&self, agent: &Saved, path: &Path, overwrite: bool) -> Result<()> {
@@ -217,6 +260,13 @@ impl Saves {
                 ));
                 Ok(other)
             }
+            Err(error) if self.save_without_buffer(agent, path, overwrite) => {
+                self.listener.warn(format!(
+                    "{error}. {} is saved without its replay buffer",
+                    path.display()
+                ));
+                Ok(path.to_owned())
+            }
             Err(error) => Err(error),
         }
     }
@@ -246,6 +296,14 @@ fn steps_in(name: &str) -> Option<u64> {
 }
 
 impl Saved {
+    /// `None` if it has none anyway.
+    fn without_buffer(&self) -> Option<Self> {
+        self.buffer.as_ref().map(|_| Self {
+            checkpoint: self.checkpoint.clone(),
+            buffer: None,
+        })
+    }
+
     fn of(trainer: &Trainer, with_buffer: bool) -> train::Result<Self> {
         Ok(Self {
             checkpoint: trainer.checkpoint()?,

@@ -1,6 +1,6 @@
 //! The command line of `ckpt-eval`.
 
-use std::num::NonZeroUsize;
+use std::num::{NonZeroU64, NonZeroUsize};
 use std::path::PathBuf;
 
 use clap::Parser;
@@ -22,18 +22,17 @@ pub struct Arguments {
     /// How many episodes each agent plays, with deterministic actions
     #[arg(long, value_name = "N", default_value = "10")]
     pub episodes: NonZeroUsize,
+    /// Cut an episode off after this many steps [default: give up on an agent after a million]
+    #[arg(long, value_name = "N")]
+    pub max_steps: Option<NonZeroU64>,
     /// The seed of the first episode
     #[arg(long, value_name = "N", default_value = "0")]
     pub seed: u32,
     /// How many agents play at once, each in an environment of its own [default: one a core]
     #[arg(long, value_name = "N")]
     pub jobs: Option<NonZeroUsize>,
-    /// Give every agent these VecNormalize statistics [default: its own, or those beside it]
-    #[arg(long, value_name = "FILE")]
-    vecnormalize: Option<PathBuf>,
-    /// Apply no statistics, as when the factory's own VecNormalize does
-    #[arg(long, conflicts_with = "vecnormalize")]
-    pub no_vecnormalize: bool,
+    #[command(flatten)]
+    pub statistics: options::StatisticsFlags,
     /// Accept a class of yours that acting does not use
     #[arg(long, value_name = "NAME[=NEW_NAME]")]
     allow: Vec<String>,
@@ -53,10 +52,8 @@ pub struct Arguments {
 
 impl Arguments {
     pub fn read_options(&self) -> anyhow::Result<ReadOptions> {
-        let mut read = options::reading(self.max_size, &self.allow)?.skip_absent_keys(true);
-        if let Some(path) = &self.vecnormalize {
-            read = read.vecnormalize(path);
-        }
+        let read = options::reading(self.max_size, &self.allow)?.skip_absent_keys(true);
+        let read = self.statistics.apply(read);
         options::with_edits(read, &self.drop, &self.set)
     }
 }

@@ -2,22 +2,24 @@
 
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::{Arc, mpsc};
 use std::thread;
 
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::arguments::Arguments;
-use crate::api::{Agent, Normalization, ReadOptions};
-use crate::cli::program::STACK_SIZE;
-use crate::train::{self, Envs, Error, Options};
+use crate::api::{Agent, ReadOptions, Reason};
+use crate::cli::findings::shown;
+use crate::cli::program::{STACK_SIZE, tell};
+use crate::train::{self, Envs, Error, Listener, Options};
 
 pub struct Played {
     pub algorithm: &'static str,
     pub num_timesteps: u64,
     pub normalizes: bool,
     pub statistics_file: Option<PathBuf>,
+    pub notes: Vec<String>,
     pub warnings: Vec<String>,
     pub rewards: Vec<f64>,
 }
@@ -48,6 +50,8 @@ pub fn all(
         options: Options {
             seed: Some(arguments.seed.into()),
             seeds_each_episode: true,
+            without_masking: arguments.environment.no_masking,
+            max_episode_steps: arguments.max_steps,
             stop: stop.clone(),
             ..Options::default()
         },
@@ -96,7 +100,7 @@ impl Tournament<'_> {
             let played = match self.open(path) {
                 Ok(agent) => {
                     let mut envs = kept.take().map_or_else(|| self.start(), Ok)?;
-                    let played = self.play(agent, &mut envs);
+                    let played = self.play(path, agent, &mut envs);
                     // A Python that has failed is gone.
                     kept = (!matches!(played, Err(Error::Env(_)))).then_some(envs);
                     played
@@ -112,38 +116,45 @@ impl Tournament<'_> {
     }
 
     fn open(&self, path: &Path) -> train::Result<Agent> {
-        let normalization = if self.arguments.no_vecnormalize {
-            Normalization::Off
-        } else {
-            Normalization::Beside
-        };
-        Ok(self.read.open_agent(path, normalization)?)
+        let agent = self.read.open_agent(path)?;
+        if !self.arguments.environment.may_have_statistics() {
+            agent.checkpoint.check_statistics_to_act()?;
+        }
+        Ok(agent)
     }
 
     fn start(&self) -> anyhow::Result<Envs> {
-        let is_raw = !self.arguments.no_vecnormalize;
-        self.arguments
-            .environment
-            .start(1, is_raw, &self.options.stop)
+        self.arguments.environment.start(1, &self.options.stop)
     }
 
-    fn play(&self, agent: Agent, envs: &mut Envs) -> train::Result<Played> {
+    fn play(&self, path: &Path, agent: Agent, envs: &mut Envs) -> train::Result<Played> {
+        // A warning is about an episode that may never end, so it cannot wait for the ranking.
+        let (sender, notes) = mpsc::channel();
+        let (name, progress) = (shown(path), self.progress.clone());
+        let listener = Listener::new(move |notice| {
+            if notice.is_warning {
+                progress.suspend(|| tell(&format!("warning: {name}: {}", notice.text)));
+            } else {
+                drop(sender.send(notice.text));
+            }
+        });
+        let options = Options {
+            listener,
+            ..self.options.clone()
+        };
         let checkpoint = &agent.checkpoint;
-        let rewards = train::evaluate(
-            checkpoint,
-            envs,
-            self.arguments.episodes.get(),
-            &self.options,
-        )?;
-        let mut warnings = agent.warnings;
-        warnings.extend(envs.warning_for(checkpoint));
+        let episodes = self.arguments.episodes.get();
+        let evaluation = train::play_episodes(checkpoint.clone(), envs, episodes, &options)?;
+        let is_evident = agent.files.statistics.reason == Reason::NamedAfterAgent;
+        let source = agent.statistics_note().filter(|_| !is_evident);
         Ok(Played {
             algorithm: checkpoint.algorithm.name(),
             num_timesteps: checkpoint.progress.num_timesteps,
-            normalizes: checkpoint.statistics.is_some(),
-            statistics_file: agent.statistics_file,
-            warnings,
-            rewards,
+            normalizes: evaluation.normalizes,
+            notes: source.into_iter().chain(notes.try_iter()).collect(),
+            statistics_file: agent.files.statistics.path,
+            warnings: agent.warnings,
+            rewards: evaluation.rewards,
         })
     }
 }

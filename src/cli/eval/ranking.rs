@@ -46,6 +46,7 @@ struct Entry<'a> {
     rewards: &'a [f64],
     normalizes: bool,
     statistics_file: Option<Cow<'a, str>>,
+    notes: &'a [String],
     warnings: &'a [String],
 }
 
@@ -78,11 +79,13 @@ impl Ranking {
     }
 
     fn fail(&mut self, path: PathBuf, error: &Error) {
+        if let Error::Checkpoint(error) = error {
+            self.refusals.extend_from_slice(error.findings());
+        }
         let code = match error {
             Error::Checkpoint(error)
                 if matches!(error.kind(), ErrorKind::Refused | ErrorKind::Unsupported) =>
             {
-                self.refusals.extend_from_slice(error.findings());
                 REJECTED
             }
             Error::Unsupported(_) => REJECTED,
@@ -107,6 +110,7 @@ impl Ranking {
             rewards: &played.rewards,
             normalizes: played.normalizes,
             statistics_file: played.statistics_file.as_deref().map(json::path),
+            notes: &played.notes,
             warnings: &played.warnings,
         });
         Record {
@@ -156,25 +160,27 @@ impl Ranking {
     pub fn complaints(&self, command: &Command) -> String {
         let mut warned: IndexMap<_, (_, Vec<&Path>)> = IndexMap::new();
         for (path, played, _) in &self.ranked {
-            for warning in &played.warnings {
+            let notes = played.notes.iter().map(|note| ("note:".to_owned(), note));
+            let warnings = played
+                .warnings
+                .iter()
+                .map(|warning| (format!("{YELLOW}warning:{YELLOW:#}"), warning));
+            for (label, warning) in notes.chain(warnings) {
                 let (_, paths) = warned
-                    .entry(outline(warning))
+                    .entry((label, outline(warning)))
                     .or_insert((warning, Vec::new()));
                 paths.push(path);
             }
         }
         let mut text = String::new();
-        for (warning, paths) in warned.into_values() {
+        for ((label, _), (warning, paths)) in warned {
             let files = some_files(&paths, NAMED_OTHERS);
             let first = if paths.len() > 1 {
                 "as the first says, "
             } else {
                 ""
             };
-            text += &format!(
-                "{YELLOW}warning:{YELLOW:#} {files}: {first}{}\n",
-                printable(warning)
-            );
+            text += &format!("{label} {files}: {first}{}\n", printable(warning));
         }
         text + &failures(&self.failed) + &command.advice(&self.refusals).unwrap_or_default()
     }

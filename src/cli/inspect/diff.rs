@@ -41,8 +41,6 @@ pub struct Difference {
     state: Vec<String>,
     /// The keys that were refused in either file.
     not_compared: IndexSet<String>,
-    /// Neither archive holds any, and this file lies beside one of them.
-    statistics_beside_one: Option<String>,
 }
 
 /// A side that lacks the key has `None`.
@@ -77,7 +75,7 @@ impl Difference {
             ..Self::default()
         };
         match (Content::read(a, options)?, Content::read(b, options)?) {
-            (Content::Agent(a), Content::Agent(b)) => difference.agents(&a, &b, options)?,
+            (Content::Agent(a), Content::Agent(b)) => difference.agents(&a, &b)?,
             (
                 Content::Beside(Standalone::Statistics(a)),
                 Content::Beside(Standalone::Statistics(b)),
@@ -96,7 +94,7 @@ impl Difference {
         Ok(difference)
     }
 
-    fn agents(&mut self, a: &Subject, b: &Subject, options: &ReadOptions) -> Result<()> {
+    fn agents(&mut self, a: &Subject, b: &Subject) -> Result<()> {
         let both = [a, b].map(|subject| &subject.checkpoint);
         self.not_compared = both
             .iter()
@@ -104,12 +102,9 @@ impl Difference {
             .cloned()
             .collect();
         self.values("", both.map(settings).each_ref());
-        match [a, b].map(|subject| subject.statistics(options)) {
-            [Some((a, _)), Some((b, _))] => self.statistics(&a, &b),
+        match both.map(|checkpoint| checkpoint.statistics.as_ref()) {
+            [Some(a), Some(b)] => self.statistics(a, b),
             [None, None] => {}
-            [Some((_, Some(file))), None] | [None, Some((_, Some(file)))] => {
-                self.statistics_beside_one = Some(json::path(&file).into_owned());
-            }
             either => {
                 let [a, b] = either.map(|given| given.map(|_| "VecNormalize".to_owned()));
                 self.changed("statistics", a, b);
@@ -268,12 +263,6 @@ impl Difference {
             text += "No layer that both have has moved.\n";
         } else if !self.layers.is_empty() {
             text += &self.layers_text();
-        }
-        if let Some(file) = &self.statistics_beside_one {
-            text += &format!(
-                "{YELLOW}note:{YELLOW:#} only one has a file of statistics beside it, {}\n",
-                cut(file, 600)
-            );
         }
         if !self.not_compared.is_empty() {
             let keys = cut(&listed(&Vec::from_iter(&self.not_compared)), 600);

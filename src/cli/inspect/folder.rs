@@ -16,7 +16,7 @@ use super::health::{Health, Signs};
 use super::record::{Episode, episodes};
 use super::subject::Subject;
 use super::table::Table;
-use crate::api::{FileKind, ReadOptions, beside};
+use crate::api::{FileKind, ReadOptions, sidecar};
 use crate::base::output::folder_of;
 use crate::base::{ErrorKind, Result};
 use crate::cli::findings::failures;
@@ -168,7 +168,7 @@ fn place(path: &Path, options: &ReadOptions) -> Result<Place> {
 
 /// Kin are one run, unless `CheckpointCallback` has given them several prefixes.
 fn number_runs(places: &mut [Place]) {
-    let prefix = |place: &Place| beside::callback_name(&place.path).map(|(prefix, _)| prefix);
+    let prefix = |place: &Place| sidecar::callback_name(&place.path).map(|(prefix, _)| prefix);
     let mut prefixes: HashMap<_, IndexSet<_>> = HashMap::new();
     for place in places.iter() {
         prefixes.entry(place.kin).or_default().extend(prefix(place));
@@ -183,7 +183,7 @@ fn number_runs(places: &mut [Place]) {
 fn examine(place: &Place, options: &ReadOptions, has_episodes: bool) -> Result<(Entry, Health)> {
     let subject = Subject::read(&place.path, options)?;
     let checkpoint = &subject.checkpoint;
-    let (statistics, file) = subject.statistics(options).unzip();
+    let statistics = checkpoint.statistics.clone();
     let has_statistics = statistics.is_some();
     let health = Health::of(checkpoint, statistics, &subject.refusals)
         .map_err(|error| error.within(place.path.display()))?;
@@ -193,7 +193,12 @@ fn examine(place: &Place, options: &ReadOptions, has_episodes: bool) -> Result<(
         algorithm: checkpoint.algorithm.name(),
         signs: health.signs,
         has_statistics,
-        statistics_file: file.flatten().map(|path| json::path(&path).into_owned()),
+        statistics_file: subject
+            .files
+            .statistics
+            .path
+            .as_deref()
+            .map(|path| json::path(path).into_owned()),
         troubles: Vec::new(),
         episodes: if has_episodes {
             episodes(checkpoint)

@@ -68,7 +68,11 @@ pub(super) fn run(arguments: &Arguments, print: Printer) -> anyhow::Result<Answe
         }
         return folder::run(path, &options, arguments.json, print);
     } else {
-        match Content::read(path, &options)? {
+        let mut content = Content::read(path, &options)?;
+        if let Content::Agent(agent) = &mut content {
+            agent.files.find_replay_buffer(&agent.checkpoint, &options);
+        }
+        match content {
             Content::Agent(agent) if arguments.json => {
                 json::text(&Record::new(&agent, &arguments.at))?
             }

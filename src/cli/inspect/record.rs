@@ -1,11 +1,13 @@
 //! A checkpoint as JSON.
 
 use std::borrow::Cow;
+use std::path::PathBuf;
 
 use indexmap::IndexMap;
 use serde::Serialize;
 
 use super::subject::{Subject, cut, space_text};
+use crate::api::Reason;
 use crate::cli::json;
 use crate::graph::network::Network;
 use crate::lint::Finding;
@@ -32,8 +34,10 @@ pub struct Record<'a> {
     optimizers: Vec<&'a str>,
     has_statistics: bool,
     needs_statistics: bool,
-    statistics_beside: Vec<Cow<'a, str>>,
-    replay_buffers_beside: Vec<Cow<'a, str>>,
+    statistics_file: Option<Cow<'a, str>>,
+    replay_buffer_file: Option<Cow<'a, str>>,
+    statistics_beside: Vec<String>,
+    replay_buffers_beside: Vec<String>,
     history: &'a [String],
     refused: Vec<Refusal<'a>>,
     episodes: Vec<Episode>,
@@ -43,6 +47,13 @@ pub struct Record<'a> {
 #[derive(Serialize)]
 #[serde(transparent)]
 pub struct Episode(IndexMap<String, Plain>);
+
+fn texts(paths: &[PathBuf]) -> Vec<String> {
+    paths
+        .iter()
+        .map(|path| json::path(path).into_owned())
+        .collect()
+}
 
 pub fn episodes(checkpoint: &Checkpoint) -> Vec<Episode> {
     let mut episodes = Vec::new();
@@ -113,10 +124,12 @@ impl<'a> Record<'a> {
             network: checkpoint.network().ok(),
             tensors: converted(&checkpoint.tensors, TensorRecord::from),
             optimizers: checkpoint.optimizers.names().collect(),
-            has_statistics: checkpoint.statistics.is_some(),
+            has_statistics: subject.files.statistics.reason == Reason::InArchive,
             needs_statistics: checkpoint.needs_statistics(),
-            statistics_beside: json::paths(&subject.statistics_beside),
-            replay_buffers_beside: json::paths(&subject.buffers_beside),
+            statistics_file: subject.files.statistics.path.as_deref().map(json::path),
+            replay_buffer_file: subject.files.replay_buffer.path.as_deref().map(json::path),
+            statistics_beside: texts(&subject.statistics_beside()),
+            replay_buffers_beside: texts(&subject.buffers_beside()),
             history: &checkpoint.history,
             refused: subject.refusals.iter().map(Refusal::from).collect(),
             episodes: episodes(checkpoint),

@@ -2,7 +2,6 @@
 
 use super::plot::plot;
 use super::subject::{Subject, cut, space_text};
-use crate::cli::json;
 use crate::cli::program::{BOLD, RED, YELLOW};
 use crate::graph::network::{Branch, Head, Layer};
 use crate::model::{Checkpoint, Optimizer, Progress, Value};
@@ -21,7 +20,9 @@ pub fn text(subject: &Subject, at: &[f64]) -> String {
         }
     }
     if checkpoint.needs_statistics() && checkpoint.statistics.is_none() {
-        let certainty = if checkpoint.shows_statistics().is_some() {
+        let certainty = if checkpoint.evidence().shows().is_some()
+            || subject.files.statistics.passed_over.is_empty()
+        {
             "was"
         } else {
             "may have been"
@@ -115,12 +116,22 @@ fn facts(subject: &Subject) -> Vec<(&'static str, String)> {
     }
     facts.push(("settings", settings(checkpoint)));
     facts.push(("history", checkpoint.history.join(", ")));
-    let side_files = [
-        json::paths(&subject.statistics_beside),
-        json::paths(&subject.buffers_beside),
-    ]
-    .concat();
-    facts.push(("beside it", side_files.join(", ")));
+    let Subject { files, .. } = subject;
+    for (label, choice) in [
+        ("sidecar", &files.statistics),
+        ("buffer", &files.replay_buffer),
+    ] {
+        let taken = choice
+            .found()
+            .map(|path| format!("{} ({})", path.display(), choice.reason));
+        let passed_over = choice.passed_over.iter().map(ToString::to_string);
+        facts.extend(
+            taken
+                .into_iter()
+                .chain(passed_over)
+                .map(|fact| (label, fact)),
+        );
+    }
     facts
 }
 
@@ -194,7 +205,17 @@ fn layer(layer: &Layer, checkpoint: &Checkpoint) -> String {
         Layer::Linear { weight, .. } => format!("Linear({})", rows(weight, checkpoint)),
         Layer::Conv2d { weight, .. } => format!("Conv2d({})", rows(weight, checkpoint)),
         Layer::Lstm { weight_ih, .. } => format!("LSTM({})", rows(weight_ih, checkpoint) / 4),
-        Layer::Activation { function: name } | Layer::Foreign { name } => name.clone(),
+        Layer::Activation {
+            function,
+            arguments,
+        } if !arguments.is_empty() => {
+            let values: Vec<_> = arguments
+                .iter()
+                .map(|(name, &value)| format!("{name}={}", value as f32))
+                .collect();
+            format!("{function}({})", values.join(", "))
+        }
+        Layer::Activation { function: name, .. } | Layer::Foreign { name } => name.clone(),
         Layer::Normalize { .. } => "BatchRenorm".to_owned(),
         Layer::Clamp { bound } => format!("clamp({bound})"),
         Layer::QuantileMean { quantiles } => format!("mean of {quantiles} quantiles"),

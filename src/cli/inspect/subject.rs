@@ -2,12 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::api::{ReadOptions, beside, resolve};
+use crate::api::{AgentFiles, Choice, ReadOptions};
 use crate::base::text::{printable, shortened};
 use crate::base::{Error, ErrorKind, Result};
 use crate::formats::sb3::Standalone;
 use crate::lint::Finding;
-use crate::model::{Checkpoint, Space, Statistics};
+use crate::model::{Checkpoint, Space};
 
 pub enum Content {
     Agent(Box<Subject>),
@@ -15,12 +15,9 @@ pub enum Content {
 }
 
 pub struct Subject {
-    pub path: PathBuf,
     pub checkpoint: Checkpoint,
     pub refusals: Vec<Finding>,
-    /// The files that lie beside it and could be its own.
-    pub statistics_beside: Vec<PathBuf>,
-    pub buffers_beside: Vec<PathBuf>,
+    pub files: AgentFiles,
 }
 
 impl Content {
@@ -40,18 +37,15 @@ impl Content {
             .filter(|finding| finding.is_refusal())
             .cloned()
             .collect();
-        let statistics_beside = std::mem::take(&mut report.statistics_beside);
+        let files = std::mem::take(&mut report.files);
         let checkpoint = match report.checkpoint.take() {
             Some(checkpoint) if is_readable => checkpoint,
             _ => report.into_checkpoint()?,
         };
-        let path = resolve(path);
         Ok(Self::Agent(Box::new(Subject {
-            buffers_beside: beside::buffers_beside(&path, &checkpoint),
-            path,
             checkpoint,
             refusals,
-            statistics_beside,
+            files,
         })))
     }
 }
@@ -66,21 +60,20 @@ impl Subject {
         }
     }
 
-    /// Those of the archive, or else those of the file that is named after it, with that file.
-    pub fn statistics(&self, options: &ReadOptions) -> Option<(Statistics, Option<PathBuf>)> {
-        if let Some(statistics) = &self.checkpoint.statistics {
-            return Some((statistics.clone(), None));
-        }
-        let own = beside::own_statistics(&self.path);
-        let path = self
-            .statistics_beside
-            .iter()
-            .find(|path| own.contains(path))?;
-        match options.examine_any(path).1? {
-            Standalone::Statistics(statistics) => Some((*statistics, Some(path.clone()))),
-            Standalone::Buffer(_) => None,
-        }
+    /// The file that the statistics come from, or else those that they may be in.
+    pub fn statistics_beside(&self) -> Vec<PathBuf> {
+        candidates(&self.files.statistics)
     }
+
+    /// The same for the replay buffer, once it has been looked for.
+    pub fn buffers_beside(&self) -> Vec<PathBuf> {
+        candidates(&self.files.replay_buffer)
+    }
+}
+
+fn candidates(choice: &Choice) -> Vec<PathBuf> {
+    let possible = choice.possible().map(|candidate| &candidate.path);
+    choice.path.iter().chain(possible).cloned().collect()
 }
 
 /// Keeps a huge value from flooding the terminal.

@@ -1,6 +1,7 @@
 //! The command line of `ckpt-lint`.
 
-use std::path::PathBuf;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
 
 use clap::{Parser, ValueEnum};
 
@@ -33,7 +34,7 @@ pub struct Arguments {
     /// Leave out the findings of these rules
     #[arg(long, value_name = "RULE", value_delimiter = ',')]
     pub ignore: Vec<Rule>,
-    /// Fail on warnings too
+    /// Fail on warnings too, and on other libraries' pickles, which cannot be checked
     #[arg(long)]
     pub deny_warnings: bool,
     /// Treat the files as if found in a folder: leave alone what is none of SB3's, even if that is
@@ -72,4 +73,31 @@ pub enum Output {
     Json,
     Sarif,
     Github,
+}
+
+/// pre-commit puts the names of the changed files behind the flags, with no `--` between. So under
+/// `--scan`, a word that names a file is a path.
+pub fn with_files_as_paths(words: &[OsString]) -> Vec<OsString> {
+    if !words.iter().any(|word| word == "--scan") {
+        return words.to_vec();
+    }
+    // A file of such a name must not take the flag away.
+    let is_strict = |word: &str| {
+        matches!(
+            word,
+            "--scan" | "--deny-warnings" | "--no-baseline" | "--no-config"
+        ) || word.starts_with("--sb3=")
+    };
+    let mut settled = Vec::new();
+    for word in words {
+        let is_file =
+            word.as_encoded_bytes().starts_with(b"-") && Path::new(word).symlink_metadata().is_ok();
+        if !is_file || word.to_str().is_some_and(is_strict) {
+            settled.push(word.clone());
+        }
+        if is_file {
+            settled.push(Path::new(".").join(word).into());
+        }
+    }
+    settled
 }

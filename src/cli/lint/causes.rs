@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use indexmap::{IndexMap, IndexSet};
 
 use super::check::{Checked, Run};
-use crate::api::{FileKind, beside};
+use crate::api::FileKind;
+use crate::base::output::named_after;
 use crate::base::text::{listed, shell_path};
 use crate::cli::findings::{NAMED_FAILURES, NAMED_OTHERS, counted, cure, outline, some_files};
 use crate::cli::program::{RED, YELLOW};
@@ -22,8 +23,6 @@ type Found<'a> = (&'a Checked, &'a Finding);
 enum Cure {
     /// `ckpt-migrate` with these flags.
     Flags(String),
-    /// The same on a folder, which takes in the statistics that are named after each agent.
-    WithStatistics(String),
     /// A whole command, or advice.
     Words(String),
 }
@@ -123,21 +122,13 @@ fn cures(found: &[Found], run: &Run, named: &[PathBuf]) -> String {
         let line = match cure {
             Cure::Words(words) => words.clone(),
             _ if paths.len() == 1 => in_place(&shell_path(&file.path), file, finding),
-            Cure::Flags(flags) | Cure::WithStatistics(flags)
-                if let Some(folder) = folder_for(&paths, flags, run, named) =>
-            {
+            Cure::Flags(flags) if let Some(folder) = folder_for(&paths, flags, run, named) => {
                 format!("ckpt-migrate {} --in-place{flags}", shell_path(folder))
             }
             Cure::Flags(_) => {
                 let words: Vec<_> = paths.iter().map(|path| shell_path(path)).collect();
                 let each = in_place("\"$file\"", file, finding);
                 format!("for file in {}; do {each}; done", words.join(" "))
-            }
-            Cure::WithStatistics(_) => {
-                let each = found
-                    .iter()
-                    .map(|(file, finding)| in_place(&shell_path(&file.path), file, finding));
-                each.collect::<Vec<_>>().join("; ")
             }
         };
         let _ = writeln!(text, "  to mend: {line}");
@@ -170,16 +161,13 @@ fn cure_of(file: &Checked, finding: &Finding) -> Option<Cure> {
         let is_waiting = matches!(finding.outcome, Outcome::Mended | Outcome::Loss);
         return (!is_waiting).then(|| Cure::Words(cure(file.kind, finding).to_owned()));
     };
-    // It cannot be replaced in place.
+    // Alone, it cannot be replaced in place.
     if file.path.is_dir() {
+        if named_after(&file.path, ".zip").is_file() {
+            let advice = "Delete the unpacked copy of the .zip, or migrate the folder above it with --in-place.";
+            return Some(Cure::Words(advice.to_owned()));
+        }
         return file.command_for(finding).map(Cure::Words);
-    }
-    if finding.rule == Rule::MissingStatistics
-        && let [own] = &beside::own_statistics(&file.path)[..]
-        && let Some(others) = flags.strip_suffix(&format!(" --vecnormalize {}", shell_path(own)))
-        && !has_edits(others)
-    {
-        return Some(Cure::WithStatistics(others.to_owned()));
     }
     Some(Cure::Flags(flags))
 }

@@ -280,7 +280,7 @@ impl Run {
 
     pub fn exit_code(&self, denies_warnings: bool) -> u8 {
         match self.totals() {
-            _ if !self.is_complete() => FAILED,
+            _ if !self.is_complete() || denies_warnings && !self.unchecked.is_empty() => FAILED,
             (errors, warnings) if errors > 0 || denies_warnings && warnings > 0 => REJECTED,
             _ => DONE,
         }

@@ -11,6 +11,7 @@ mod sarif;
 
 use anyhow::anyhow;
 
+pub(super) use self::arguments::with_files_as_paths;
 use self::arguments::{Arguments, Output};
 use self::baseline::Baseline;
 use self::check::Run;

@@ -31,9 +31,8 @@ pub struct Arguments {
     /// The oldest SB3 release that must load the archive [default: 2.0]
     #[arg(long, value_name = "OLDEST")]
     sb3: Option<Release>,
-    /// Put these VecNormalize statistics into the archive, and write NEW.vecnormalize.pkl
-    #[arg(long, value_name = "FILE")]
-    pub vecnormalize: Option<PathBuf>,
+    #[command(flatten)]
+    pub statistics: options::StatisticsFlags,
     /// Replace a value or a schedule, as in gamma=0.9 or 'learning_rate=3e-4 * p'
     #[arg(long, value_name = "KEY=VALUE")]
     set: Vec<String>,
@@ -53,6 +52,9 @@ pub struct Arguments {
     /// Write only what SB3 needs to act, without the optimizers' state
     #[arg(long)]
     slim: bool,
+    /// For the Python module's `save`
+    #[arg(long, hide = true)]
+    keep_replay_buffer: bool,
     /// Replace files that exist
     #[arg(long)]
     pub force: bool,
@@ -85,18 +87,16 @@ impl Arguments {
                 "a second run in place would change the spaces again, so name a new file or folder"
             );
         }
-        Ok(match &self.vecnormalize {
-            Some(path) => options.vecnormalize(path),
-            None => options,
-        })
+        Ok(self.statistics.apply(options))
     }
 
     pub fn write_options(&self) -> WriteOptions {
-        let options = WriteOptions::new()
+        let mut options = WriteOptions::new()
             .format(self.format)
             .slim(self.slim)
             .overwrite(self.force)
             .dry_run(self.dry_run);
+        options.keeps_replay_buffer = self.keep_replay_buffer;
         match self.sb3 {
             Some(release) => options.oldest_sb3(release),
             None => options,
@@ -111,12 +111,10 @@ impl Arguments {
             _ if self.in_place => command.add_word("--in-place"),
             _ => {}
         }
-        if let Some(statistics) = &migrated.statistics {
-            command.add_word(&format!("--vecnormalize {}", shell_path(statistics)));
-        }
         self.add_options(&mut command);
         self.add_edits(&mut command, &migrated.absent_keys);
         for (flag, is_given) in [
+            ("--no-vecnormalize", self.statistics.no_vecnormalize),
             ("--slim", self.slim),
             ("--force", self.force),
             ("--dry-run", self.dry_run),

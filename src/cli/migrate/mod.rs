@@ -22,7 +22,7 @@ use super::findings::shown;
 use super::program::Answer;
 use super::walk;
 use crate::api::place::Existing;
-use crate::api::{FileKind, ReadOptions, WriteOptions, beside, files, migrate, resolve};
+use crate::api::{FileKind, ReadOptions, WriteOptions, files, migrate, resolve};
 use crate::base::text::listed;
 use crate::lint::{Finding, Rule};
 
@@ -30,7 +30,7 @@ pub(super) fn run(arguments: &Arguments, command: &Command) -> anyhow::Result<An
     let old = &arguments.old;
     let read = arguments.read_options()?;
     if old.is_dir() && FileKind::of(old)? != FileKind::Checkpoint {
-        if arguments.vecnormalize.is_some() {
+        if arguments.statistics.vecnormalize.is_some() {
             bail!(
                 "--vecnormalize is for one checkpoint; in a folder, name the statistics NAME.vecnormalize.pkl beside NAME.zip"
             );
@@ -66,7 +66,7 @@ pub(super) fn run(arguments: &Arguments, command: &Command) -> anyhow::Result<An
 
 fn in_place(old: &Path, read: &ReadOptions, mut write: WriteOptions) -> Migrated {
     write.placement.existing = Existing::BackUp;
-    write.rescues_statistics = beside::own_statistics(old).is_empty();
+    write.rescues_statistics = true;
     Migrated::new(old, migrate(old, old, read, &write.statistics_twin(false)))
 }
 

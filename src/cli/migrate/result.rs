@@ -64,6 +64,7 @@ impl Migrated {
             status,
             error: error.map(|error| error.to_string()),
             kind: report.kind,
+            statistics: report.files.statistics.path,
             findings: report.findings,
             absent_keys: report.absent_keys,
             description: report.checkpoint.map(|agent| {

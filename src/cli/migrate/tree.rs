@@ -8,13 +8,14 @@ use rayon::prelude::*;
 
 use super::arguments::Arguments;
 use super::mirror::Mirror;
-use super::result::{Migrated, Results};
+use super::result::{Migrated, Results, Status};
 use crate::api::place::Existing;
 use crate::api::screen::{Screening, screen};
-use crate::api::{FileKind, Identified, ReadOptions, WriteOptions, beside, migrate, side_files};
+use crate::api::{FileKind, Identified, ReadOptions, WriteOptions, migrate, sidecar};
 use crate::base::output::{self, FolderLock, with_suffix};
 use crate::cli::program;
 use crate::cli::walk::{self, Found, with_kind};
+use crate::formats::archive::Folder;
 use crate::lint::{Finding, Rule};
 
 /// What became of one path.
@@ -85,6 +86,17 @@ pub fn run(arguments: &Arguments, read: &ReadOptions) -> anyhow::Result<Results>
             .inspect(|_| progress.inc(1)),
     );
     progress.finish_and_clear();
+    if arguments.in_place && !arguments.dry_run {
+        for entry in &mut entries {
+            if let Entry::Migrated(migrated) = entry
+                && migrated.old.is_dir()
+                && migrated.status.exit_code() == program::DONE
+                && let Err(error) = retire_unpacked(migrated)
+            {
+                *entry = failed(&migrated.old.clone(), &error);
+            }
+        }
+    }
     for folder in new_folders.into_iter().rev() {
         if let Some(Err(error)) = tree
             .mirror
@@ -95,6 +107,33 @@ pub fn run(arguments: &Arguments, read: &ReadOptions) -> anyhow::Result<Results>
         }
     }
     Ok(gathered(entries))
+}
+
+/// An unpacked checkpoint still holds its code after it has become a zip, so its members become
+/// backups. On the Hugging Face Hub it is a copy of the zip beside it, and then leaves no second one.
+fn retire_unpacked(migrated: &mut Migrated) -> anyhow::Result<()> {
+    let zip = with_suffix(&migrated.old, ".zip");
+    if let Some(written) = migrated.written.first_mut()
+        && *written != zip
+        && migrated.status == Status::Migrated
+        && output::has_same_content(written, &zip)
+    {
+        std::fs::remove_file(std::mem::replace(written, zip))?;
+    }
+    for name in Folder::at(&migrated.old)
+        .into_iter()
+        .flat_map(|folder| folder.names)
+    {
+        let member = migrated.old.join(name);
+        output::set_aside(&member, &FolderLock::around(&member))?;
+    }
+    let message = "is an unpacked checkpoint, whose files now end with .bak. They still hold the old code, so delete them once you trust the zip";
+    migrated.findings.push(Finding::changed(
+        Rule::SideFile,
+        &migrated.old.to_string_lossy(),
+        message,
+    ));
+    Ok(())
 }
 
 fn is_work((_, kind): &Found) -> bool {
@@ -200,7 +239,7 @@ impl<'a> Tree<'a> {
 
     /// An unpacked checkpoint becomes a zip beside its folder.
     fn target(&self, old: &Path) -> PathBuf {
-        let is_name_taken = self.arguments.in_place || with_suffix(old, ".zip").exists();
+        let is_name_taken = with_suffix(old, ".zip").exists();
         let name = if old.is_dir() {
             with_suffix(
                 old,
@@ -222,14 +261,16 @@ impl<'a> Tree<'a> {
     fn migrate(&self, old: &Path, kind: FileKind) -> anyhow::Result<Migrated> {
         let target = self.target(old);
         let mut write = self.write.clone();
-        write.rescues_statistics = beside::own_statistics(old).is_empty();
+        write.rescues_statistics = true;
         if let Some(mirror) = &self.mirror {
             // A dry run leaves a link in the way that --force would remove.
             if !(self.arguments.dry_run && self.arguments.force) {
                 mirror.check(&target)?;
             }
             // Those that the input has are migrated on their own.
-            let pairs = side_files(old).into_iter().zip(side_files(&target));
+            let pairs = sidecar::named_sidecars(old)
+                .into_iter()
+                .zip(sidecar::named_sidecars(&target));
             let is_stale = |(own, mirrored): &(PathBuf, PathBuf)| {
                 kind == FileKind::Checkpoint && !own.exists() && mirror.check(mirrored).is_ok()
             };
@@ -245,17 +286,7 @@ impl<'a> Tree<'a> {
         } else {
             Existing::Compare
         };
-        let (statistics, unused) = if kind == FileKind::Checkpoint {
-            self.read.statistics_to_take(old)
-        } else {
-            (None, None)
-        };
-        let read = statistics
-            .iter()
-            .fold(self.read.clone(), ReadOptions::vecnormalize);
-        let mut migrated = Migrated::new(old, migrate(old, &target, &read, &write));
-        migrated.findings.extend(unused);
-        migrated.statistics = statistics;
+        let mut migrated = Migrated::new(old, migrate(old, &target, self.read, &write));
         migrated.target = Some(target);
         Ok(migrated)
     }

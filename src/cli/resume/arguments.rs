@@ -6,11 +6,12 @@ use std::path::PathBuf;
 use anyhow::bail;
 use clap::Parser;
 
-use crate::api::{Normalization, ReadOptions, ResumeOptions};
+use crate::api::{ReadOptions, ResumeOptions};
+use crate::base::Within;
 use crate::cli::environment::Environment;
 use crate::cli::{options, program};
 use crate::model::{Checkpoint, keys};
-use crate::train::{Envs, Options};
+use crate::train::{Envs, Error, Options};
 
 /// Resume or evaluate a Stable-Baselines3 agent, from a legacy or a migrated checkpoint.
 #[derive(Parser)]
@@ -33,19 +34,20 @@ pub struct Arguments {
     /// Train up to this step, and keep the saved plan of the schedules
     #[arg(long, value_name = "STEP", conflicts_with = "timesteps")]
     until: Option<u64>,
-    /// Go on with this replay buffer [default: the one beside IN]
+    /// Go on with this replay buffer [default: IN's sidecar file]
     #[arg(long, value_name = "FILE")]
     replay_buffer: Option<PathBuf>,
-    /// Start with an empty replay buffer, although one lies beside IN
+    /// Start with an empty replay buffer, as SB3 does
     #[arg(long, conflicts_with = "replay_buffer")]
     no_replay_buffer: bool,
     /// First add this many steps of the trained policy to the replay buffer; they are not counted
+    /// [default: up to 10000, if the buffer is lost]
     #[arg(long, value_name = "N")]
     refill: Option<usize>,
     /// How many environments to step together [default: as many as the checkpoint had]
     #[arg(long, value_name = "N")]
     n_envs: Option<usize>,
-    /// [default: the checkpoint's, or 0]
+    /// Repeats a run [default: the checkpoint's, or else a new one, which is reported]
     #[arg(long, value_name = "N")]
     seed: Option<u64>,
     /// cpu, or in a build with libtorch also cuda, cuda:N, mps or torch-cpu [default: cpu]
@@ -54,12 +56,8 @@ pub struct Arguments {
     /// Threads for large products [default: 1 for a small network, or else one a core, up to 8]
     #[arg(long, value_name = "N")]
     threads: Option<NonZeroUsize>,
-    /// Take the VecNormalize statistics from this file
-    #[arg(long, value_name = "FILE")]
-    vecnormalize: Option<PathBuf>,
-    /// Train without VecNormalize, although the agent was trained with it
-    #[arg(long, conflicts_with = "vecnormalize")]
-    no_vecnormalize: bool,
+    #[command(flatten)]
+    pub statistics: options::StatisticsFlags,
     /// Replace a value or a schedule, as in gamma=0.9 or 'learning_rate=3e-4 * p'
     #[arg(long, value_name = "KEY=VALUE")]
     set: Vec<String>,
@@ -72,6 +70,9 @@ pub struct Arguments {
     /// Then play this many episodes with deterministic actions, and report their mean reward
     #[arg(long, value_name = "N")]
     eval_episodes: Option<NonZeroUsize>,
+    /// Cut each of those episodes off after this many steps
+    #[arg(long, value_name = "N", requires = "eval_episodes")]
+    max_steps: Option<NonZeroU64>,
     /// Also save OUT_STEPS_steps.zip every N steps, and the best of them as OUT_best.zip
     #[arg(long, value_name = "N")]
     save_every: Option<NonZeroU64>,
@@ -102,10 +103,9 @@ impl Arguments {
     }
 
     pub fn read_options(&self) -> anyhow::Result<ReadOptions> {
-        let mut reading = options::reading(self.max_size, &self.allow)?;
-        if let Some(path) = &self.vecnormalize {
-            reading = reading.vecnormalize(path);
-        }
+        let reading = self
+            .statistics
+            .apply(options::reading(self.max_size, &self.allow)?);
         options::with_edits(reading, &self.drop, &self.set)
     }
 
@@ -113,11 +113,6 @@ impl Arguments {
         ResumeOptions {
             timesteps: self.timesteps,
             until: self.until,
-            normalization: if self.no_vecnormalize {
-                Normalization::Off
-            } else {
-                Normalization::Required
-            },
             replay_buffer: self.replay_buffer.clone(),
             without_replay_buffer: self.no_replay_buffer,
             refill: self.refill,
@@ -129,6 +124,8 @@ impl Arguments {
                 seed: self.seed,
                 device: self.device.clone(),
                 threads: self.threads.map(NonZeroUsize::get),
+                without_masking: self.environment.no_masking,
+                max_episode_steps: self.max_steps,
                 ..Options::default()
             },
         }
@@ -139,9 +136,13 @@ impl Arguments {
             .n_envs
             .or(checkpoint.attributes.setting(keys::N_ENVS))
             .unwrap_or(1);
-        let envs = self
-            .environment
-            .start(count, checkpoint.statistics.is_some(), &options.stop)?;
+        if !self.only_evaluates() && !self.environment.may_have_statistics() {
+            checkpoint
+                .check_statistics_to_train()
+                .within(self.input.display())
+                .map_err(Error::from)?;
+        }
+        let envs = self.environment.start(count, &options.stop)?;
         if self.n_envs.is_some_and(|count| count != envs.count()) {
             bail!(
                 "--n-envs is {count}, and the factory made {}; give it a parameter named n_envs",

@@ -8,13 +8,15 @@ use super::watch::Watch;
 use crate::api::{ResumeOptions, Run};
 use crate::base::text::rounded;
 use crate::cli::program::{self, tell};
-use crate::train::{self, Error, Score};
+use crate::train::{self, Error, Listener, Options, Score};
 
 #[derive(Default, Serialize)]
 struct Summary {
     #[serde(skip_serializing_if = "Option::is_none")]
     steps_per_second: Option<f64>,
     num_timesteps: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    seed: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     mean_reward: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -51,21 +53,21 @@ fn evaluate(
 ) -> anyhow::Result<Vec<f64>> {
     let agent = arguments
         .read_options()?
-        .open_agent(&arguments.input, options.normalization)
+        .open_agent(&arguments.input)
         .map_err(Error::from)?;
     let checkpoint = &agent.checkpoint;
     let mut envs = arguments.envs(checkpoint, &options.training)?;
-    for warning in agent.warnings.iter().chain(&envs.warning_for(checkpoint)) {
+    agent.statistics_note().iter().for_each(|note| tell(note));
+    for warning in &agent.warnings {
         tell(&format!("warning: {warning}"));
     }
+    let options = Options {
+        listener: Listener::new(Watch::new().listener()),
+        ..options.training.clone()
+    };
     summary.num_timesteps = checkpoint.progress.num_timesteps;
-    train::evaluate(
-        checkpoint,
-        &mut envs,
-        arguments.episodes(),
-        &options.training,
-    )
-    .with_context(|| arguments.input.display().to_string())
+    train::evaluate(checkpoint, &mut envs, arguments.episodes(), &options)
+        .with_context(|| arguments.input.display().to_string())
 }
 
 /// Trains, saves and evaluates. It saves even if the training fails, which is then the inner error.
@@ -89,6 +91,7 @@ fn resume(
     watch.begin(&run)?;
     let outcome = train(&mut run, &mut watch);
     watch.finish();
+    summary.seed = Some(run.trainer().seed());
     summary.steps_per_second = Some(run.steps_per_second());
     summary.num_timesteps = run.trainer().progress().num_timesteps;
     run.save().with_context(|| match &outcome {

@@ -4,9 +4,10 @@ use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
 
-use crate::api::{Notice, Run};
+use crate::api::Run;
 use crate::base::text::rounded;
 use crate::cli::program::tell;
+use crate::train::Notice;
 use crate::train::Update;
 
 /// Without a terminal there is no bar, so a log gets a line this often.

@@ -51,8 +51,12 @@ impl<'a> Folder<'a> {
 
     pub fn read(&self, found: &mut Vec<Finding>) -> Result<Members> {
         found.push(
-            Finding::mended(Rule::Repacked, "archive", "is unpacked into a folder")
-                .failing_before(Release::NONE),
+            Finding::mended(
+                Rule::Repacked,
+                "archive",
+                "is unpacked into a folder, which SB3 cannot load",
+            )
+            .failing_before(Release::NONE),
         );
         let mut others = Vec::new();
         for entry in fs::read_dir(self.path)? {

@@ -3,13 +3,13 @@
 //!
 //! No text of the checkpoint reaches it but through [`plain`], inside a comment.
 
-use super::plan::{Plan, Port, SingleScaling};
+use super::plan::{Plan, Port, SingleScaling, single};
 use crate::base::{Error, Result};
-use crate::graph::{Activation, Head, NodeId, Op};
+use crate::graph::{Activation, Head, NodeId, Op, Tuned};
 
 /// Steps of one episode, for the self-test. Each list has them one after another.
 pub(crate) struct Trials {
-    pub observations: Vec<f32>,
+    pub observations: Vec<f64>,
     pub actions: Vec<f32>,
 }
 
@@ -59,7 +59,11 @@ pub(crate) fn ports(plan: &Plan) -> [Vec<Port>; 2] {
     };
     let mut inputs = vec![port(
         "observation",
-        "float",
+        if plan.needs_double() {
+            "double"
+        } else {
+            "float"
+        },
         checkpoint.observation_space.flat_len(),
     )];
     let mut outputs = Vec::new();
@@ -87,6 +91,7 @@ fn expression(function: Activation) -> Option<String> {
     const HARD_SIGMOID: &str = "fminf(fmaxf(x + 3.0f, 0.0f), 6.0f) / 6.0f";
     Some(match function {
         Activation::Softmax | Activation::Softmin | Activation::LogSoftmax => return None,
+        Activation::Tuned(function) => tuned_expression(function),
         Activation::Identity => "x".to_owned(),
         // Within 2e-7 of tanhf, in a third of its time.
         Activation::Tanh => "1.0f - 2.0f / (expf(2.0f * x) + 1.0f)".to_owned(),
@@ -114,6 +119,27 @@ fn expression(function: Activation) -> Option<String> {
         Activation::Hardtanh => "fminf(fmaxf(x, -1.0f), 1.0f)".to_owned(),
         Activation::Tanhshrink => "x - tanhf(x)".to_owned(),
     })
+}
+
+fn tuned_expression(function: Tuned) -> String {
+    match function {
+        Tuned::LeakyReLU { negative_slope } => format!("x < 0.0f ? {negative_slope:e}f * x : x"),
+        Tuned::ELU { alpha } => format!("x < 0.0f ? {alpha:e}f * expm1f(x) : x"),
+        Tuned::CELU { alpha } => format!("x < 0.0f ? {alpha:e}f * expm1f(x / {alpha:e}f) : x"),
+        Tuned::Hardtanh { min_val, max_val } => {
+            format!("fminf(fmaxf(x, {min_val:e}f), {max_val:e}f)")
+        }
+        Tuned::Softplus { beta, threshold } => {
+            format!("{beta:e}f * x > {threshold:e}f ? x : log1pf(expf({beta:e}f * x)) / {beta:e}f")
+        }
+        Tuned::Softshrink { lambd } => format!("x - fminf(fmaxf(x, {:e}f), {lambd:e}f)", -lambd),
+        Tuned::Hardshrink { lambd } => format!("fabsf(x) > {lambd:e}f ? x : 0.0f"),
+        Tuned::GELUTanh => format!(
+            "0.5f * x * (1.0f + tanhf({:e}f * (x + {:e}f * x * x * x)))",
+            Tuned::GELU_SCALE,
+            Tuned::GELU_CUBIC
+        ),
+    }
 }
 
 pub(crate) fn header(plan: &Plan, prefix: &str, trials: &Trials) -> Result<String> {
@@ -228,11 +254,24 @@ impl Writer<'_> {
 
     /// Returns the name of a new constant array.
     fn constant(&mut self, values: &[f32]) -> String {
+        self.typed_constant("float", "f", values)
+    }
+
+    fn double_constant(&mut self, values: &[f64]) -> String {
+        self.typed_constant("double", "", values)
+    }
+
+    fn typed_constant(
+        &mut self,
+        kind: &str,
+        suffix: &str,
+        values: &[impl std::fmt::LowerExp],
+    ) -> String {
         let name = format!("{}_constant_{}", self.prefix, self.constants.len());
-        let mut text = format!("static const float {name}[{}] = {{", values.len());
+        let mut text = format!("static const {kind} {name}[{}] = {{", values.len());
         for line in values.chunks(6) {
             text += "\n   ";
-            text.extend(line.iter().map(|value| format!(" {value:e}f,")));
+            text.extend(line.iter().map(|value| format!(" {value:e}{suffix},")));
         }
         self.constants.push(text + "\n};\n");
         name
@@ -346,23 +385,25 @@ impl Writer<'_> {
 
     fn observation(&mut self, offset: usize, width: usize) -> Result<String> {
         let y = self.array(width);
-        self.each(
-            width,
-            &format!("if (isnan({y}[i] = observation[{offset} + i])) return -1;"),
-        );
+        let x = format!("observation[{offset} + i]");
+        let cast = if self.plan.needs_double() {
+            "(float)"
+        } else {
+            ""
+        };
+        self.each(width, &format!("if (isnan({y}[i] = {cast}{x})) return -1;"));
         if let Some(scaling) = self.plan.scaling(offset) {
             let single = SingleScaling::of(scaling)?;
-            let [mean, rest, deviation, bound] = [
-                single.mean,
-                single.rest_of_mean,
-                single.deviation,
-                single.bounds,
-            ]
-            .map(|values| self.constant(&values));
-            self.each(
-                width,
-                &format!("{y}[i] = ({y}[i] - {mean}[i] - {rest}[i]) / {deviation}[i];"),
-            );
+            let centred = if self.plan.needs_double() {
+                format!("(float)({x} - {}[i])", self.double_constant(&scaling.mean))
+            } else {
+                let [mean, rest] =
+                    [single.mean, single.rest_of_mean].map(|values| self.constant(&values));
+                format!("({y}[i] - {mean}[i] - {rest}[i])")
+            };
+            let [deviation, bound] =
+                [single.deviation, single.bounds].map(|values| self.constant(&values));
+            self.each(width, &format!("{y}[i] = {centred} / {deviation}[i];"));
             self.each(
                 width,
                 &format!("{y}[i] = fminf(fmaxf({y}[i], -{bound}[i]), {bound}[i]);"),
@@ -524,7 +565,11 @@ impl Writer<'_> {
     }
 
     fn self_test(&mut self, trials: &Trials, inputs: &[Port], outputs: &[Port]) -> String {
-        let observations = self.constant(&trials.observations);
+        let observations = if self.plan.needs_double() {
+            self.double_constant(&trials.observations)
+        } else {
+            self.constant(&single(&trials.observations))
+        };
         let actions = self.constant(&trials.actions);
         let observation_len = len_of(&inputs[0]);
         let count = trials.observations.len() / observation_len;

@@ -4,7 +4,7 @@
 use std::ops::Range;
 
 use super::onnx_proto::{self as proto, Attribute};
-use crate::graph::Activation;
+use crate::graph::{Activation, Tuned};
 
 #[derive(Default)]
 pub(super) struct Nodes(pub proto::Graph);
@@ -127,6 +127,7 @@ impl Nodes {
 
     pub fn activation(&mut self, function: Activation, x: &str) -> String {
         match function {
+            Activation::Tuned(function) => self.tuned(function, x),
             Activation::Identity => x.to_owned(),
             Activation::Tanh
             | Activation::Sigmoid
@@ -175,17 +176,66 @@ impl Nodes {
         }
     }
 
+    fn tuned(&mut self, function: Tuned, x: &str) -> String {
+        let with_alpha = |nodes: &mut Self, operator, alpha| {
+            nodes.with(operator, &[x], vec![Attribute::of_float("alpha", alpha)])
+        };
+        match function {
+            Tuned::LeakyReLU { negative_slope } => with_alpha(self, "LeakyRelu", negative_slope),
+            Tuned::ELU { alpha } => with_alpha(self, "Elu", alpha),
+            // tract's `Celu` gives other values than torch's where alpha is not 1.
+            Tuned::CELU { alpha } => {
+                let negative = self.binary("Min", x, &[0.0]);
+                let scaled = self.binary("Div", &negative, &[alpha]);
+                let grown = self.add("Exp", &[&scaled]);
+                let shifted = self.binary("Sub", &grown, &[1.0]);
+                let below = self.binary("Mul", &shifted, &[alpha]);
+                let above = self.add("Relu", &[x]);
+                self.add("Add", &[&above, &below])
+            }
+            Tuned::Hardtanh { min_val, max_val } => self.clip(x, min_val, max_val),
+            Tuned::Softplus { beta, threshold } => {
+                let scaled = self.binary("Mul", x, &[beta]);
+                let soft = self.add("Softplus", &[&scaled]);
+                let soft = self.binary("Div", &soft, &[beta]);
+                let is_linear = self.binary("Greater", &scaled, &[threshold]);
+                self.add("Where", &[&is_linear, x, &soft])
+            }
+            Tuned::Softshrink { lambd } => {
+                let clipped = self.clip(x, -lambd, lambd);
+                self.add("Sub", &[x, &clipped])
+            }
+            Tuned::Hardshrink { lambd } => {
+                let gate = self.exceeds(x, lambd);
+                self.add("Mul", &[x, &gate])
+            }
+            Tuned::GELUTanh => {
+                let square = self.add("Mul", &[x, x]);
+                let factor = self.binary("Mul", &square, &[Tuned::GELU_SCALE * Tuned::GELU_CUBIC]);
+                let factor = self.binary("Add", &factor, &[Tuned::GELU_SCALE]);
+                let inner = self.add("Mul", &[x, &factor]);
+                let tanh = self.add("Tanh", &[&inner]);
+                let shifted = self.binary("Add", &tanh, &[1.0]);
+                let gate = self.binary("Mul", &shifted, &[0.5]);
+                self.add("Mul", &[x, &gate])
+            }
+        }
+    }
+
+    /// 1 where `|x| > bound`, and else 0.
+    fn exceeds(&mut self, x: &str, bound: f32) -> String {
+        let magnitude = self.add("Abs", &[x]);
+        let is_kept = self.binary("Greater", &magnitude, &[bound]);
+        self.cast(&is_kept, proto::FLOAT)
+    }
+
     /// `g(x)`, for an activation that is `x g(x)`.
     fn gate(&mut self, function: Activation, x: &str) -> String {
         match function {
             Activation::SiLU => self.add("Sigmoid", &[x]),
             Activation::Mish => self.chain(&["Softplus", "Tanh"], x),
             Activation::Hardswish => self.activation(Activation::Hardsigmoid, x),
-            Activation::Hardshrink => {
-                let magnitude = self.add("Abs", &[x]);
-                let is_kept = self.binary("Greater", &magnitude, &[0.5]);
-                self.cast(&is_kept, proto::FLOAT)
-            }
+            Activation::Hardshrink => self.exceeds(x, 0.5),
             _ => {
                 let scaled = self.binary("Mul", x, &[std::f32::consts::FRAC_1_SQRT_2]);
                 let error = self.add("Erf", &[&scaled]);

@@ -106,11 +106,10 @@ impl<'a> Plan<'a> {
             .find(|scaling| scaling.range.start == offset && !scaling.range.is_empty())
     }
 
-    /// The first place of the observation whose changes are too fine for float32, though its space
-    /// holds them.
-    pub fn too_fine_for_single(&self) -> Option<usize> {
+    /// Whether the changes of some feature are too fine for float32, though its space holds them.
+    pub fn needs_double(&self) -> bool {
         // In deviations.
-        const COARSEST_STEP: f64 = 2e-3;
+        const COARSEST_STEP: f64 = 1e-4;
         let mut offset = 0;
         for (_, part) in self.checkpoint.observation_space.parts() {
             if let Some(scaling) = self.scaling(offset)
@@ -121,13 +120,13 @@ impl<'a> Plan<'a> {
                 let is_too_fine = |(mean, deviation): (&f64, &f64)| {
                     mean.abs() * f64::from(f32::EPSILON) > COARSEST_STEP * deviation
                 };
-                if let Some(element) = elements.position(is_too_fine) {
-                    return Some(offset + element);
+                if elements.any(is_too_fine) {
+                    return true;
                 }
             }
             offset += part.flat_len().unwrap_or(0);
         }
-        None
+        false
     }
 
     /// The number of LSTM layers and their size, if there are any.

@@ -19,7 +19,7 @@ const POLICY: &str = "policy.safetensors";
 const STATE: &str = "state.safetensors";
 const FORMAT: &str = "ckpt-migrate";
 /// Raise it for any change that an older reader would misread, and keep reading the older ones.
-const VERSION: u64 = 1;
+const VERSION: u64 = 2;
 
 pub(crate) fn is_member(name: &str, all: &Members) -> bool {
     is_present(all) && [MANIFEST, POLICY, STATE].contains(&name)

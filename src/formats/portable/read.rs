@@ -59,7 +59,7 @@ fn parse(text: &[u8], budget: &Budget) -> Result<Manifest> {
         tree.get("format").and_then(Value::as_str),
         tree.get("version").and_then(Value::as_usize),
     ) {
-        (Some(FORMAT), Some(version)) if version as u64 == VERSION => drop(tree),
+        (Some(FORMAT), Some(version)) if (1..=VERSION).contains(&(version as u64)) => drop(tree),
         (Some(FORMAT), Some(version)) if version as u64 > VERSION => {
             return Err(Error::unsupported(format!(
                 "the archive has the newer format version {version}, and this release reads up \
@@ -115,7 +115,8 @@ fn checkpoint(manifest: Manifest, policy: Map<Tensor>, mut state: Loaded) -> Res
         saved_by: manifest.saved_by.into_iter().collect(),
         history: manifest.history,
         refused: Vec::new(),
-        has_statistics_beside: false,
+        known_normalization: None,
+        lookup: Default::default(),
     };
     for (name, extras) in manifest.optimizer_extras {
         let optimizer = checkpoint

@@ -10,7 +10,8 @@ use super::wire::Table;
 use super::{FORMAT, MANIFEST, POLICY, STATE, VERSION};
 use crate::base::zip::Packer;
 use crate::base::{Error, Result};
-use crate::model::{Checkpoint, Map, Moments, Optimizer, Statistics, Tensor};
+use crate::model::normalization::NEEDS_STATISTICS;
+use crate::model::{Checkpoint, Map, Moments, Optimizer, Statistics, Tensor, Value};
 
 pub(crate) struct Portable {
     manifest: Vec<u8>,
@@ -26,7 +27,7 @@ impl Portable {
         let progress = checkpoint.progress;
         let manifest = Manifest {
             format: FORMAT.to_owned(),
-            version: VERSION,
+            version: lowest_version(checkpoint),
             algorithm: checkpoint.algorithm.name().to_owned(),
             policy_class: (&checkpoint.policy_class).into(),
             policy_kwargs: Item::write_all(&checkpoint.policy_kwargs, "policy_kwargs", store),
@@ -86,6 +87,19 @@ impl Portable {
         [(POLICY, &self.policy), (STATE, &self.state)]
             .into_iter()
             .try_for_each(|(name, store)| zip.add(name, store.byte_len(), |out| store.write(out)))
+    }
+}
+
+/// An archive that needs nothing new stays readable by older releases.
+fn lowest_version(checkpoint: &Checkpoint) -> u64 {
+    let has_tuned_activation = matches!(
+        checkpoint.policy_kwargs.get("activation_fn"),
+        Some(Value::Object(..))
+    );
+    if has_tuned_activation || checkpoint.attributes.contains(NEEDS_STATISTICS) {
+        VERSION
+    } else {
+        1
     }
 }
 

@@ -8,7 +8,7 @@ use crate::base::{Error, Result, Within};
 use crate::lint::{Finding, Outcome, Reading, Rule};
 use crate::model::{
     Algorithm, Checkpoint, ClassName, Family, Map, Optimizer, ParameterGroup, ParameterState, Role,
-    Space, Statistics, Tensor, Value, keys,
+    Space, Tensor, Value, keys,
 };
 use crate::schedule::Schedule;
 
@@ -27,11 +27,7 @@ pub(crate) struct Draft {
     pub saved_exploration: Option<Schedule>,
 }
 
-pub(crate) fn assemble(
-    parts: Parts,
-    statistics: Option<Statistics>,
-    reading: &mut Reading,
-) -> Result<Draft> {
+pub(crate) fn assemble(parts: Parts, reading: &mut Reading) -> Result<Draft> {
     let Parts {
         mut data,
         states,
@@ -57,7 +53,6 @@ pub(crate) fn assemble(
     if let Some(Value::Space(space)) = data.get("observation_space") {
         checkpoint.observation_space = Space::clone(space);
     }
-    checkpoint.statistics = statistics;
     Ok(Draft {
         checkpoint,
         data,
@@ -92,7 +87,7 @@ fn note_number_types(data: &Map<Value>, reading: &mut Reading) {
     for (key, value) in data.iter() {
         let message = match (key, value) {
             ("num_timesteps" | "_n_updates" | "_total_timesteps", Value::Float(number))
-                if number.fract() == 0.0 =>
+                if number.fract() == 0.0 && number.abs() < 1e18 =>
             {
                 "is a float, and becomes an int"
             }
@@ -103,6 +98,9 @@ fn note_number_types(data: &Map<Value>, reading: &mut Reading) {
                 | keys::schedule::CLIP_RANGE_VF,
                 Value::Int(_),
             ) => "is an int, and becomes a float",
+            ("_total_timesteps", Value::Int(1_000_000_000_000_000_000..)) => {
+                "is a huge int, and becomes a float"
+            }
             ("_total_timesteps", Value::None) => "is None, and becomes 0",
             _ => continue,
         };

@@ -101,6 +101,25 @@ impl Decoder<'_, '_> {
             );
             return Ok(Some(self.reading.class(&self.path, class, true).into()));
         }
+        if self.path == "policy_kwargs.activation_fn" && !contents.acts_on_load() {
+            let recovered = self
+                .source(&contents)
+                .and_then(|source| bytecode::recover_activation(&source, id, self.reading.budget));
+            return match recovered {
+                Ok(activation) => {
+                    self.report_contents(
+                        &contents,
+                        Outcome::Mended,
+                        &format!("; it builds {activation}"),
+                    );
+                    Ok(Some(activation))
+                }
+                Err(why) if contents.code.is_empty() && contents.causes().is_empty() => {
+                    self.refuse_value(id, &format!("holds code, and {why}"))
+                }
+                Err(why) => self.refuse_contents(&contents, Some(why)),
+            };
+        }
         if contents.acts_on_load() || !self.may_be_schedule(id) {
             return self.refuse_contents(
                 &contents,
@@ -213,6 +232,10 @@ impl Decoder<'_, '_> {
     }
 
     fn recover(&self, id: Id, contents: &Contents) -> Result<Recovered, String> {
+        bytecode::recover(&self.source(contents)?, id, self.reading.budget)
+    }
+
+    fn source(&self, contents: &Contents) -> Result<Source<'_>, String> {
         let newest = bytecode::newest_python();
         if let Some(minor) = self
             .origin
@@ -225,13 +248,12 @@ impl Decoder<'_, '_> {
             ));
         }
         let is_numpy_1 = self.audit.is_numpy_1.or(self.origin.is_numpy_1);
-        let source = Source {
+        Ok(Source {
             graph: self.graph,
             states: &self.audit.states,
             is_numpy_1,
             numpy_2_minor: self.origin.numpy_2_minor,
-        };
-        bytecode::recover(&source, id, self.reading.budget)
+        })
     }
 
     fn embedded_class(&self, id: Id) -> Option<ClassName> {

@@ -77,8 +77,30 @@ impl Encoder<'_> {
             Value::Object(class, _) if class.kind() == Some(ClassKind::Device) => {
                 writer.call("torch", "device", |writer| writer.str("cpu"))
             }
+            Value::Object(class, arguments) if class.is_activation() => {
+                self.partial(writer, class, arguments)
+            }
             Value::Object(class, fields) => self.object(writer, class, fields),
         }
+    }
+
+    /// A pickle can give a `partial` keywords only through its state.
+    fn partial(
+        &self,
+        writer: &mut Writer,
+        class: &ClassName,
+        arguments: &Map<Value>,
+    ) -> Result<()> {
+        writer.call("functools", "partial", |writer| {
+            writer.name(class.module(), class.name())
+        })?;
+        let state = vec![
+            class.clone().into(),
+            Value::Tuple(Vec::new()),
+            arguments.clone().into(),
+            Value::None,
+        ];
+        writer.build(|writer| self.value(writer, &Value::Tuple(state)))
     }
 
     /// numpy takes objects only as the state of an array that already exists.

@@ -29,7 +29,7 @@ pub(crate) use standalone::{
     Standalone, assemble_object, key_of, read_object, write_buffer, write_statistics,
 };
 pub(crate) use upgrade::{model as upgrade_model, repair};
-pub(crate) use view::{View, several_groups};
+pub(crate) use view::{View, several_groups, unbuildable};
 #[cfg(feature = "cli")]
 pub(crate) mod zoo_config;
 

@@ -24,8 +24,9 @@ pub(crate) struct Screened {
     pub is_of_sb3: bool,
     /// Whether `policy.save()` did.
     pub is_policy: bool,
-    /// Whether it names something that no library pickles in earnest, such as `os.system`.
-    pub is_hostile: bool,
+    /// Whether it holds code, or names something that no library pickles in earnest, such as
+    /// `os.system`.
+    pub runs_code: bool,
     is_of_tensorflow: bool,
 }
 
@@ -64,7 +65,9 @@ pub(crate) fn screen(probe: Probe, reading: &Reading) -> Result<Screened> {
         .into_iter()
         .map(|(rule, message)| Finding::refused(rule, KEY, message))
         .collect();
-    if !contents.code.is_empty() {
+    let has_code =
+        !contents.code.is_empty() || names.iter().any(|(module, name)| builds_code(module, name));
+    if has_code {
         findings.push(Finding::refused(Rule::Bytecode, KEY, "holds bytecode"));
     }
     // `Policy.load` calls the classes in the file with arguments from it, and an algorithm would
@@ -90,11 +93,27 @@ pub(crate) fn screen(probe: Probe, reading: &Reading) -> Result<Screened> {
         findings,
         is_of_sb3: is_policy || names.iter().any(|(module, name)| is_of_sb3(module, name)),
         is_policy,
-        is_hostile: names
-            .iter()
-            .any(|(module, name)| names::is_hostile(module, name)),
+        runs_code: has_code
+            || names
+                .iter()
+                .any(|(module, name)| names::is_hostile(module, name)),
         is_of_tensorflow: names.iter().any(|(module, _)| is_of_tensorflow(module)),
     })
+}
+
+/// What cloudpickle, dill and the copies of them in other packages make functions and classes with.
+fn builds_code(module: &str, name: &str) -> bool {
+    let is_of_pickler = module
+        .split('.')
+        .any(|part| matches!(part, "cloudpickle" | "dill"));
+    let builds = ["code", "func", "skel", "_builtin_type", "_create_type"]
+        .iter()
+        .any(|word| name.contains(word));
+    is_of_pickler && builds
+        || matches!(
+            (module, name),
+            ("types", "CodeType" | "FunctionType" | "LambdaType") | ("marshal", _)
+        )
 }
 
 fn is_of_sb3(module: &str, name: &str) -> bool {

@@ -6,6 +6,7 @@ use super::Parts;
 use super::decode::{Origin, decode};
 use crate::base::blob::Blob;
 use crate::base::limits::{ENTRIES, KEY};
+use crate::base::magic;
 use crate::base::text::{printable, shortened};
 use crate::base::zip::Checksums;
 use crate::base::{Error, ErrorKind, Result, Within};
@@ -57,6 +58,10 @@ pub(crate) fn read(members: &Members, reading: &mut Reading) -> Result<Parts> {
         let Some(name) = member.strip_suffix(".pth") else {
             continue;
         };
+        if magic::is_legacy_torch(&blob.head(512)?) && !reading.is_edited(member) {
+            let message = "has torch's format from before 1.6, which SB3 cannot load with torch 2.16 or later";
+            reading.report(Finding::outdated(member, message));
+        }
         let state = torch::read(blob, Checksums::UnlessZero, reading.budget)
             .and_then(|parsed| decode(member, parsed, Place::Torch, origin, reading));
         if let Some(state) = settle(&mut first_error, member, state, reading)? {
@@ -120,7 +125,9 @@ fn data(members: &Members, reading: &mut Reading) -> Result<Map<Value>> {
     }
     ENTRIES.check(data.len())?;
     let is_kept = |(key, value): &(String, Value)| {
-        let is_refused = oversized.contains(key) && value.get(SERIALIZED).is_none();
+        let is_refused = oversized.contains(key)
+            && value.get(SERIALIZED).is_none()
+            && !(is_only_compared(key) && value.as_f64().is_some());
         if is_refused {
             reading.refuse(
                 key,
@@ -130,6 +137,14 @@ fn data(members: &Members, reading: &mut Reading) -> Result<Map<Value>> {
         !is_refused
     };
     Ok(data.into_iter().filter(is_kept).collect())
+}
+
+/// SB3 only divides by these and compares with them, so a float does for an integer of any size.
+fn is_only_compared(key: &str) -> bool {
+    matches!(
+        key,
+        "_total_timesteps" | "learning_starts" | "target_update_interval"
+    )
 }
 
 /// Without `system_info.txt`, the names in a space show which numpy ran the schedules.

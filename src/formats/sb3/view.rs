@@ -23,6 +23,10 @@ pub(crate) struct View {
     pub findings: Vec<Finding>,
 }
 
+fn is_dqn(checkpoint: &Checkpoint) -> bool {
+    matches!(checkpoint.algorithm.family(), Family::Dqn | Family::QrDqn)
+}
+
 fn only_portable(rule: Rule, key: &str, message: impl AsRef<str>) -> Finding {
     Finding::refused(rule, key, message).with("--format", "portable")
 }
@@ -30,40 +34,25 @@ fn only_portable(rule: Rule, key: &str, message: impl AsRef<str>) -> Finding {
 impl View {
     /// The view for SB3 `oldest` and later, with a note for each schedule.
     pub fn new(checkpoint: &Checkpoint, oldest: Option<Release>) -> Result<Self> {
-        let mut view = Self::unchecked(
-            checkpoint,
-            oldest.unwrap_or(checkpoint.algorithm.first_release()),
-            Layout::Current,
-        );
+        // DQN's optimizer changed in 2.4. By default a file keeps the layout that it has.
+        let saver = checkpoint.saver();
+        let is_new_dqn = is_dqn(checkpoint) && saver.is_known() && !saver.is_before(2, 4);
+        let usual = if is_new_dqn {
+            Release::v2(4)
+        } else {
+            checkpoint.algorithm.first_release()
+        };
+        let mut view = Self::unchecked(checkpoint, oldest.unwrap_or(usual), Layout::Current);
         view.findings.extend(unchecked_classes(checkpoint));
         let too_new = newer_features(checkpoint)
             .into_iter()
             .filter(|finding| finding.severity(oldest) == Severity::Error);
         view.findings.extend(too_new.map(Finding::into_refusal));
-        let given = |key| {
-            checkpoint
-                .policy_kwargs
-                .get(key)
-                .filter(|value| !value.is_none())
-        };
-        if given(keys::SDE_NET_ARCH.name).is_some() {
-            view.findings.push(only_portable(
-                Rule::Outdated,
-                "policy_kwargs.sde_net_arch",
-                "gives gSDE layers of its own, which no SB3 2 can build",
-            ));
-        }
-        let is_set = |value: Option<&Value>| value.and_then(Value::as_bool) == Some(true);
-        if checkpoint.algorithm.family().is_on_policy()
-            && is_set(given(keys::SQUASH_OUTPUT.name))
-            && !is_set(checkpoint.attributes.get(keys::USE_SDE.name))
-        {
-            view.findings.push(only_portable(
-                Rule::Outdated,
-                "policy_kwargs.squash_output",
-                "is set without gSDE, which SB3 2.2 and later refuse",
-            ));
-        }
+        view.findings.extend(
+            unbuildable(checkpoint)
+                .into_iter()
+                .map(Finding::into_refusal),
+        );
         for (key, value) in view.parts.data.iter() {
             let mut schedules = Vec::new();
             value.walk(&mut |value, _| {
@@ -93,8 +82,7 @@ impl View {
         ]);
         // Every SB3 2 loads the longer list of the releases before 2.4, which has the target
         // network too.
-        let is_padded = release < Release::v2(4)
-            && matches!(checkpoint.algorithm.family(), Family::Dqn | Family::QrDqn);
+        let is_padded = release < Release::v2(4) && is_dqn(checkpoint);
         if is_padded && !checkpoint.saver().is_before(2, 4) {
             let message = "also lists the target network, as SB3 before 2.4 needs. Later \
                            releases then warn in `load` that the file is old, and their \
@@ -149,6 +137,39 @@ impl View {
             }
         }
     }
+}
+
+/// The arguments of a policy that today's SB3 cannot build, and that no migration can fix.
+pub(crate) fn unbuildable(checkpoint: &Checkpoint) -> Vec<Finding> {
+    let outdated = |key, message| {
+        Finding::kept(Rule::Outdated, key, message)
+            .failing_before(Release::NONE)
+            .with("--format", "portable")
+    };
+    let mut found = Vec::new();
+    let given = |key| {
+        checkpoint
+            .policy_kwargs
+            .get(key)
+            .filter(|value| !value.is_none())
+    };
+    if given(keys::SDE_NET_ARCH.name).is_some() {
+        found.push(outdated(
+            "policy_kwargs.sde_net_arch",
+            "gives gSDE layers of its own, which no SB3 2 can build",
+        ));
+    }
+    let is_set = |value: Option<&Value>| value.and_then(Value::as_bool) == Some(true);
+    if checkpoint.algorithm.family().is_on_policy()
+        && is_set(given(keys::SQUASH_OUTPUT.name))
+        && !is_set(checkpoint.attributes.get(keys::USE_SDE.name))
+    {
+        found.push(outdated(
+            "policy_kwargs.squash_output",
+            "is set without gSDE, which SB3 2.2 and later refuse",
+        ));
+    }
+    found
 }
 
 fn view_entry((key, value): (String, Value)) -> (String, Value) {

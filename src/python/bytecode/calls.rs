@@ -71,6 +71,15 @@ impl Machine<'_, '_> {
                         .and_then(|method| machine.call(method, arguments))
                 }
                 (_, Some(Object::Class(_))) => machine.instantiate(callable, arguments),
+                (_, Some(Object::Module(name))) => {
+                    machine.build_activation(callable, name, arguments)
+                }
+                // An instance has its class's name too, and calling that builds nothing.
+                (Value::Saved(id), Some(Object::Foreign(name)))
+                    if machine.saved.graph.name(id).is_some() =>
+                {
+                    machine.build_activation(callable, name, arguments)
+                }
                 _ => machine.cannot("calls", callable),
             },
         )

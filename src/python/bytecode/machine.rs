@@ -38,6 +38,8 @@ pub(super) struct Machine<'a, 'b> {
     pub takes_progress: bool,
     /// Whether the function itself calls it `p` or `progress`.
     pub is_named_like_progress: bool,
+    /// Whether the function may call the constructor of a torch activation.
+    pub builds_activation: bool,
     fresh: Vec<Rc<Object>>,
     items: Meter,
     pub depth: usize,
@@ -68,6 +70,7 @@ impl<'a, 'b> Machine<'a, 'b> {
             result_types: Types::default(),
             takes_progress: false,
             is_named_like_progress: false,
+            builds_activation: false,
             fresh: Vec::new(),
             items,
             depth: 0,

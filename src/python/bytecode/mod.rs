@@ -4,6 +4,7 @@
 //! `decode` reads the bytecode, `machine` and its helpers run it, and `paths` joins the runs into a
 //! formula.
 
+mod activation;
 mod arithmetic;
 mod arrays;
 mod attributes;
@@ -58,6 +59,7 @@ use self::versions::Versions;
 
 use super::pickle::{Graph, Id};
 use crate::base::limits::{Budget, Meter, SCHEDULE_STEPS};
+use crate::model;
 use crate::schedule::{Builder, DOMAIN, Op, Schedule};
 
 /// Room for the deepest recursion that the limits allow, whatever thread the caller is on.
@@ -67,6 +69,8 @@ const STACK_SIZE: usize = if cfg!(debug_assertions) {
     16 << 20
 };
 const MOST_READINGS: usize = 64;
+const AMBIGUOUS: &str = "the file does not show which version of Python or numpy wrote it, and they \
+                         would compute different things";
 
 /// The oldest and newest CPython that could have written the code object at `id`.
 pub(crate) fn python_versions(graph: &Graph, id: Id, budget: &Budget) -> Option<(u8, u8)> {
@@ -121,10 +125,40 @@ impl From<Types> for Returns {
 /// What the callable at `root` computes from progress, or a sentence that says why that cannot be
 /// proved.
 pub(crate) fn recover(source: &Source, root: Id, budget: &Budget) -> Result<Recovered, String> {
+    on_large_stack(|| agreed(source, root, budget))
+}
+
+/// The torch activation that the callable at `root` builds, or a sentence that says why that cannot
+/// be proved.
+pub(crate) fn recover_activation(
+    source: &Source,
+    root: Id,
+    budget: &Budget,
+) -> Result<model::Value, String> {
+    on_large_stack(|| {
+        let mut attempts = Attempts::new(source, budget);
+        let mut first = None;
+        for _ in 0..MOST_READINGS {
+            let built = attempts.attempt(root, DOMAIN, |machine, function| {
+                charged(machine, |machine| machine.activation_of(function))
+            });
+            let built = built.map_err(|failure| failure.why)?;
+            if *first.get_or_insert_with(|| built.clone()) != built {
+                break;
+            }
+            if !attempts.choices.advance() {
+                return Ok(built);
+            }
+        }
+        Err(AMBIGUOUS.to_owned())
+    })
+}
+
+fn on_large_stack<T: Send>(work: impl FnOnce() -> Result<T, String> + Send) -> Result<T, String> {
     std::thread::scope(|scope| {
         let thread = std::thread::Builder::new()
             .stack_size(STACK_SIZE)
-            .spawn_scoped(scope, || agreed(source, root, budget));
+            .spawn_scoped(scope, work);
         let thread = thread.map_err(|error| format!("it could not be examined: {error}"))?;
         thread
             .join()
@@ -134,20 +168,7 @@ pub(crate) fn recover(source: &Source, root: Id, budget: &Budget) -> Result<Reco
 
 /// Where the bytes fit several versions, every reading must give the same record.
 fn agreed(source: &Source, root: Id, budget: &Budget) -> Result<Recovered, String> {
-    let graph = source.graph;
-    let has_int32 = graph
-        .iter()
-        .any(|(id, _)| matches!(graph.str(id), Some("i4" | "int32")));
-    let mut attempts = Attempts {
-        saved: Saved::new(graph, source.states, budget),
-        programs: HashMap::new(),
-        choices: Choices::default(),
-        versions: Versions {
-            is_numpy_1: source.is_numpy_1,
-            numpy_2_minor: source.numpy_2_minor,
-            has_int32,
-        },
-    };
+    let mut attempts = Attempts::new(source, budget);
     let mut first: Option<Recovered> = None;
     for _ in 0..MOST_READINGS {
         let recovered = match attempts.run(root, DOMAIN) {
@@ -178,11 +199,7 @@ fn agreed(source: &Source, root: Id, budget: &Budget) -> Result<Recovered, Strin
             };
         }
     }
-    Err(
-        "the file does not show which version of Python or numpy wrote it, and they would \
-         compute different things"
-            .to_owned(),
-    )
+    Err(AMBIGUOUS.to_owned())
 }
 
 /// What the attempts at one callable share.
@@ -199,9 +216,42 @@ struct Failure {
     may_narrow: bool,
 }
 
-impl Attempts<'_> {
-    /// For progress within `domain` of zero.
+impl<'a> Attempts<'a> {
+    fn new(source: &Source<'a>, budget: &'a Budget) -> Self {
+        let graph = source.graph;
+        Self {
+            saved: Saved::new(graph, source.states, budget),
+            programs: HashMap::new(),
+            choices: Choices::default(),
+            versions: Versions {
+                is_numpy_1: source.is_numpy_1,
+                numpy_2_minor: source.numpy_2_minor,
+                has_int32: graph
+                    .iter()
+                    .any(|(id, _)| matches!(graph.str(id), Some("i4" | "int32"))),
+            },
+        }
+    }
+
+    /// The schedule for progress within `domain` of zero.
     fn run(&mut self, root: Id, domain: f64) -> Result<Recovered, Failure> {
+        self.attempt(root, domain, |machine, function| {
+            let term = formula_of(machine, function, domain)?;
+            Ok(Recovered {
+                schedule: Schedule::from_term(&machine.paths.builder, term),
+                takes_progress: machine.takes_progress,
+                is_named_like_progress: machine.is_named_like_progress,
+                returns: machine.result_types.into(),
+            })
+        })
+    }
+
+    fn attempt<T>(
+        &mut self,
+        root: Id,
+        domain: f64,
+        examine: impl FnOnce(&mut Machine, Value) -> Flow<T>,
+    ) -> Result<T, Failure> {
         let function = self.saved.value(root);
         let paths = Paths::new(domain, Meter::new(SCHEDULE_STEPS));
         let mut machine = Machine::new(
@@ -211,16 +261,8 @@ impl Attempts<'_> {
             paths,
             self.versions,
         );
-        let (why, may_narrow) = match formula_of(&mut machine, function, domain) {
-            Ok(term) => {
-                let schedule = Schedule::from_term(&machine.paths.builder, term);
-                return Ok(Recovered {
-                    schedule,
-                    takes_progress: machine.takes_progress,
-                    is_named_like_progress: machine.is_named_like_progress,
-                    returns: machine.result_types.into(),
-                });
-            }
+        let (why, may_narrow) = match examine(&mut machine, function) {
+            Ok(result) => return Ok(result),
             Err(Stop::OverBudget(why) | Stop::Unmodelled(why)) => {
                 (why, machine.paths.has_branched())
             }
@@ -238,11 +280,16 @@ impl Attempts<'_> {
 }
 
 /// The file's budget pays for the work, whether or not it succeeds.
-fn formula_of(machine: &mut Machine, function: Value, domain: f64) -> Flow<usize> {
+fn charged<T>(machine: &mut Machine, work: impl FnOnce(&mut Machine) -> Flow<T>) -> Flow<T> {
     let budget = &machine.saved.budget.bytecode;
     budget.charge(1)?;
-    let explored = machine.explore(function);
+    let result = work(machine);
     budget.charge(SCHEDULE_STEPS.most - machine.paths.work.left())?;
+    result
+}
+
+fn formula_of(machine: &mut Machine, function: Value, domain: f64) -> Flow<usize> {
+    let explored = charged(machine, |machine| machine.explore(function));
     if domain < DOMAIN {
         Ok(only_within(&mut machine.paths.builder, explored?, domain)?)
     } else {

@@ -137,6 +137,8 @@ pub(super) enum Object {
     /// `super()`: a class, and an instance.
     Super(Value, Value),
     Module(Rc<str>),
+    /// An activation that the function has built, as the data that builds it again.
+    Activation(crate::model::Value),
     Iterator(Iter),
     /// Something outside the file and the library, by its name. Any use of it is refused.
     Foreign(Rc<str>),

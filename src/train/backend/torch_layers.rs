@@ -1,6 +1,6 @@
 //! A program's layers on libtorch.
 
-use ckpt_kernels::{Activation, Convolution, Renorm};
+use ckpt_kernels::{Activation, Convolution, Renorm, Tuned};
 use tch::{Device, Kind as Type, TchError, Tensor};
 
 use super::pass::Pass;
@@ -276,6 +276,7 @@ fn convolve(
 
 fn activate(function: Activation, x: &Tensor) -> Result<Tensor, TchError> {
     match function {
+        Activation::Tuned(function) => activate_tuned(function, x),
         Activation::Identity => Ok(x.shallow_clone()),
         Activation::Tanh => x.f_tanh(),
         Activation::ReLU => x.f_relu(),
@@ -301,5 +302,30 @@ fn activate(function: Activation, x: &Tensor) -> Result<Tensor, TchError> {
         Activation::Softmax => x.f_softmax(1, Type::Float),
         Activation::LogSoftmax => x.f_log_softmax(1, Type::Float),
         Activation::Softmin => x.f_neg()?.f_softmax(1, Type::Float),
+    }
+}
+
+/// tch does not pass these arguments on, so each is written out.
+fn activate_tuned(function: Tuned, x: &Tensor) -> Result<Tensor, TchError> {
+    let above_zero_or = |below: Tensor| x.f_where_self(&x.f_gt(0.0)?, &below);
+    let times = |x: &Tensor, factor: f32| x.f_mul_scalar(f64::from(factor));
+    match function {
+        Tuned::LeakyReLU { negative_slope } => above_zero_or(times(x, negative_slope)?),
+        Tuned::ELU { alpha } => above_zero_or(times(&x.f_clamp_max(0.0)?.f_expm1()?, alpha)?),
+        Tuned::CELU { alpha } => above_zero_or(times(
+            &times(&x.f_clamp_max(0.0)?, alpha.recip())?.f_expm1()?,
+            alpha,
+        )?),
+        Tuned::Hardtanh { min_val, max_val } => x.f_clamp(f64::from(min_val), f64::from(max_val)),
+        Tuned::Softplus { beta, threshold } => {
+            let scaled = times(x, beta)?;
+            x.f_where_self(
+                &scaled.f_gt(f64::from(threshold))?,
+                &times(&scaled.f_softplus()?, beta.recip())?,
+            )
+        }
+        Tuned::Softshrink { lambd } => x.f_sub(&x.f_clamp(f64::from(-lambd), f64::from(lambd))?),
+        Tuned::Hardshrink { lambd } => x.f_mul(&x.f_abs()?.f_gt(f64::from(lambd))?),
+        Tuned::GELUTanh => x.f_gelu("tanh"),
     }
 }

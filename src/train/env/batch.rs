@@ -5,8 +5,10 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use super::single::End;
+use super::wrapper::Wrapper;
 use crate::model::{Algorithm, Checkpoint, Space};
-use crate::train::error::EnvError;
+use crate::train::error::{EnvError, Error};
+use crate::train::options::Options;
 
 pub(crate) trait VecEnv: Send {
     fn count(&self) -> usize;
@@ -16,10 +18,10 @@ pub(crate) trait VecEnv: Send {
     fn is_wide(&self) -> bool {
         false
     }
-    fn has_masks(&self) -> bool;
-    /// Whether a `VecNormalize` in it has been turned off.
-    fn is_unnormalized(&self) -> bool {
-        false
+    /// Only MaskablePPO asks, since not every `VecEnv` can answer.
+    fn has_masks(&mut self) -> Result<bool, EnvError>;
+    fn wrapper(&self) -> Option<&Wrapper> {
+        None
     }
     /// Writes only the observations and the masks.
     fn reset(&mut self, seed: u64, batch: &mut Batch) -> Result<(), EnvError>;
@@ -37,22 +39,39 @@ pub(crate) struct Needs {
     pub last_observations: bool,
     /// A seed for every episode, and not only for each environment's first.
     pub seeds: bool,
+    /// The environment's own `VecNormalize`, which is otherwise turned off.
+    pub wrapper: bool,
 }
 
 impl Needs {
-    pub fn to_act(checkpoint: &Checkpoint) -> Self {
-        let space = &checkpoint.action_space;
-        let mask_len = match space.choices() {
-            _ if checkpoint.algorithm != Algorithm::MaskablePpo => 0,
-            Some(sizes) => sizes.iter().sum(),
-            // A switch is a choice between two.
-            None => 2 * space.flat_len().unwrap_or(0),
-        };
-        Self {
-            mask_len,
+    pub fn to_act(
+        checkpoint: &Checkpoint,
+        envs: &mut dyn VecEnv,
+        options: &Options,
+    ) -> Result<Self, Error> {
+        let mut needs = Self {
+            mask_len: 0,
             last_observations: false,
             seeds: false,
+            wrapper: false,
+        };
+        if checkpoint.algorithm != Algorithm::MaskablePpo || options.without_masking {
+            return Ok(needs);
         }
+        if !envs.has_masks().map_err(Error::Env)? {
+            return Err(Error::Unsupported(
+                "MaskablePPO needs an environment with action_masks(), and this one has none; add \
+                 the ActionMasker of training, or allow every action with --no-masking"
+                    .to_owned(),
+            ));
+        }
+        let space = &checkpoint.action_space;
+        needs.mask_len = match space.choices() {
+            Some(sizes) => sizes.iter().sum(),
+            // Each element of a MultiBinary is a choice between two.
+            None => 2 * space.flat_len().unwrap_or(0),
+        };
+        Ok(needs)
     }
 }
 
@@ -87,18 +106,15 @@ pub(crate) struct Batch {
     pub rewards: Vec<f32>,
     pub ends: Vec<End>,
     pub episodes: Vec<Episode>,
-    /// Empty unless they are needed and the environments have them.
+    /// Empty unless they are needed.
     pub masks: Vec<bool>,
     pub needs: Needs,
 }
 
 impl Batch {
     /// For observations of `len` numbers.
-    pub fn new(envs: &dyn VecEnv, len: usize, mut needs: Needs) -> Self {
+    pub fn new(envs: &dyn VecEnv, len: usize, needs: Needs) -> Self {
         let count = envs.count();
-        if !envs.has_masks() {
-            needs.mask_len = 0;
-        }
         let doubles = if envs.is_wide() { count * len } else { 0 };
         let frames = Frames {
             single: vec![0.0; count * len],

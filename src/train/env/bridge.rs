@@ -6,8 +6,9 @@ use std::sync::atomic::AtomicBool;
 use serde::Deserialize;
 
 use super::batch::{Batch, Episode, Frames, VecEnv};
-use super::described::Described;
+use super::described::{Described, DescribedWrapper};
 use super::single::End;
+use super::wrapper::Wrapper;
 use crate::model::{DType, Space};
 use crate::train::error::EnvError;
 
@@ -40,8 +41,7 @@ struct Hello {
     observation_space: Described,
     action_space: Described,
     is_monitored: bool,
-    has_masks: bool,
-    is_unnormalized: bool,
+    wrapper: Option<DescribedWrapper>,
 }
 
 /// How the numbers of one part of an observation travel.
@@ -74,8 +74,7 @@ pub(super) struct Bridge {
     /// A `Monitor` knows the real episodes behind wrappers that clip rewards or end one at each
     /// lost life.
     is_monitored: bool,
-    has_masks: bool,
-    is_unnormalized: bool,
+    wrapper: Option<Wrapper>,
     /// Each environment's so far.
     episodes: Vec<Episode>,
     request: Vec<u8>,
@@ -165,8 +164,7 @@ impl Bridge {
             action_space: hello.action_space.space()?,
             parts,
             is_monitored: hello.is_monitored,
-            has_masks: hello.has_masks,
-            is_unnormalized: hello.is_unnormalized,
+            wrapper: hello.wrapper.map(DescribedWrapper::wrapper).transpose()?,
             episodes: vec![Episode::default(); hello.count],
             request: Vec::new(),
             answer,
@@ -191,12 +189,13 @@ impl VecEnv for Bridge {
         self.parts.iter().any(|(_, wire)| *wire == Wire::Double)
     }
 
-    fn has_masks(&self) -> bool {
-        self.has_masks
+    fn has_masks(&mut self) -> Result<bool, EnvError> {
+        self.link.ask(b"m", &mut self.answer)?;
+        Ok(self.answer == [1])
     }
 
-    fn is_unnormalized(&self) -> bool {
-        self.is_unnormalized
+    fn wrapper(&self) -> Option<&Wrapper> {
+        self.wrapper.as_ref()
     }
 
     fn reset(&mut self, seed: u64, batch: &mut Batch) -> Result<(), EnvError> {
@@ -207,6 +206,7 @@ impl VecEnv for Bridge {
             .extend((batch.needs.mask_len as u64).to_le_bytes());
         self.request.push(batch.needs.last_observations.into());
         self.request.push(batch.needs.seeds.into());
+        self.request.push(batch.needs.wrapper.into());
         self.link.ask(&self.request, &mut self.answer)?;
         self.episodes.fill(Episode::default());
         let mut rest = Rest(&self.answer);

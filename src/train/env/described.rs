@@ -1,8 +1,9 @@
-//! Gymnasium's spaces, as `_bridge.py` describes them.
+//! Gymnasium's spaces and SB3's `VecNormalize`, as `_bridge.py` describes them.
 
 use serde::Deserialize;
 
-use crate::model::{DType, Space, Tensor};
+use super::wrapper::Wrapper;
+use crate::model::{DType, Moments, Space, Statistics, Tensor};
 use crate::train::error::EnvError;
 
 #[derive(Deserialize)]
@@ -55,6 +56,71 @@ impl Described {
                     .map(|(key, part)| Ok((key, part.space()?)));
                 Space::Dict(parts.collect::<Result<_, EnvError>>()?)
             }
+        })
+    }
+}
+
+#[derive(Deserialize)]
+pub(super) struct DescribedWrapper {
+    observation_space: Described,
+    action_space: Described,
+    observations: Vec<DescribedMoments>,
+    returns: DescribedMoments,
+    norm_obs: bool,
+    norm_reward: bool,
+    training: bool,
+    /// These are arrays, since JSON has no infinity.
+    clip_obs: Array,
+    clip_reward: Array,
+    gamma: f64,
+    epsilon: f64,
+    obstacle: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct DescribedMoments {
+    key: Option<String>,
+    mean: Array,
+    var: Array,
+    count: f64,
+}
+
+impl DescribedMoments {
+    fn moments(self) -> Result<Moments, EnvError> {
+        let mean = self.mean.tensor()?;
+        Ok(Moments {
+            key: self.key,
+            shape: mean.shape().to_vec(),
+            mean: mean.to_f64()?,
+            var: self.var.tensor()?.to_f64()?,
+            count: self.count,
+        })
+    }
+}
+
+impl DescribedWrapper {
+    pub fn wrapper(self) -> Result<Wrapper, EnvError> {
+        let greatest =
+            |bounds: &Tensor| Ok::<_, EnvError>(bounds.to_f64()?.into_iter().fold(0.0, f64::max));
+        let clip_obs = self.clip_obs.tensor()?;
+        let observations = self.observations.into_iter().map(DescribedMoments::moments);
+        let statistics = Statistics {
+            observations: observations.collect::<Result<_, _>>()?,
+            returns: self.returns.moments()?,
+            norm_obs: self.norm_obs,
+            norm_reward: self.norm_reward,
+            training: self.training,
+            clip_obs: greatest(&clip_obs)?,
+            clip_obs_by_element: (!clip_obs.shape().is_empty()).then_some(clip_obs),
+            clip_reward: greatest(&self.clip_reward.tensor()?)?,
+            gamma: self.gamma,
+            epsilon: self.epsilon,
+            ..Statistics::new(self.observation_space.space()?, self.action_space.space()?)?
+        };
+        statistics.check()?;
+        Ok(Wrapper {
+            statistics,
+            obstacle: self.obstacle,
         })
     }
 }

@@ -6,7 +6,6 @@ use super::classic::{Classic, TASKS};
 use super::local::Local;
 use super::process::{Process, Python};
 use super::single::Env;
-use crate::model::{Algorithm, Checkpoint};
 use crate::train::error::{Error, Result};
 
 /// More than this can only be a mistake, and would exhaust memory before anything said so.
@@ -69,22 +68,6 @@ impl Envs {
     /// How many there are.
     pub fn count(&self) -> usize {
         self.0.count()
-    }
-
-    /// What the agent would miss in them.
-    pub fn warning_for(&self, checkpoint: &Checkpoint) -> Option<String> {
-        if checkpoint.algorithm == Algorithm::MaskablePpo && !self.0.has_masks() {
-            return Some(
-                "the environment has no action_masks(), so every action is allowed".to_owned(),
-            );
-        }
-        let may_need_statistics = checkpoint.shows_statistics() != Some(false);
-        if self.0.is_unnormalized() && checkpoint.statistics.is_none() && may_need_statistics {
-            let warning = "the environment's VecNormalize is turned off, and the agent has no \
-                           statistics; --no-vecnormalize leaves it on";
-            return Some(warning.to_owned());
-        }
-        None
     }
 }
 

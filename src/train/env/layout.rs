@@ -1,6 +1,8 @@
 //! Whether an environment fits a checkpoint, and how its observations must be rearranged.
 
 use super::batch::{Frames, VecEnv};
+use crate::base::ErrorKind;
+use crate::lint::{Finding, Rule};
 use crate::model::{Checkpoint, Space, Tensor};
 use crate::train::error::{Error, Result};
 
@@ -11,12 +13,13 @@ pub(crate) struct Layout {
 }
 
 impl Layout {
-    /// Also returns the checkpoint's observation space with the environment's bounds.
+    /// Also returns the checkpoint's observation space as the environment spells it.
     pub fn new(checkpoint: &Checkpoint, envs: &dyn VecEnv) -> Result<(Self, Space)> {
         let ours = &checkpoint.observation_space;
-        let (sources, space) = sources(ours, envs.observation_space())
+        let (sources, space) = sources(checkpoint, envs.observation_space())
             .ok_or_else(|| mismatch("observation", ours, envs.observation_space()))?;
-        if !has_same_actions(&checkpoint.action_space, envs.action_space())? {
+        check_bounds(ours, &space)?;
+        if !has_same_bounds(&checkpoint.action_space, envs.action_space())? {
             return Err(mismatch(
                 "action",
                 &checkpoint.action_space,
@@ -68,7 +71,8 @@ fn mismatch(what: &str, ours: &Space, theirs: &Space) -> Error {
 }
 
 /// Matches the entries of a `Dict` by key, and turns a channel-last image.
-fn sources(ours: &Space, theirs: &Space) -> Option<(Vec<usize>, Space)> {
+fn sources(checkpoint: &Checkpoint, theirs: &Space) -> Option<(Vec<usize>, Space)> {
+    let ours = &checkpoint.observation_space;
     let offered = theirs.parts();
     let mut sources = Vec::new();
     let mut parts = Vec::new();
@@ -82,11 +86,14 @@ fn sources(ours: &Space, theirs: &Space) -> Option<(Vec<usize>, Space)> {
             .map(|(_, part)| part.flat_len())
             .sum::<Option<_>>()?;
         let theirs = offered[position].1;
-        if is_alike(ours, theirs) && ours.is_image() == theirs.is_image() {
+        // `VecNormalize` gives an image a float space, and leaves its axes as they are.
+        let is_normalized_image =
+            theirs.is_image() && !ours.is_image() && is_normalized(checkpoint, key);
+        if is_alike(ours, theirs) && (ours.is_image() == theirs.is_image() || is_normalized_image) {
             sources.extend(start..start + theirs.flat_len()?);
-            parts.push((key, theirs.clone()));
+            parts.push((key, if is_normalized_image { ours } else { theirs }.clone()));
         } else if let &[height, width, channels] = theirs.shape()?
-            && ours.is_image()
+            && (ours.is_image() || is_normalized_image)
             && theirs.is_image()
             && ours.shape()? == [channels, height, width]
         {
@@ -110,6 +117,40 @@ fn sources(ours: &Space, theirs: &Space) -> Option<(Vec<usize>, Space)> {
     Some((sources, space))
 }
 
+fn is_normalized(checkpoint: &Checkpoint, key: Option<&str>) -> bool {
+    checkpoint.statistics.as_ref().is_some_and(|statistics| {
+        statistics.norm_obs
+            && statistics
+                .observations
+                .iter()
+                .any(|moments| moments.key.as_deref() == key)
+    })
+}
+
+/// Other bounds are mostly the only sign of a forgotten wrapper, so SB3 refuses them too. Both
+/// spaces have the same parts, in the same order.
+fn check_bounds(ours: &Space, theirs: &Space) -> Result<()> {
+    let message = "the observation spaces do not match";
+    let mut differing = Vec::new();
+    for ((key, ours), (_, theirs)) in ours.parts().into_iter().zip(theirs.parts()) {
+        if !has_same_bounds(ours, theirs)? {
+            let key = key.map_or("observation_space".to_owned(), |key| {
+                format!("observation_space.{key}")
+            });
+            let message = format!(
+                "{message}: the checkpoint has {ours}, and the environment has {theirs}. Wrap the \
+                 environment as in training, or accept its bounds if the observations mean the same"
+            );
+            let finding = Finding::refused(Rule::ObservationBounds, &key, message);
+            differing.push(finding.with("--set", format!("{key}={}", theirs.literal())));
+        }
+    }
+    if differing.is_empty() {
+        return Ok(());
+    }
+    Err(crate::base::Error::from_findings(ErrorKind::Invalid, differing).into())
+}
+
 /// The same kind, shape and number of choices.
 pub(crate) fn is_alike(ours: &Space, theirs: &Space) -> bool {
     match (ours, theirs) {
@@ -124,10 +165,20 @@ pub(crate) fn is_alike(ours: &Space, theirs: &Space) -> bool {
     }
 }
 
-/// Alike, and with the same bounds.
-pub(crate) fn has_same_actions(ours: &Space, theirs: &Space) -> Result<bool> {
+/// Alike, and with the same bounds or the same first value.
+pub(crate) fn has_same_bounds(ours: &Space, theirs: &Space) -> Result<bool> {
     match (ours, theirs) {
         _ if !is_alike(ours, theirs) => Ok(false),
+        (Space::Discrete { start: ours, .. }, Space::Discrete { start: theirs, .. }) => {
+            Ok(ours == theirs)
+        }
+        (Space::MultiDiscrete { start: ours, .. }, Space::MultiDiscrete { start: theirs, .. }) => {
+            let offsets = |start: &Option<Tensor>| {
+                let offsets = start.as_ref().and_then(|start| start.to_f64().ok());
+                offsets.filter(|offsets| offsets.iter().any(|&offset| offset != 0.0))
+            };
+            Ok(offsets(ours) == offsets(theirs))
+        }
         (
             Space::Box { low, high },
             Space::Box {
@@ -139,8 +190,13 @@ pub(crate) fn has_same_actions(ours: &Space, theirs: &Space) -> Result<bool> {
     }
 }
 
-/// With the tolerance of Gymnasium's own comparison.
+/// With the tolerance of Gymnasium's own comparison. The largest float32 stands for infinity.
 fn is_close(ours: &Tensor, theirs: &Tensor) -> Result<bool> {
-    let mut pairs = ours.to_f64()?.into_iter().zip(theirs.to_f64()?);
-    Ok(pairs.all(|(a, b)| a == b || (a - b).abs() <= 1e-8 + 1e-5 * a.abs().min(b.abs())))
+    let finite = |bound: f64| bound.clamp(f32::MIN.into(), f32::MAX.into());
+    let mut pairs = ours
+        .to_f64()?
+        .into_iter()
+        .map(finite)
+        .zip(theirs.to_f64()?.into_iter().map(finite));
+    Ok(pairs.all(|(a, b)| (a - b).abs() <= 1e-8 + 1e-5 * a.abs().min(b.abs())))
 }

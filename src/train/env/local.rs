@@ -64,8 +64,8 @@ impl<E: Env + Send> VecEnv for Local<E> {
         &self.action_space
     }
 
-    fn has_masks(&self) -> bool {
-        self.envs[0].0.action_masks().is_some()
+    fn has_masks(&mut self) -> Result<bool, EnvError> {
+        Ok(self.envs[0].0.action_masks().is_some())
     }
 
     fn reset(&mut self, seed: u64, batch: &mut Batch) -> Result<(), EnvError> {

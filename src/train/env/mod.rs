@@ -9,11 +9,13 @@ mod layout;
 mod local;
 mod process;
 mod single;
+mod wrapper;
 
 pub(super) use batch::{Batch, Episode, Frames, Needs};
 pub use bridge::Link;
 pub use envs::Envs;
-pub(super) use layout::{Layout, has_same_actions, is_alike};
+pub(super) use layout::{Layout, has_same_bounds, is_alike};
 pub use process::Python;
 pub(super) use single::End;
 pub use single::{Env, Step};
+pub(super) use wrapper::{Purpose, Role, settle};

@@ -25,7 +25,6 @@ pub struct Python {
     program: OsString,
     is_factory: bool,
     name: String,
-    is_raw: bool,
     stop: Option<Arc<AtomicBool>>,
 }
 
@@ -36,7 +35,6 @@ impl Python {
             program: program.into(),
             is_factory: false,
             name: id.to_owned(),
-            is_raw: false,
             stop: None,
         }
     }
@@ -48,13 +46,6 @@ impl Python {
             is_factory: true,
             ..Self::make(program, function)
         }
-    }
-
-    /// Turns off a `VecNormalize` inside the factory's `VecEnv`. Set this if the checkpoint has
-    /// statistics, which the trainer applies.
-    #[must_use]
-    pub fn raw(self, is_raw: bool) -> Self {
-        Self { is_raw, ..self }
     }
 
     /// Ends Python once `stop` is set, even while it is still making the environments. Pass
@@ -93,7 +84,6 @@ impl Process {
         command.args(["-c", SOURCE]);
         command.arg(if python.is_factory { "factory" } else { "make" });
         command.args([&python.name, &count.to_string()]);
-        command.arg(if python.is_raw { "raw" } else { "as-is" });
         command.stdin(Stdio::piped()).stdout(Stdio::piped());
         // Ctrl-C is for the trainer, which saves and then closes the pipe.
         #[cfg(unix)]

@@ -194,6 +194,7 @@ impl OffPolicy {
         let mut step = 0;
         for _ in 0..transitions.div_ceil(world.count()) {
             self.step(agent, world, step, false)?;
+            self.replay.commit();
             let has_ended = period == usize::MAX && world.starts[0];
             step = if has_ended { 0 } else { (step + 1) % period };
         }

@@ -23,6 +23,16 @@ pub(crate) struct Replay {
     pub(super) position: usize,
     pub(super) is_full: bool,
     raw: Vec<f64>,
+    undo: Undo,
+}
+
+/// What it takes to return to the last [`commit`](Replay::commit).
+#[derive(Default)]
+struct Undo {
+    /// The position and whether the buffer was full, before each step that was added since.
+    steps: Vec<(usize, bool)>,
+    /// What those steps overwrote.
+    bytes: Vec<u8>,
 }
 
 /// How a buffer stores and samples.
@@ -124,6 +134,35 @@ impl Rules {
         rules
     }
 
+    /// Replaces each rule that the user has typed by the agent's. The buffer holds single steps, so
+    /// these only change how it is sampled.
+    pub fn with_edits(mut self, agents: Self, history: &[String]) -> Result<Self> {
+        let is_edited = |name: &str| {
+            history.iter().any(|edit| {
+                let key = edit.split([' ', '=']).nth(1).unwrap_or_default();
+                key.rsplit('.').next() == Some(name)
+                    || matches!(key, "replay_buffer_kwargs" | "replay_buffer_class")
+            })
+        };
+        if is_edited(keys::N_STEPS.name) {
+            self.n_steps = agents.n_steps;
+        }
+        if is_edited(keys::GAMMA.name) || self.n_steps == 1 {
+            self.gamma = agents.gamma;
+        }
+        if is_edited(keys::HANDLE_TIMEOUT_TERMINATION.name) {
+            self.handles_timeouts = agents.handles_timeouts;
+        }
+        if is_edited(keys::OPTIMIZE_MEMORY_USAGE.name) && self.shares_rows != agents.shares_rows {
+            return Err(Error::Unsupported(
+                "`optimize_memory_usage` was edited, and the replay buffer has the other layout; \
+                 undo that, or start without the buffer with --no-replay-buffer --refill N"
+                    .to_owned(),
+            ));
+        }
+        Ok(self)
+    }
+
     /// Each under SB3's name.
     pub fn named(self) -> [(&'static str, Value); 4] {
         [
@@ -153,6 +192,38 @@ impl Rules {
 }
 
 impl Arrays {
+    /// Visits the bytes that a step at `position` overwrites.
+    fn for_each_written(
+        &mut self,
+        position: usize,
+        [capacity, envs]: [usize; 2],
+        mut visit: impl FnMut(&mut [u8]),
+    ) {
+        let mut visit_row = |column: &mut Column, row: usize| {
+            let len = envs * column.item_bytes();
+            visit(&mut column.bytes_mut()[row * len..][..len]);
+        };
+        if self.next_observations.is_empty() {
+            for column in &mut self.observations {
+                visit_row(column, (position + 1) % capacity);
+            }
+        }
+        let scalars = [
+            &mut self.actions,
+            &mut self.rewards,
+            &mut self.dones,
+            &mut self.timeouts,
+        ];
+        for column in self
+            .observations
+            .iter_mut()
+            .chain(&mut self.next_observations)
+            .chain(scalars)
+        {
+            visit_row(column, position);
+        }
+    }
+
     fn transitions(&self, position: usize, is_full: bool) -> Result<Transitions> {
         let tensors =
             |columns: &[Column]| columns.iter().map(Column::tensor).collect::<Result<_>>();
@@ -231,6 +302,7 @@ impl Replay {
             position: 0,
             is_full: false,
             raw: Vec::new(),
+            undo: Undo::default(),
         })
     }
 
@@ -241,8 +313,39 @@ impl Replay {
         Ok(buffer)
     }
 
+    /// Keeps the steps so far, whatever [`roll_back`](Self::roll_back) does later.
+    pub fn commit(&mut self) {
+        self.undo.steps.clear();
+        self.undo.bytes.clear();
+    }
+
+    /// Takes back the steps since the last commit, so that the buffer matches the saved weights.
+    pub fn roll_back(&mut self) {
+        while let Some((position, is_full)) = self.undo.steps.pop() {
+            (self.position, self.is_full) = (position, is_full);
+            let (arrays, undone) = (&mut self.arrays, &mut self.undo.bytes);
+            let mut len = 0;
+            arrays.for_each_written(position, [self.capacity, self.envs], |row| len += row.len());
+            let start = undone.len() - len;
+            let mut saved = &undone[start..];
+            arrays.for_each_written(position, [self.capacity, self.envs], |row| {
+                let (front, rest) = saved.split_at(row.len());
+                row.copy_from_slice(front);
+                saved = rest;
+            });
+            undone.truncate(start);
+        }
+    }
+
     /// Stores the step that `world` has just taken with `actions`.
     pub fn add(&mut self, world: &World, actions: &[f32]) -> Result<()> {
+        let undo = &mut self.undo;
+        undo.steps.push((self.position, self.is_full));
+        self.arrays
+            .for_each_written(self.position, [self.capacity, self.envs], |row| {
+                undo.bytes.extend_from_slice(row)
+            });
+
         let arrays = &mut self.arrays;
         let next_row = (self.position + 1) % self.capacity;
         for (env, &end) in world.ends().iter().enumerate() {

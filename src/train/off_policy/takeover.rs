@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use super::column::Column;
 use super::replay::{Replay, Rules};
 use crate::model::tensor::Finiteness;
-use crate::model::{Checkpoint, ReplayBuffer, Space, Tensor, Transitions};
+use crate::model::{Checkpoint, ReplayBuffer, Space, Tensor, Transitions, keys};
 use crate::train::error::{Error, Result};
 use crate::train::settings::Settings;
 
@@ -33,7 +33,7 @@ pub(crate) fn take_over(
             .filter_map(|&part| arrays.get(part).cloned())
             .collect();
     }
-    if !crate::train::env::has_same_actions(&checkpoint.action_space, buffer.action_space()?)? {
+    if !crate::train::env::has_same_bounds(&checkpoint.action_space, buffer.action_space()?)? {
         return Err(misfit(
             "actions",
             &checkpoint.action_space,
@@ -41,7 +41,8 @@ pub(crate) fn take_over(
         ));
     }
     let agents = Rules::of_agent(Settings(checkpoint))?;
-    let rules = Rules::of_buffer(buffer, agents);
+    let saved_rules = Rules::of_buffer(buffer, agents);
+    let rules = saved_rules.with_edits(agents, &checkpoint.history)?;
     for ((name, own), (_, agents)) in rules.named().into_iter().zip(agents.named()) {
         if own != agents {
             notes.push(format!("the replay buffer has {name}={own}, which counts here as in SB3; the agent has {agents}"));
@@ -51,9 +52,17 @@ pub(crate) fn take_over(
     let mut replay = Replay::with_rules(checkpoint, envs, rules)?;
     let fresh = std::mem::replace(&mut replay.saved, buffer.clone());
     replay.saved.forget_arrays();
+    if rules.n_steps != saved_rules.n_steps {
+        replay.saved.class = fresh.class;
+        replay.saved.attributes.remove(keys::N_STEPS.name);
+        replay.saved.attributes.remove(keys::GAMMA.name);
+    }
     replay.saved.attributes.extend(fresh.attributes);
     let placing = Placing::new(&old, &replay);
     copy_arrays(&old, &placing, &mut replay)?;
+    if saved_rules.handles_timeouts && !rules.handles_timeouts {
+        replay.arrays.timeouts.bytes_mut().fill(0);
+    }
     match placing {
         Placing::Same { .. } => (replay.position, replay.is_full) = (old.position, old.is_full),
         Placing::Recut(recut) => notes.push(recut.finish(&old, &mut replay)?),

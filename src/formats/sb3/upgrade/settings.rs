@@ -34,10 +34,20 @@ pub(in crate::formats::sb3) fn data(
     let mut found = Vec::new();
     policy_arguments(data, saver, &mut found);
     bookkeeping(data, saver, &mut found);
-    if !algorithm.family().is_on_policy() && algorithm != Algorithm::Ars {
+    if algorithm.has_replay_buffer() {
         her_wrapper(data, &mut found);
         train_frequency(data, &mut found);
         buffer_arguments(data, saver, &mut found);
+        // SB3 saves this key and we do not, so an output of ours is not upgraded twice.
+        let is_from_sb3 = data.contains(keys::schedule::EXPLORATION)
+            || reading
+                .refused
+                .iter()
+                .chain(&reading.settled)
+                .any(|key| key == keys::schedule::EXPLORATION);
+        if is_from_sb3 && !reading.is_edited(keys::TARGET_UPDATE_INTERVAL.name) {
+            target_update_interval(data, algorithm, saver, &mut found);
+        }
     }
     for finding in found {
         reading.report(finding);
@@ -193,6 +203,33 @@ fn train_frequency(data: &mut Map<Value>, found: &mut Vec<Finding>) {
         "n_episodes_rollout",
         format!("is now part of train_freq, which becomes ({count}, '{unit}')"),
     ));
+}
+
+/// These releases divided the interval by the number of environments, and saved the quotient.
+/// Later ones save it in steps, and divide when they use it.
+fn target_update_interval(
+    data: &mut Map<Value>,
+    algorithm: Algorithm,
+    saver: Saver,
+    found: &mut Vec<Finding>,
+) {
+    let saved_quotient = match algorithm {
+        Algorithm::Dqn => !saver.is_before(1, 4) && saver.is_before(2, 0),
+        Algorithm::QrDqn => !saver.is_before(2, 0) && saver.is_before(2, 4),
+        _ => false,
+    };
+    let key = keys::TARGET_UPDATE_INTERVAL.name;
+    let count = |key| data.get(key).and_then(Value::as_usize);
+    if saved_quotient
+        && let (Some(calls), Some(envs @ 2..)) = (count(key), count(keys::N_ENVS.name))
+    {
+        let steps = calls.saturating_mul(envs);
+        data.insert(key, steps.into());
+        let message = format!(
+            "is {calls} for each of {envs} environments, and becomes {steps}, since today's SB3 divides it again"
+        );
+        found.push(Finding::changed(Rule::Outdated, key, message));
+    }
 }
 
 fn buffer_arguments(data: &mut Map<Value>, saver: Saver, found: &mut Vec<Finding>) {

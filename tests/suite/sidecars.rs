@@ -10,7 +10,7 @@ fn statistics() -> Vec<u8> {
 }
 
 #[test]
-fn each_layout_is_named_with_its_flag_and_not_used_in_silence() {
+fn each_layout_is_taken_without_a_flag() {
     for (model, beside) in [
         ("a/agent.zip", "a/agent.vecnormalize.pkl"),
         (
@@ -26,65 +26,109 @@ fn each_layout_is_named_with_its_flag_and_not_used_in_silence() {
             "Task-v0_1/Task-v0/vecnormalize.pkl",
         ),
         ("hub/a2c-Task-v0.zip", "hub/vec_normalize.pkl"),
+        ("a/agent.zip", "a/any_name"),
     ] {
         let folder = Folder::new()
             .with(model, fixture("a2c-normalized.zip"))
             .with(beside, statistics());
-        let flag = format!("--vecnormalize {beside}");
-        folder.run(&format!("ckpt-lint {model}"), 1).says(&flag);
+        folder.run(&format!("ckpt-lint {model}"), 1).says(beside);
         folder
             .run(&format!("ckpt-migrate {model} new.zip"), 0)
-            .says(&flag);
+            .says(beside);
         assert!(
-            Checkpoint::open(folder.path("new.zip"))
+            Checkpoint::from_bytes(folder.read("new.zip"))
                 .unwrap()
                 .statistics
-                .is_none()
+                .is_some()
         );
+        let summary = folder
+            .run(&format!("ckpt-inspect {model} --json"), 0)
+            .json();
         assert_eq!(
-            folder
-                .run(&format!("ckpt-inspect {model} --json"), 0)
-                .json()["statistics_beside"],
-            json!([beside])
+            [&summary["statistics_file"], &summary["has_statistics"]],
+            [&json!(beside), &json!(false)]
         );
     }
 }
 
-#[test]
-fn two_files_that_fit_are_both_named_and_one_that_does_not_is_not() {
-    let folder = Folder::new()
-        .with("old/m.zip", fixture("a2c-normalized.zip"))
-        .with("old/m.vecnormalize.pkl", statistics());
-    let folder = folder.with("old/m/vecnormalize.pkl", statistics());
-    folder
-        .run("ckpt-migrate old new", 0)
-        .says("one of old/m.vecnormalize.pkl, old/m/vecnormalize.pkl");
-    let folder = folder.with(
-        "old/m.vecnormalize.pkl",
-        fixture("ppo-dict-gsde.vecnormalize.pkl"),
-    );
-    folder
-        .run("ckpt-migrate old/m.zip --dry-run", 0)
-        .says("--vecnormalize old/m/vecnormalize.pkl");
+/// An agent that needs statistics, and whose archive cannot prove any.
+fn unproving() -> Vec<u8> {
+    let agent = ReadOptions::new()
+        .set("_last_obs", "None")
+        .from_bytes(fixture("a2c-normalized.zip"));
+    WriteOptions::new().to_bytes(&agent.unwrap()).unwrap()
 }
 
 #[test]
-fn for_an_off_policy_agent_the_file_beside_it_is_the_evidence() {
-    let folder = Folder::new().with("dqn.zip", fixture("dqn-closures.zip"));
+fn two_files_that_differ_and_fit_equally_are_named_and_neither_is_taken() {
+    let folder = Folder::new()
+        .with("m.zip", unproving())
+        .with("m.vecnormalize.pkl", statistics());
+    folder.run(
+        "mkdir m && cp m.vecnormalize.pkl m/vecnormalize.pkl && ckpt-eval m.zip --env CartPole-v1",
+        0,
+    );
+    folder.run(
+        "ckpt-migrate m.vecnormalize.pkl m/vecnormalize.pkl --force --set ret_rms.count=41",
+        0,
+    );
+    folder
+        .run("ckpt-eval m.zip --env CartPole-v1", 1)
+        .says("one of m.vecnormalize.pkl, m/vecnormalize.pkl");
+    folder
+        .with(
+            "m/vecnormalize.pkl",
+            fixture("ppo-dict-gsde.vecnormalize.pkl"),
+        )
+        .run("ckpt-eval m.zip --env CartPole-v1", 0);
+}
+
+#[test]
+fn a_file_of_any_other_name_needs_proof() {
+    let folder = Folder::new()
+        .with("m.zip", unproving())
+        .with("other.pkl", statistics());
+    let refused = folder.run("ckpt-export m.zip m.onnx", 1);
+    assert_eq!(
+        refused.suggestion(),
+        "ckpt-export m.zip m.onnx --vecnormalize other.pkl"
+    );
+    folder.run(refused.suggestion(), 0);
+}
+
+#[test]
+fn the_policy_refuses_to_act_without_its_statistics() {
+    use ckpt_migrate::{ErrorKind, Policy};
+
+    let bytes = fixture("a2c-normalized.zip");
+    let alone = Checkpoint::from_bytes(bytes.clone()).unwrap();
+    assert_eq!(Policy::new(&alone).unwrap_err().kind(), ErrorKind::Refused);
+    Policy::new(
+        &ReadOptions::new()
+            .no_vecnormalize()
+            .from_bytes(bytes)
+            .unwrap(),
+    )
+    .unwrap();
+
+    let mut found = Checkpoint::open(repository("fixtures/legacy/a2c-normalized.zip")).unwrap();
+    assert!(found.statistics.take().is_some());
+    Policy::new(&found).unwrap();
+}
+
+#[test]
+fn an_off_policy_agent_takes_a_runs_statistics_only_with_proof() {
+    let folder = Folder::new()
+        .with("dqn.zip", fixture("dqn-closures.zip"))
+        .with("vec_normalize.pkl", statistics());
     assert!(
         !Checkpoint::open(folder.path("dqn.zip"))
             .unwrap()
             .needs_statistics()
     );
-    let folder = folder.with("vec_normalize.pkl", statistics());
-    assert!(
-        Checkpoint::open(folder.path("dqn.zip"))
-            .unwrap()
-            .needs_statistics()
-    );
+    folder.run("ckpt-migrate dqn.zip cleared.zip --set _last_obs=None", 0);
     folder
-        .run("ckpt-lint dqn.zip", 1)
-        .says("warning[missing-statistics]")
+        .run("ckpt-eval cleared.zip --env CartPole-v1", 1)
         .says("--vecnormalize vec_normalize.pkl");
 }
 
@@ -194,8 +238,10 @@ fn other_statistics_beside_an_archive_are_named_and_never_replace_its_own() {
     assert_eq!(
         Checkpoint::open(folder.path("new/m.zip"))
             .unwrap()
-            .statistics,
-        checkpoint.statistics
+            .statistics
+            .unwrap()
+            .observations,
+        checkpoint.statistics.unwrap().observations
     );
 }
 
@@ -206,6 +252,6 @@ fn statistics_that_are_cut_off_are_not_said_to_fit() {
         .with("m.vecnormalize.pkl", &statistics()[..500]);
     let run = folder
         .run("ckpt-migrate m.zip new.zip", 0)
-        .says("m.vecnormalize.pkl, which cannot be read");
-    assert!(!run.stdout.contains("and fits"));
+        .says("m.vecnormalize.pkl is not taken, since it cannot be read");
+    assert!(!run.stdout.contains("--vecnormalize m."));
 }
