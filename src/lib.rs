@@ -48,7 +48,8 @@ pub use api::{
     Agent, AgentFiles, Candidate, Choice, Export, ExportOptions, FileKind, Format, ReadOptions,
     Reason, Report, WriteOptions, export, migrate,
 };
-pub use base::text::{printable, shell_word};
+pub use base::shell::shell_word;
+pub use base::text::printable;
 pub use base::{Error, ErrorKind, Result};
 pub use formats::export::Port;
 pub use graph::network;

@@ -440,11 +440,11 @@ def leave_with(parent: int) -> None:
 
 def main() -> None:
     threading.Thread(target=leave_with, args=(os.getppid(),), daemon=True).start()
-    # Ctrl-C is for the trainer, which saves and then closes our pipe.
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    if hasattr(signal, "SIGTTOU"):
-        # Outside the terminal's own group, printing could otherwise stop us.
-        signal.signal(signal.SIGTTOU, signal.SIG_IGN)
+    # Ctrl-C and Ctrl-Break are for the trainer, which saves and then closes our pipe.
+    # Outside the terminal's own group, printing could stop us with SIGTTOU.
+    for name in ("SIGINT", "SIGBREAK", "SIGTTOU"):
+        if hasattr(signal, name):
+            signal.signal(getattr(signal, name), signal.SIG_IGN)
     # An environment may print or read, so the pipes move to descriptors of their own.
     requests = os.fdopen(os.dup(0), "rb")
     answers = os.fdopen(os.dup(1), "wb")

@@ -57,7 +57,10 @@ class Call:
 
     def temporary(self, name: str, shown: str) -> str:
         """A path in a new folder, where nothing lies beside it."""
-        path = os.path.join(self.stack.enter_context(tempfile.TemporaryDirectory()), name)
+        folder = tempfile.mkdtemp()
+        # Windows may not let go of a large input at once.
+        self.stack.callback(shutil.rmtree, folder, ignore_errors=True)
+        path = os.path.join(folder, name)
         self.names[path] = shown
         return path
 

@@ -35,7 +35,7 @@ SWITCHES = {
 }
 #: A flag, and perhaps the shell's word behind it.
 FLAG = re.compile(
-    r"(?<![\w`/.-])(--[a-z0-9-]+)(?: ((?:'[^']*'|\\'|[^\s',;)])*(?:'[^']*'|[^\s',;.:)])))?"
+    r"(?<![\w`/.-])(--[a-z0-9-]+)(?: (\"[^\"]*\"|(?:'[^']*'|\\'|[^\s',;)])*(?:'[^']*'|[^\s',;.:)])))?"
 )
 
 
@@ -103,7 +103,8 @@ def with_arguments(text: str) -> str:
         if not word or word in ("and", "exclude", "for", "is", "or", "raises"):
             name = flag[2:] if flag in ("--allow", "--drop", "--set") else VALUED_FLAGS.get(flag)
             return (f"`{name}`" if name else flag) + rest
-        return argument(flag, "".join(shlex.split(word + " "))) or match[0]
+        value = word.strip('"') if os.name == "nt" else "".join(shlex.split(word + " "))
+        return argument(flag, value) or match[0]
 
     return FLAG.sub(replace, text)
 

@@ -29,6 +29,7 @@ pub(super) fn statistics(
             replace(checkpoint, given, &evidence, reading);
             Choice::file(path, Reason::Given)
         }
+        Wanted::Held => return Ok(Choice::default()),
         _ if checkpoint.statistics.is_some() => Choice::without_file(Reason::InArchive),
         _ => {
             let search = Search::new(archive, &evidence, recorded, options);

@@ -1,39 +1,85 @@
-//! Lists the statistics and the replay buffers of a folder, by their content.
+//! Lists the statistics, the replay buffers and the agents of a folder, by their content.
 
 use std::collections::HashMap;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
-use super::FileKind;
+use super::options::Wanted;
+use super::sidecar::is_intermediate;
+use super::{FileKind, ReadOptions};
 use crate::base::blob::Blob;
 use crate::base::magic;
 use crate::base::output::{PARTIAL_SUFFIX, folder_of, named_after};
 use crate::formats::content::{Content, Probe};
+use crate::model::evidence::Evidence;
 
-type Listing = Vec<(PathBuf, FileKind)>;
+/// A search reads no more archives than this, to see whose a file is.
+const MAX_NEIGHBOURS: usize = 64;
+
+type Sidecars = Vec<(PathBuf, FileKind)>;
+pub(super) type Agents = Vec<(PathBuf, Evidence)>;
+
+#[derive(Debug, Default)]
+struct Listing {
+    sidecars: OnceLock<Sidecars>,
+    agents: OnceLock<Arc<Agents>>,
+}
 
 /// The folders that one job has listed, so that a run of many checkpoints is listed once.
 #[derive(Debug, Default)]
-pub(super) struct Listings(Mutex<HashMap<PathBuf, Arc<OnceLock<Listing>>>>);
+pub(super) struct Listings(Mutex<HashMap<PathBuf, Arc<Listing>>>);
 
 impl Listings {
+    fn of(&self, folder: &Path) -> Arc<Listing> {
+        let mut folders = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        folders.entry(folder.to_owned()).or_default().clone()
+    }
+
     /// The files of this kind in the folder of `archive`, sorted by name.
     pub fn near(&self, archive: &Path, kind: FileKind) -> Vec<PathBuf> {
         let stem = named_after(archive, "");
         let folder = folder_of(&stem);
-        let mut folders = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let listing = folders.entry(folder.to_owned()).or_default().clone();
-        drop(folders);
-        let files = listing.get_or_init(|| list(folder)).iter();
+        let listing = self.of(folder);
+        let files = listing.sidecars.get_or_init(|| sidecars(folder)).iter();
         files
             .filter(|(_, other)| *other == kind)
             .map(|(name, _)| stem.with_file_name(name))
             .collect()
     }
+
+    /// The agents in the folder of `sidecar`, but for those that a callback saved.
+    pub fn agents_near(&self, sidecar: &Path) -> Arc<Agents> {
+        let folder = folder_of(sidecar);
+        let listing = self.of(folder);
+        listing
+            .agents
+            .get_or_init(|| Arc::new(agents(folder)))
+            .clone()
+    }
 }
 
-fn list(folder: &Path) -> Listing {
+fn agents(folder: &Path) -> Agents {
+    let entries = folder.read_dir().into_iter().flatten().flatten();
+    let mut paths: Vec<_> = entries.map(|entry| entry.path()).collect();
+    paths.retain(|path| {
+        path.extension() == Some("zip".as_ref()) && path.is_file() && !is_intermediate(path)
+    });
+    paths.sort();
+    let mut options = ReadOptions::new();
+    options.statistics = Wanted::Held;
+    let read = |path: PathBuf| {
+        let evidence = options.examine(&path).checkpoint?.evidence();
+        Some((path, evidence))
+    };
+    paths
+        .into_iter()
+        .take(MAX_NEIGHBOURS)
+        .filter_map(read)
+        .collect()
+}
+
+fn sidecars(folder: &Path) -> Sidecars {
     let mut listing = Vec::new();
     for entry in folder.read_dir().into_iter().flatten().flatten() {
         let name = entry.file_name();

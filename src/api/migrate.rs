@@ -10,6 +10,7 @@ use super::sidecar::{self, AgentFiles};
 use super::write::Checks;
 use super::{FileKind, Format, ReadOptions, Report, WriteOptions, input};
 use crate::base::access::Access;
+use crate::base::output::is_same_file;
 use crate::base::{Error, ErrorKind, Result};
 use crate::formats::sb3::Standalone;
 use crate::lint::{Finding, Outcome, Rule, Severity};
@@ -154,15 +155,14 @@ fn plan_sidecars(
         return None;
     }
     // As for an unpacked checkpoint and the zip that it becomes.
-    let is_in_place =
-        |found| same_file::is_same_file(found, sidecar::statistics_path(new)).unwrap_or(false);
+    let is_in_place = |found| is_same_file(found, &sidecar::statistics_path(new));
     write.omits_twin = read.reshape.is_empty() && statistics.found().is_some_and(is_in_place);
 
     let of_input = sidecar::named_sidecars(files.archive.as_deref()?);
     let mut stale = sidecar::named_sidecars(new);
     stale.retain(|path| {
         path.is_file()
-            && !of_input.contains(path)
+            && !of_input.iter().any(|own| is_same_file(own, path))
             && !sidecar::is_sidecar_of(path, checkpoint, read)
     });
     stale.retain(|path| {

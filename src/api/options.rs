@@ -42,6 +42,8 @@ pub(crate) enum Wanted {
     Found,
     File(PathBuf),
     None,
+    /// Whatever the archive holds, with no search. A search reads the neighbours this way.
+    Held,
 }
 
 impl Default for ReadOptions {

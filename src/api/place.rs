@@ -62,7 +62,7 @@ impl Placement {
             && self
                 .protected
                 .iter()
-                .any(|input| same_file::is_same_file(input, path).unwrap_or(false))
+                .any(|input| output::is_same_file(input, path))
     }
 
     /// Fails now, before the work, if the archive could not get this name.

@@ -11,10 +11,9 @@ use tempfile::TempPath;
 use super::access::Access;
 use super::blob::Blob;
 use super::sink::Sink;
-use super::{Error, ErrorKind, Result, Within};
+use super::{Error, ErrorKind, Result, Within, platform};
 
-pub(crate) const PARTIAL_PREFIX: &str = ".ckpt-";
-pub(crate) const PARTIAL_SUFFIX: &str = ".partial";
+pub(crate) use super::platform::{PARTIAL_PREFIX, PARTIAL_SUFFIX};
 
 /// The temporary files of this process.
 static PARTIALS: Mutex<BTreeSet<PathBuf>> = Mutex::new(BTreeSet::new());
@@ -40,31 +39,16 @@ pub(crate) fn abandon_outputs(end: impl FnOnce()) {
 
 /// Held while files in one folder get their names. Another run waits for it.
 pub(crate) struct FolderLock {
-    folder: Option<File>,
+    _folder: Option<platform::Lock>,
     _commit: RwLockReadGuard<'static, ()>,
 }
 
 impl FolderLock {
     /// Where the system has no locks, each single step is still atomic and replaces no backup.
     pub fn around(target: &Path) -> Self {
-        let folder = File::open(folder_of(target)).ok();
-        if let Some(folder) = &folder {
-            let _ = folder.lock();
-        }
         Self {
-            folder,
+            _folder: platform::Lock::on(folder_of(target)),
             _commit: COMMITS.read().unwrap_or_else(PoisonError::into_inner),
-        }
-    }
-}
-
-impl Drop for FolderLock {
-    fn drop(&mut self) {
-        if let Some(folder) = &self.folder {
-            let _ = folder.unlock();
-            // This makes the new names durable where the system allows it; the files are whole
-            // either way.
-            let _ = folder.sync_all();
         }
     }
 }
@@ -92,6 +76,7 @@ pub(crate) fn exists() -> Error {
 impl Output {
     /// Fails now, before the work, if the target cannot be replaced.
     pub fn check(target: &Path, overwrite: bool) -> Result<()> {
+        check_name(target)?;
         let problem = match fs::metadata(target).or_else(|_| fs::symlink_metadata(target)) {
             Ok(existing) if existing.is_dir() => {
                 Error::new(ErrorKind::Io, "this is a folder; name the file to write")
@@ -117,7 +102,7 @@ impl Output {
         let write = || {
             let (file, output) = Self::create(target, Access::for_output(target, source))?;
             Sink::fill(&file, progress, content)?;
-            flush_to_disk(&file)?;
+            platform::flush_to_disk(&file)?;
             Ok::<_, Error>(output)
         };
         write().within(target.display())
@@ -131,21 +116,14 @@ impl Output {
     }
 
     fn create(target: &Path, access: Option<Access>) -> io::Result<(File, Self)> {
+        platform::check_name(target)?;
         let folder = folder_of(target);
         fs::create_dir_all(folder)?;
         let mut builder = tempfile::Builder::new();
-        // A temporary file is private by default, and a file that is made from nothing follows the
-        // umask.
-        #[cfg(unix)]
-        if access.is_none() {
-            builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o666));
-        }
+        builder.prefix(PARTIAL_PREFIX).suffix(PARTIAL_SUFFIX);
         let mut partials = partials();
-        let (file, partial) = builder
-            .prefix(PARTIAL_PREFIX)
-            .suffix(PARTIAL_SUFFIX)
-            .tempfile_in(folder)?
-            .into_parts();
+        let (file, partial) =
+            platform::create_temporary(&mut builder, folder, access.is_some())?.into_parts();
         partials.insert(partial.to_path_buf());
         drop(partials);
         let output = Self {
@@ -175,58 +153,15 @@ impl Output {
             target,
             _entry,
         } = self;
-        let renamed = if overwrite {
-            partial.persist(&target)
-        } else {
-            partial.persist_noclobber(&target)
-        };
-        renamed
-            .map_err(|failure| explain(failure.error))
+        platform::rename(partial, &target, overwrite)
+            .map_err(explain)
             .within(target.display())
     }
 }
 
-/// Some network file systems cannot flush, and the file is whole there all the same.
-#[cfg(unix)]
-fn flush_to_disk(file: &File) -> io::Result<()> {
-    use rustix::io::Errno;
-    let is_unsupported = |errno| {
-        [
-            Errno::NOTSUP,
-            Errno::OPNOTSUPP,
-            Errno::NOSYS,
-            Errno::INVAL,
-            Errno::NOTTY,
-        ]
-        .contains(&errno)
-    };
-    match file.sync_all() {
-        // On macOS that was F_FULLFSYNC, which SMB shares refuse though they take an fsync.
-        Err(error) if Errno::from_io_error(&error).is_some_and(is_unsupported) => {
-            match rustix::fs::fsync(file) {
-                Err(errno) if !is_unsupported(errno) => Err(errno.into()),
-                _ => Ok(()),
-            }
-        }
-        result => result,
-    }
-}
-
-#[cfg(not(unix))]
-fn flush_to_disk(file: &File) -> io::Result<()> {
-    const ERROR_INVALID_FUNCTION: i32 = 1;
-    const ERROR_NOT_SUPPORTED: i32 = 50;
-    match file.sync_all() {
-        Err(error)
-            if matches!(
-                error.raw_os_error(),
-                Some(ERROR_INVALID_FUNCTION | ERROR_NOT_SUPPORTED)
-            ) =>
-        {
-            Ok(())
-        }
-        result => result,
-    }
+/// Fails if this system cannot give a file or a folder that name.
+pub(crate) fn check_name(target: &Path) -> Result<()> {
+    platform::check_name(target).within(target.display())
 }
 
 fn explain(error: io::Error) -> Error {
@@ -284,6 +219,11 @@ pub(crate) fn set_aside(path: &Path, lock: &FolderLock) -> Result<PathBuf> {
     Ok(backup)
 }
 
+/// Two names may differ in case, or be links, and still be one file.
+pub(crate) fn is_same_file(a: &Path, b: &Path) -> bool {
+    same_file::is_same_file(a, b).unwrap_or(false)
+}
+
 pub(crate) fn has_same_content(a: &Path, b: &Path) -> bool {
     let open = |path: &Path| Blob::on_disk(File::open(path).ok()?).ok();
     a.is_file()
@@ -318,16 +258,4 @@ pub(crate) fn folder_of(target: &Path) -> &Path {
         .parent()
         .filter(|folder| !folder.as_os_str().is_empty())
         .unwrap_or(Path::new("."))
-}
-
-#[cfg(all(test, target_os = "linux"))]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_file_that_cannot_be_flushed_is_no_error() {
-        let device = File::create("/dev/null").unwrap();
-        assert!(device.sync_all().is_err());
-        flush_to_disk(&device).unwrap();
-    }
 }

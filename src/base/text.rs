@@ -1,8 +1,5 @@
 //! Makes text from a file safe for the place where it is shown.
 
-use std::ffi::OsStr;
-use std::path::Path;
-
 /// Escapes whatever could move a terminal's cursor, start a new line or reorder the text.
 ///
 /// ```
@@ -20,7 +17,7 @@ pub fn printable(text: &str) -> String {
     safe
 }
 
-fn is_hidden(character: char) -> bool {
+pub(super) fn is_hidden(character: char) -> bool {
     character.is_control()
         || matches!(character,
             '\u{61c}' | '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
@@ -46,47 +43,6 @@ pub(crate) fn listed<T: AsRef<str>>(items: &[T]) -> String {
         0 => shown.join(", "),
         more => format!("{} and {more} more", shown.join(", ")),
     }
-}
-
-/// Quotes `word` so that a POSIX shell reads it as one literal argument, on one line.
-///
-/// ```
-/// assert_eq!(ckpt_migrate::shell_word("my $(model).zip"), "'my $(model).zip'");
-/// ```
-pub fn shell_word(word: &str) -> String {
-    shell_argument(word.as_ref())
-}
-
-/// As [`shell_word`], for a word that need not be UTF-8.
-pub(crate) fn shell_argument(word: &OsStr) -> String {
-    let is_plain = |byte: &u8| byte.is_ascii_alphanumeric() || b"_-+=.,/:@".contains(byte);
-    let bytes = word.as_encoded_bytes();
-    match word.to_str() {
-        Some(text) if !text.is_empty() && bytes.iter().all(is_plain) => text.to_owned(),
-        // A CI runner takes `##[` anywhere in a line for a command, so a pair of quotes goes
-        // between.
-        Some(text) if !text.chars().any(is_hidden) => {
-            format!("'{}'", text.replace('\'', r"'\''").replace("##[", "#''#["))
-        }
-        _ => {
-            let escape = |byte: &u8| {
-                if is_plain(byte) {
-                    char::from(*byte).to_string()
-                } else {
-                    format!("\\x{byte:02x}")
-                }
-            };
-            format!("$'{}'", bytes.iter().map(escape).collect::<String>())
-        }
-    }
-}
-
-/// A path as one argument of a command, which cannot be taken for a flag.
-pub(crate) fn shell_path(path: &Path) -> String {
-    if path.as_os_str().as_encoded_bytes().starts_with(b"-") {
-        return shell_argument(Path::new(".").join(path).as_os_str());
-    }
-    shell_argument(path.as_os_str())
 }
 
 /// Whether the dotted `key` is `path` or lies inside it.
@@ -164,7 +120,5 @@ mod tests {
     #[test]
     fn hidden_characters_are_escaped() {
         assert_eq!(printable("a\x1b[2J\n\u{202e}é"), r"a\u{1b}[2J\n\u{202e}é");
-        assert_eq!(shell_word("it's"), r"'it'\''s'");
-        assert_eq!(shell_word("a\n'b"), r"$'a\x0a\x27b'");
     }
 }

@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 
-use crate::base::text::{shell_argument, shell_word};
+use crate::base::shell::{shell_argument, shell_word};
 use crate::lint::Finding;
 
 /// The flags that settle all of these, each once and with a space in front.

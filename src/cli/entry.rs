@@ -6,6 +6,7 @@ use std::process::ExitCode;
 
 use super::program::{self, Answer, answer, say};
 use super::signals;
+use crate::base::shell::unescaped;
 
 /// One of the programs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,7 +41,18 @@ impl Program {
         {
             return Answer::failure(&error.into()).print();
         }
-        let answer = match self {
+        let arguments: Vec<_> = arguments.iter().map(|word| unescaped(word)).collect();
+        // The main thread has only 1 MiB of stack on Windows.
+        if cfg!(windows) {
+            on_own_threads(|| self.answer(&arguments))
+        } else {
+            self.answer(&arguments)
+        }
+        .print()
+    }
+
+    fn answer(self, arguments: &[OsString]) -> Answer {
+        match self {
             Self::Migrate => answer(arguments, super::migrate::run),
             Self::Lint => answer(
                 &super::lint::with_files_as_paths(arguments),
@@ -50,8 +62,7 @@ impl Program {
             Self::Eval => answer(arguments, super::eval::run),
             Self::Export => answer(arguments, super::export::run),
             Self::Resume => answer(arguments, super::resume::run),
-        };
-        answer.print()
+        }
     }
 }
 
@@ -77,11 +88,14 @@ pub fn inspect(arguments: &[OsString]) -> Answer {
     })
 }
 
-/// The threads end with the call. A forked child of the host would wait for ever on a global pool.
 fn as_guest(run: impl FnOnce() -> Answer + Send) -> Answer {
+    on_own_threads(run).without_colours()
+}
+
+/// The threads end with the call. A forked child of the host would wait for ever on a global pool.
+fn on_own_threads(run: impl FnOnce() -> Answer + Send) -> Answer {
     rayon::ThreadPoolBuilder::new()
         .stack_size(program::STACK_SIZE)
         .build_scoped(rayon::ThreadBuilder::run, |pool| pool.install(run))
         .unwrap_or_else(|error| Answer::failure(&error.into()))
-        .without_colours()
 }

@@ -7,7 +7,7 @@ use clap::Parser;
 use serde::Serialize;
 
 use super::command::Command;
-use super::{json, options, program};
+use super::{json, options, program, wildcards};
 use crate::api::{Export, ExportOptions, export};
 use crate::base::text::printable;
 use crate::base::{Error, ErrorKind};
@@ -19,7 +19,7 @@ use crate::formats::export::Port;
 #[command(after_help = "Exit codes: 0 done, 1 refused, 2 could not do the job.")]
 pub struct Arguments {
     /// A legacy or a migrated checkpoint
-    #[arg(value_name = "IN")]
+    #[arg(value_name = "IN", value_parser = wildcards::one_path())]
     input: PathBuf,
     /// NAME.onnx, or NAME.h, whose functions then begin with NAME_
     #[arg(value_name = "OUT")]

@@ -21,6 +21,7 @@ mod program;
 mod resume;
 mod signals;
 mod walk;
+mod wildcards;
 
 pub use entry::{Program, inspect, lint, migrate};
 pub use program::{Answer, parse_size};

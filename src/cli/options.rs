@@ -18,7 +18,7 @@ pub fn reading(max_size: Option<u64>, allow: &[String]) -> anyhow::Result<ReadOp
 }
 
 /// The flags that choose an agent's statistics.
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 #[group(skip)]
 pub struct StatisticsFlags {
     /// Take the VecNormalize statistics from this file [default: the archive's, or its sidecar file]

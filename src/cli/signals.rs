@@ -1,4 +1,4 @@
-//! What the programs do about Ctrl-C, SIGTERM and SIGHUP.
+//! What the programs do about Ctrl-C, SIGTERM, SIGHUP and Ctrl-Break.
 
 use std::io;
 use std::sync::Arc;
@@ -7,13 +7,16 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use signal_hook::consts::{SIGINT, SIGTERM};
 
 /// The signals that ask a program to end. SIGHUP is none under `nohup`.
+#[cfg(unix)]
 fn ending() -> Vec<i32> {
-    let mut signals = vec![SIGINT, SIGTERM];
-    #[cfg(unix)]
-    if !is_ignored(libc::SIGHUP) {
-        signals.push(libc::SIGHUP);
-    }
-    signals
+    let hang_up = (!is_ignored(libc::SIGHUP)).then_some(libc::SIGHUP);
+    [SIGINT, SIGTERM].into_iter().chain(hang_up).collect()
+}
+
+/// SIGBREAK is Ctrl-Break, or the console's window closing.
+#[cfg(windows)]
+fn ending() -> Vec<i32> {
+    vec![SIGINT, SIGTERM, signal_hook::consts::SIGBREAK]
 }
 
 #[cfg(unix)]
@@ -50,15 +53,16 @@ pub(super) fn clean_up_on_signal() -> io::Result<()> {
     Ok(())
 }
 
-#[cfg(not(unix))]
+#[cfg(windows)]
 pub(super) fn clean_up_on_signal() -> io::Result<()> {
-    let is_interrupted = Arc::new(AtomicBool::new(false));
-    signal_hook::flag::register(SIGINT, is_interrupted.clone())?;
+    let caught = Caught::setting(&Arc::default())?;
     std::thread::Builder::new().spawn(move || {
-        while !is_interrupted.load(Ordering::Relaxed) {
-            std::thread::sleep(std::time::Duration::from_millis(50));
+        loop {
+            if let Some(code) = caught.exit_code() {
+                crate::base::output::abandon_outputs(|| std::process::exit(code.into()));
+            }
+            std::thread::sleep(std::time::Duration::from_millis(20));
         }
-        crate::base::output::abandon_outputs(|| std::process::exit(128 + SIGINT));
     })?;
     Ok(())
 }

@@ -4,7 +4,8 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 
 use super::{Rule, Severity};
-use crate::base::text::{printable, shell_path, shell_word, shortened};
+use crate::base::shell::{shell_path, shell_word};
+use crate::base::text::{printable, shortened};
 use crate::base::{Error, ErrorKind};
 use crate::model::Release;
 

@@ -36,7 +36,11 @@ impl Evidence {
         let holds = |row| {
             row < transitions.rows()
                 && (self.is_last_step(&transitions, space, original, row) == Some(true)
-                    || self.ends_last_episode(&transitions, row) == Some(true))
+                    || self
+                        .episodes
+                        .last()
+                        .and_then(|&last| ends_episode(&transitions, row, last))
+                        == Some(true))
         };
         if holds(newest) || by_count.into_iter().any(holds) {
             return BufferFit::Proved;
@@ -55,6 +59,8 @@ impl Evidence {
                 .any(|row| is_done(&transitions, row, 0) == Some(true));
         if covers_last_step && !is_hidden && steps > 0 {
             BufferFit::Disproved("it does not hold the agent's last observation")
+        } else if self.lacks_last_episode_of(&transitions) == Some(true) {
+            BufferFit::Disproved("its last episode is not one of the agent's")
         } else {
             BufferFit::Unknown
         }
@@ -108,27 +114,43 @@ impl Evidence {
         Some(has_compared)
     }
 
-    /// Whether the row ends an episode with the length and the reward of the agent's last one.
-    fn ends_last_episode(&self, transitions: &Transitions, row: usize) -> Option<bool> {
+    /// Whether `ep_info_buffer` reaches back to the last episode of an older buffer, and lacks it.
+    fn lacks_last_episode_of(&self, transitions: &Transitions) -> Option<bool> {
         let envs = transitions.n_envs();
-        let env = (0..envs).rfind(|&env| is_done(transitions, row, env) == Some(true))?;
-        let &(reward, length) = self.episodes.last()?;
-        let capacity = transitions.capacity();
-        if length > transitions.rows() {
-            return None;
-        }
-        let earlier = |back: usize| (row + capacity - back) % capacity;
-        let (mut total, mut magnitude) = (0.0, 1.0);
-        for back in 0..length {
-            if back > 0 && is_done(transitions, earlier(back), env)? {
-                return Some(false);
-            }
-            let gained = *transitions.rewards.row(earlier(back)).ok()?.get(env)?;
-            total += gained;
-            magnitude += gained.abs();
-        }
-        Some((total - reward).abs() <= 1e-6 * magnitude)
+        let ends = |&row: &usize| (0..envs).any(|env| is_done(transitions, row, env) == Some(true));
+        let row = (0..transitions.position)
+            .rfind(ends)
+            .filter(|_| !transitions.is_full)?;
+        let reach: f64 = self.episodes.iter().map(|&(_, length)| length as f64).sum();
+        let reaches_it = reach > self.num_timesteps - (row * envs) as f64;
+        let is_one = |&episode| ends_episode(transitions, row, episode) == Some(true);
+        Some(reaches_it && !self.episodes.is_empty() && !self.episodes.iter().any(is_one))
     }
+}
+
+/// Whether the row ends an episode with this reward and length.
+fn ends_episode(
+    transitions: &Transitions,
+    row: usize,
+    (reward, length): (f64, usize),
+) -> Option<bool> {
+    let envs = transitions.n_envs();
+    let env = (0..envs).rfind(|&env| is_done(transitions, row, env) == Some(true))?;
+    let capacity = transitions.capacity();
+    if length > transitions.rows() {
+        return None;
+    }
+    let earlier = |back: usize| (row + capacity - back) % capacity;
+    let (mut total, mut magnitude) = (0.0, 1.0);
+    for back in 0..length {
+        if back > 0 && is_done(transitions, earlier(back), env)? {
+            return Some(false);
+        }
+        let gained = *transitions.rewards.row(earlier(back)).ok()?.get(env)?;
+        total += gained;
+        magnitude += gained.abs();
+    }
+    Some((total - reward).abs() <= 1e-6 * magnitude)
 }
 
 fn is_done(transitions: &Transitions, row: usize, env: usize) -> Option<bool> {

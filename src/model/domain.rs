@@ -70,8 +70,8 @@ impl Domain {
                 matches!(value, Value::Dict(entries)
                     if entries.iter().all(|(key, _)| key.as_str().is_some()))
             }
-            Self::Class(Use::Activation) if let Value::Object(class, _) = value => {
-                class.is_activation()
+            Self::Class(Use::Activation) if matches!(value, Value::Object(class, _) if class.is_activation()) => {
+                true
             }
             Self::Class(wanted) => value.as_class().is_some_and(|class| wanted.fits(class)),
             Self::Noise => {

@@ -18,6 +18,8 @@ const EXACT: f64 = 1e-4;
 const CLOSE: f64 = 0.02;
 /// Statistics from another point of the same run mostly stay within this.
 const SAME_RUN: f64 = 0.35;
+/// How many times better "the model saw raw observations" must fit, to disprove statistics.
+const CLEARLY: f64 = 4.0;
 
 /// How well some statistics explain an archive's last observations.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -28,7 +30,7 @@ pub(crate) enum Fit {
     Close,
     /// They do not give it, but it was clearly normalised with statistics like them.
     OtherStep,
-    /// They do not give it, though it is nearer to their result than to a raw observation.
+    /// They do not give it, and it is not clearly a raw observation either.
     Distant,
     /// The archive cannot tell.
     Unknown,
@@ -37,7 +39,7 @@ pub(crate) enum Fit {
 }
 
 /// One array for each entry of a `Dict`, with the environments along the first axis.
-#[derive(Clone, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub(super) struct Observations(pub Vec<(Option<String>, Tensor)>);
 
 impl Observations {
@@ -67,8 +69,11 @@ impl Observations {
 }
 
 /// The attributes of a model that bear on its sidecar files.
+#[derive(Debug)]
 pub(crate) struct Evidence {
-    is_off_policy: bool,
+    algorithm: Algorithm,
+    /// When `learn` was called.
+    start_time: Option<f64>,
     pub(super) space: Option<Space>,
     pub(super) last: Option<Observations>,
     pub(super) original: Option<Observations>,
@@ -96,7 +101,8 @@ impl Evidence {
         let episodes = data.get(keys::EP_INFO_BUFFER.name);
         let episodes = episodes.and_then(Value::as_items).unwrap_or_default();
         Self {
-            is_off_policy: algorithm.has_replay_buffer(),
+            algorithm,
+            start_time: number("start_time"),
             space: match data.get("observation_space") {
                 Some(Value::Space(space)) => Some(Space::clone(space)),
                 _ => None,
@@ -117,7 +123,28 @@ impl Evidence {
     }
 
     pub fn is_off_policy(&self) -> bool {
-        self.is_off_policy
+        self.algorithm.has_replay_buffer()
+    }
+
+    /// Whether one agent could have been saved as both.
+    pub fn has_algorithm_of(&self, other: &Self) -> bool {
+        self.algorithm == other.algorithm
+    }
+
+    /// Whether `statistics` are those of `other` and not of this model, which does not prove them.
+    pub fn yields_to(&self, other: &Self, statistics: &Statistics) -> bool {
+        let fit = other.fit(statistics);
+        let is_proved = matches!(fit, Fit::Proved(_));
+        if self.is_off_policy() {
+            // The same algorithm may be this agent after another `learn`, which shows a need.
+            let is_needed = fit == Fit::Unknown
+                && other.shows() == Some(Normalized::Observations)
+                && other.surplus_steps(statistics).is_none();
+            return !self.has_algorithm_of(other) && (is_proved || is_needed);
+        }
+        let is_other_run =
+            matches!((self.start_time, other.start_time), (Some(a), Some(b)) if a != b);
+        is_proved && (is_other_run || !self.has_algorithm_of(other))
     }
 
     pub fn n_envs(&self) -> f64 {
@@ -130,7 +157,7 @@ impl Evidence {
 
     /// What the last observations alone show, if anything.
     pub fn shows(&self) -> Option<Normalized> {
-        if self.is_off_policy {
+        if self.is_off_policy() {
             return self.left_its_space().then_some(Normalized::Observations);
         }
         if self.original.is_some() {
@@ -142,7 +169,8 @@ impl Evidence {
 
     /// Whether the policy is known to have seen observations as the environment gave them.
     pub fn shows_raw_observations(&self) -> bool {
-        let is_unchanged = self.is_off_policy && self.last.is_some() && self.last == self.original;
+        let is_unchanged =
+            self.is_off_policy() && self.last.is_some() && self.last == self.original;
         is_unchanged || self.shows() == Some(Normalized::Nothing)
     }
 
@@ -191,7 +219,7 @@ impl Evidence {
         }
         let Some(last) = &self.last else {
             // SB3's `load` clears `_last_obs`.
-            let is_same_step = self.is_off_policy && newest.is_some() && newest == self.original;
+            let is_same_step = self.is_off_policy() && newest.is_some() && newest == self.original;
             return if is_same_step {
                 Fit::Proved(EXACT)
             } else {
@@ -227,9 +255,10 @@ impl Evidence {
         match from_original {
             // A subclass may normalise in its own way.
             _ if statistics.class.is_some() => Fit::Unknown,
-            Some(errors) if self.is_off_policy => match errors {
+            Some(errors) if self.is_off_policy() => match errors {
                 _ if error <= CLOSE => Fit::Close,
-                Errors { raw, .. } if raw <= error => WRONG,
+                Errors { raw, .. } if CLEARLY * raw <= error => WRONG,
+                Errors { raw, .. } if raw <= error => Fit::Distant,
                 Errors { raw, .. } if error < SAME_RUN || raw > 5.0 * error => Fit::OtherStep,
                 _ => Fit::Distant,
             },
@@ -247,7 +276,7 @@ impl Evidence {
         if newest.is_some() && newest == self.last.as_ref() {
             return Fit::Proved(0.0);
         }
-        if !self.is_off_policy || self.last.is_none() || self.original.is_none() {
+        if !self.is_off_policy() || self.last.is_none() || self.original.is_none() {
             return Fit::Unknown;
         }
         match (

@@ -123,7 +123,7 @@ impl Snapshot {
         if self.statistics.is_some() || !checkpoint.algorithm.family().is_on_policy() {
             attributes.set(keys::LAST_ORIGINAL_OBS, originals);
         }
-        let starts = self.starts.iter().map(|&start| start.into()).collect();
+        let starts = self.starts.iter().map(|&start| u8::from(start)).collect();
         attributes.set(
             keys::LAST_EPISODE_STARTS,
             Value::Array(Tensor::from_bytes(DType::Bool, &[envs], starts)?),

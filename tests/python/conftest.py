@@ -9,4 +9,5 @@ import pytest
 def _signals_arrive():
     """A background job ignores SIGINT, `nohup` ignores SIGHUP, and children would inherit both."""
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    signal.signal(signal.SIGHUP, signal.SIG_DFL)
+    if hasattr(signal, "SIGHUP"):
+        signal.signal(signal.SIGHUP, signal.SIG_DFL)

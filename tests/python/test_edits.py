@@ -1,6 +1,5 @@
 """Exit 0 means that SB3 loads the output and trains on, whatever was edited."""
 
-import json
 import random
 import subprocess
 
@@ -254,13 +253,9 @@ def test_what_sb3_derives_from_a_setting_follows_it(tmp_path):
     )
 
 
-def test_the_longer_list_of_dqns_optimizer_is_told_where_it_is_new(tmp_path):
+def test_a_migrated_dqn_is_accepted_by_set_parameters(tmp_path):
     old = agents.saved(agents.trained("dqn"), tmp_path)
-    findings = json.loads(run("ckpt-migrate", old, tmp_path / "new.zip", "--json").stdout)["files"][
-        0
-    ]["findings"]
-    lines = [finding for finding in findings if "set_parameters" in finding["message"]]
-    assert [(line["outcome"], line["remedy"]) for line in lines] == (
-        [] if RELEASE == "2.0" else [("loss", ["--sb3", "2.4"])]
-    )
-    agents.load("dqn", old).set_parameters(migrate(old, tmp_path, "--sb3", RELEASE))
+    model = agents.load("dqn", old)
+    steps = model.policy.optimizer.state_dict()["state"][0]["step"]
+    model.set_parameters(migrate(old, tmp_path))
+    assert model.policy.optimizer.state_dict()["state"][0]["step"] == steps

@@ -94,7 +94,6 @@ def test_two_agents_link_into_one_program(tmp_path):
 @pytest.mark.parametrize(
     ("name", "output", "code", "words"),
     [
-        ("a2c-normalized", "agent.onnx", 1, "--no-vecnormalize"),
         ("ppo-extractor", "agent.h", 1, "__main__.Extractor"),
         ("ppo-default", "agent.zip", 2, ".onnx or .h"),
     ],

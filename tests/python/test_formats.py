@@ -82,6 +82,7 @@ def test_a_view_that_the_oldest_sb3_trained_migrates_again_and_loads_in_the_newe
         "learning_rate=1e-4 * (1.5 + cos(p))",
         "--set",
         "clip_range=0.1 + 0.1 * p",
+        "--sb3=2.0",
     )
     script = (
         "import sys, gymnasium, stable_baselines3 as s; s.PPO.load(sys.argv[1], "

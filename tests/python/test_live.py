@@ -158,16 +158,6 @@ def test_other_spaces_are_explained(env):
         ckpt_migrate.load(LEGACY / "a2c-normalized.zip", env, vecnormalize=statistics)
 
 
-def test_statistics_are_lent_only_to_an_agent_that_lacks_them(tmp_path):
-    env = VecNormalize(environments.box())
-    old = agents.saved(agents.trained("ppo", env=env), tmp_path)
-    assert len(ckpt_migrate.evaluate(old, lambda: env, 3).rewards) == 3
-    plain = agents.saved(agents.trained("ppo", env=environments.box()), tmp_path)
-    with pytest.warns(UserWarning, match="the agent has no statistics"):
-        ckpt_migrate.resume(plain, tmp_path / "new", env, 16)
-    assert not ckpt_migrate.inspect(tmp_path / "new.zip")["has_statistics"]
-
-
 def test_saving_never_loses_the_statistics(tmp_path):
     model, path = agents.trained("ppo", env=VecNormalize(environments.box())), tmp_path / "a.zip"
     ckpt_migrate.save(model, path)

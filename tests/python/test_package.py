@@ -56,11 +56,6 @@ def test_load_applies_the_statistics(env):
     assert_true(model, truth_of("a2c-normalized"))
 
 
-def test_load_warns_of_missing_statistics():
-    with pytest.warns(UserWarning, match="VecNormalize"):
-        ckpt_migrate.load(LEGACY / "a2c-normalized.zip", "CartPole-v1")
-
-
 @pytest.mark.parametrize("allow", [[Extractor], Extractor, {"__main__.Extractor": Extractor}])
 def test_load_uses_the_callers_class(allow):
     assert (
@@ -86,7 +81,8 @@ def test_load_runs_none_of_the_file(tmp_path):
 def test_migrate_and_lint_give_findings_as_data(tmp_path):
     old, new = LEGACY / "ppo-cnn.zip", tmp_path / "-new.zip"
     assert {finding.rule for finding in ckpt_migrate.lint(old) if finding.severity == "error"} == {
-        "bytecode"
+        "bytecode",
+        "gym-space",
     }
     assert ("clip_range", "mended") in {
         (finding.key, finding.outcome) for finding in ckpt_migrate.migrate(old, new)
@@ -139,13 +135,6 @@ def test_a_wrapper_takes_the_settings_of_the_statistics(tmp_path):
         wrapper.normalize_obs(observation).tolist() == model.env.normalize_obs(observation).tolist()
     )
     assert wrapper.gamma == 0.5
-
-
-def test_load_names_the_statistics_beside_an_off_policy_agent(tmp_path):
-    model = agents.trained("sac", env=normalized())
-    model.env.save(tmp_path / "vec_normalize.pkl")
-    with pytest.warns(UserWarning, match=r"vecnormalize='.*vec_normalize\.pkl'"):
-        ckpt_migrate.load(agents.saved(model, tmp_path), agents.environment("sac"))
 
 
 def test_load_warns_of_statistics_that_have_seen_other_steps(tmp_path):

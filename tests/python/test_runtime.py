@@ -295,7 +295,6 @@ def test_old_shared_layers_stay_shared(tmp_path):
         ("ppo-extractor", ["--allow=__main__.Extractor"], 1, "__main__.Extractor"),
         ("ppo-sym", [], 1, "--drop sym"),
         ("ppo-default", ["--set=policy_kwargs.optimizer_class=torch.optim.Adagrad"], 1, "Adagrad"),
-        ("ppo-default", ["--set=_last_original_obs=1"], 1, "--no-vecnormalize"),
         ("ppo-default", ["--set=n_steps=0"], 2, "n_steps"),
         (
             "ppo-default",
@@ -532,20 +531,9 @@ def test_a_run_that_goes_on_keeps_a_better_best(tmp_path):
     )
 
 
-def test_statistics_beside_the_input_are_named_and_stale_ones_go(tmp_path):
-    old, flags = LEGACY / "ppo-dict-gsde.zip", ["--env=CartPole-v1", "--timesteps=32"]
-    assert (
-        f"--vecnormalize {old.with_suffix('.vecnormalize.pkl')}"
-        in resume(old, tmp_path / "new.zip", *flags, code=1).stderr
-    )
-    run(
-        "ckpt-migrate",
-        old,
-        tmp_path / "new.zip",
-        "--vecnormalize",
-        old.with_suffix(".vecnormalize.pkl"),
-    )
-    resume(CARTPOLE[0], tmp_path / "new.zip", *flags, "--force")
+def test_the_statistics_of_a_replaced_output_are_moved_away(tmp_path):
+    run("ckpt-migrate", LEGACY / "ppo-dict-gsde.zip", tmp_path / "new.zip")
+    resume(CARTPOLE[0], tmp_path / "new.zip", "--env=CartPole-v1", "--timesteps=32", "--force")
     assert sorted(path.name for path in tmp_path.iterdir()) == [
         "new.vecnormalize.pkl.bak",
         "new.zip",

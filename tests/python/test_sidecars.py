@@ -7,9 +7,10 @@ import ckpt_migrate
 import gymnasium
 import numpy as np
 import pytest
-from stable_baselines3 import A2C, PPO, SAC
+from stable_baselines3 import A2C, DQN, PPO, SAC
 from stable_baselines3.common.callbacks import CheckpointCallback
 from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.vec_env import VecNormalize
 from support import run
 
@@ -198,3 +199,59 @@ def test_after_a_divergence_the_buffer_ends_where_the_weights_do():
     assert position == steps % 1000
     kept = model.replay_buffer.observations[position:]
     np.testing.assert_array_equal(saved.replay_buffer.observations[position:], kept)
+
+
+@pytest.mark.parametrize("name", ["vec_normalize.pkl", "env_stats.pkl"])
+@pytest.mark.parametrize("seed", range(4))
+def test_statistics_that_went_on_learning_are_never_ignored(name, seed):
+    model = sac(normalized(seed), seed=seed)
+    evaluate_policy(model, model.get_env(), 3)
+    model.save("agent")
+    model.get_env().save(name)
+    with pytest.raises(ckpt_migrate.RefusedError, match=name):
+        ckpt_migrate.Policy("agent.zip")
+
+
+def test_a_best_model_knows_of_the_statistics_in_the_folder_above():
+    model = sac(normalized())
+    model.save("run/best/best_model")
+    model.learn(300, reset_num_timesteps=False).get_env().save("run/vec_normalize.pkl")
+    assert_refused_everywhere("run/best/best_model.zip", "run/vec_normalize.pkl")
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_neighbours_statistics_show_no_need(seed):
+    env = VecNormalize(make_vec_env("CartPole-v1", seed=seed))
+    A2C("MlpPolicy", env, seed=seed).learn(40).save("a2c")
+    env.save("vec_normalize.pkl")
+    DQN("MlpPolicy", "CartPole-v1", buffer_size=100, seed=seed).learn(40).save("dqn")
+    played = json.loads(run("ckpt-eval", ".", "--env=CartPole-v1", "--json").stdout)
+    found = {each["algorithm"]: each["normalizes"] for each in played["checkpoints"]}
+    assert found == {"A2C": True, "DQN": False}
+
+
+def test_an_on_policy_agent_leaves_a_neighbour_its_statistics():
+    A2C("MlpPolicy", normalized(1), seed=1).learn(40).save("a")
+    A2C.load("a", normalized(1)).save("a")
+    other = A2C("MlpPolicy", normalized(), seed=0).learn(40)
+    other.save("b")
+    other.get_env().save("vec_normalize.pkl")
+    assert_refused_everywhere("a.zip", "goes with .*b.zip")
+
+
+def test_proved_statistics_beat_stale_ones_of_the_agents_name():
+    A2C("MlpPolicy", normalized(1)).learn(20).get_env().save("model_vecnormalize.pkl")
+    model = A2C("MlpPolicy", normalized(), seed=0).learn(80)
+    model.save("model")
+    model.get_env().save("stats.pkl")
+    assert_acts_as("model.zip", model)
+
+
+def test_an_older_buffer_is_taken_only_from_the_agents_own_run():
+    model = sac(make_vec_env(TASK, seed=0), 250)
+    model.save_replay_buffer("model_replay_buffer")
+    flags = ["model.zip", "new.zip", "--env", TASK, "--timesteps=10", "--force"]
+    model.learn(400, reset_num_timesteps=False).save("model")
+    assert "read 250 transitions" in run("ckpt-resume", *flags).stderr
+    sac(make_vec_env(TASK, seed=1), 650, seed=1).save("model")
+    assert "not one of the agent's" in run("ckpt-resume", *flags).stderr

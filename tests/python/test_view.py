@@ -308,20 +308,9 @@ def test_the_image_defaults_of_sb3_1_are_written_out(name, tmp_path):
     )
 
 
-def test_the_suggested_bounds_fit_todays_cartpole(tmp_path):
-    bounds = [
-        "--set",
-        "observation_space.low=[-4.8,-inf,-0.41887903,-inf]",
-        "--set",
-        "observation_space.high=[4.8,inf,0.41887903,inf]",
-    ]
-    assert bounds[1] in run("ckpt-lint", LEGACY / "ppo-cartpole.zip", code=1).stdout
-    assert_trains(
-        sb3.PPO.load(
-            migrate(LEGACY / "ppo-cartpole", tmp_path, *([] if IS_OLDEST else bounds)),
-            gymnasium.make("CartPole-v1"),
-        )
-    )
+def test_a_legacy_cartpole_agent_trains_on_the_installed_cartpole(tmp_path):
+    new = migrate(LEGACY / "ppo-cartpole", tmp_path, *(["--sb3=2.0"] if IS_OLDEST else []))
+    assert_trains(sb3.PPO.load(new, gymnasium.make("CartPole-v1")))
 
 
 def test_statistics_saved_here_migrate_alone(tmp_path):

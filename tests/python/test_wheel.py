@@ -21,6 +21,7 @@ import pytest
 ROOT = Path(__file__).resolve().parents[2]
 LEGACY = ROOT / "fixtures/legacy"
 CARTPOLE = LEGACY / "ppo-cartpole.zip"
+IS_WINDOWS = os.name == "nt"
 STEPS = ckpt_migrate.inspect(CARTPOLE)["num_timesteps"]
 
 
@@ -28,10 +29,10 @@ STEPS = ckpt_migrate.inspect(CARTPOLE)["num_timesteps"]
 def bare(tmp_path_factory):
     folder = tmp_path_factory.mktemp("bare")
     subprocess.check_call([sys.executable, "-m", "venv", "--without-pip", folder])
-    (wheel,) = (ROOT / "target/wheels").glob("*-abi3-*.whl")
-    pip = [sys.executable, "-m", "pip", "--python", folder / "bin/python"]
+    (wheel,) = Path(os.environ.get("WHEELS", ROOT / "target/wheels")).glob("*-abi3-*.whl")
+    pip = [sys.executable, "-m", "pip", "--python", folder]
     subprocess.check_call([*pip, "install", "--quiet", "--no-index", wheel])
-    return folder / "bin"
+    return folder / ("Scripts" if IS_WINDOWS else "bin")
 
 
 def steps_in(path):
@@ -85,13 +86,50 @@ def test_the_programs_and_the_file_calls_need_no_package(bare, tmp_path):
 
 
 def test_ctrl_c_saves_a_commands_run(bare, tmp_path):
+    # Windows can send only Ctrl-Break to one process.
+    event, code = (signal.CTRL_BREAK_EVENT, 149) if IS_WINDOWS else (signal.SIGINT, 130)
+    options = {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP} if IS_WINDOWS else {}
     command = [bare / "ckpt-resume", CARTPOLE, tmp_path / "new.zip", "--env=CartPole-v1"]
-    with subprocess.Popen([*command, "--timesteps=1000000000"], stderr=subprocess.PIPE) as process:
+    command.append("--timesteps=1000000000")
+    with subprocess.Popen(command, stderr=subprocess.PIPE, **options) as process:
         next(line for line in process.stderr if line.startswith(b"resuming"))
-        process.send_signal(signal.SIGINT)
+        process.send_signal(event)
         assert b"Traceback" not in process.stderr.read()
-    assert process.returncode == 130
+    assert process.returncode == code
     assert steps_in(tmp_path / "new.zip") >= STEPS
+
+
+@pytest.mark.parametrize("wrapped", [False, True])
+def test_a_command_runs_the_environment_in_the_python_on_the_path(bare, tmp_path, wrapped):
+    (tmp_path / "task.py").write_text(
+        "import gymnasium, multiprocessing\n"
+        "def make():\n"
+        "    worker = multiprocessing.get_context('spawn').Process(target=print, args=('hello',))\n"
+        "    worker.start(), worker.join()\n"
+        "    assert worker.exitcode == 0\n"
+        "    return gymnasium.make('CartPole-v1')\n"
+    )
+    command = [bare / "ckpt-eval", CARTPOLE, "--env-factory=task:make", "--episodes=1"]
+    if wrapped:
+        script = tmp_path / ("py.bat" if IS_WINDOWS else "py")
+        script.write_text("@python %*\n" if IS_WINDOWS else '#!/bin/sh\nexec python "$@"\n')
+        script.chmod(0o755)
+        command += ["--python", script]
+    path = os.path.dirname(sys.executable) + os.pathsep + os.environ["PATH"]
+    subprocess.check_call(command, cwd=tmp_path, env={**os.environ, "PATH": path})
+
+
+def test_a_console_that_is_not_utf8_shows_any_name(tmp_path):
+    old = tmp_path / "\u6a21\u578b.zip"
+    old.write_bytes(CARTPOLE.read_bytes())
+    script = "import ckpt_migrate as cm, sys; cm.resume(*sys.argv[1:], 'CartPole-v1', 64, progress_bar=True)"
+    command = [sys.executable, "-c", script, old, old.with_suffix(".new.zip")]
+    variables = {
+        "PYTHONIOENCODING": "cp1252",
+        "PYTHONPATH": str(Path(ckpt_migrate.__file__).parents[1]),
+    }
+    subprocess.check_call(command, env={**os.environ, **variables})
+    assert steps_in(old.with_suffix(".new.zip")) > STEPS
 
 
 def test_every_name_is_there():
@@ -104,8 +142,10 @@ def test_a_policy_gives_the_recorded_actions():
     statistics = (LEGACY / "a2c-normalized.vecnormalize.pkl").read_bytes()
     policy = ckpt_migrate.Policy((LEGACY / "a2c-normalized.zip").read_bytes(), statistics)
     assert policy.predict(truth["observations"])[0].tolist() == truth["actions"]
-    with pytest.warns(UserWarning, match=r"vecnormalize='.*a2c-normalized\.vecnormalize\.pkl'"):
-        ckpt_migrate.Policy(LEGACY / "a2c-normalized.zip")
+    found = ckpt_migrate.Policy(LEGACY / "a2c-normalized.zip")
+    assert found.predict(truth["observations"])[0].tolist() == truth["actions"]
+    with pytest.raises(ckpt_migrate.RefusedError, match="vecnormalize=False"):
+        ckpt_migrate.Policy((LEGACY / "a2c-normalized.zip").read_bytes())
 
 
 @pytest.mark.parametrize(
@@ -184,7 +224,7 @@ def test_what_ends_a_run_comes_through_after_the_save(tmp_path, hook, error):
 def test_other_threads_run_meanwhile_and_can_interrupt(tmp_path, call):
     def interrupt():
         time.sleep(0.3)
-        os.kill(os.getpid(), signal.SIGINT)
+        signal.raise_signal(signal.SIGINT)
 
     threading.Thread(target=interrupt).start()
     with pytest.raises(KeyboardInterrupt):
@@ -250,6 +290,7 @@ def test_the_twins_give_what_the_programs_print(bare, tmp_path):
     assert graph.getvalue() == (tmp_path / "a.onnx").read_bytes()
 
 
+@pytest.mark.skipif(IS_WINDOWS, reason="Windows has no fork")
 def test_a_forked_child_can_lint_too():
     found = ckpt_migrate.lint(ROOT / "fixtures/format-1")
     if not (child := os.fork()):
@@ -261,9 +302,9 @@ def test_a_forked_child_can_lint_too():
 def test_the_manuals_example_runs(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "old.zip").write_bytes(CARTPOLE.read_bytes())
-    example = re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL)[
-        0
-    ]
+    example = re.findall(
+        r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text("utf-8"), re.DOTALL
+    )[0]
     exec(example, {})
     assert steps_in("new.zip") > STEPS
 

@@ -74,7 +74,7 @@ fn a_folders_command_works_where_the_statistics_were_migrated_already() {
         "runs/m.vecnormalize.pkl",
         fixture("a2c-normalized.vecnormalize.pkl"),
     );
-    folder.run(folder.run("ckpt-migrate runs out", 1).suggestion(), 0);
+    folder.paste(folder.run("ckpt-migrate runs out", 1).suggestion(), 0);
     folder
         .run("ckpt-migrate runs out --drop mine", 0)
         .says("2 up to date");
@@ -161,7 +161,7 @@ fn a_value_that_is_not_the_files_says_so() {
         .run("ckpt-migrate old.zip new.zip", 1)
         .says("only you know what belongs in the place of MODULE.CLASS");
     folder
-        .run(refusal.suggestion(), 2)
+        .paste(refusal.suggestion(), 2)
         .says("put your own value in its place");
 }
 
@@ -171,9 +171,7 @@ fn only_cartpoles_bounds_get_cartpoles_advice() {
                   observation_space.high=[1,3.4028235e38,1,1]";
     let folder = Folder::new().with("old.zip", Zip::clean());
     folder.run(
-        &format!(
-            "set -f; ckpt-migrate old.zip new.zip {bounds} && ckpt-lint new.zip --deny-warnings"
-        ),
+        &format!("ckpt-migrate old.zip new.zip {bounds} && ckpt-lint new.zip --deny-warnings"),
         0,
     );
 }

@@ -33,7 +33,7 @@ fn a_carried_attribute_is_refused_by_name_and_can_be_dropped() {
         "ckpt-migrate old.zip new.zip --drop sym"
     );
     assert_eq!(folder.files(""), ["old.zip"]);
-    folder.run(refusal.suggestion(), 0);
+    folder.paste(refusal.suggestion(), 0);
     let new = Checkpoint::open(folder.path("new.zip")).unwrap();
     assert!(!new.attributes.contains("sym") && new.attributes.contains("notes"));
     assert_eq!(new.history, ["--drop sym"]);
@@ -80,7 +80,7 @@ fn one_refusal_names_every_key() {
         .says("--drop first")
         .says("--drop last")
         .says("--set clip_range=");
-    folder.run(refusal.suggestion(), 0);
+    folder.paste(refusal.suggestion(), 0);
     folder.run("ckpt-lint new.zip --deny-warnings", 0);
 }
 
@@ -143,10 +143,7 @@ fn an_edit_that_would_spoil_the_archive_is_an_error() {
         "--set learning_rate=fast",
         "--set policy_kwargs.net_arch=[9]",
     ] {
-        let output = folder
-            .shell(&format!("set -f; ckpt-migrate old.zip new.zip {edit}"))
-            .output()
-            .unwrap();
+        let output = folder.output(&format!("ckpt-migrate old.zip new.zip {edit}"));
         assert!(
             matches!(output.status.code(), Some(1 | 2)) && !folder.path("new.zip").exists(),
             "{edit}"

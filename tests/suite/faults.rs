@@ -26,6 +26,7 @@ fn an_existing_file_is_replaced_only_with_force() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "a link needs a privilege on Windows")]
 fn the_input_is_never_the_output_under_any_name() {
     let folder = folder();
     folder.run(
@@ -138,6 +139,7 @@ fn a_closed_pipe_is_quiet_and_keeps_the_exit_code() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "Windows has no named pipes in folders")]
 fn a_pipe_or_a_device_in_place_of_a_file_is_an_error_and_no_hang() {
     let folder = folder();
     folder

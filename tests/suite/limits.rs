@@ -3,7 +3,7 @@
 
 use serde_json::json;
 
-use crate::support::{Folder, Zip, fixture, open, pickled_schedules};
+use crate::support::{Folder, Zip, fixture, memory_limit, open, pickled_schedules};
 
 #[track_caller]
 fn assert_over(file: impl Into<Vec<u8>>, limit: &str) {
@@ -17,7 +17,10 @@ fn assert_over(file: impl Into<Vec<u8>>, limit: &str) {
         .unwrap();
     }
     folder
-        .run("ulimit -v 524288 && ckpt-migrate bomb.zip new.zip", 2)
+        .run(
+            &format!("{}ckpt-migrate bomb.zip new.zip", memory_limit()),
+            2,
+        )
         .says(&format!("`{limit}` limit"));
     assert_eq!(folder.files(""), ["bomb.zip"]);
 }
@@ -36,9 +39,16 @@ fn size_and_the_flag_that_raises_it() {
             .says("--max-size");
         folder.run(&format!("{program} old.zip --max-size 64G"), 0);
     }
-    folder
-        .run("truncate -s 17G old.zip && ckpt-lint old.zip", 2)
-        .says("`size` limit");
+    // Elsewhere the file would not be sparse.
+    if cfg!(unix) {
+        std::fs::File::options()
+            .write(true)
+            .open(folder.path("old.zip"))
+            .unwrap()
+            .set_len(17 << 30)
+            .unwrap();
+        folder.run("ckpt-lint old.zip", 2).says("`size` limit");
+    }
 }
 
 #[test]
@@ -177,7 +187,10 @@ fn endless_and_forking_bytecode_is_refused() {
     for (_, pickle) in bombs {
         let folder = Folder::new().with("bomb.zip", Zip::clean().pickle("learning_rate", pickle));
         folder
-            .run("ulimit -v 524288 && ckpt-migrate bomb.zip new.zip", 1)
+            .run(
+                &format!("{}ckpt-migrate bomb.zip new.zip", memory_limit()),
+                1,
+            )
             .says("` limit")
             .says("--set learning_rate=");
     }

@@ -236,5 +236,5 @@ fn a_negative_second_moment_is_an_error() {
     let zip = Zip::clean().edit_torch("policy.optimizer.pth", "data/2", negate);
     let folder = Folder::new().with("a.zip", zip);
     folder.run("ckpt-lint a.zip", 1).says("negative exp_avg_sq");
-    folder.run(folder.run("ckpt-migrate a.zip b.zip", 1).suggestion(), 0);
+    folder.paste(folder.run("ckpt-migrate a.zip b.zip", 1).suggestion(), 0);
 }

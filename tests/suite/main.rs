@@ -15,12 +15,15 @@ mod library;
 mod limits;
 mod lint;
 mod packaging;
+mod platforms;
+mod portable_shell;
 mod properties;
 mod reshape;
 mod rules;
 mod runs;
 mod schedules;
 mod sidecars;
+#[cfg(unix)] // They hold the paths and the quoting of Unix.
 mod snapshots;
 mod support;
 mod training;

@@ -37,12 +37,21 @@ fn any_name_will_do() {
     ] {
         assert_as_clean(&Folder::new().with(name, clean()), argument);
     }
+}
+
+#[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "elsewhere a name must be Unicode")]
+fn a_name_need_not_be_utf8() {
     let folder = Folder::new().with("model.zip", clean());
     folder.run(r"mv model.zip $'\xff.zip'", 0);
     assert_as_clean(&folder, r"$'\xff.zip'");
 }
 
 #[test]
+#[cfg_attr(
+    windows,
+    ignore = "the read-only attribute does not protect a Windows folder"
+)]
 fn a_read_only_folder_is_only_read() {
     let folder = Folder::new().with("locked/model.zip", clean());
     folder.run("chmod -R a-w locked", 0);

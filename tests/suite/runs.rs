@@ -212,7 +212,7 @@ fn agents_are_ranked_on_the_same_episodes_and_a_bad_file_stops_none() {
     let refused = folder
         .run(command, 1)
         .says("Best over 6 episodes: run/b.zip");
-    folder.run(refused.suggestion(), 0).says("run/sym.zip");
+    folder.paste(refused.suggestion(), 0).says("run/sym.zip");
     folder
         .with("run/other.zip", fixture("td3.zip"))
         .run(command, 2)
@@ -255,8 +255,8 @@ fn a_folder_gets_each_cause_once_with_one_cure() {
         .run("ckpt-migrate 'my run' new", 1)
         .says("refused: 14 files");
     assert_eq!(refused.suggestion(), "ckpt-migrate 'my run' new --drop sym");
-    assert!(folder.run(refused.suggestion(), 0).stdout.lines().count() < 12);
-    folder.run(lint.first_cure(), 0);
+    assert!(folder.paste(refused.suggestion(), 0).stdout.lines().count() < 12);
+    folder.paste(lint.first_cure(), 0);
     folder.run("ckpt-lint", 1).says("Delete the .bak files");
     folder.run("rm 'my run'/*.bak && ckpt-lint", 0);
 
@@ -269,7 +269,7 @@ fn a_folder_gets_each_cause_once_with_one_cure() {
 fn a_cure_that_edits_leaves_the_other_files_alone() {
     let bystander = Zip::clean().set("sym", json!(5));
     let folder = legacy_run("ppo-sym.zip").with("my run/other.zip", bystander.clone());
-    folder.run(folder.run("ckpt-lint", 1).first_cure(), 0);
+    folder.paste(folder.run("ckpt-lint", 1).first_cure(), 0);
     assert_eq!(folder.read("my run/other.zip"), Vec::from(bystander));
     folder.run("rm 'my run'/*.bak && ckpt-lint", 0);
 }

@@ -101,7 +101,7 @@ fn a_refusal_names_the_function_and_ends_with_a_command_that_works() {
         .says("random")
         .says("line ");
     assert_eq!(folder.files(""), ["old.zip"]);
-    folder.run(refusal.suggestion(), 0);
+    folder.paste(refusal.suggestion(), 0);
     folder.run("ckpt-lint new.zip", 0);
 }
 

@@ -93,7 +93,7 @@ fn a_file_of_any_other_name_needs_proof() {
         refused.suggestion(),
         "ckpt-export m.zip m.onnx --vecnormalize other.pkl"
     );
-    folder.run(refused.suggestion(), 0);
+    folder.paste(refused.suggestion(), 0);
 }
 
 #[test]

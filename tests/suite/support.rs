@@ -3,13 +3,15 @@
 use std::fs;
 use std::io::{Cursor, Read, Write};
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Command, Output};
 
 use base64::Engine;
 use ckpt_migrate::{Checkpoint, ErrorKind, ReadOptions, Report, Rule, WriteOptions, migrate};
 use serde_json::{Value, json};
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipArchive, ZipWriter};
+
+use crate::portable_shell;
 
 pub fn repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
@@ -225,9 +227,10 @@ pub struct Folder(tempfile::TempDir);
 
 #[derive(Debug)]
 pub struct Run {
-    pub code: i32,
     pub stdout: String,
     pub stderr: String,
+    /// Both, with paths as the system spells them.
+    printed: [String; 2],
 }
 
 impl Folder {
@@ -263,37 +266,95 @@ impl Folder {
                     .strip_prefix(self.path(name))
                     .unwrap()
                     .to_string_lossy()
-                    .into_owned()
+                    .replace(std::path::MAIN_SEPARATOR, "/")
             })
             .collect()
     }
 
-    /// A shell with our programs on its `PATH`, so that tests read as users type, and printed
-    /// commands can be run.
+    /// The system's shell, with our programs on its `PATH`.
     pub fn shell(&self, line: &str) -> Command {
-        let programs = Path::new(env!("CARGO_BIN_EXE_ckpt-migrate"))
-            .parent()
-            .unwrap();
+        #[cfg(unix)]
         let mut command = Command::new("bash");
+        #[cfg(unix)]
+        command.args(["-c", line]);
+        #[cfg(windows)]
+        let mut command = Command::new("cmd");
+        #[cfg(windows)]
+        std::os::windows::process::CommandExt::raw_arg(&mut command, format!("/c {line}"));
+        let inherited = std::env::var_os("PATH").unwrap();
+        let path = [programs()]
+            .into_iter()
+            .chain(std::env::split_paths(&inherited));
         command
-            .args(["-c", line])
             .current_dir(self.0.path())
-            .env("PATH", format!("{}:{}", programs.display(), env!("PATH")));
+            .env("PATH", std::env::join_paths(path).unwrap());
         command
     }
 
+    /// What a line in bash's syntax prints, on any system.
+    pub fn output(&self, line: &str) -> Output {
+        if cfg!(windows) {
+            portable_shell::run(&programs(), self.0.path(), line)
+        } else {
+            self.shell(line).output().unwrap()
+        }
+    }
+
+    /// Runs a line in bash's syntax, so that tests read as users type.
     #[track_caller]
     pub fn run(&self, line: &str, code: i32) -> Run {
-        let output = self.shell(line).output().unwrap();
-        let [stdout, stderr] =
-            [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
-        let run = Run {
-            code: output.status.code().unwrap_or(-1),
+        self.checked(line, self.output(line), code)
+    }
+
+    /// Runs a command that one of our programs has printed, in the system's own shell.
+    #[track_caller]
+    pub fn paste(&self, line: &str, code: i32) -> Run {
+        self.checked(line, self.shell(line).output().unwrap(), code)
+    }
+
+    #[track_caller]
+    fn checked(&self, line: &str, output: Output, code: i32) -> Run {
+        let printed = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+        let [stdout, stderr] = printed.clone().map(|text| self.with_slashes(text));
+        assert_eq!(output.status.code(), Some(code), "{line}\n{stdout}{stderr}");
+        Run {
             stdout,
             stderr,
-        };
-        assert_eq!(run.code, code, "{line}\n{}{}", run.stdout, run.stderr);
-        run
+            printed,
+        }
+    }
+
+    /// Spells each path as Unix does, so that one expectation holds everywhere.
+    fn with_slashes(&self, mut text: String) -> String {
+        if cfg!(windows) {
+            let entries = walkdir::WalkDir::new(self.0.path()).into_iter().flatten();
+            let folders = entries.filter(|entry| entry.file_type().is_dir());
+            let names = folders.map(|entry| entry.file_name().to_string_lossy().into_owned());
+            for name in names.chain([".".to_owned()]) {
+                for separator in [r"\\", r"\"] {
+                    text = text.replace(&format!("{name}{separator}"), &format!("{name}/"));
+                }
+            }
+        }
+        text
+    }
+}
+
+/// Under an emulator, `scripts/platforms.sh` names a folder of scripts that start them in it.
+fn programs() -> PathBuf {
+    let built = Path::new(env!("CARGO_BIN_EXE_ckpt-migrate"))
+        .parent()
+        .unwrap();
+    std::env::var_os("EMULATED_PROGRAMS").map_or_else(|| built.to_owned(), PathBuf::from)
+}
+
+/// What limits a command to 512 MiB. Windows and macOS have no such limit, and an emulator needs
+/// more for itself.
+pub fn memory_limit() -> &'static str {
+    if cfg!(target_os = "linux") && std::env::var_os("EMULATED_PROGRAMS").is_none() {
+        "ulimit -v 524288 && "
+    } else {
+        ""
     }
 }
 
@@ -315,7 +376,7 @@ impl Run {
 
     /// The first command in a report that is grouped by cause.
     pub fn first_cure(&self) -> &str {
-        self.stdout
+        self.printed[0]
             .lines()
             .find_map(|line| line.strip_prefix("  to mend: "))
             .unwrap()
@@ -323,6 +384,6 @@ impl Run {
 
     /// The command that a refusal ends with.
     pub fn suggestion(&self) -> &str {
-        self.stderr.lines().last().unwrap().trim()
+        self.printed[1].lines().last().unwrap().trim()
     }
 }

@@ -265,7 +265,8 @@ fn the_buffer_is_saved_beside_the_output_and_found_there() {
         112
     );
 
-    folder.run("head -c 900 a.replay_buffer.pkl > cut.pkl", 0);
+    let cut = folder.read("a.replay_buffer.pkl")[..900].to_vec();
+    let folder = folder.with("cut.pkl", cut);
     let before = folder.files("");
     folder
         .run(
@@ -357,11 +358,11 @@ fn a_run_at_rate_zero_is_refused_with_the_edit_that_gets_on() {
     let refused = folder
         .run(&format!("{resume} --until 500"), 1)
         .says("no weight would change");
-    folder.run(refused.suggestion(), 0);
+    folder.paste(refused.suggestion(), 0);
 }
 
-#[cfg(unix)]
 #[test]
+#[cfg_attr(windows, ignore = "Windows has no limit on the size of a file")]
 fn the_archive_is_kept_when_its_buffer_does_not_fit_on_the_disk() {
     let folder = Folder::new().with("old.zip", fixture("dqn-closures.zip"));
     let limited = "trap '' XFSZ; ulimit -f 500; ckpt-resume old.zip new.zip --env CartPole-v1";

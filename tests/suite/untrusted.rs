@@ -452,6 +452,10 @@ fn plain_data_cannot_turn_into_a_pickle_on_the_way_out() {
 }
 
 #[test]
+#[cfg_attr(
+    windows,
+    ignore = "no Windows name holds a control character; platforms.rs has the commands"
+)]
 fn text_from_a_file_stays_text() {
     let key = "k\x1b[2J\n::error::x \u{202e}$(touch made)'`touch made` [a](b){0}";
     let folder = Folder::new().with(
@@ -483,7 +487,7 @@ fn text_from_a_file_stays_text() {
             .count(),
         1
     );
-    folder.run(refusal.suggestion(), 0);
+    folder.paste(refusal.suggestion(), 0);
     assert!(folder.path("new.zip").exists() && !folder.path("made").exists());
 }
 

@@ -1,16 +1,17 @@
 //! The one way to write a file: against a second run, links, signals and other users.
 
-use std::fs;
-use std::os::unix::fs::MetadataExt;
-use std::os::unix::process::ExitStatusExt;
-use std::process::Stdio;
-use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
-
-use signal_hook::consts::SIGHUP;
+#[cfg(unix)]
+use {
+    signal_hook::consts::SIGHUP,
+    std::fs,
+    std::os::unix::{fs::MetadataExt, process::ExitStatusExt},
+    std::process::Stdio,
+    std::sync::{Arc, atomic::AtomicBool},
+};
 
 use crate::support::{Folder, Zip, fixture, migrated};
 
+#[cfg(unix)]
 fn mode(folder: &Folder, name: &str) -> u32 {
     fs::metadata(folder.path(name)).unwrap().mode() & 0o777
 }
@@ -22,10 +23,11 @@ fn two_runs_in_place_keep_every_original() {
     let folder = names.iter().fold(Folder::new(), |folder, name| {
         folder.with(&format!("runs/{name}"), original.clone())
     });
-    folder.run(
-        "ckpt-migrate runs --in-place & ckpt-migrate runs --in-place && wait $!",
-        0,
-    );
+    std::thread::scope(|scope| {
+        for _ in 0..2 {
+            scope.spawn(|| folder.run("ckpt-migrate runs --in-place", 0));
+        }
+    });
     assert_eq!(folder.files("runs").len(), 2 * names.len());
     assert!(
         names
@@ -35,6 +37,7 @@ fn two_runs_in_place_keep_every_original() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "a link needs a privilege on Windows")]
 fn a_backup_that_is_only_a_link_does_not_count() {
     let folder = Folder::new().with("m.zip", fixture("ppo-cartpole.zip"));
     folder.run("ln -s m.zip m.zip.bak && ckpt-migrate m.zip --in-place", 0);
@@ -42,6 +45,7 @@ fn a_backup_that_is_only_a_link_does_not_count() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "a link needs a privilege on Windows")]
 fn links_of_a_mirror_stay_inside_it_and_nothing_is_written_through_one() {
     let folder = Folder::new().with("runs/v1/m.zip", fixture("td3.zip"));
     folder.run("ln -s $PWD/runs/v1 runs/latest && ckpt-migrate runs out", 0);
@@ -64,6 +68,7 @@ fn links_of_a_mirror_stay_inside_it_and_nothing_is_written_through_one() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "a link needs a privilege on Windows")]
 fn a_file_that_the_input_links_to_is_input() {
     let folder = Folder::new()
         .with("runs/b.zip", fixture("td3.zip"))
@@ -78,6 +83,7 @@ fn a_file_that_the_input_links_to_is_input() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "a link needs a privilege on Windows")]
 fn a_link_to_a_folder_elsewhere_still_leads_there_and_is_named() {
     let folder = Folder::new()
         .with("a/runs/m.zip", Zip::clean())
@@ -89,6 +95,7 @@ fn a_link_to_a_folder_elsewhere_still_leads_there_and_is_named() {
 }
 
 #[test]
+#[cfg(unix)] // On Windows a file takes its access from its folder.
 fn what_is_private_stays_private() {
     let folder = Folder::new()
         .with("runs/private/m.zip", fixture("td3.zip"))
@@ -121,6 +128,7 @@ fn what_is_private_stays_private() {
 }
 
 #[test]
+#[cfg(unix)] // On Windows a file takes its access from its folder.
 fn a_file_that_is_replaced_keeps_its_owner() {
     let folder = Folder::new().with("m.zip", fixture("td3.zip"));
     // Only root can give the file away. Anyone else checks that it stays their own.
@@ -181,6 +189,7 @@ fn a_mirror_loses_the_statistics_that_its_input_has_lost() {
 
 /// Starts a migration that has written its temporary file, and waits for the folder's lock, which
 /// the caller holds.
+#[cfg(unix)]
 fn waiting_migration(folder: &Folder, prefix: &str) -> std::process::Child {
     let child = folder
         .shell(&format!("{prefix} exec ckpt-migrate old.zip out/new.zip"))
@@ -194,6 +203,7 @@ fn waiting_migration(folder: &Folder, prefix: &str) -> std::process::Child {
 }
 
 #[test]
+#[cfg(unix)] // tests/python/test_wheel.py sends the console events of Windows.
 fn a_signal_removes_the_temporary_file_unless_it_is_ignored() {
     // Under `nohup` a child would ignore SIGHUP too. A handler is not inherited.
     signal_hook::flag::register(SIGHUP, Arc::new(AtomicBool::new(false))).unwrap();
@@ -215,6 +225,7 @@ fn a_signal_removes_the_temporary_file_unless_it_is_ignored() {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "only Linux has /dev/full")]
 fn a_failed_write_to_standard_output_is_exit_2() {
     let folder = Folder::new().with("m.zip", Zip::clean());
     for line in [
@@ -245,6 +256,7 @@ fn a_callbacks_statistics_go_with_the_archive_that_is_replaced() {
 }
 
 #[test]
+#[cfg(unix)] // On Windows a file takes its access from its folder.
 fn private_statistics_make_a_private_archive() {
     let folder = Folder::new()
         .with("m.zip", fixture("a2c-normalized.zip"))
@@ -263,6 +275,7 @@ fn private_statistics_make_a_private_archive() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "a link needs a privilege on Windows")]
 fn a_link_to_a_file_that_is_replaced_in_place_stays_a_link() {
     let folder = Folder::new().with("runs/m.zip", fixture("ppo-cartpole.zip"));
     folder.run(

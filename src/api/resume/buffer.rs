@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use super::options::ResumeOptions;
 use crate::api::sidecar::{Choice, Reason};
 use crate::api::{Agent, ReadOptions};
-use crate::base::text::shell_path;
+use crate::base::shell::shell_path;
 use crate::model::{Checkpoint, ReplayBuffer, keys};
 use crate::train::{Error, Listener, Result, Trainer};
 

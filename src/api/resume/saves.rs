@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::options::ResumeOptions;
 use crate::api::{Agent, ReadOptions, WriteOptions, files, sidecar};
-use crate::base::output::{folder_of, named_after};
+use crate::base::output::{folder_of, is_same_file, named_after};
 use crate::base::{Error, ErrorKind, Result, Within};
 use crate::lint::Rule;
 use crate::model::{Checkpoint, ReplayBuffer};
@@ -54,7 +54,7 @@ impl Saves {
         let every = wanted.save_every.map(u64::from);
         let mut best = Best::on_disk(named_after(output, "_best.zip"), checkpoint);
         best.is_stale &= wanted.overwrite && (every.is_some() || output.exists());
-        if same_file::is_same_file(&best.path, input).unwrap_or(false) {
+        if is_same_file(&best.path, input) {
             if every.is_some() {
                 return Err(Error::invalid(format!(
                     "--save-every would replace {}, which is the input; name another output, or copy the input first",

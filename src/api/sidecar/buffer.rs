@@ -5,7 +5,7 @@ use std::path::Path;
 use super::choice::{AgentFiles, Candidate, Choice, Reason};
 use super::names;
 use crate::api::{FileKind, ReadOptions};
-use crate::base::text::shell_path;
+use crate::base::shell::shell_path;
 use crate::formats::sb3::Standalone;
 use crate::lint::{Finding, Rule};
 use crate::model::Checkpoint;

@@ -14,6 +14,7 @@ mod choice;
 mod names;
 mod statistics;
 
+pub(super) use self::names::is_intermediate;
 pub(super) use buffer::{buffer_left_behind, is_sidecar_of};
 pub use choice::{AgentFiles, Candidate, Choice, Reason};
 pub(super) use names::{STATISTICS_SUFFIX, has_named_statistics, statistics_path};

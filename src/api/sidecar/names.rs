@@ -87,14 +87,15 @@ pub(super) fn is_of_other_archive(path: &Path) -> bool {
 }
 
 /// Whether a callback saved the model before its run ended.
-pub(super) fn is_intermediate(archive: &Path) -> bool {
+pub(in crate::api) fn is_intermediate(archive: &Path) -> bool {
     named_after(archive, "").ends_with("best_model") || callback_name(archive).is_some()
 }
 
 /// The names that SB3's manual gives to the statistics of a whole run.
+const RUN_STATISTICS: [&str; 2] = ["vec_normalize.pkl", "vecnormalize.pkl"];
+
 pub(super) fn run_statistics(archive: &Path) -> [PathBuf; 2] {
-    ["vec_normalize.pkl", "vecnormalize.pkl"]
-        .map(|name| named_after(archive, "").with_file_name(name))
+    RUN_STATISTICS.map(|name| named_after(archive, "").with_file_name(name))
 }
 
 /// Where RL Zoo keeps the statistics of the run that `archive` is in.
@@ -108,4 +109,19 @@ pub(super) fn zoo_statistics(archive: &Path) -> Option<PathBuf> {
     let absolute = std::path::absolute(&stem).ok()?;
     let (environment, _) = absolute.parent()?.file_name()?.to_str()?.rsplit_once('_')?;
     (!environment.is_empty()).then(|| stem.with_file_name(environment).join("vecnormalize.pkl"))
+}
+
+/// Callbacks mostly save to a folder in that of the run.
+pub(super) fn run_statistics_above(archive: &Path) -> Vec<PathBuf> {
+    let folder = match archive.parent() {
+        _ if !is_intermediate(archive) => return Vec::new(),
+        Some(folder) if folder.file_name().is_some() => folder.to_owned(),
+        _ => std::path::absolute(archive)
+            .ok()
+            .and_then(|path| Some(path.parent()?.to_owned()))
+            .unwrap_or_default(),
+    };
+    RUN_STATISTICS
+        .map(|name| folder.with_file_name(name))
+        .into()
 }

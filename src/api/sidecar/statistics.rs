@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::choice::{Candidate, Choice, Reason};
 use super::names;
+use crate::api::listing::Listings;
 use crate::api::{FileKind, ReadOptions, objects};
 use crate::base::limits::Budget;
 use crate::base::text::listed;
@@ -21,7 +22,8 @@ enum Tie {
     ZooRun,
     /// It has the usual name for a run's statistics. A folder may hold several runs.
     Run,
-    /// `CheckpointCallback` saved it at another step of the archive's run.
+    /// `CheckpointCallback` saved it at another step of the archive's run, or it lies above the
+    /// folder of a callback.
     OtherStep,
     Folder,
     /// It is named after another archive.
@@ -34,6 +36,8 @@ struct Examined {
     /// `None` if reading it takes a flag, such as `--allow`.
     statistics: Result<Option<Statistics>>,
     fit: Fit,
+    /// The neighbouring archive whose file it is, and whether that may be the same agent.
+    owner: Option<(PathBuf, bool)>,
 }
 
 /// The outcome of one search.
@@ -59,13 +63,23 @@ impl Search {
             return search;
         };
         let mut examined = examine(named(archive), evidence);
-        let is_settled = search.normalized == Some(Normalized::Nothing)
-            || examined
+        let is_proved = |examined: &[Examined]| {
+            examined
                 .iter()
                 .any(|file| matches!(file.fit, Fit::Proved(_)))
-            || matches!(&examined[..], [only] if search.may_take(only, archive, evidence));
+        };
+        let is_raw = search.normalized == Some(Normalized::Nothing);
+        let is_settled = is_raw
+            || is_proved(&examined)
+            || matches!(&examined[..], [only] if search.may_take(only, archive, evidence) && only.surplus_steps(evidence).is_none());
         if !is_settled {
             examined.extend(examine(others(archive, evidence, options), evidence));
+            if !is_proved(&examined) {
+                let listings = options.listings();
+                examined
+                    .iter_mut()
+                    .for_each(|file| file.find_owner(evidence, &listings));
+            }
         }
         search.choose(&examined, archive, evidence);
         search
@@ -100,11 +114,12 @@ impl Search {
             return;
         }
         for file in examined {
-            let shows_need = file.shows_need(archive);
+            let shows_need = file.shows_need(evidence);
             if shows_need {
                 self.normalized = self.normalized.or(Some(Normalized::Observations));
             }
             let is_possible = file.statistics.is_ok()
+                && !matches!(file.owner, Some((_, false)))
                 && (shows_need || file.fit == Fit::Unknown && file.tie < Tie::OtherArchive);
             if is_possible || file.tie <= Tie::Run {
                 self.choice.passed_over.push(Candidate {
@@ -117,12 +132,10 @@ impl Search {
     }
 
     fn may_take(&self, file: &Examined, archive: &Path, evidence: &Evidence) -> bool {
-        let Ok(statistics) = &file.statistics else {
+        if file.statistics.is_err() || file.owner.is_some() {
             return false;
-        };
-        let surplus = statistics
-            .as_ref()
-            .and_then(|statistics| evidence.surplus_steps(statistics));
+        }
+        let surplus = file.surplus_steps(evidence);
         // An off-policy archive can prove its statistics, so a run's are never taken on trust.
         let trusts_run = !evidence.is_off_policy() && self.normalized.is_some();
         match (file.fit, file.tie) {
@@ -202,21 +215,48 @@ impl Examined {
         }
     }
 
+    fn surplus_steps(&self, evidence: &Evidence) -> Option<f64> {
+        evidence.surplus_steps(self.statistics.as_ref().ok()?.as_ref()?)
+    }
+
+    fn find_owner(&mut self, evidence: &Evidence, listings: &Listings) {
+        let Ok(Some(statistics)) = &self.statistics else {
+            return;
+        };
+        if !matches!(self.tie, Tie::Run | Tie::OtherStep | Tie::Folder)
+            || matches!(self.fit, Fit::Disproved(_))
+        {
+            return;
+        }
+        let neighbours = listings.agents_near(&self.path);
+        self.owner = neighbours
+            .iter()
+            .find(|(_, other)| evidence.yields_to(other, statistics))
+            .map(|(path, other)| (path.clone(), evidence.has_algorithm_of(other)));
+    }
+
     /// Whether a file that is not taken is still a sign that training used `VecNormalize`.
-    fn shows_need(&self, archive: &Path) -> bool {
-        match self.fit {
-            _ if self.tie == Tie::OtherArchive => false,
-            Fit::Proved(_) | Fit::Close | Fit::OtherStep => true,
-            Fit::Distant => {
-                matches!(self.tie, Tie::ZooRun | Tie::OtherStep)
-                    || self.tie == Tie::Run && names::is_intermediate(archive)
+    fn shows_need(&self, evidence: &Evidence) -> bool {
+        match (self.fit, &self.statistics) {
+            _ if self.tie == Tie::OtherArchive || self.owner.is_some() => false,
+            (Fit::Disproved(_), _) => false,
+            (Fit::Proved(_) | Fit::Close | Fit::OtherStep, _) => true,
+            _ if self.tie < Tie::Folder => true,
+            (_, Ok(Some(statistics))) => {
+                evidence.is_off_policy()
+                    && statistics.norm_obs
+                    && self
+                        .surplus_steps(evidence)
+                        .is_none_or(|surplus| surplus > 0.0)
             }
-            Fit::Unknown => self.tie <= Tie::OtherStep,
-            Fit::Disproved(_) => false,
+            _ => false,
         }
     }
 
     fn objection(&self, is_ambiguous: bool, evidence: &Evidence) -> String {
+        if let Some((owner, _)) = &self.owner {
+            return format!("it goes with {}", owner.display());
+        }
         match (&self.statistics, self.fit) {
             (Err(error), _) => format!("it cannot be read: {error}"),
             (_, Fit::Disproved(why)) => format!("its statistics are another agent's: {why}"),
@@ -246,6 +286,8 @@ fn named(archive: &Path) -> Vec<(PathBuf, Tie)> {
 fn others(archive: &Path, evidence: &Evidence, options: &ReadOptions) -> Vec<(PathBuf, Tie)> {
     let mut files = Vec::from_iter(names::zoo_statistics(archive).map(|path| (path, Tie::ZooRun)));
     files.extend(names::run_statistics(archive).map(|path| (path, Tie::Run)));
+    let above = names::run_statistics_above(archive).into_iter();
+    files.extend(above.map(|path| (path, Tie::OtherStep)));
     let own_prefix = names::callback_name(archive).map(|(prefix, _)| prefix);
     let is_best_model = own_prefix.is_none() && names::is_intermediate(archive);
     let mut other_steps = Vec::new();
@@ -289,6 +331,7 @@ fn examine(files: Vec<(PathBuf, Tie)>, evidence: &Evidence) -> Vec<Examined> {
             tie,
             statistics,
             fit,
+            owner: None,
         }
     });
     examined.collect()

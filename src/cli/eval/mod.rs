@@ -12,12 +12,12 @@ use self::arguments::Arguments;
 use self::ranking::Ranking;
 use super::command::Command;
 use super::program::Answer;
-use super::{json, signals, walk};
+use super::{json, signals, walk, wildcards};
 
 pub(super) fn run(arguments: &Arguments, command: &Command) -> anyhow::Result<Answer> {
     let stop = Arc::default();
     let caught = signals::Caught::setting(&stop)?;
-    let (paths, unreadable) = checkpoints(&arguments.paths);
+    let (paths, unreadable) = checkpoints(&wildcards::expand(&arguments.paths)?);
     let played = match play::all(&paths, arguments, &stop) {
         Ok(played) => played,
         // The signal may have ended a Python that was starting.

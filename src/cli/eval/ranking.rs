@@ -182,7 +182,21 @@ impl Ranking {
             };
             text += &format!("{label} {files}: {first}{}\n", printable(warning));
         }
-        text + &failures(&self.failed) + &command.advice(&self.refusals).unwrap_or_default()
+        // Those statistics would be applied to every agent of the command.
+        let names_statistics = |finding: &Finding| {
+            finding
+                .remedy
+                .first()
+                .is_some_and(|flag| flag == "--vecnormalize")
+        };
+        let advice = if self.ranked.len() + self.failed.len() > 1
+            && self.refusals.iter().any(names_statistics)
+        {
+            Some("--vecnormalize applies to every agent of a command, so play each of those alone.\n".to_owned())
+        } else {
+            command.advice(&self.refusals)
+        };
+        text + &failures(&self.failed) + &advice.unwrap_or_default()
     }
 }
 

@@ -20,16 +20,17 @@ use self::record::Record;
 use self::side_file::SideFile;
 use self::subject::Content;
 use super::program::{self, Answer, Printer};
-use super::{json, options, walk};
+use super::{json, options, walk, wildcards};
 
 /// Show what a Stable-Baselines3 checkpoint or a whole run holds, without running any of it.
 #[derive(Parser)]
 #[command(name = "ckpt-inspect", version)]
 pub struct Arguments {
     /// A legacy or a migrated checkpoint, statistics, a replay buffer, or a folder of them
+    #[arg(value_parser = wildcards::one_path())]
     path: PathBuf,
     /// Show what differs in this other checkpoint, and how far each layer has moved
-    #[arg(long, value_name = "OTHER", conflicts_with = "at")]
+    #[arg(long, value_name = "OTHER", conflicts_with = "at", value_parser = wildcards::one_path())]
     diff: Option<PathBuf>,
     /// Print JSON
     #[arg(long)]

@@ -8,7 +8,8 @@ use indexmap::{IndexMap, IndexSet};
 use super::check::{Checked, Run};
 use crate::api::FileKind;
 use crate::base::output::named_after;
-use crate::base::text::{listed, shell_path};
+use crate::base::shell::shell_path;
+use crate::base::text::listed;
 use crate::cli::findings::{NAMED_FAILURES, NAMED_OTHERS, counted, cure, outline, some_files};
 use crate::cli::program::{RED, YELLOW};
 use crate::cli::walk::is_backup;
@@ -117,21 +118,19 @@ fn cures(found: &[Found], run: &Run, named: &[PathBuf]) -> String {
     cures.sort_by(|_, a, _, b| b.len().cmp(&a.len()));
     let mut text = String::new();
     for (cure, found) in cures.iter().take(SHOWN) {
-        let (file, finding) = found[0];
         let paths = files(found);
-        let line = match cure {
-            Cure::Words(words) => words.clone(),
-            _ if paths.len() == 1 => in_place(&shell_path(&file.path), file, finding),
-            Cure::Flags(flags) if let Some(folder) = folder_for(&paths, flags, run, named) => {
-                format!("ckpt-migrate {} --in-place{flags}", shell_path(folder))
-            }
-            Cure::Flags(_) => {
-                let words: Vec<_> = paths.iter().map(|path| shell_path(path)).collect();
-                let each = in_place("\"$file\"", file, finding);
-                format!("for file in {}; do {each}; done", words.join(" "))
+        let lines = match cure {
+            Cure::Words(words) => vec![words.clone()],
+            Cure::Flags(flags) => {
+                match folder_for(&paths, flags, run, named).filter(|_| paths.len() > 1) {
+                    Some(folder) => in_place(&[folder], flags),
+                    None => in_place(&paths, flags),
+                }
             }
         };
-        let _ = writeln!(text, "  to mend: {line}");
+        for line in lines {
+            let _ = writeln!(text, "  to mend: {line}");
+        }
     }
     if cures.len() > SHOWN {
         let _ = writeln!(
@@ -143,9 +142,22 @@ fn cures(found: &[Found], run: &Run, named: &[PathBuf]) -> String {
     text
 }
 
-fn in_place(word: &str, file: &Checked, finding: &Finding) -> String {
-    let flags = file.flags_for(finding).unwrap_or_default();
-    format!("ckpt-migrate {word} --in-place{flags}")
+/// Several commands if one would be too long for cmd, which takes 8,191 characters.
+fn in_place(paths: &[&Path], flags: &str) -> Vec<String> {
+    const LONGEST: usize = 7000;
+    let mut lists = vec![String::new()];
+    for word in paths.iter().map(|path| shell_path(path)) {
+        match lists.last_mut() {
+            Some(list) if list.is_empty() || list.len() + word.len() + flags.len() < LONGEST => {
+                *list += &format!(" {word}")
+            }
+            _ => lists.push(format!(" {word}")),
+        }
+    }
+    lists
+        .iter()
+        .map(|list| format!("ckpt-migrate{list} --in-place{flags}"))
+        .collect()
 }
 
 fn cure_of(file: &Checked, finding: &Finding) -> Option<Cure> {

@@ -10,7 +10,7 @@ use super::config::Settings;
 use crate::api::screen::{Screening, screen};
 use crate::api::{FileKind, Identified};
 use crate::base::output::folder_of;
-use crate::base::text::shell_path;
+use crate::base::shell::shell_path;
 use crate::cli::command::remedies;
 use crate::cli::program::{DONE, FAILED, REJECTED};
 use crate::cli::walk;

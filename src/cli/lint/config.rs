@@ -6,6 +6,7 @@ use std::path::{Component, Path, PathBuf};
 use anyhow::{Context, anyhow, bail};
 use globset::{GlobBuilder, GlobMatcher};
 use serde::Deserialize;
+use unicode_normalization::UnicodeNormalization;
 
 use super::arguments::Arguments;
 use crate::api::ReadOptions;
@@ -120,6 +121,8 @@ fn find(arguments: &Arguments) -> anyhow::Result<(PathBuf, File)> {
 }
 
 fn pattern(text: &str) -> anyhow::Result<GlobMatcher> {
+    // macOS may spell an accent as a character of its own.
+    let text: String = text.nfc().collect();
     let text = text.trim_start_matches("./").trim_end_matches('/');
     // As in .gitignore, a pattern without a slash matches at any depth.
     let anchored = if text.contains('/') {
@@ -187,7 +190,7 @@ impl Settings {
             .allow
             .iter()
             .chain(&arguments.allow)
-            .map(|class| format!(" --allow {}", crate::base::text::shell_word(class)));
+            .map(|class| format!(" --allow {}", crate::base::shell::shell_word(class)));
         settings.flags = allowed
             .chain(settings.oldest.map(|release| format!(" --sb3 {release}")))
             .collect();
@@ -248,8 +251,11 @@ impl Settings {
     /// A pattern that matches a folder matches everything in it.
     fn matches(&self, pattern: &GlobMatcher, path: &Path) -> bool {
         let path = absolute(path);
-        path.strip_prefix(&self.base)
-            .is_ok_and(|relative| relative.ancestors().any(|part| pattern.is_match(part)))
+        path.strip_prefix(&self.base).is_ok_and(|relative| {
+            relative
+                .ancestors()
+                .any(|part| pattern.is_match(part.to_string_lossy().nfc().collect::<String>()))
+        })
     }
 
     pub fn excludes(&self, path: &Path) -> bool {

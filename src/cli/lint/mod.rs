@@ -9,6 +9,8 @@ mod record;
 mod render;
 mod sarif;
 
+use std::path::PathBuf;
+
 use anyhow::anyhow;
 
 pub(super) use self::arguments::with_files_as_paths;
@@ -35,14 +37,14 @@ pub(super) fn run(arguments: &Arguments, _: &Command) -> anyhow::Result<Answer> 
         };
         return Ok(Answer::new(program::DONE, &text));
     }
+    let paths = super::wildcards::expand(&arguments.paths)?;
     let settings = Settings::new(arguments)?;
-    let (run, complaints) = checked(arguments, &settings)?;
+    let (run, complaints) = checked(&paths, arguments, &settings)?;
     let code = run.exit_code(settings.denies_warnings);
     let mut answer = match arguments.format {
-        Output::Text if is_grouped(arguments, &run) => Answer::new(
-            code,
-            &(causes::text(&run, &arguments.paths) + &render::end(&run)),
-        ),
+        Output::Text if !arguments.per_file && is_grouped(&paths, &run) => {
+            Answer::new(code, &(causes::text(&run, &paths) + &render::end(&run)))
+        }
         Output::Text => Answer::new(code, &(render::by_file(&run) + &render::end(&run))),
         Output::Json => Answer::new(code, &json::text(&Record::new(&run))?),
         Output::Sarif => Answer::new(code, &json::text(&sarif::Log::new(&run))?),
@@ -60,24 +62,28 @@ pub(super) fn run(arguments: &Arguments, _: &Command) -> anyhow::Result<Answer> 
     Ok(answer)
 }
 
-fn is_grouped(arguments: &Arguments, run: &Run) -> bool {
+fn is_grouped(paths: &[PathBuf], run: &Run) -> bool {
     let faulty = run
         .files
         .iter()
         .filter(|file| !file.findings.is_empty())
         .count();
-    let has_folder = arguments.paths.iter().any(|path| path.is_dir());
-    !arguments.per_file && (faulty > FEW_FILES || faulty > 1 && has_folder)
+    let has_folder = paths.iter().any(|path| path.is_dir());
+    faulty > FEW_FILES || faulty > 1 && has_folder
 }
 
 /// Without what the baseline accepts, and with what there is to say of writing one.
-fn checked(arguments: &Arguments, settings: &Settings) -> anyhow::Result<(Run, String)> {
+fn checked(
+    paths: &[PathBuf],
+    arguments: &Arguments,
+    settings: &Settings,
+) -> anyhow::Result<(Run, String)> {
     let mut baseline = match (&arguments.write_baseline, &settings.baseline) {
         (Some(path), _) => Some(Baseline::to_rewrite(path)?),
         (None, Some(path)) => Some(Baseline::read(path)?),
         (None, None) => None,
     };
-    let mut run = check::run(&arguments.paths, arguments.scan, settings);
+    let mut run = check::run(paths, arguments.scan, settings);
     let mut notes = String::new();
     if let (Some(baseline), Some(path)) = (&mut baseline, &arguments.write_baseline)
         && !run.lacks_files()

@@ -4,6 +4,7 @@ use std::fmt::Write;
 use std::path::PathBuf;
 
 use super::check::{Checked, Run};
+use crate::base::text::printable;
 use crate::cli::findings::{NAMED_FAILURES, counted, cure, grouped, shown, some_files};
 use crate::cli::program::{BOLD, RED, YELLOW};
 use crate::lint::{Finding, Outcome, Rule, Severity};
@@ -123,10 +124,16 @@ pub fn full_message(file: &Checked, finding: &Finding) -> String {
     )
 }
 
+/// As git spells it on every system.
+fn in_repository(path: &std::path::Path) -> String {
+    let relative = path.strip_prefix(".").unwrap_or(path).to_string_lossy();
+    printable(&relative.replace(std::path::MAIN_SEPARATOR, "/"))
+}
+
 pub fn github(run: &Run) -> String {
     let property = |text: &str| escape_data(text).replace(':', "%3A").replace(',', "%2C");
     let line = |(file, finding): (&Checked, &Finding)| {
-        let path = shown(file.path.strip_prefix(".").unwrap_or(&file.path));
+        let path = in_repository(&file.path);
         format!(
             "::{} file={},title=ckpt-lint {}::{}\n",
             run.level(finding),
@@ -136,7 +143,7 @@ pub fn github(run: &Run) -> String {
         )
     };
     let notice = |path: &PathBuf| {
-        let path = shown(path.strip_prefix(".").unwrap_or(path));
+        let path = in_repository(path);
         format!(
             "::notice file={},title=ckpt-lint unchecked::This {UNCHECKED}.\n",
             property(&path)

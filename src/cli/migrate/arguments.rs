@@ -6,13 +6,13 @@ use clap::Parser;
 
 use super::result::Migrated;
 use crate::api::{Format, ReadOptions, WriteOptions};
-use crate::base::text::shell_path;
+use crate::base::shell::shell_path;
 use crate::cli::command::Command;
-use crate::cli::{options, program};
+use crate::cli::{options, program, wildcards};
 use crate::model::Release;
 
 /// Migrate a Stable-Baselines3 checkpoint, or a folder of them, without running any of its code.
-#[derive(Parser)]
+#[derive(Clone, Parser)]
 #[command(
     name = "ckpt-migrate",
     version,
@@ -23,8 +23,11 @@ pub struct Arguments {
     /// A checkpoint, VecNormalize statistics, a replay buffer, or a folder to mirror
     pub old: PathBuf,
     /// The file or folder to write
-    #[arg(required_unless_present_any = ["in_place", "dry_run"], conflicts_with = "in_place")]
+    #[arg(required_unless_present_any = ["in_place", "dry_run"])]
     pub new: Option<PathBuf>,
+    /// With --in-place, every path is a file to replace
+    #[arg(requires = "in_place")]
+    pub more: Vec<PathBuf>,
     /// Which halves to write: both, portable or sb3
     #[arg(long, default_value = "both")]
     format: Format,
@@ -73,6 +76,24 @@ pub struct Arguments {
 }
 
 impl Arguments {
+    /// With wildcards expanded, and under `--in-place` with every input after the first in `more`.
+    pub fn settled(&self) -> anyhow::Result<Self> {
+        let mut settled = self.clone();
+        let mut inputs = vec![self.old.clone()];
+        if self.in_place {
+            inputs.extend(settled.new.take().into_iter().chain(self.more.clone()));
+        }
+        settled.more = wildcards::expand(&inputs)?;
+        settled.old = settled.more.remove(0);
+        if !self.in_place && !settled.more.is_empty() {
+            anyhow::bail!(
+                "{} matches several files; name their folder, or pass --in-place",
+                self.old.display()
+            );
+        }
+        Ok(settled)
+    }
+
     pub fn read_options(&self) -> anyhow::Result<ReadOptions> {
         let options = options::reading(self.max_size, &self.allow)?;
         let mut options = options::with_edits(options, &self.drop, &self.set)?;

@@ -2,6 +2,10 @@
 //! back into the input.
 
 use std::fs;
+#[cfg(unix)]
+use std::os::unix::fs::symlink;
+#[cfg(windows)]
+use std::os::windows::fs::symlink_dir as symlink;
 use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, bail};
@@ -37,6 +41,7 @@ fn real_place(path: &Path) -> PathBuf {
 impl<'a> Mirror<'a> {
     /// Fails if a run would read what it writes, or write over its input.
     pub fn new(old: &'a Path, new: &'a Path, force: bool) -> anyhow::Result<Self> {
+        output::check_name(new)?;
         output::check_route(new)?;
         let real_old = old.canonicalize()?;
         let real_new = real_place(new);
@@ -78,6 +83,7 @@ impl<'a> Mirror<'a> {
     /// A file's name is replaced and never followed, so only the folders on the way can lead
     /// elsewhere.
     pub fn check(&self, target: &Path) -> anyhow::Result<()> {
+        output::check_name(target)?;
         let mut folders = target
             .ancestors()
             .skip(1)
@@ -143,7 +149,10 @@ impl<'a> Mirror<'a> {
                 target.display()
             );
         }
-        fs::remove_file(target).with_context(|| target.display().to_string())
+        // On Windows a link to a folder is a folder.
+        fs::remove_file(target)
+            .or_else(|_| fs::remove_dir(target))
+            .with_context(|| target.display().to_string())
     }
 
     /// Whether the link `path` leads to something outside the input.
@@ -185,15 +194,16 @@ impl<'a> Mirror<'a> {
     pub fn copy(&self, path: &Path) -> anyhow::Result<()> {
         let target = self.target(path);
         self.check(&target)?;
-        #[cfg(unix)]
-        if let Ok(given) = fs::read_link(path) {
+        // A link needs a privilege on Windows, so there a link to a file becomes a copy.
+        if let Ok(given) = fs::read_link(path)
+            && (cfg!(unix) || path.is_dir())
+        {
             let link = self.mirrored_link(path, given);
             if fs::read_link(&target).is_ok_and(|existing| existing == link) {
                 return Ok(());
             }
             self.remove_link(&target)?;
-            return std::os::unix::fs::symlink(link, &target)
-                .with_context(|| target.display().to_string());
+            return symlink(link, &target).with_context(|| target.display().to_string());
         }
         if !path.is_file() {
             bail!(

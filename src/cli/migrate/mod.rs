@@ -2,6 +2,7 @@
 
 mod arguments;
 mod causes;
+mod collisions;
 mod lines;
 mod mirror;
 mod record;
@@ -9,14 +10,15 @@ mod render;
 mod result;
 mod tree;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::bail;
 use indicatif::{ProgressBar, ProgressStyle};
+use rayon::prelude::*;
 
 use self::arguments::Arguments;
-use self::result::Migrated;
+use self::result::{Migrated, Results};
 use super::command::Command;
 use super::findings::shown;
 use super::program::Answer;
@@ -27,8 +29,12 @@ use crate::base::text::listed;
 use crate::lint::{Finding, Rule};
 
 pub(super) fn run(arguments: &Arguments, command: &Command) -> anyhow::Result<Answer> {
+    let arguments = &arguments.settled()?;
     let old = &arguments.old;
     let read = arguments.read_options()?;
+    if !arguments.more.is_empty() {
+        return render::folder(&several_in_place(arguments, read)?, arguments, command);
+    }
     if old.is_dir() && FileKind::of(old)? != FileKind::Checkpoint {
         if arguments.statistics.vecnormalize.is_some() {
             bail!(
@@ -62,6 +68,32 @@ pub(super) fn run(arguments: &Arguments, command: &Command) -> anyhow::Result<An
         migrated.findings.extend(others_inside(old));
     }
     render::single(migrated, arguments, command)
+}
+
+fn several_in_place(arguments: &Arguments, read: ReadOptions) -> anyhow::Result<Results> {
+    let paths: Vec<_> = [&arguments.old]
+        .into_iter()
+        .chain(&arguments.more)
+        .map(|path| resolve(path))
+        .collect();
+    if let Some(other) = paths.iter().find(|path| !path.is_file()) {
+        bail!(
+            "{} is not a file; --in-place takes one folder, or the files to replace, and no output",
+            other.display()
+        );
+    }
+    if arguments.statistics.vecnormalize.is_some() {
+        bail!("--vecnormalize is for one checkpoint");
+    }
+    let read = read.skip_absent_keys(true);
+    let replace = |path: &PathBuf| Migrated {
+        target: Some(path.clone()),
+        ..in_place(path, &read, arguments.write_options())
+    };
+    Ok(Results {
+        files: paths.par_iter().map(replace).collect(),
+        ..Results::default()
+    })
 }
 
 fn in_place(old: &Path, read: &ReadOptions, mut write: WriteOptions) -> Migrated {

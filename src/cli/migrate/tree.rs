@@ -1,5 +1,6 @@
 //! A whole folder: checkpoints are migrated, and the rest is copied.
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::bail;
@@ -7,11 +8,14 @@ use indicatif::ProgressBar;
 use rayon::prelude::*;
 
 use super::arguments::Arguments;
+use super::collisions;
 use super::mirror::Mirror;
 use super::result::{Migrated, Results, Status};
 use crate::api::place::Existing;
 use crate::api::screen::{Screening, screen};
 use crate::api::{FileKind, Identified, ReadOptions, WriteOptions, migrate, sidecar};
+use crate::base::blob::Blob;
+use crate::base::magic;
 use crate::base::output::{self, FolderLock, with_suffix};
 use crate::cli::program;
 use crate::cli::walk::{self, Found, with_kind};
@@ -44,6 +48,8 @@ struct Tree<'a> {
     write: WriteOptions,
     /// `None` if the files stay where they are.
     mirror: Option<Mirror<'a>>,
+    /// The paths that would take the place of another in the mirror, with that one.
+    collisions: HashMap<PathBuf, &'a Path>,
 }
 
 pub fn run(arguments: &Arguments, read: &ReadOptions) -> anyhow::Result<Results> {
@@ -68,7 +74,14 @@ pub fn run(arguments: &Arguments, read: &ReadOptions) -> anyhow::Result<Results>
             mirror.protect_link(link);
         }
     }
+    let collisions = arguments.new.as_ref().map_or_else(HashMap::new, |new| {
+        collisions::in_mirror(
+            &Vec::from_iter(paths.iter().map(|(path, _)| path.as_path())),
+            new,
+        )
+    });
     let tree = Tree {
+        collisions,
         arguments,
         read,
         write: arguments.write_options().statistics_twin(false),
@@ -136,6 +149,21 @@ fn retire_unpacked(migrated: &mut Migrated) -> anyhow::Result<()> {
     Ok(())
 }
 
+/// macOS writes these into the mirror by itself, and they describe the old files.
+fn is_finder_metadata(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let head = || {
+        Blob::on_disk(std::fs::File::open(path).ok()?)
+            .ok()?
+            .head(8)
+            .ok()
+    };
+    path.is_file()
+        && (name == ".DS_Store"
+            || name.starts_with("._")
+                && head().is_some_and(|head| magic::is_mac_companion(&name, &head)))
+}
+
 fn is_work((_, kind): &Found) -> bool {
     !matches!(
         kind,
@@ -200,6 +228,17 @@ impl<'a> Tree<'a> {
     }
 
     fn entry(&self, path: &Path, kind: &Result<FileKind, String>) -> Entry {
+        if let Some(first) = self.collisions.get(path) {
+            let why = format!(
+                "{}: the new folder's file system cannot tell this name from {}; rename one",
+                path.display(),
+                first.display()
+            );
+            return Entry::Migrated(Box::new(Migrated::failed(path, &why)));
+        }
+        if *kind == Ok(FileKind::Other) && is_finder_metadata(path) {
+            return Entry::Nothing;
+        }
         let is_backup = self.arguments.in_place && walk::is_backup(path);
         match kind {
             Ok(FileKind::Member) => Entry::Nothing,

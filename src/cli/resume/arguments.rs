@@ -9,7 +9,7 @@ use clap::Parser;
 use crate::api::{ReadOptions, ResumeOptions};
 use crate::base::Within;
 use crate::cli::environment::Environment;
-use crate::cli::{options, program};
+use crate::cli::{options, program, wildcards};
 use crate::model::{Checkpoint, keys};
 use crate::train::{Envs, Error, Options};
 
@@ -21,7 +21,7 @@ use crate::train::{Envs, Error, Options};
 )]
 pub struct Arguments {
     /// The checkpoint to start from
-    #[arg(value_name = "IN")]
+    #[arg(value_name = "IN", value_parser = wildcards::one_path())]
     pub input: PathBuf,
     /// The archive to write; --timesteps 0 writes none
     #[arg(value_name = "OUT")]

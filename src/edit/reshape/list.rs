@@ -4,7 +4,8 @@ use std::collections::HashSet;
 use std::fmt;
 
 use crate::base::limits::LIST;
-use crate::base::text::{is_within, shell_word, shortened};
+use crate::base::shell::shell_word;
+use crate::base::text::{is_within, shortened};
 use crate::base::{Error, Result, Within};
 use crate::edit::Edit;
 

@@ -4,7 +4,8 @@
 use super::contents::Contents;
 use super::decode::Decoder;
 use crate::base::Result;
-use crate::base::text::{home_folder, is_within, shell_word, shortened};
+use crate::base::shell::shell_word;
+use crate::base::text::{home_folder, is_within, shortened};
 use crate::lint::{Finding, Outcome, Rule};
 use crate::model::{ClassName, SCHEDULE_KEYS, Value, keys};
 use crate::python::bytecode::{self, Recovered, Returns, Source};

@@ -74,9 +74,11 @@ impl Machine<'_, '_> {
             "None" => Value::None,
             "True" | "False" => Value::bool(text == "True"),
             _ if text.starts_with('\'') => self.string(text.trim_matches('\''))?,
-            _ if let Ok(whole) = text.parse::<i64>() => Value::int(whole),
-            _ if let Ok(real) = text.parse() => Value::float(real),
-            _ => Value::Null,
+            _ => match (text.parse::<i64>(), text.parse()) {
+                (Ok(whole), _) => Value::int(whole),
+                (_, Ok(real)) => Value::float(real),
+                _ => Value::Null,
+            },
         })
     }
 }

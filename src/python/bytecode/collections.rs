@@ -65,16 +65,16 @@ impl Machine<'_, '_> {
     }
 
     pub fn item(&mut self, owner: Value, key: Value) -> Flow<Value> {
+        if matches!(self.object(owner).as_deref(), Some(Object::Instance(..)))
+            && let Some(method) = self.special_method(owner, "__getitem__")?
+        {
+            return self.call(method, [key].into());
+        }
         match (self.object(owner).as_deref(), self.object(key).as_deref()) {
             (Some(Object::Items(Dict, items)), _) => {
                 self.require_hashable(key)?;
                 let position = self.position(items, 2, key)?.ok_or(Stop::Raises)?;
                 Ok(items[position + 1])
-            }
-            (Some(Object::Instance(..)), _)
-                if let Some(method) = self.special_method(owner, "__getitem__")? =>
-            {
-                self.call(method, [key].into())
             }
             _ if !self.is_of_kind(owner, Kind::Sequence)? => self.cannot("indexes", owner),
             (_, Some(Object::Slice(bounds))) => self.slice(owner, *bounds),

@@ -225,18 +225,18 @@ impl<'a> Saved<'a> {
                                 .map_or(Some(Vec::new()), |keywords| self.fields(keywords))?,
                         },
                     ),
-                    Some(Some(&[function, args, keywords, _]))
-                        if let Some(table) = self.table(function, args, keywords) =>
-                    {
-                        table
+                    Some(Some(&[function, args, keywords, _])) => {
+                        match self.table(function, args, keywords) {
+                            Some(table) => table,
+                            None => Object::Partial(
+                                self.value(function),
+                                Arguments {
+                                    positional: self.values(graph.sequence(args)?)?,
+                                    keywords: self.fields(keywords)?,
+                                },
+                            ),
+                        }
                     }
-                    Some(Some(&[function, args, keywords, _])) => Object::Partial(
-                        self.value(function),
-                        Arguments {
-                            positional: self.values(graph.sequence(args)?)?,
-                            keywords: self.fields(keywords)?,
-                        },
-                    ),
                     _ => return None,
                 }
             }

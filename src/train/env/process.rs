@@ -1,6 +1,6 @@
 //! A Python child process that runs `_bridge.py`.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::process::{Child, ChildStdin, ChildStdout, Command, ExitStatus, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -18,6 +18,8 @@ const GRACE: Duration = Duration::from_secs(2);
 /// Waking a core can take longer than a step, so an answer is first awaited awake, for this long.
 const VIGIL: Duration = Duration::from_micros(300);
 const LONGEST_REST: u32 = 64;
+#[cfg(windows)]
+const CREATE_NEW_PROCESS_GROUP: u32 = 0x200;
 
 /// Which Python to start, and what it should make.
 #[derive(Clone, Debug)]
@@ -80,14 +82,26 @@ struct Family {
 
 impl Process {
     pub fn start(python: &Python, count: usize) -> Result<Self, EnvError> {
-        let mut command = Command::new(&python.program);
-        command.args(["-c", SOURCE]);
+        let mut command = Command::new(located(&python.program));
+        // The script goes through the pipe, since a batch file takes no argument with line ends.
+        command.args([
+            "-c",
+            &format!(
+                "exec(__import__('sys').stdin.buffer.read({}))",
+                SOURCE.len()
+            ),
+        ]);
         command.arg(if python.is_factory { "factory" } else { "make" });
         command.args([&python.name, &count.to_string()]);
         command.stdin(Stdio::piped()).stdout(Stdio::piped());
         // Ctrl-C is for the trainer, which saves and then closes the pipe.
         #[cfg(unix)]
         std::os::unix::process::CommandExt::process_group(&mut command, 0);
+        #[cfg(windows)]
+        std::os::windows::process::CommandExt::creation_flags(
+            &mut command,
+            CREATE_NEW_PROCESS_GROUP,
+        );
         let mut child = command
             .spawn()
             .map_err(|error| format!("{} does not start: {error}", python.program.display()))?;
@@ -105,6 +119,13 @@ impl Process {
         };
         if let Some(stop) = &python.stop {
             process.watch(stop);
+        }
+        if process
+            .requests
+            .as_mut()
+            .is_none_or(|pipe| pipe.write_all(SOURCE.as_bytes()).is_err())
+        {
+            return Err(process.gone());
         }
         // A start-up hook may print before our script takes the pipe.
         let mut line = Vec::new();
@@ -190,6 +211,18 @@ impl Drop for Process {
         self.requests = None;
         drop(end(&self.family));
     }
+}
+
+/// Windows looks for a bare name beside the running program before it tries `PATH`. For a command
+/// of the wheel that is the base Python, and not the virtual environment's.
+#[cfg(windows)]
+fn located(program: &OsStr) -> OsString {
+    which::which(program).map_or_else(|_| program.to_owned(), Into::into)
+}
+
+#[cfg(not(windows))]
+fn located(program: &OsStr) -> OsString {
+    program.to_owned()
 }
 
 /// Waits a little for the child to leave, then kills it. Unless it has left in order, its workers

@@ -92,8 +92,13 @@ impl Wrapper {
         }
         // A new wrapper counts one batch at each reset.
         let has_learned = self.statistics.steps_seen() > 1.0 + evidence.n_envs();
-        let is_plausible =
-            has_learned && !matches!(evidence.fit(&self.statistics), Fit::Disproved(_));
+        let is_plausible = has_learned
+            && match evidence.fit(&self.statistics) {
+                Fit::Proved(_) | Fit::Close | Fit::Unknown => true,
+                // An agent that was trained on raw observations can fit as well, by chance.
+                Fit::OtherStep | Fit::Distant => checkpoint.needs_statistics(),
+                Fit::Disproved(_) => false,
+            };
         let is_new_to_agent = is_raw || checkpoint.progress.n_updates == 0;
         if is_declined || is_plausible || is_new_to_agent && !checkpoint.needs_statistics() {
             return Ok(Role::Adopted);
@@ -106,7 +111,7 @@ impl Wrapper {
             return Ok(Role::Adopted);
         }
         let state = if has_learned {
-            "another agent's statistics"
+            "statistics that do not give the agent's last observation"
         } else {
             "no statistics yet"
         };
