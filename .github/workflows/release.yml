@@ -25,7 +25,7 @@ jobs:
       - uses: PyO3/maturin-action@v1
         with:
           args: --release --out dist
-          manylinux: auto
+          manylinux: "2014"
       - name: Migrate a fixture with the wheel
         shell: bash
         run: |

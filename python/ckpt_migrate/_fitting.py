@@ -132,7 +132,8 @@ def check_bounds(subject: str, saved: Any, offered: Any) -> None:
             if not np.allclose(a, b):
                 raise SpaceError(
                     f"{subject}: Observation spaces do not match: the agent has {saved}, and `env` "
-                    f"has {offered}. Wrap the environment as in training, or accept its bounds with "
+                    f"has {offered}. Wrap the environment as in training, "
+                    "or accept its bounds with "
                     "set={'observation_space': env.observation_space}"
                 )
 

@@ -98,7 +98,8 @@ def load(
             elif is_her(saved) and model.num_timesteps > model.learning_starts:  # type: ignore[attr-defined]
                 call.warn(
                     "HER cannot sample before an episode has ended, and there is no replay buffer. "
-                    "Before learn(reset_num_timesteps=False), set model.learning_starts to at least "
+                    "Before learn(reset_num_timesteps=False), "
+                    "set model.learning_starts to at least "
                     f"one episode past step {model.num_timesteps}"
                 )
         return model

@@ -5,17 +5,12 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
-use super::options::Wanted;
-use super::sidecar::is_intermediate;
-use super::{FileKind, ReadOptions};
+use super::FileKind;
 use crate::base::blob::Blob;
 use crate::base::magic;
 use crate::base::output::{PARTIAL_SUFFIX, folder_of, named_after};
 use crate::formats::content::{Content, Probe};
 use crate::model::evidence::Evidence;
-
-/// A search reads no more archives than this, to see whose a file is.
-const MAX_NEIGHBOURS: usize = 64;
 
 type Sidecars = Vec<(PathBuf, FileKind)>;
 pub(super) type Agents = Vec<(PathBuf, Evidence)>;
@@ -48,8 +43,8 @@ impl Listings {
             .collect()
     }
 
-    /// The agents in the folder of `sidecar`, but for those that a callback saved.
-    pub fn agents_near(&self, sidecar: &Path) -> Arc<Agents> {
+    /// The agents that `agents` finds in the folder of `sidecar`.
+    pub fn agents_near(&self, sidecar: &Path, agents: fn(&Path) -> Agents) -> Arc<Agents> {
         let folder = folder_of(sidecar);
         let listing = self.of(folder);
         listing
@@ -57,26 +52,6 @@ impl Listings {
             .get_or_init(|| Arc::new(agents(folder)))
             .clone()
     }
-}
-
-fn agents(folder: &Path) -> Agents {
-    let entries = folder.read_dir().into_iter().flatten().flatten();
-    let mut paths: Vec<_> = entries.map(|entry| entry.path()).collect();
-    paths.retain(|path| {
-        path.extension() == Some("zip".as_ref()) && path.is_file() && !is_intermediate(path)
-    });
-    paths.sort();
-    let mut options = ReadOptions::new();
-    options.statistics = Wanted::Held;
-    let read = |path: PathBuf| {
-        let evidence = options.examine(&path).checkpoint?.evidence();
-        Some((path, evidence))
-    };
-    paths
-        .into_iter()
-        .take(MAX_NEIGHBOURS)
-        .filter_map(read)
-        .collect()
 }
 
 fn sidecars(folder: &Path) -> Sidecars {

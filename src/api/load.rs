@@ -206,7 +206,7 @@ impl Load<'_> {
 
         let mut checkpoint = draft.checkpoint;
         let upgrade = if is_migrated {
-            |_: &mut _| Vec::new()
+            sb3::turn_off_gpu_options
         } else {
             sb3::upgrade_model
         };

@@ -122,7 +122,10 @@ def test_a_command_runs_the_environment_in_the_python_on_the_path(bare, tmp_path
 def test_a_console_that_is_not_utf8_shows_any_name(tmp_path):
     old = tmp_path / "\u6a21\u578b.zip"
     old.write_bytes(CARTPOLE.read_bytes())
-    script = "import ckpt_migrate as cm, sys; cm.resume(*sys.argv[1:], 'CartPole-v1', 64, progress_bar=True)"
+    script = (
+        "import ckpt_migrate as cm, sys; "
+        "cm.resume(*sys.argv[1:], 'CartPole-v1', 64, progress_bar=True)"
+    )
     command = [sys.executable, "-c", script, old, old.with_suffix(".new.zip")]
     variables = {
         "PYTHONIOENCODING": "cp1252",

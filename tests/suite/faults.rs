@@ -100,9 +100,11 @@ fn a_kill_in_the_middle_of_writing_leaves_the_old_files() {
         .with("new.zip", "precious");
     // Unless it is ignored, that signal kills the process at exactly this many KiB.
     for kibibytes in [0, 1, 2000, 4200, 8000] {
-        folder.run(
-            &format!("ulimit -c 0 -f {kibibytes}; exec ckpt-migrate old.zip new.zip --force"),
-            -1,
+        let line = format!("ulimit -c 0 -f {kibibytes}; exec ckpt-migrate old.zip new.zip --force");
+        assert_eq!(
+            folder.output(&line).status.code(),
+            None,
+            "it was not killed"
         );
         assert!(folder.read("new.zip") == b"precious" && folder.read("old.zip") == old);
     }

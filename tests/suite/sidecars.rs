@@ -122,9 +122,10 @@ fn an_off_policy_agent_takes_a_runs_statistics_only_with_proof() {
         .with("dqn.zip", fixture("dqn-closures.zip"))
         .with("vec_normalize.pkl", statistics());
     assert!(
-        !Checkpoint::open(folder.path("dqn.zip"))
+        Checkpoint::open(folder.path("dqn.zip"))
             .unwrap()
-            .needs_statistics()
+            .statistics
+            .is_none()
     );
     folder.run("ckpt-migrate dqn.zip cleared.zip --set _last_obs=None", 0);
     folder

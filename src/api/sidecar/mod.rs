@@ -12,9 +12,9 @@
 mod buffer;
 mod choice;
 mod names;
+mod neighbours;
 mod statistics;
 
-pub(super) use self::names::is_intermediate;
 pub(super) use buffer::{buffer_left_behind, is_sidecar_of};
 pub use choice::{AgentFiles, Candidate, Choice, Reason};
 pub(super) use names::{STATISTICS_SUFFIX, has_named_statistics, statistics_path};

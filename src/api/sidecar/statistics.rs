@@ -228,7 +228,7 @@ impl Examined {
         {
             return;
         }
-        let neighbours = listings.agents_near(&self.path);
+        let neighbours = listings.agents_near(&self.path, super::neighbours::agents);
         self.owner = neighbours
             .iter()
             .find(|(_, other)| evidence.yields_to(other, statistics))

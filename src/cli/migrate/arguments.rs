@@ -31,7 +31,7 @@ pub struct Arguments {
     /// Which halves to write: both, portable or sb3
     #[arg(long, default_value = "both")]
     format: Format,
-    /// The oldest SB3 release that must load the archive [default: 2.0]
+    /// The oldest SB3 release that must load the archive [default: any from 2.0, but 2.4 for CartPole and a newer DQN]
     #[arg(long, value_name = "OLDEST")]
     sb3: Option<Release>,
     #[command(flatten)]

@@ -28,7 +28,7 @@ pub(crate) use read::{is_member, read, read_schedule};
 pub(crate) use standalone::{
     Standalone, assemble_object, key_of, read_object, write_buffer, write_statistics,
 };
-pub(crate) use upgrade::{model as upgrade_model, repair};
+pub(crate) use upgrade::{model as upgrade_model, repair, turn_off_gpu_options};
 pub(crate) use view::{View, several_groups, unbuildable};
 #[cfg(feature = "cli")]
 pub(crate) mod zoo_config;

@@ -4,10 +4,12 @@
 //! that only an old release writes. What belongs to a user's class is never renamed, tied or added
 //! on a guess.
 
+mod gpu;
 mod noise;
 mod settings;
 mod weights;
 
+pub(crate) use gpu::turn_off_gpu_options;
 pub(super) use settings::data;
 pub(crate) use settings::repair;
 pub(crate) use weights::model;

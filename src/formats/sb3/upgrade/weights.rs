@@ -29,6 +29,7 @@ pub(crate) fn model(checkpoint: &mut Checkpoint) -> Vec<Finding> {
         Family::CrossQ => {}
     }
     found.extend(old_defaults(checkpoint));
+    found.extend(super::turn_off_gpu_options(checkpoint));
     found
 }
 
