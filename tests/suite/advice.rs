@@ -81,6 +81,10 @@ fn a_folders_command_works_where_the_statistics_were_migrated_already() {
 }
 
 #[test]
+#[cfg_attr(
+    windows,
+    ignore = "these are not Windows names; platforms.rs has those that are"
+)]
 fn any_name_and_any_key_survive_the_shell() {
     for (name, key) in [
         (r"$'caf\xe9.zip'", "mine"),
@@ -102,8 +106,9 @@ fn any_name_and_any_key_survive_the_shell() {
 
 #[test]
 fn no_output_holds_a_command_for_a_ci_runner() {
+    let name = if cfg!(windows) { "m.zip" } else { "::m.zip" };
     let folder = Folder::new().with(
-        "::m.zip",
+        name,
         Zip::clean()
             .pickle("::error::x", UNKNOWN)
             .pickle("##[error]y", "cmine\nother\n(tR."),
@@ -120,7 +125,7 @@ fn no_output_holds_a_command_for_a_ci_runner() {
         .chain(["ckpt-inspect", "ckpt-inspect --json"])
     {
         let output = folder
-            .shell(&format!("{program} ::m.zip 2>&1"))
+            .shell(&format!("{program} {name} 2>&1"))
             .output()
             .unwrap();
         let text = String::from_utf8(output.stdout).unwrap();
@@ -143,7 +148,7 @@ fn one_command_names_the_release_and_the_rest() {
     );
     folder.run(
         folder
-            .run("ckpt-migrate old.zip new.zip --sb3 2.0", 1)
+            .run("ckpt-migrate old.zip out.zip --sb3 2.0", 1)
             .suggestion(),
         0,
     );

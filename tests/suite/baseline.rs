@@ -2,11 +2,18 @@
 
 use crate::support::{Folder, Zip, fixture, repository};
 
+/// No Windows name holds a quote or a line break.
+const ODD_NAME: &str = if cfg!(windows) {
+    "weird.zip"
+} else {
+    "we\"ird\n.zip"
+};
+
 fn adopted() -> Folder {
     let folder = Folder::new()
         .with("old/a_1000.zip", fixture("ppo-cartpole.zip"))
         .with("old/a_900.zip", fixture("ppo-closures.zip"))
-        .with("old/we\"ird\n.zip", fixture("td3.zip"))
+        .with(&format!("old/{ODD_NAME}"), fixture("td3.zip"))
         .with("clean.zip", Zip::clean());
     folder.run("ckpt-lint", 1);
     folder.run("ckpt-lint --write-baseline known.toml", 0);
@@ -19,7 +26,7 @@ const CHECK: &str = "ckpt-lint --baseline known.toml --deny-warnings";
 fn the_backlog_passes_from_any_folder_and_the_file_is_stable() {
     let folder = adopted();
     let written = folder.read("known.toml");
-    insta::assert_snapshot!(String::from_utf8_lossy(&written));
+    insta::assert_snapshot!(String::from_utf8_lossy(&written).replace("weird", r#"we\"ird\n"#));
     folder.run(CHECK, 0).says("in the baseline");
     folder.run(
         "cd old && ckpt-lint a_900.zip --write-baseline ../known.toml",

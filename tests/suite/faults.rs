@@ -69,6 +69,7 @@ fn the_statistics_that_were_given_are_never_replaced_by_their_twin() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "Windows has no limit on the size of a file")]
 fn a_full_disk_leaves_the_old_files() {
     let folder = folder().with("new.zip", "precious");
     for arguments in ["new.zip --force", "--in-place"] {
@@ -88,6 +89,7 @@ fn a_full_disk_leaves_the_old_files() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "Windows has no limit on the size of a file")]
 fn a_kill_in_the_middle_of_writing_leaves_the_old_files() {
     let mut large = open("ppo-default.zip");
     large.variables.insert(

@@ -209,7 +209,7 @@ fn an_error_of_the_system_is_the_source() {
         Folder::new()
             .run("ckpt-inspect nothing.zip", 2)
             .stderr
-            .matches("No such file")
+            .matches("(os error 2)")
             .count(),
         1
     );

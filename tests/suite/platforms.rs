@@ -25,7 +25,7 @@ fn a_file_that_is_open_or_read_only_is_replaced_in_place() {
         .with("large.zip", large)
         .with("open.zip", small.clone())
         .with("locked.zip", small.clone());
-    let _reader = File::open(folder.path("open.zip")).unwrap();
+    let reader = File::open(folder.path("open.zip")).unwrap();
     let mut permissions = fs::metadata(folder.path("locked.zip"))
         .unwrap()
         .permissions();
@@ -35,6 +35,7 @@ fn a_file_that_is_open_or_read_only_is_replaced_in_place() {
     folder
         .run("ckpt-migrate large.zip open.zip locked.zip --in-place", 0)
         .says("3 migrated");
+    drop(reader);
     assert_eq!(folder.files("").len(), 6, "{:?}", folder.files(""));
     for name in ["open.zip", "locked.zip"] {
         assert!(folder.read(name) == migrated(small.clone()));

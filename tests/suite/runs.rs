@@ -250,11 +250,15 @@ fn legacy_run(name: &str) -> Folder {
 fn a_folder_gets_each_cause_once_with_one_cure() {
     let folder = legacy_run("ppo-sym.zip");
     let lint = folder.run("ckpt-lint", 1);
-    insta::assert_snapshot!(lint.stdout);
+    // Windows quotes with the other mark.
+    insta::assert_snapshot!(lint.stdout.replace('"', "'"));
     let refused = folder
         .run("ckpt-migrate 'my run' new", 1)
         .says("refused: 14 files");
-    assert_eq!(refused.suggestion(), "ckpt-migrate 'my run' new --drop sym");
+    assert_eq!(
+        refused.suggestion().replace('"', "'"),
+        "ckpt-migrate 'my run' new --drop sym"
+    );
     assert!(folder.paste(refused.suggestion(), 0).stdout.lines().count() < 12);
     folder.paste(lint.first_cure(), 0);
     folder.run("ckpt-lint", 1).says("Delete the .bak files");

@@ -159,8 +159,19 @@ fn replace(partial: &Path, target: &Path) -> io::Result<()> {
         return Err(error);
     }
     // It has been replaced either way.
-    let _ = fs::remove_file(&aside);
+    let _ = fs::remove_file(&aside).or_else(|_| remove_read_only(aside.as_ref()));
     Ok(())
+}
+
+fn remove_read_only(path: &Path) -> io::Result<()> {
+    let mut permissions = fs::metadata(path)?.permissions();
+    #[expect(
+        clippy::permissions_set_readonly_false,
+        reason = "here it only clears an attribute"
+    )]
+    permissions.set_readonly(false);
+    fs::set_permissions(path, permissions)?;
+    fs::remove_file(path)
 }
 
 fn is_in_use(error: &io::Error) -> bool {
