@@ -35,7 +35,7 @@ def difference(old: Path, truth: dict[str, Any], new: Path) -> float:
     paths = [new] if truth.get("flags") else [new, old]
     actions = []
     for path in paths:
-        example = [PROGRAMS.parent / "debug/examples/predict", path, "--no-vecnormalize"]
+        example = [str(PROGRAMS.parent / "debug/examples/predict"), str(path), "--no-vecnormalize"]
         printed = subprocess.check_output(example, input=json.dumps(observations), text=True)
         actions.append(np.array(json.loads(printed), float))
         actions.append(ckpt_migrate.Policy(path, vecnormalize=False).predict(observations)[0])

@@ -56,7 +56,8 @@ def main() -> None:
     parser.add_argument("--bin", type=Path, default=Path("target/release"))
     parser.add_argument("--seeds", type=int, default=10)
     options = parser.parse_args()
-    starts = {"own buffer": []} | {
+    starts: dict[str, list[str]] = {"own buffer": []}
+    starts |= {
         f"refill {steps}": ["--no-replay-buffer", f"--refill={steps}"] for steps in REFILLS
     }
     for algorithm, task, settings, trained, steps in AGENTS:

@@ -19,6 +19,7 @@
 //! | read a checkpoint | [`Checkpoint::open`], or [`ReadOptions`] for classes, edits and limits |
 //! | see what a file holds | [`ReadOptions::examine`] and [`Finding`] |
 //! | act | [`Policy`] |
+//! | migrate, lint, inspect or rank many files | the module `jobs` |
 //! | deploy | [`export`] |
 //! | train | `Run` from file to file, the module `train` in memory, or for a trainer of your own [`Checkpoint::network`], [`Optimizer`], [`Schedule`] and [`Statistics`] |
 //! | write | [`Checkpoint::save`], [`Checkpoint::new_ppo`], [`WriteOptions`] or [`migrate`] |
@@ -26,43 +27,34 @@
 //! No function here prints, exits or panics on input. With `default-features = false` the
 //! command-line crates stay out.
 
-// Only the trainer and the programs use some items. The default build reports those that none does.
+#![deny(missing_docs)]
+// The programs use some helpers of the jobs.
 #![cfg_attr(not(feature = "cli"), allow(dead_code))]
 
-mod api;
-mod base;
 #[cfg(feature = "cli")]
+#[doc(hidden)]
 pub mod cli;
-mod edit;
-mod formats;
-mod graph;
-mod lint;
-mod model;
-mod policy;
-mod python;
-mod schedule;
+mod export;
+#[cfg(feature = "jobs")]
+pub mod jobs;
+#[cfg(feature = "train")]
+mod resume;
 #[cfg(feature = "train")]
 pub mod train;
 
-pub use api::{
-    Agent, AgentFiles, Candidate, Choice, Export, ExportOptions, FileKind, Format, ReadOptions,
-    Reason, Report, WriteOptions, export, migrate,
+pub use ckpt_core::export::Port;
+pub use ckpt_core::limits::parse_size;
+pub use ckpt_core::migrate::migrate;
+pub use ckpt_core::{
+    Action, Agent, AgentFiles, Algorithm, Batch, Candidate, Checkpoint, Choice, ClassName, DType,
+    Decision, Error, ErrorKind, FileKind, Finding, Format, LstmStates, Map, Memory, Message,
+    Moments, Optimizer, Outcome, ParameterGroup, ParameterState, Policy, Progress, ReadOptions,
+    Reason, Release, Remedy, ReplayBuffer, Report, Result, Rule, Schedule, Severity, Space,
+    Statistics, Tensor, Transitions, Value, WriteOptions, network,
 };
-pub use base::shell::shell_word;
-pub use base::text::printable;
-pub use base::{Error, ErrorKind, Result};
-pub use formats::export::Port;
-pub use graph::network;
-pub use lint::{Finding, Outcome, Rule, Severity};
-pub use model::{
-    Algorithm, Checkpoint, ClassName, DType, LstmStates, Map, Moments, Optimizer, ParameterGroup,
-    ParameterState,
-};
-pub use model::{Progress, Release, ReplayBuffer, Space, Statistics, Tensor, Transitions, Value};
-pub use policy::{Action, Batch, Decision, Memory, Policy};
-pub use schedule::Schedule;
+pub use export::{Export, ExportOptions, export};
 #[cfg(feature = "train")]
-pub use {api::ResumeOptions, api::Run, train::Notice};
+pub use {resume::ResumeOptions, resume::Run, train::Notice};
 
 /// The README's Rust examples are tests.
 #[cfg(doctest)]

@@ -10,9 +10,9 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from ._errors import Error, Finding, RefusedError, SpaceError
     from ._export import export
+    from ._jobs import inspect, lint, migrate
     from ._load import load
     from ._policy import Policy
-    from ._programs import inspect, lint, migrate
     from ._save import save
     from ._training import Evaluation, Resumed, evaluate, resume
 
@@ -43,10 +43,10 @@ _MODULES = {
     "SpaceError": "._errors",
     "evaluate": "._training",
     "export": "._export",
-    "inspect": "._programs",
-    "lint": "._programs",
+    "inspect": "._jobs",
+    "lint": "._jobs",
     "load": "._load",
-    "migrate": "._programs",
+    "migrate": "._jobs",
     "resume": "._training",
     "save": "._save",
 }

@@ -7,12 +7,11 @@ import io
 import os
 import shutil
 import tempfile
-from dataclasses import replace
 from types import TracebackType
-from typing import IO, Union
+from typing import IO, Any, Union
 
 from . import _native
-from ._errors import Error, Finding, RefusedError, SpaceError, refusal, warn, with_arguments
+from ._errors import Error, Finding, RefusedError, SpaceError, refusal, warn
 
 StrPath = Union[str, "os.PathLike[str]"]
 #: A path, the bytes of a file, or a file that is open for reading bytes.
@@ -96,27 +95,20 @@ class Call:
         return text
 
     def warn(self, message: str) -> None:
-        warn(f"{self.subject}: {with_arguments(self.shown(message))}")
+        warn(f"{self.subject}: {self.shown(message)}")
 
-    def reworded(self, error: Error, subject: str) -> Error:
-        """That of a migration from or to a temporary file."""
-        if isinstance(error, RefusedError) and error.findings:
-            return refusal(subject, [replace(finding, path=subject) for finding in error.findings])
-        return type(error)(self.shown(str(error)), error.findings)
+    def findings(self, path: str, found: list[dict[str, Any]]) -> list[Finding]:
+        """Those that the library has given for the file at `path`."""
+        for fields in found:
+            fields.update(message=self.shown(fields["message"]), remedy=dict(fields["remedy"]))
+        return [Finding(self.shown(path), **fields) for fields in found]
 
-    def error(
-        self, message: str, is_refusal: bool, found: list[tuple[str, str, str, list[str]]]
-    ) -> Error:
-        findings = [
-            Finding(self.subject, rule, key, self.shown(text), "refused", tuple(remedy))
-            for rule, key, text, remedy in found
-        ]
-        if is_refusal and findings:
-            return refusal(self.subject, findings)
-        message = with_arguments(self.shown(message))
-        if "spaces do not match" in message:
-            return SpaceError(message)
-        return (RefusedError if is_refusal else Error)(message, findings)
+    def error(self, kind: str, message: str, found: list[dict[str, Any]]) -> Error:
+        findings = self.findings(self.subject, found)
+        if kind == "refused" and findings:
+            return refusal(findings)
+        error = {"refused": RefusedError, "spaces": SpaceError}.get(kind, Error)
+        return error(self.shown(message), findings)
 
 
 def label(file: object) -> str:

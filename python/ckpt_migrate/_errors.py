@@ -3,41 +3,11 @@
 from __future__ import annotations
 
 import os
-import re
-import shlex
 import sys
 import warnings
-from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import Literal
-
-#: The flags whose values are neither lists nor mappings, with the argument of each.
-VALUED_FLAGS = {
-    "--actions": "actions",
-    "--format": "format",
-    "--max-size": "max_size",
-    "--max-steps": "max_steps",
-    "--observations": "observations",
-    "--refill": "refill",
-    "--replay-buffer": "replay_buffer",
-    "--sb3": "sb3",
-    "--timesteps": "timesteps",
-    "--until": "until",
-    "--vecnormalize": "vecnormalize",
-}
-SWITCHES = {
-    "--force": "force=True",
-    "--no-masking": "use_masking=False",
-    "--no-replay-buffer": "replay_buffer=False",
-    "--no-vecnormalize": "vecnormalize=False",
-    "--slim": "slim=True",
-    "--save-every": "save_every",
-}
-#: A flag, and perhaps the shell's word behind it.
-FLAG = re.compile(
-    r"(?<![\w`/.-])(--[a-z0-9-]+)"
-    r"(?: (\"[^\"]*\"|(?:'[^']*'|\\'|[^\s',;)])*(?:'[^']*'|[^\s',;.:)])))?"
-)
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
 
 
 @dataclass(frozen=True)
@@ -50,8 +20,8 @@ class Finding:
     message: str
     #: What migration does about it.
     outcome: Literal["mended", "loss", "refused", "kept"]
-    #: The flags of ckpt-migrate that settle it.
-    remedy: tuple[str, ...]
+    #: The keyword arguments that settle it, as in `migrate(old, new, **finding.remedy)`.
+    remedy: Mapping[str, Any] = field(default_factory=dict, hash=False)
     #: Only lint() gives one.
     severity: Literal["error", "warning"] | None = None
 
@@ -72,60 +42,24 @@ class SpaceError(Error, ValueError):
     """The environment's observations or actions are not those of the agent."""
 
 
-def argument(flag: str, value: str) -> str | None:
-    """A flag of the programs, as an argument of a call."""
-    key, _, text = value.partition("=")
-    if flag == "--set":
-        return f"set={ {key: text}!r}"
-    if flag == "--allow" and text:
-        return f"allow={ {key: text}!r}"
-    if flag in ("--allow", "--drop"):
-        return f"{flag[2:]}=[{value!r}]"
-    if flag in VALUED_FLAGS:
-        is_bare = value.isdigit() or value in ("FILE", "N", "STEP", "SIZE")
-        return f"{VALUED_FLAGS[flag]}={value if is_bare else repr(value)}"
-    return None
+def arguments(finding: Finding) -> str:
+    """A finding's remedy, as it is written in a call."""
+    return ", ".join(f"{name}={value!r}" for name, value in finding.remedy.items())
 
 
-def argument_for(finding: Finding) -> str | None:
-    """A finding's remedy, as arguments."""
-    pairs = zip(finding.remedy[::2], finding.remedy[1::2])
-    return ", ".join(filter(None, (argument(*pair) for pair in pairs))) or None
+def wanted_classes(findings: Iterable[Finding]) -> list[tuple[Finding, str]]:
+    """Each class that a finding asks to allow."""
+    return [(each, name) for each in findings for name in each.remedy.get("allow", ())]
 
 
-def with_arguments(text: str) -> str:
-    """Turns the flags that a message suggests into arguments."""
-
-    def replace(match: re.Match[str]) -> str:
-        flag, word = match.groups()
-        rest = f" {word}" if word else ""
-        if flag in SWITCHES:
-            return SWITCHES[flag] + rest
-        if not word or word in ("and", "exclude", "for", "is", "or", "raises"):
-            name = flag[2:] if flag in ("--allow", "--drop", "--set") else VALUED_FLAGS.get(flag)
-            return (f"`{name}`" if name else flag) + rest
-        value = word.strip('"') if os.name == "nt" else "".join(shlex.split(word + " "))
-        return argument(flag, value) or match[0]
-
-    return FLAG.sub(replace, text)
-
-
-def complaint(text: str) -> str:
-    """What a program has printed about a failure, without what only a shell's user needs."""
-    text = re.sub(r"^error: ", "", text, flags=re.MULTILINE).partition("\n\nFor more information")[
-        0
-    ]
-    return with_arguments(re.sub(r"'--([a-z0-9-]+) <[A-Z]+>'", r"`\1`", text))
-
-
-def refusal(subject: str, findings: list[Finding]) -> RefusedError:
-    """A program's advice is a command, where the caller needs arguments."""
-    lines = [f"{subject} was refused:"]
+def refusal(findings: list[Finding]) -> RefusedError:
+    """The error that names each refused key of each file, with its remedy."""
+    lines: dict[str, list[str]] = {}
     for finding in (finding for finding in findings if finding.outcome == "refused"):
-        advice = argument_for(finding)
-        line = f"  {finding.key} {with_arguments(finding.message)}"
-        lines.append(line + (f"; pass {advice}" if advice else ""))
-    return RefusedError("\n".join(lines), findings)
+        advice = f"; pass {arguments(finding)}" if finding.remedy else ""
+        lines.setdefault(finding.path, []).append(f"\n  {finding.key} {finding.message}{advice}")
+    files = (f"{path} was refused:{''.join(causes)}" for path, causes in lines.items())
+    return RefusedError("\n".join(files), findings)
 
 
 def warn(message: str) -> None:

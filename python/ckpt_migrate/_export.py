@@ -1,4 +1,4 @@
-"""The twin of ckpt-export."""
+"""Exporting to ONNX and C."""
 
 from __future__ import annotations
 

@@ -21,7 +21,7 @@ def formula(key: str, function: object) -> str:
     try:
         return _native.formula(pickled_by_value(key, function), numpy)
     except _native.Failure as failure:
-        message = f"the function for {key} is not a schedule that can be saved: {failure.args[0]}"
+        message = f"the function for {key} is not a schedule that can be saved: {failure.args[1]}"
         raise RefusedError(message) from None
 
 

@@ -13,19 +13,21 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from . import _native
 from ._call import Call, Source
 from ._environments import has_statistics
-from ._errors import Error, Finding, argument_for, refusal
+from ._errors import Error, Finding, arguments, refusal, wanted_classes
 from ._fitting import check_alike, fitted
-from ._options import Allowed, Statistics, allow_flags, dotted, listed, size_flags
-from ._programs import findings, inspect, migrate, run
+from ._jobs import inspect, lint, run_migration
+from ._native import Reading
+from ._options import Allowed, Statistics, dotted, listed, reading
 from ._save import UNAPPLIED_STATISTICS
 
 if TYPE_CHECKING:
     from stable_baselines3.common.base_class import BaseAlgorithm
 
 MISSING_STATISTICS = ("missing-statistics", "kept")
+#: Weights that load only if the user's class calls torch.compile itself.
+COMPILED_WEIGHTS = ("unchecked-class", "policy.pth")
 #: What SB3 builds a replay buffer from.
 BUFFER_SETTINGS = ("replay_buffer_class", "replay_buffer_kwargs", "buffer_size")
 
@@ -58,26 +60,25 @@ def load(
     with Call() as call:
         old = call.source(path)
         if not isinstance(allow, Mapping):
-            allow = with_old_names(call, old, listed(allow), max_size)
+            allow = with_old_names(old, listed(allow), max_size)
         copy = call.temporary("model.zip", call.subject)
         twin = os.path.join(os.path.dirname(copy), "model.vecnormalize.pkl")
-        reading = {"allow": allow, "max_size": max_size}
-        found = clean(call, old, copy, set=set, drop=drop, vecnormalize=vecnormalize, **reading)
+        found = clean(call, old, copy, reading(call, vecnormalize, allow, set, drop, max_size))
         missing = [each for each in found if (each.rule, each.outcome) == MISSING_STATISTICS]
         if missing and not has_statistics(env):
-            raise refusal(call.subject, [replace(each, outcome="refused") for each in missing])
+            raise refusal([replace(each, outcome="refused") for each in missing])
         if not os.path.isfile(copy) or not zipfile.is_zipfile(copy):
             raise Error(f"{call.subject} is not one model")
         summary = inspect(copy, max_size=max_size)
         algorithm = algorithm_of(call.subject, summary["algorithm"], cls)
-        check_classes(call.subject, summary["refused"])
+        check_classes(call.subject, lint(copy, max_size=max_size))
         saved = read_data(call.subject, copy)
 
         if env is not None:
             env = fitted(call.subject, env, saved, twin if os.path.exists(twin) else None, kwargs)
         for finding in found:
             if is_worth_a_warning(finding):
-                advice = f"; {argument_for(finding)} changes that" if argument_for(finding) else ""
+                advice = f"; {arguments(finding)} changes that" if finding.remedy else ""
                 call.warn(f"{finding.key} {finding.message}{advice}")
         if env is None and os.path.exists(twin):
             call.warn("the model needs normalised observations; pass env to get its VecNormalize")
@@ -90,12 +91,12 @@ def load(
         if env is None and os.path.exists(twin):
             UNAPPLIED_STATISTICS[model] = Path(twin).read_bytes()
         if replay_buffer:
-            load_buffer(call, model, replay_buffer, reading)
+            load_buffer(call, model, replay_buffer, allow, max_size)
         elif env is not None and hasattr(model, "load_replay_buffer"):
             sidecar = None if replay_buffer is False else own_buffer(call, model, old, max_size)
             if sidecar:
-                load_buffer(call, model, sidecar, reading)
-            elif is_her(saved) and model.num_timesteps > model.learning_starts:  # type: ignore[attr-defined]
+                load_buffer(call, model, sidecar, allow, max_size)
+            elif is_her(saved) and model.num_timesteps > model.learning_starts:
                 call.warn(
                     "HER cannot sample before an episode has ended, and there is no replay buffer. "
                     "Before learn(reset_num_timesteps=False), "
@@ -105,15 +106,12 @@ def load(
         return model
 
 
-def clean(call: Call, old: str, copy: str, **options: Any) -> list[Finding]:
+def clean(call: Call, old: str, copy: str, options: Reading) -> list[Finding]:
     """Migrates for the SB3 that is installed."""
     import stable_baselines3
 
     release = ".".join(stable_baselines3.__version__.split(".")[:2])
-    try:
-        return migrate(old, copy, format="sb3", sb3=release, **options)
-    except Error as error:
-        raise call.reworded(error, call.shown(old)) from None
+    return run_migration(call, old, copy, options, format="sb3", sb3=release)[0]
 
 
 def algorithm_of(subject: str, name: str, cls: type[BaseAlgorithm] | None) -> type[BaseAlgorithm]:
@@ -165,16 +163,18 @@ def own_buffer(call: Call, model: Any, path: str, max_size: int | str | None) ->
     return sidecar
 
 
-def load_buffer(call: Call, model: Any, buffer: Source, reading: dict[str, Any]) -> None:
+def load_buffer(
+    call: Call, model: Any, buffer: Source, allow: Allowed, max_size: int | str | None
+) -> None:
     if not hasattr(model, "load_replay_buffer"):
         raise Error(f"{call.subject}: {type(model).__name__} has no replay buffer")
     old = call.source(buffer, "buffer.pkl")
     name = call.shown(old)
     copy = call.temporary("buffer.pkl", name)
-    for finding in clean(call, old, copy, **reading):
+    for finding in clean(call, old, copy, reading(call, None, allow, None, (), max_size)):
         if is_worth_a_warning(finding):
             call.warn(f"{name}: {finding.key} {finding.message}")
-    if inspect(copy, max_size=reading["max_size"]).get("kind") != "replay-buffer":
+    if inspect(copy, max_size=max_size).get("kind") != "replay-buffer":
         raise Error(f"{name} is not a replay buffer")
     model.load_replay_buffer(copy)
     loaded = model.replay_buffer
@@ -196,25 +196,22 @@ def is_worth_a_warning(finding: Finding) -> bool:
     return (
         finding.outcome == "loss"
         or finding.rule in ("statistics-mismatch", "odd-setting", "large-buffer")
-        or "_orig_mod." in finding.message
+        or (finding.rule, finding.key) == COMPILED_WEIGHTS
     )
 
 
-def check_classes(subject: str, classes: list[dict[str, Any]]) -> None:
+def check_classes(subject: str, findings: list[Finding]) -> None:
     """Each class of the caller's must be where the archive names it. SB3 would only warn, and build
     its own in that place.
     """
-    for needed in classes:
-        if needed["rule"] != "user-class":
-            continue
-        name = needed["remedy"][-1]
+    for needed, name in wanted_classes(findings):
         module, _, qualified = name.partition(":") if ":" in name else name.rpartition(".")
         try:
             functools.reduce(getattr, qualified.split("."), importlib.import_module(module))
         except (ImportError, AttributeError) as error:
             advice = f"define it there first, or pass allow={{{name!r}: YourClass}}"
             raise Error(
-                f"{subject}: {needed['key']} needs the class {name}, "
+                f"{subject}: {needed.key} needs the class {name}, "
                 f"which cannot be imported ({error}); {advice}"
             ) from error
 
@@ -236,19 +233,18 @@ def read_data(subject: str, archive: str) -> dict[str, Any]:
 
 
 def with_old_names(
-    call: Call, path: str, allow: list[type | str], max_size: int | str | None
+    path: str, allow: list[type | str], max_size: int | str | None
 ) -> list[type | str]:
     """A class that a script saved is `__main__.Name` in the file. That can only mean the allowed
     class of that name.
     """
     classes = [entry for entry in allow if isinstance(entry, type)]
-    flags = ["--format=json", "--no-config", *allow_flags(allow), *size_flags(max_size)]
-    report = run(_native.lint, flags, [path])[1] if classes else {}
-    wanted = [
-        finding.remedy[1]
-        for finding in findings(call, report)
-        if finding.remedy[:1] == ("--allow",)
-    ]
+    try:
+        found = lint(path, allow=allow, max_size=max_size) if classes else []
+    except Error:
+        # The migration says why.
+        found = []
+    wanted = [name for _, name in wanted_classes(found)]
     matches = {
         old: [new for new in classes if new.__name__ == old.rpartition(".")[2]] for old in wanted
     }

@@ -21,8 +21,6 @@ __all__ = [
 
 VERSION: str
 
-# The exit code, standard output and standard error.
-_Answer: TypeAlias = tuple[int, str, str]
 # From the saved number of environments to a native id with a count, or to the method `answer` of a
 # `_bridge.Server`.
 _Start: TypeAlias = Callable[[int], tuple[str, int] | Callable[[bytes], bytes]]
@@ -31,6 +29,13 @@ class _Part(TypedDict):
     key: str | None
     shape: list[int]
     is_image: bool
+
+class _File(TypedDict):
+    path: str
+    findings: list[dict[str, Any]]
+    failure: str | None
+    is_refused: bool
+    written: list[str]
 
 class Failure(Exception): ...
 
@@ -65,6 +70,7 @@ class Actor:
     def normalizes(self) -> bool: ...
     @property
     def warnings(self) -> list[str]: ...
+    def archive(self) -> bytes: ...
     def act(
         self,
         observations: bytes,
@@ -92,9 +98,17 @@ class Run:
     def take_notices(self) -> list[tuple[str, bool]]: ...
 
 def command(name: str, arguments: Sequence[str]) -> int: ...
-def migrate(arguments: Sequence[str]) -> _Answer: ...
-def lint(arguments: Sequence[str]) -> _Answer: ...
-def inspect(arguments: Sequence[str]) -> _Answer: ...
+def migrate(
+    old: str, new: str, reading: Reading, settings: Mapping[str, object]
+) -> list[_File]: ...
+def lint(
+    paths: Sequence[str],
+    allow: Sequence[str],
+    ignore: Sequence[str],
+    sb3: str | None,
+    max_size: str | None,
+) -> list[tuple[str, list[dict[str, Any]]]]: ...
+def inspect(path: str, at: Sequence[float], reading: Reading) -> dict[str, Any]: ...
 def export(old: str, new: str, reading: Reading, force: bool) -> dict[str, Any]: ...
 def evaluate(
     path: str,

@@ -34,7 +34,7 @@ def reading(
         settings(set),
         statistics_path(call, vecnormalize),
         vecnormalize is False,
-        None if max_size is None else str(max_size),
+        optional_text(max_size),
     )
 
 
@@ -49,7 +49,7 @@ def statistics_path(call: Call, vecnormalize: Statistics) -> str | None:
 
 
 def settings(set: Mapping[str, object] | None) -> list[tuple[str, str]]:
-    """A string stands as it would after `--set KEY=`."""
+    """A string is a Python literal, a class name, a space or a formula."""
     return [
         (key, value if isinstance(value, str) else literal(key, value))
         for key, value in (set or {}).items()
@@ -83,11 +83,13 @@ def inner(key: str, value: object) -> str:
     return literal(key, value) if is_literal else repr(value)
 
 
-def list_flags(name: str, changed: Changed) -> list[str]:
+def lists(changed: Changed) -> list[str]:
+    """One list for the whole space, or one `KEY=LIST` for each part."""
     if isinstance(changed, Mapping) and changed:
-        lists = {"" if key is None else f"{key}=": items for key, items in changed.items()}
-        return [f"--{name}={key}{list_text(items)}" for key, items in lists.items()]
-    return [] if changed is None else [f"--{name}={list_text(changed)}"]
+        return [
+            ("" if key is None else f"{key}=") + list_text(items) for key, items in changed.items()
+        ]
+    return [] if changed is None else [list_text(changed)]
 
 
 def list_text(items: Items) -> str:
@@ -102,12 +104,8 @@ def item_text(item: object) -> str:
     return "new" if item is None else str(item)
 
 
-def size_flags(max_size: int | str | None) -> list[str]:
-    return [] if max_size is None else [f"--max-size={max_size}"]
-
-
-def allow_flags(allow: Allowed) -> list[str]:
-    return [f"--allow={name}" for name in allowed_names(allow)]
+def optional_text(value: object) -> str | None:
+    return None if value is None else str(value)
 
 
 def allowed_names(allow: Allowed) -> list[str]:

@@ -11,17 +11,21 @@ import numpy as np
 
 from . import _native
 from ._call import Call, Source
-from ._options import Allowed, Statistics, reading
+from ._options import Allowed, Statistics, allowed_names, reading
 
 #: The LSTM's hidden and cell states, each with the axes layer, environment and unit.
 State = Tuple[np.ndarray, np.ndarray]
 
 SINGLE = np.dtype(np.float32)
 DOUBLE = np.dtype(np.float64)
+#: A pickled policy has passed the size limit once already.
+LARGEST_SIZE = "1T"
 
 
 class Policy:
     """An agent that acts, from a legacy or a migrated file. Threads can share one.
+
+    It can be pickled, with its weights and statistics, so other processes need no file.
 
     It takes raw observations, and applies the statistics of `vecnormalize`, of the archive or of
     its sidecar file. If it needs some and has none it raises RefusedError; with vecnormalize=False
@@ -40,6 +44,7 @@ class Policy:
         drop: Iterable[str] = (),
         max_size: int | str | None = None,
     ) -> None:
+        allow = allowed_names(allow)
         with Call() as call:
             file = call.source(path)
             actor = _native.Actor(file, reading(call, vecnormalize, allow, set, drop, max_size))
@@ -60,9 +65,21 @@ class Policy:
         key, shape, _ = self._parts[0]
         is_plain = key is None and not self._lstm_sizes and not self._wide_bounds
         self._plain_shape = shape if is_plain else None
-        self._random_bits = (
-            random.getrandbits if seed is None else random.Random(int(seed)).getrandbits
-        )
+        self._random = None if seed is None else random.Random(int(seed))
+        # The archive that is pickled has each class under its new name.
+        self._allowed = [name.rpartition("=")[2] for name in allow]
+
+    def __getstate__(self) -> dict[str, Any]:
+        with Call():
+            archive = self._actor.archive()
+        return {**vars(self), "_actor": archive}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        statistics: Statistics = None if self._normalizes else False
+        with Call() as call:
+            options = reading(call, statistics, self._allowed, None, (), LARGEST_SIZE)
+            self._actor = _native.Actor(call.source(state["_actor"]), options)
 
     def __repr__(self) -> str:
         return f"<{self._actor.algorithm} Policy of {self._name}>"
@@ -101,7 +118,7 @@ class Policy:
             are_doubles,
             self._memory(state, episode_start, math.prod(rows)) if self._lstm_sizes else b"",
             None if action_masks is None else np.asarray(action_masks, bool).tobytes(),
-            None if deterministic else self._random_bits(64),
+            None if deterministic else (self._random or random).getrandbits(64),
         )
         action = np.ndarray(rows + self._action_shape, self._action_dtype, answer)
         if self._lstm_sizes:

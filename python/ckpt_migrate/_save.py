@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Literal
 
 from ._call import Call, Target, zipped
-from ._errors import Error, Finding, RefusedError, refusal
+from ._errors import Error, Finding, RefusedError, refusal, wanted_classes
 from ._functions import formula
-from ._options import Statistics, listed, statistics_path
-from ._programs import lint, migrate
+from ._jobs import check_sidecars, lint, run_migration
+from ._options import Statistics, listed, reading, statistics_path
 
 if TYPE_CHECKING:
     from stable_baselines3.common.base_class import BaseAlgorithm
@@ -58,23 +57,27 @@ def save(
                 "`vecnormalize`, or False to save the model without its statistics"
             )
         refused = [finding for finding in found if finding.outcome == "refused"]
-        try:
-            found = migrate(
-                raw,
-                zipped(path),
-                allow=[finding.remedy[1] for finding in refused if "--allow" in finding.remedy[:1]],
-                set={**named_schedules(model, refused, [*(set or ()), *drop]), **(set or {})},
-                drop=drop,
-                vecnormalize=False if vecnormalize is False else statistics,
-                sb3=installed_if_old(),
-                format=format,
-                force=True,
-                _keeps_replay_buffer=True,
-                max_size=max_size,
-            )
-        except Error as error:
-            raise call.reworded(error, "the model") from None
-        return [replace(finding, path="the model") for finding in found]
+        target = call.target(zipped(path), force=True)
+        options = reading(
+            call,
+            False if vecnormalize is False else statistics,
+            [name for _, name in wanted_classes(refused)],
+            {**named_schedules(model, refused, [*(set or ()), *drop]), **(set or {})},
+            drop,
+            max_size,
+        )
+        found, written = run_migration(
+            call,
+            raw,
+            target,
+            options,
+            format=format,
+            sb3=installed_if_old(),
+            force=True,
+            keep_replay_buffer=True,
+        )
+        check_sidecars(call, path, written, format == "sb3")
+        return found
 
 
 def installed_if_old() -> str | None:
@@ -122,5 +125,5 @@ def unpicklable(model: Any, exclude: list[str], include: list[str], error: Excep
             data_to_json({} if key in left_out else {key: value})
         except Exception as cause:
             message = f"cannot be saved ({cause}); pass exclude=[{key!r}]"
-            findings.append(Finding("the model", "unsupported-value", key, message, "refused", ()))
-    return refusal("the model", findings) if findings else Error(f"the model: {error}")
+            findings.append(Finding("the model", "unsupported-value", key, message, "refused"))
+    return refusal(findings) if findings else Error(f"the model: {error}")

@@ -2,16 +2,14 @@
 
 use std::ffi::OsString;
 
-use crate::base::shell::{shell_argument, shell_word};
-use crate::lint::Finding;
+use super::flags;
+use crate::cli::shell::{shell_argument, shell_word};
+use ckpt_core::Remedy;
+use ckpt_core::lint::Finding;
 
 /// The flags that settle all of these, each once and with a space in front.
 pub(super) fn remedies<'a>(findings: impl Iterator<Item = &'a Finding>) -> String {
-    let lines: indexmap::IndexSet<_> = findings
-        .filter(|finding| !finding.remedy.is_empty())
-        .map(Finding::remedy_line)
-        .collect();
-    lines.iter().map(|line| format!(" {line}")).collect()
+    flags::appended(findings.flat_map(|finding| &finding.remedy))
 }
 
 /// A command, parted where more flags can go.
@@ -65,7 +63,7 @@ impl Command {
             finding
                 .remedy
                 .first()
-                .is_some_and(|flag| flag != "--format")
+                .is_some_and(|remedy| *remedy != Remedy::PortableFormat)
         };
         if refusals.is_empty() || !refusals.iter().all(can_settle) {
             return None;

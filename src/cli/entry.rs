@@ -1,12 +1,12 @@
 //! The ways into the programs.
 
 use std::ffi::OsString;
-use std::fmt::Write;
 use std::process::ExitCode;
 
-use super::program::{self, Answer, answer, say};
+use super::program;
+use super::program::{Answer, answer};
 use super::signals;
-use crate::base::shell::unescaped;
+use crate::cli::shell::unescaped;
 
 /// One of the programs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,11 +44,13 @@ impl Program {
         let arguments: Vec<_> = arguments.iter().map(|word| unescaped(word)).collect();
         // The main thread has only 1 MiB of stack on Windows.
         if cfg!(windows) {
-            on_own_threads(|| self.answer(&arguments))
-        } else {
-            self.answer(&arguments)
+            let builder = std::thread::Builder::new().stack_size(8 << 20);
+            return match builder.spawn(move || self.answer(&arguments).print()) {
+                Ok(thread) => thread.join().unwrap_or(program::FAILED),
+                Err(error) => Answer::failure(&error.into()).print(),
+            };
         }
-        .print()
+        self.answer(&arguments).print()
     }
 
     fn answer(self, arguments: &[OsString]) -> Answer {
@@ -58,44 +60,10 @@ impl Program {
                 &super::lint::with_files_as_paths(arguments),
                 super::lint::run,
             ),
-            Self::Inspect => answer(arguments, |parsed, _| super::inspect::run(parsed, &mut say)),
+            Self::Inspect => answer(arguments, |parsed, _| super::inspect::run(parsed)),
             Self::Eval => answer(arguments, super::eval::run),
             Self::Export => answer(arguments, super::export::run),
             Self::Resume => answer(arguments, super::resume::run),
         }
     }
-}
-
-/// Does what `ckpt-migrate` does, and returns what it would print.
-pub fn migrate(arguments: &[OsString]) -> Answer {
-    as_guest(|| answer(arguments, super::migrate::run))
-}
-
-/// Does what `ckpt-lint` does, and returns what it would print.
-pub fn lint(arguments: &[OsString]) -> Answer {
-    as_guest(|| answer(arguments, super::lint::run))
-}
-
-/// Does what `ckpt-inspect` does, and returns what it would print.
-pub fn inspect(arguments: &[OsString]) -> Answer {
-    as_guest(|| {
-        let mut printed = String::new();
-        let mut answer = answer(arguments, |parsed, _| {
-            super::inspect::run(parsed, &mut |text| Ok(printed.write_str(text)?))
-        });
-        answer.output.insert_str(0, &printed);
-        answer
-    })
-}
-
-fn as_guest(run: impl FnOnce() -> Answer + Send) -> Answer {
-    on_own_threads(run).without_colours()
-}
-
-/// The threads end with the call. A forked child of the host would wait for ever on a global pool.
-fn on_own_threads(run: impl FnOnce() -> Answer + Send) -> Answer {
-    rayon::ThreadPoolBuilder::new()
-        .stack_size(program::STACK_SIZE)
-        .build_scoped(rayon::ThreadBuilder::run, |pool| pool.install(run))
-        .unwrap_or_else(|error| Answer::failure(&error.into()))
 }

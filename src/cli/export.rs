@@ -7,11 +7,13 @@ use clap::Parser;
 use serde::Serialize;
 
 use super::command::Command;
+use super::flags;
 use super::{json, options, program, wildcards};
-use crate::api::{Export, ExportOptions, export};
-use crate::base::text::printable;
-use crate::base::{Error, ErrorKind};
-use crate::formats::export::Port;
+use crate::export::export;
+use crate::export::{Export, ExportOptions};
+use ckpt_core::error::{Error, ErrorKind};
+use ckpt_core::export::Port;
+use ckpt_core::text::printable;
 
 /// Write a Stable-Baselines3 agent as ONNX or as a C header, from raw observation to final action.
 #[derive(Parser)]
@@ -42,7 +44,7 @@ pub struct Arguments {
     #[arg(long)]
     json: bool,
     /// The largest input to read, such as 64G [default: 16G]
-    #[arg(long, value_name = "SIZE", value_parser = program::parse_size)]
+    #[arg(long, value_name = "SIZE", value_parser = ckpt_core::limits::parse_size)]
     max_size: Option<u64>,
 }
 
@@ -72,7 +74,8 @@ pub(super) fn run(arguments: &Arguments, command: &Command) -> anyhow::Result<u8
         }
         Err(error) => return Err(error.into()),
     };
-    for warning in &exported.warnings {
+    let warnings: Vec<_> = exported.warnings.iter().map(flags::text).collect();
+    for warning in &warnings {
         program::complain(&format!("warning: {}\n", printable(warning)));
     }
     if arguments.json {
@@ -83,7 +86,7 @@ pub(super) fn run(arguments: &Arguments, command: &Command) -> anyhow::Result<u8
             normalizes: exported.normalizes,
             inputs: &exported.inputs,
             outputs: &exported.outputs,
-            warnings: &exported.warnings,
+            warnings: &warnings,
         })?)?;
     } else {
         program::say(&text(arguments, &exported))?;
@@ -92,7 +95,7 @@ pub(super) fn run(arguments: &Arguments, command: &Command) -> anyhow::Result<u8
 }
 
 fn refuse(error: &Error, command: &Command) -> u8 {
-    program::complain(&format!("error: {}\n", printable(&error.to_string())));
+    program::complain(&format!("error: {}\n", flags::text(error.message())));
     if let Some(advice) = command.advice(error.findings()) {
         program::complain(&advice);
     }

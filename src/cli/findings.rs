@@ -4,10 +4,12 @@ use std::path::{Path, PathBuf};
 
 use indexmap::IndexMap;
 
+use super::flags;
 use super::program::RED;
-use crate::api::FileKind;
-use crate::base::text::printable;
-use crate::lint::{Finding, Outcome, Rule};
+use ckpt_core::Error;
+use ckpt_core::lint::{Finding, Outcome, Rule};
+use ckpt_core::read::FileKind;
+use ckpt_core::text::printable;
 
 /// How many files of a group are named, if they have failed and if not.
 pub const NAMED_FAILURES: usize = 10;
@@ -23,7 +25,7 @@ pub fn counted(count: usize, noun: &str) -> String {
 
 pub fn outcome(finding: &Finding) -> &'static str {
     match finding.outcome {
-        Outcome::Mended => "mended",
+        Outcome::Fixed => "mended",
         Outcome::Loss => "loss",
         Outcome::Refused => "refused",
         _ => "kept",
@@ -50,13 +52,13 @@ pub fn grouped<'a>(findings: impl Iterator<Item = &'a Finding>) -> Vec<(&'a Find
 }
 
 /// What to do about a finding that no flag settles.
-pub fn cure(kind: Option<FileKind>, finding: &Finding) -> &'static str {
+pub fn fix(kind: Option<FileKind>, finding: &Finding) -> &'static str {
     let is_of_code = matches!(
         finding.rule,
         Rule::Bytecode | Rule::UnknownName | Rule::DangerousName | Rule::HiddenCall
     );
     match kind {
-        _ if !is_of_code || !finding.remedy.is_empty() => finding.rule.cure(),
+        _ if !is_of_code || !finding.remedy.is_empty() => finding.rule.fix(),
         Some(FileKind::Checkpoint) => {
             "The weights cannot be read without it; get the file from a source that you trust."
         }
@@ -76,18 +78,19 @@ pub fn some_files(paths: &[&Path], most: usize) -> String {
 }
 
 /// The errors of some files, each cause once. An error begins with the name of its file.
-pub fn failures(errors: &[(PathBuf, String)]) -> String {
+pub fn failures(errors: &[(PathBuf, Error)]) -> String {
     let mut causes: IndexMap<_, Vec<&Path>> = IndexMap::new();
     for (path, error) in errors {
+        let error = flags::text(error.message());
         let cause = error
             .strip_prefix(&format!("{}: ", shown(path)))
-            .unwrap_or(error);
-        causes.entry(cause).or_default().push(path);
+            .unwrap_or(&error);
+        causes.entry(cause.to_owned()).or_default().push(path);
     }
     let mut text = String::new();
     for (cause, paths) in causes {
         let files = some_files(&paths, NAMED_FAILURES);
-        text += &format!("{RED}error:{RED:#} {files}: {}\n", printable(cause));
+        text += &format!("{RED}error:{RED:#} {files}: {}\n", cause);
     }
     text
 }

@@ -6,7 +6,9 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 
 use super::findings;
-use crate::lint::Finding;
+use super::flags;
+use ckpt_core::Error;
+use ckpt_core::lint::Finding;
 
 /// Fields are only ever added, so this stays.
 pub const VERSION: u32 = 1;
@@ -15,9 +17,9 @@ pub const VERSION: u32 = 1;
 pub struct FindingRecord<'a> {
     rule: &'static str,
     key: &'a str,
-    message: &'a str,
+    message: String,
     outcome: &'static str,
-    remedy: &'a [String],
+    remedy: Vec<String>,
 }
 
 impl<'a> From<&'a Finding> for FindingRecord<'a> {
@@ -25,25 +27,25 @@ impl<'a> From<&'a Finding> for FindingRecord<'a> {
         Self {
             rule: finding.rule.id(),
             key: &finding.key,
-            message: &finding.message,
+            message: flags::text(&finding.message),
             outcome: findings::outcome(finding),
-            remedy: &finding.remedy,
+            remedy: flags::unquoted(&finding.remedy),
         }
     }
 }
 
 #[derive(Serialize)]
 pub struct Failure<'a> {
-    path: Cow<'a, str>,
-    error: &'a str,
+    pub path: Cow<'a, str>,
+    pub error: String,
 }
 
-pub fn failures(errors: &[(PathBuf, String)]) -> Vec<Failure<'_>> {
+pub fn failures(errors: &[(PathBuf, Error)]) -> Vec<Failure<'_>> {
     errors
         .iter()
         .map(|(file, error)| Failure {
             path: path(file),
-            error,
+            error: flags::text(error.message()),
         })
         .collect()
 }
@@ -58,6 +60,20 @@ pub fn paths(paths: &[PathBuf]) -> Vec<Cow<'_, str>> {
 
 pub fn text(report: &impl Serialize) -> anyhow::Result<String> {
     Ok(escaped(&serde_json::to_string_pretty(report)?) + "\n")
+}
+
+/// A report of the library, with the version in front.
+pub fn versioned<T: Serialize>(report: T) -> impl Serialize {
+    #[derive(Serialize)]
+    struct Versioned<T> {
+        version: u32,
+        #[serde(flatten)]
+        report: T,
+    }
+    Versioned {
+        version: VERSION,
+        report,
+    }
 }
 
 /// On one line, and without its end.

@@ -1,10 +1,6 @@
-//! The programs, for the binaries and for a host that carries them, as the Python module does.
+//! The programs. They parse arguments, call a job of the library, and print its report.
 //!
-//! ```
-//! let answer = ckpt_migrate::cli::lint(&["fixtures/legacy/ppo-cartpole.zip".into()]);
-//! assert_eq!(answer.code, 1);
-//! assert!(answer.output.contains("error[bytecode]"));
-//! ```
+//! This module is not part of the API. It is `pub` only for the binaries and the Python module.
 
 mod command;
 mod entry;
@@ -12,6 +8,7 @@ mod environment;
 mod eval;
 mod export;
 mod findings;
+mod flags;
 mod inspect;
 mod json;
 mod lint;
@@ -19,9 +16,10 @@ mod migrate;
 mod options;
 mod program;
 mod resume;
+mod shell;
 mod signals;
-mod walk;
+mod table;
 mod wildcards;
 
-pub use entry::{Program, inspect, lint, migrate};
-pub use program::{Answer, parse_size};
+pub use entry::Program;
+pub use inspect::record::json_of;

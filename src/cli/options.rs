@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::Context;
 
-use crate::api::ReadOptions;
+use ckpt_core::read::ReadOptions;
 
 pub fn reading(max_size: Option<u64>, allow: &[String]) -> anyhow::Result<ReadOptions> {
     let mut options = ReadOptions::new().for_many();

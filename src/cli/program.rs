@@ -1,4 +1,4 @@
-//! What all programs do alike: exit codes, output that survives a closed pipe, and sizes.
+//! What all programs do alike: exit codes, output that survives a closed pipe, and progress bars.
 
 use std::ffi::OsString;
 use std::io::{self, Write};
@@ -7,14 +7,14 @@ use anstream::adapter::strip_str;
 use anstyle::{AnsiColor, Style};
 
 use super::command::Command;
-use crate::base::text::printable;
+use super::flags;
+use crate::jobs::Control;
+use ckpt_core::text::printable;
+use indicatif::ProgressBar;
 
 pub(super) const BOLD: Style = Style::new().bold();
 pub(super) const RED: Style = AnsiColor::Red.on_default().bold();
 pub(super) const YELLOW: Style = AnsiColor::Yellow.on_default().bold();
-
-/// For a thread that reads checkpoints, which recurses within the stated limits.
-pub(super) const STACK_SIZE: usize = 8 << 20;
 
 /// The exit code when all went well.
 pub const DONE: u8 = 0;
@@ -23,12 +23,7 @@ pub const REJECTED: u8 = 1;
 /// The exit code when the job could not be done.
 pub const FAILED: u8 = 2;
 
-/// Takes the next piece of standard output.
-pub(super) type Printer<'a> = &'a mut dyn FnMut(&str) -> anyhow::Result<()>;
-
 /// What a program prints, and how it ends.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Answer {
     /// 0 if it is done, 1 if it rejected a file, and 2 if it could not do the job.
     pub code: u8,
@@ -52,14 +47,6 @@ impl Answer {
             code: FAILED,
             output: String::new(),
             complaints: complaint(error),
-        }
-    }
-
-    pub(super) fn without_colours(self) -> Self {
-        Self {
-            code: self.code,
-            output: strip_str(&self.output).to_string(),
-            complaints: strip_str(&self.complaints).to_string(),
         }
     }
 
@@ -113,7 +100,15 @@ pub(super) fn complaint(error: &anyhow::Error) -> String {
 /// An error with its causes. The library's own error has the text of its source already.
 pub fn describe(error: &anyhow::Error) -> String {
     let mut causes = Vec::new();
-    for cause in error.chain().map(ToString::to_string) {
+    for cause in error.chain() {
+        let cause = match (
+            cause.downcast_ref::<ckpt_core::Error>(),
+            cause.downcast_ref::<crate::train::Error>(),
+        ) {
+            (Some(error), _) => flags::text(error.message()),
+            (_, Some(error)) => flags::text(&error.message()),
+            _ => cause.to_string(),
+        };
         if !causes
             .last()
             .is_some_and(|last: &String| last.ends_with(&cause))
@@ -166,26 +161,14 @@ pub fn tell(line: &str) {
     complain(&format!("{}\n", printable(line)));
 }
 
-/// Bytes, or a number with K, M, G or T, which are powers of 1024.
-///
-/// # Errors
-/// A message, if it is neither.
-pub fn parse_size(text: &str) -> Result<u64, String> {
-    let (digits, unit) = text.split_at(
-        text.find(|character: char| !character.is_ascii_digit())
-            .unwrap_or(text.len()),
-    );
-    let power = ["", "K", "M", "G", "T"].iter().position(|known| {
-        unit.trim()
-            .to_uppercase()
-            .trim_end_matches('B')
-            .trim_end_matches('I')
-            == *known
-    });
-    let bytes = digits
-        .parse::<u64>()
-        .ok()
-        .zip(power)
-        .and_then(|(count, power)| count.checked_mul(1 << (10 * power)));
-    bytes.ok_or_else(|| format!("`{text}` is not a size such as 500M or 64G"))
+/// Runs `job` with a bar that shows on a terminal once the job reports a total.
+pub fn with_progress_bar<T>(job: impl FnOnce(Control) -> T) -> T {
+    let bar = ProgressBar::no_length();
+    let shown = bar.clone();
+    let result = job(Control::default().on_progress(move |done, total| {
+        shown.set_length(total);
+        shown.set_position(done);
+    }));
+    bar.finish_and_clear();
+    result
 }

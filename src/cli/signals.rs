@@ -45,7 +45,7 @@ pub(super) fn clean_up_on_signal() -> io::Result<()> {
         .stack_size(64 << 10)
         .spawn(move || {
             if let Some(signal) = signals.forever().next() {
-                crate::base::output::abandon_outputs(|| {
+                ckpt_core::fs::output::abandon_outputs(|| {
                     drop(signal_hook::low_level::emulate_default_handler(signal))
                 });
             }
@@ -59,7 +59,7 @@ pub(super) fn clean_up_on_signal() -> io::Result<()> {
     std::thread::Builder::new().spawn(move || {
         loop {
             if let Some(code) = caught.exit_code() {
-                crate::base::output::abandon_outputs(|| std::process::exit(code.into()));
+                ckpt_core::fs::output::abandon_outputs(|| std::process::exit(code.into()));
             }
             std::thread::sleep(std::time::Duration::from_millis(20));
         }

@@ -101,11 +101,11 @@ fn a_baseline_in_a_subfolder_means_the_same_from_everywhere() {
 }
 
 #[test]
-fn the_cure_for_new_files_leaves_the_backlog_alone() {
+fn the_fix_for_new_files_leaves_the_backlog_alone() {
     let folder = adopted()
         .with("old/b.zip", fixture("ppo-cnn.zip"))
         .with("old/c.zip", fixture("ppo-cnn.zip"));
-    folder.paste(folder.run(CHECK, 1).first_cure(), 0);
+    folder.paste(folder.run(CHECK, 1).first_fix(), 0);
     assert_eq!(folder.read("old/a_900.zip"), fixture("ppo-closures.zip"));
     folder.run(&format!("rm old/*.bak && {CHECK}"), 0);
 }

@@ -54,7 +54,7 @@ fn the_input_is_never_the_output_under_any_name() {
 }
 
 #[test]
-fn the_statistics_that_were_given_are_never_replaced_by_their_twin() {
+fn the_statistics_that_were_given_are_never_replaced_by_the_new_sidecar() {
     let statistics = fixture("a2c-normalized.vecnormalize.pkl");
     let folder = Folder::new()
         .with("old.zip", fixture("a2c-normalized.zip"))

@@ -10,7 +10,6 @@ mod fixtures;
 mod folders;
 mod gate;
 mod inspect;
-mod layout;
 mod library;
 mod limits;
 mod lint;

@@ -10,11 +10,11 @@ use crate::support::{Folder, Zip, examine, fixture, has, migrated, open, pickle_
 fn pair(rule: Rule) -> [Report; 2] {
     let clean = Zip::clean;
     let versus_clean = |bad: Zip| [examine(bad), examine(clean())];
-    let mended = |name| [examine(fixture(name)), examine(migrated(fixture(name)))];
+    let fixed = |name| [examine(fixture(name)), examine(migrated(fixture(name)))];
     let extra = |pickle: &str| versus_clean(clean().pickle("extra", pickle));
     let legacy = |name| repository("fixtures/legacy").join(name);
     match rule {
-        Rule::Bytecode | Rule::GymSpace | Rule::RandomGenerator => mended("ppo-cartpole.zip"),
+        Rule::Bytecode | Rule::GymSpace | Rule::RandomGenerator => fixed("ppo-cartpole.zip"),
         Rule::UnknownName => extra("cmy_module\nbuild\n(tR."),
         Rule::DangerousName => extra("cos\ngetcwd\n(tR."),
         Rule::HiddenCall => [
@@ -51,7 +51,7 @@ fn pair(rule: Rule) -> [Report; 2] {
             "policy.optimizer.pth",
             Zip::of(&fixture("ppo-shared.zip")).get("policy.optimizer.pth"),
         )),
-        Rule::HalvesDisagree => {
+        Rule::PartsDisagree => {
             let both = Zip::of(&migrated(clean()));
             [
                 examine(both.clone().set("gamma", json!(0.5))),
@@ -59,9 +59,9 @@ fn pair(rule: Rule) -> [Report; 2] {
             ]
         }
         Rule::Unreadable => [examine(""), examine(clean())],
-        Rule::DeviceTensor => mended("recurrent-cuda.zip"),
-        Rule::NumpyPrivate | Rule::NewerFeature => mended("ppo-default.zip"),
-        Rule::Outdated => mended("ppo-shared.zip"),
+        Rule::DeviceTensor => fixed("recurrent-cuda.zip"),
+        Rule::NumpyPrivate | Rule::NewerFeature => fixed("ppo-default.zip"),
+        Rule::Outdated => fixed("ppo-shared.zip"),
         Rule::ZooClass => versus_clean(clean().pickle(
             "learning_rate",
             b"\x80\x02crl_zoo3.utils\nSimpleLinearSchedule\n)\x81(Vinitial_value\nF0.001\ndb.",
@@ -90,7 +90,7 @@ fn pair(rule: Rule) -> [Report; 2] {
             let given = ReadOptions::new().vecnormalize(legacy("a2c-normalized.vecnormalize.pkl"));
             [ReadOptions::new(), given].map(|options| options.examine(legacy("a2c-normalized.zip")))
         }
-        Rule::ViewTable => ["ppo-dict-gsde.zip", "ppo-cartpole.zip"].map(|name| {
+        Rule::ScheduleTable => ["ppo-dict-gsde.zip", "ppo-cartpole.zip"].map(|name| {
             migrate(
                 legacy(name),
                 Folder::new().path("new.zip"),
@@ -135,7 +135,7 @@ fn pair(rule: Rule) -> [Report; 2] {
                 .set(key, "1")
                 .examine(legacy("ars-linear.zip"))
         }),
-        Rule::SideFile => ["new.vecnormalize.pkl", "other.pkl"].map(|name| {
+        Rule::Sidecar => ["new.vecnormalize.pkl", "other.pkl"].map(|name| {
             let folder = Folder::new().with(name, fixture("a2c-normalized.vecnormalize.pkl"));
             migrate(
                 legacy("ppo-cartpole.zip"),

@@ -260,7 +260,7 @@ fn a_folder_gets_each_cause_once_with_one_cure() {
         "ckpt-migrate 'my run' new --drop sym"
     );
     assert!(folder.paste(refused.suggestion(), 0).stdout.lines().count() < 12);
-    folder.paste(lint.first_cure(), 0);
+    folder.paste(lint.first_fix(), 0);
     folder.run("ckpt-lint", 1).says("Delete the .bak files");
     folder.run("rm 'my run'/*.bak && ckpt-lint", 0);
 
@@ -270,10 +270,10 @@ fn a_folder_gets_each_cause_once_with_one_cure() {
 }
 
 #[test]
-fn a_cure_that_edits_leaves_the_other_files_alone() {
+fn a_fix_that_edits_leaves_the_other_files_alone() {
     let bystander = Zip::clean().set("sym", json!(5));
     let folder = legacy_run("ppo-sym.zip").with("my run/other.zip", bystander.clone());
-    folder.paste(folder.run("ckpt-lint", 1).first_cure(), 0);
+    folder.paste(folder.run("ckpt-lint", 1).first_fix(), 0);
     assert_eq!(folder.read("my run/other.zip"), Vec::from(bystander));
     folder.run("rm 'my run'/*.bak && ckpt-lint", 0);
 }

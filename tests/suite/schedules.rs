@@ -1,6 +1,6 @@
 //! Functions that real interpreters pickled, and the formula language.
 
-use ckpt_migrate::{Checkpoint, ErrorKind, Format, Rule, Schedule, WriteOptions};
+use ckpt_migrate::{Checkpoint, ErrorKind, Format, Remedy, Rule, Schedule, WriteOptions};
 use serde_json::{Value, json};
 
 use crate::support::{Folder, Zip, assert_fails, examine, open, pickled_schedules};
@@ -30,7 +30,7 @@ fn every_python_gives_cpythons_values_or_a_refusal_where_the_function_is_impure(
                     error
                         .findings()
                         .iter()
-                        .any(|finding| finding.remedy_line().starts_with("--set learning_rate=")),
+                        .any(|finding| matches!(&finding.remedy[..], [Remedy::Set { key, .. }] if key == "learning_rate")),
                     "{name}: {error}"
                 );
                 continue;
@@ -208,7 +208,7 @@ fn in_view(formula: &str) -> (Schedule, Schedule) {
 }
 
 #[test]
-fn the_view_is_exact_on_both_sides_of_a_step() {
+fn the_sb3_part_is_exact_on_both_sides_of_a_step() {
     let (exact, view) = in_view("0.1 if p > 0.3 else 0.01 if p >= -0.2 else 0.5");
     for progress in [0.3f64, -0.2]
         .into_iter()
@@ -224,7 +224,7 @@ fn the_view_is_exact_on_both_sides_of_a_step() {
 }
 
 #[test]
-fn the_view_keeps_a_schedule_that_counts_timesteps() {
+fn the_sb3_part_keeps_a_schedule_that_counts_timesteps() {
     for (total, allowed) in [(200_000, 0.0), (1_000_000, 1e-5)] {
         let (exact, view) = in_view(&format!("1 - int((1 - p) * {total}) / {total}"));
         for progress in (-9_973..=9_973).map(|step| f64::from(step) / 9_973.0) {
@@ -237,7 +237,7 @@ fn the_view_keeps_a_schedule_that_counts_timesteps() {
 }
 
 #[test]
-fn the_view_samples_a_curve_closely_and_holds_the_last_real_value() {
+fn the_sb3_part_samples_a_curve_closely_and_holds_the_last_real_value() {
     for formula in ["1 + cos(9 * p)", "sqrt(p)", "exp(-1e4 * (p - 0.37) ** 2)"] {
         let (exact, view) = in_view(formula);
         for progress in (-10_000..=10_000).map(|step| f64::from(step) / 10_000.0) {
@@ -250,18 +250,15 @@ fn the_view_samples_a_curve_closely_and_holds_the_last_real_value() {
 }
 
 #[test]
-fn what_cannot_be_sampled_is_refused_for_the_view_only() {
+fn what_cannot_be_sampled_is_refused_for_the_sb3_part_only() {
     let mut checkpoint = open("ppo-default.zip");
     checkpoint
         .schedules
         .insert("learning_rate", "sin(1e7 * p)".parse().unwrap());
     let error = WriteOptions::new().to_bytes(&checkpoint).unwrap_err();
     assert_eq!(
-        (
-            error.findings()[0].rule,
-            error.findings()[0].remedy_line().as_str()
-        ),
-        (Rule::ViewTable, "--format portable")
+        (error.findings()[0].rule, &error.findings()[0].remedy[..]),
+        (Rule::ScheduleTable, &[Remedy::PortableFormat][..])
     );
     assert_eq!(
         Checkpoint::from_bytes(Zip::portable(&checkpoint))

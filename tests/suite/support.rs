@@ -280,7 +280,7 @@ impl Folder {
         #[cfg(windows)]
         let mut command = Command::new("cmd");
         #[cfg(windows)]
-        std::os::windows::process::CommandExt::raw_arg(&mut command, format!("/c {line}"));
+        std::os::windows::process::CommandExt::raw_arg(&mut command, format!("/s /c \"{line}\""));
         let inherited = std::env::var_os("PATH").unwrap();
         let path = [programs()]
             .into_iter()
@@ -375,7 +375,7 @@ impl Run {
     }
 
     /// The first command in a report that is grouped by cause.
-    pub fn first_cure(&self) -> &str {
+    pub fn first_fix(&self) -> &str {
         self.printed[0]
             .lines()
             .find_map(|line| line.strip_prefix("  to mend: "))

@@ -148,7 +148,7 @@ fn a_file_that_is_replaced_keeps_its_owner() {
 }
 
 #[test]
-fn side_files_go_with_the_archive_that_is_replaced() {
+fn sidecars_go_with_the_archive_that_is_replaced() {
     let statistics = fixture("a2c-normalized.vecnormalize.pkl");
     let folder = Folder::new()
         .with("a.zip", fixture("a2c-normalized.zip"))

@@ -5,9 +5,9 @@ use std::path::PathBuf;
 
 use clap::Parser;
 
-use crate::api::ReadOptions;
 use crate::cli::environment::Environment;
-use crate::cli::{options, program};
+use crate::cli::options;
+use ckpt_core::read::ReadOptions;
 
 /// Rank Stable-Baselines3 agents by their mean reward, on the same episodes.
 #[derive(Parser)]
@@ -46,7 +46,7 @@ pub struct Arguments {
     #[arg(long)]
     pub json: bool,
     /// The largest input to read, such as 64G [default: 16G]
-    #[arg(long, value_name = "SIZE", value_parser = program::parse_size)]
+    #[arg(long, value_name = "SIZE", value_parser = ckpt_core::limits::parse_size)]
     max_size: Option<u64>,
 }
 

@@ -1,37 +1,42 @@
-//! `ckpt-eval`: arguments in, a ranking out.
+//! `ckpt-eval`.
 
 mod arguments;
-mod play;
-mod ranking;
+mod render;
 
-use std::collections::HashSet;
-use std::path::PathBuf;
 use std::sync::Arc;
 
+use indicatif::{ProgressBar, ProgressStyle};
+
 use self::arguments::Arguments;
-use self::ranking::Ranking;
 use super::command::Command;
-use super::program::Answer;
-use super::{json, signals, walk, wildcards};
+use super::program::{Answer, DONE, FAILED, REJECTED, tell};
+use super::{flags, json, signals, wildcards};
+use crate::jobs::{Control, Ranking, rank};
+use crate::train::{Listener, Options};
 
 pub(super) fn run(arguments: &Arguments, command: &Command) -> anyhow::Result<Answer> {
     let stop = Arc::default();
     let caught = signals::Caught::setting(&stop)?;
-    let (paths, unreadable) = checkpoints(&wildcards::expand(&arguments.paths)?);
-    let played = match play::all(&paths, arguments, &stop) {
-        Ok(played) => played,
+    let ranking = match play(arguments, &stop) {
         // The signal may have ended a Python that was starting.
-        Err(_) if caught.exit_code().is_some() => Vec::new(),
-        Err(error) => return Err(error),
+        Err(_) if caught.exit_code().is_some() => Ranking::default(),
+        ranking => ranking?,
     };
-    let ranking = Ranking::new(played, unreadable);
     let text = if arguments.json {
-        json::text(&ranking.record(arguments.episodes.get(), arguments.seed))?
+        json::text(&render::Record::new(
+            &ranking,
+            arguments.episodes.get(),
+            arguments.seed,
+        ))?
     } else {
-        ranking.text()
+        render::text(&ranking)
     };
-    let mut answer = Answer::new(ranking.exit_code(), &text);
-    answer.complaints = ranking.complaints(command);
+    let codes = ranking
+        .failed
+        .iter()
+        .map(|(_, error)| if error.is_refusal() { REJECTED } else { FAILED });
+    let mut answer = Answer::new(codes.max().unwrap_or(DONE), &text);
+    answer.complaints = render::complaints(&ranking, command);
     if let Some(code) = caught.exit_code() {
         answer.code = code;
         answer.complaints +=
@@ -40,28 +45,37 @@ pub(super) fn run(arguments: &Arguments, command: &Command) -> anyhow::Result<An
     Ok(answer)
 }
 
-/// With the files that cannot be read, and why.
-type Found = (Vec<PathBuf>, Vec<(PathBuf, String)>);
+fn play(
+    arguments: &Arguments,
+    stop: &Arc<std::sync::atomic::AtomicBool>,
+) -> anyhow::Result<Ranking> {
+    let paths = wildcards::expand(&arguments.paths)?;
+    let read = arguments.read_options()?;
+    let style = ProgressStyle::with_template("{wide_bar} {pos} of {len} agents, {eta} left")?;
+    let bar = ProgressBar::no_length().with_style(style);
+    let (counted, suspended) = (bar.clone(), bar.clone());
+    let mut control = Control::default().on_progress(move |done, total| {
+        counted.set_length(total);
+        counted.set_position(done);
+    });
+    (control.stop, control.threads) = (stop.clone(), arguments.jobs);
 
-fn checkpoints(named: &[PathBuf]) -> Found {
-    let mut paths = Vec::new();
-    let mut unreadable = Vec::new();
-    for path in named {
-        if !walk::is_searched(path) {
-            paths.push(path.clone());
-            continue;
-        }
-        let saves = walk::saves(path);
-        if saves.checkpoints.is_empty() && saves.unreadable.is_empty() {
-            unreadable.push((
-                path.clone(),
-                "found no checkpoint in this folder".to_owned(),
-            ));
-        }
-        paths.extend(saves.checkpoints);
-        unreadable.extend(saves.unreadable);
-    }
-    let mut seen = HashSet::new();
-    paths.retain(|path| seen.insert(std::path::absolute(path).unwrap_or_else(|_| path.clone())));
-    (paths, unreadable)
+    let mut options = Options::default();
+    options.seed = Some(arguments.seed.into());
+    options.without_masking = arguments.environment.no_masking;
+    options.max_episode_steps = arguments.max_steps;
+    options.listener = Listener::new(move |notice| {
+        suspended.suspend(|| tell(&format!("warning: {}", flags::text(&notice.text))));
+    });
+    let make_env = || arguments.environment.start(1, stop);
+    let ranking = rank(
+        &paths,
+        arguments.episodes,
+        &read,
+        &options,
+        &control,
+        make_env,
+    );
+    bar.finish_and_clear();
+    ranking
 }

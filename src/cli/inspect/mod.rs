@@ -1,26 +1,23 @@
-//! `ckpt-inspect`: arguments in, words out.
+//! `ckpt-inspect`.
 
 mod diff;
-mod folder;
-mod health;
 mod plot;
-mod record;
+pub(super) mod record;
 mod render;
-mod side_file;
-mod subject;
-mod table;
+mod run;
+mod sidecar;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::bail;
+use ckpt_core::ReadOptions;
 use clap::Parser;
 
-use self::diff::Difference;
-use self::record::Record;
-use self::side_file::SideFile;
-use self::subject::Content;
-use super::program::{self, Answer, Printer};
-use super::{json, options, walk, wildcards};
+use self::record::{AgentRecord, HealthRecord};
+use super::findings::failures;
+use super::program::{self, Answer, say};
+use super::{json, options, wildcards};
+use crate::jobs::{self, Control, Inspection, RunHealth, walk};
 
 /// Show what a Stable-Baselines3 checkpoint or a whole run holds, without running any of it.
 #[derive(Parser)]
@@ -45,20 +42,19 @@ pub struct Arguments {
     )]
     at: Vec<f64>,
     /// The largest input to read, such as 64G [default: 16G]
-    #[arg(long, value_name = "SIZE", value_parser = program::parse_size)]
+    #[arg(long, value_name = "SIZE", value_parser = ckpt_core::limits::parse_size)]
     max_size: Option<u64>,
 }
 
-/// A folder's report is printed as it is made, so that its size costs no memory.
-pub(super) fn run(arguments: &Arguments, print: Printer) -> anyhow::Result<Answer> {
+pub(super) fn run(arguments: &Arguments) -> anyhow::Result<Answer> {
     let options = options::reading(arguments.max_size, &[])?;
     let path = &arguments.path;
     let text = if let Some(other) = &arguments.diff {
-        let difference = Difference::of(path, other, &options)?;
+        let difference = jobs::diff(path, other, &options)?;
         if arguments.json {
-            json::text(&difference)?
+            json::text(&json::versioned(difference))?
         } else {
-            difference.text()
+            diff::text(&difference)
         }
     } else if walk::is_searched(path) {
         if !arguments.at.is_empty() {
@@ -67,20 +63,49 @@ pub(super) fn run(arguments: &Arguments, print: Printer) -> anyhow::Result<Answe
                 path.display()
             );
         }
-        return folder::run(path, &options, arguments.json, print);
+        let health = if arguments.json {
+            print_run_as_json(path, &options)?
+        } else {
+            run::print(path, &options)?
+        };
+        let code = if health.unreadable.is_empty() {
+            program::DONE
+        } else {
+            program::FAILED
+        };
+        return Ok(Answer {
+            complaints: failures(&health.unreadable),
+            ..code.into()
+        });
     } else {
-        let mut content = Content::read(path, &options)?;
-        if let Content::Agent(agent) = &mut content {
-            agent.files.find_replay_buffer(&agent.checkpoint, &options);
-        }
-        match content {
-            Content::Agent(agent) if arguments.json => {
-                json::text(&Record::new(&agent, &arguments.at))?
+        match jobs::inspect(path, &options)? {
+            Inspection::Agent(agent) if arguments.json => {
+                json::text(&AgentRecord::new(&agent, &arguments.at))?
             }
-            Content::Agent(agent) => render::text(&agent, &arguments.at),
-            Content::Beside(file) if arguments.json => json::text(&SideFile::new(&file)?)?,
-            Content::Beside(file) => SideFile::new(&file)?.text(),
+            Inspection::Agent(agent) => render::text(&agent, &arguments.at),
+            Inspection::Sidecar(summary) if arguments.json => {
+                json::text(&json::versioned(summary))?
+            }
+            Inspection::Sidecar(summary) => sidecar::text(&summary),
         }
     };
     Ok(Answer::new(program::DONE, &text))
+}
+
+/// Prints each checkpoint as it is read, so that the size of the folder costs no memory.
+fn print_run_as_json(folder: &Path, options: &ReadOptions) -> anyhow::Result<RunHealth> {
+    let mut start = Some(format!(
+        "{{\n  \"version\": {},\n  \"checkpoints\": [",
+        json::VERSION
+    ));
+    let health = jobs::check_run(folder, options, &Control::default(), |checkpoint| {
+        let line = json::line(&HealthRecord::new(&checkpoint))?;
+        say(&format!(
+            "{}\n    {line}",
+            start.take().as_deref().unwrap_or(",")
+        ))
+    })?;
+    let end = json::text(&record::RunRecord::new(&health))?;
+    say(&format!("{}\n  ],{}", start.unwrap_or_default(), &end[1..]))?;
+    Ok(health)
 }

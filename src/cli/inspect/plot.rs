@@ -1,6 +1,7 @@
 //! Numbers as rows of blocks.
 
-use crate::schedule::Schedule;
+use crate::jobs::inspect::wording::short;
+use ckpt_core::schedule::Schedule;
 
 const WIDTH: usize = 56;
 const HEIGHT: usize = 4;
@@ -73,16 +74,4 @@ pub fn sparkline(values: &[Option<f64>]) -> Option<String> {
     }
     let scale = if is_logarithmic { ", logarithmic" } else { "" };
     Some(format!("{line}  {} to {}{scale}", short(low), short(high)))
-}
-
-/// Three significant digits, or all of a whole part that is short.
-pub fn short(value: f64) -> String {
-    let rounded: f64 = format!("{value:.2e}").parse().unwrap_or(value);
-    if (100.0..1e5).contains(&rounded.abs()) {
-        return format!("{value:.0}");
-    }
-    if rounded.abs() >= 1e5 && rounded.is_finite() {
-        return format!("{rounded:e}");
-    }
-    crate::model::Value::Float(rounded).to_string()
 }

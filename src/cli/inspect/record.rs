@@ -1,21 +1,27 @@
-//! A checkpoint as JSON.
+//! What `ckpt-inspect --json` prints.
 
 use std::borrow::Cow;
-use std::path::PathBuf;
+use std::path::Path;
 
 use indexmap::IndexMap;
 use serde::Serialize;
 
-use super::subject::{Subject, cut, space_text};
-use crate::api::Reason;
+use crate::cli::flags;
 use crate::cli::json;
-use crate::graph::network::Network;
-use crate::lint::Finding;
-use crate::model::{Checkpoint, Map, Tensor, Value};
-use crate::schedule::Schedule;
+use crate::jobs::inspect::wording::cut;
+use crate::jobs::{
+    self, CheckpointHealth, Control, InspectedAgent, Inspection, Metrics, RunHealth, walk,
+};
+use ckpt_core::lint::Finding;
+use ckpt_core::lowering::network::Network;
+use ckpt_core::model::{Map, Tensor, Value};
+use ckpt_core::schedule::Schedule;
+use ckpt_core::sidecar::Reason;
+use ckpt_core::{Choice, ReadOptions, Space};
+use serde_json::json;
 
 #[derive(Serialize)]
-pub struct Record<'a> {
+pub struct AgentRecord<'a> {
     version: u32,
     algorithm: &'static str,
     policy_class: String,
@@ -48,16 +54,97 @@ pub struct Record<'a> {
 #[serde(transparent)]
 pub struct Episode(IndexMap<String, Plain>);
 
-fn texts(paths: &[PathBuf]) -> Vec<String> {
-    paths
+#[derive(Serialize)]
+pub struct HealthRecord<'a> {
+    path: Cow<'a, str>,
+    run: usize,
+    algorithm: &'static str,
+    #[serde(flatten)]
+    metrics: Metrics,
+    has_statistics: bool,
+    statistics_file: Option<Cow<'a, str>>,
+    troubles: &'a [String],
+    episodes: Vec<Episode>,
+}
+
+impl<'a> HealthRecord<'a> {
+    pub fn new(health: &'a CheckpointHealth) -> Self {
+        Self {
+            path: json::path(&health.path),
+            run: health.run,
+            algorithm: health.algorithm.name(),
+            metrics: health.metrics,
+            has_statistics: health.has_statistics,
+            statistics_file: health.statistics_file.as_deref().map(json::path),
+            troubles: &health.troubles,
+            episodes: episodes(&health.episodes),
+        }
+    }
+}
+
+/// What follows the checkpoints of a folder.
+#[derive(Serialize)]
+pub struct RunRecord<'a> {
+    first_wrong: Option<Cow<'a, str>>,
+    side_files: Vec<Cow<'a, str>>,
+    unreadable: Vec<json::Failure<'a>>,
+}
+
+impl<'a> RunRecord<'a> {
+    pub fn new(health: &'a RunHealth) -> Self {
+        Self {
+            first_wrong: health.first_wrong.as_deref().map(json::path),
+            side_files: json::paths(&health.sidecars),
+            unreadable: json::failures(&health.unreadable),
+        }
+    }
+}
+
+/// The report on a file or a folder as a value, which Python's `inspect` returns.
+///
+/// # Errors
+/// As [`jobs::inspect`] and [`jobs::check_run`].
+pub fn json_of(
+    path: &Path,
+    at: &[f64],
+    options: &ReadOptions,
+    control: &Control,
+) -> ckpt_core::Result<serde_json::Value> {
+    if !walk::is_searched(path) {
+        return Ok(match jobs::inspect(path, options)? {
+            Inspection::Agent(agent) => json!(AgentRecord::new(&agent, at)),
+            Inspection::Sidecar(summary) => json!(json::versioned(summary)),
+        });
+    }
+    let mut checkpoints = Vec::new();
+    let health = jobs::check_run(path, options, control, |checkpoint| {
+        checkpoints.push(json!(HealthRecord::new(&checkpoint)));
+        Ok::<_, ckpt_core::Error>(())
+    })?;
+    let mut report = json!(json::versioned(RunRecord::new(&health)));
+    report["checkpoints"] = checkpoints.into();
+    Ok(report)
+}
+
+/// The file that was taken, or else those that may be the agent's.
+fn candidates(choice: &Choice) -> Vec<String> {
+    let possible = choice.possible().map(|candidate| &candidate.path);
+    choice
+        .path
         .iter()
+        .chain(possible)
         .map(|path| json::path(path).into_owned())
         .collect()
 }
 
-pub fn episodes(checkpoint: &Checkpoint) -> Vec<Episode> {
+/// A space that was refused is held as an empty tuple.
+pub fn space_text(space: &Space) -> Option<String> {
+    (*space != Space::Tuple(Vec::new())).then(|| space.to_string())
+}
+
+fn episodes(infos: &[Value]) -> Vec<Episode> {
     let mut episodes = Vec::new();
-    for episode in checkpoint.episodes() {
+    for episode in infos {
         let entries = episode.clone().into_map().unwrap_or_default().into_iter();
         episodes.push(Episode(
             entries
@@ -86,8 +173,8 @@ struct TensorRecord<'a> {
 struct Refusal<'a> {
     rule: &'static str,
     key: &'a str,
-    message: &'a str,
-    remedy: &'a [String],
+    message: String,
+    remedy: Vec<String>,
 }
 
 /// A value as itself where JSON has one like it, and else as the start of its text.
@@ -101,9 +188,9 @@ enum Plain {
     Text(String),
 }
 
-impl<'a> Record<'a> {
+impl<'a> AgentRecord<'a> {
     /// Each schedule is also evaluated `at` these points.
-    pub fn new(subject: &'a Subject, at: &[f64]) -> Self {
+    pub fn new(subject: &'a InspectedAgent, at: &[f64]) -> Self {
         let checkpoint = &subject.checkpoint;
         Self {
             version: json::VERSION,
@@ -128,11 +215,11 @@ impl<'a> Record<'a> {
             needs_statistics: checkpoint.needs_statistics(),
             statistics_file: subject.files.statistics.path.as_deref().map(json::path),
             replay_buffer_file: subject.files.replay_buffer.path.as_deref().map(json::path),
-            statistics_beside: texts(&subject.statistics_beside()),
-            replay_buffers_beside: texts(&subject.buffers_beside()),
+            statistics_beside: candidates(&subject.files.statistics),
+            replay_buffers_beside: candidates(&subject.files.replay_buffer),
             history: &checkpoint.history,
             refused: subject.refusals.iter().map(Refusal::from).collect(),
-            episodes: episodes(checkpoint),
+            episodes: episodes(checkpoint.episodes()),
         }
     }
 }
@@ -171,8 +258,8 @@ impl<'a> From<&'a Finding> for Refusal<'a> {
         Self {
             rule: finding.rule.id(),
             key: &finding.key,
-            message: &finding.message,
-            remedy: &finding.remedy,
+            message: flags::text(&finding.message),
+            remedy: flags::unquoted(&finding.remedy),
         }
     }
 }

@@ -1,13 +1,16 @@
 //! A checkpoint as text.
 
 use super::plot::plot;
-use super::subject::{Subject, cut, space_text};
+use super::record::space_text;
+use crate::cli::flags;
 use crate::cli::program::{BOLD, RED, YELLOW};
-use crate::graph::network::{Branch, Head, Layer};
-use crate::model::{Checkpoint, Optimizer, Progress, Value};
-use crate::schedule::Schedule;
+use crate::jobs::InspectedAgent;
+use crate::jobs::inspect::wording::cut;
+use ckpt_core::lowering::network::{Branch, Head, Layer};
+use ckpt_core::model::{Checkpoint, Optimizer, Progress, Value};
+use ckpt_core::schedule::Schedule;
 
-pub fn text(subject: &Subject, at: &[f64]) -> String {
+pub fn text(subject: &InspectedAgent, at: &[f64]) -> String {
     let checkpoint = &subject.checkpoint;
     let mut text = format!(
         "{BOLD}{}{BOLD:#} with {}\n",
@@ -41,7 +44,7 @@ pub fn text(subject: &Subject, at: &[f64]) -> String {
         text.push('\n');
     }
     for finding in &subject.refusals {
-        text += &format!("{RED}refused{RED:#} {finding}\n");
+        text += &format!("{RED}refused{RED:#} {}\n", flags::text(&finding.in_full()));
     }
     text
 }
@@ -64,13 +67,14 @@ fn schedule_text(key: &str, schedule: &Schedule, now: f64, at: &[f64]) -> String
     text
 }
 
-fn facts(subject: &Subject) -> Vec<(&'static str, String)> {
+fn facts(subject: &InspectedAgent) -> Vec<(&'static str, String)> {
     let checkpoint = &subject.checkpoint;
     let Progress {
         num_timesteps,
         total_timesteps,
         n_updates,
         remaining,
+        ..
     } = checkpoint.progress;
     let mut facts = vec![
         ("saved by", saved_by(checkpoint)),
@@ -116,7 +120,7 @@ fn facts(subject: &Subject) -> Vec<(&'static str, String)> {
     }
     facts.push(("settings", settings(checkpoint)));
     facts.push(("history", checkpoint.history.join(", ")));
-    let Subject { files, .. } = subject;
+    let InspectedAgent { files, .. } = subject;
     for (label, choice) in [
         ("sidecar", &files.statistics),
         ("buffer", &files.replay_buffer),
@@ -208,6 +212,7 @@ fn layer(layer: &Layer, checkpoint: &Checkpoint) -> String {
         Layer::Activation {
             function,
             arguments,
+            ..
         } if !arguments.is_empty() => {
             let values: Vec<_> = arguments
                 .iter()
@@ -215,11 +220,12 @@ fn layer(layer: &Layer, checkpoint: &Checkpoint) -> String {
                 .collect();
             format!("{function}({})", values.join(", "))
         }
-        Layer::Activation { function: name, .. } | Layer::Foreign { name } => name.clone(),
+        Layer::Activation { function: name, .. } | Layer::Foreign { name, .. } => name.clone(),
         Layer::Normalize { .. } => "BatchRenorm".to_owned(),
-        Layer::Clamp { bound } => format!("clamp({bound})"),
-        Layer::QuantileMean { quantiles } => format!("mean of {quantiles} quantiles"),
+        Layer::Clamp { bound, .. } => format!("clamp({bound})"),
+        Layer::QuantileMean { quantiles, .. } => format!("mean of {quantiles} quantiles"),
         Layer::StopGradient => "StopGradient".to_owned(),
+        other => format!("{other:?}"),
     }
 }
 
@@ -236,6 +242,6 @@ fn head(head: &Head) -> &'static str {
         Head::Continuous { tanh: true, .. } => "tanh, scaled to the bounds",
         Head::Continuous { .. } => "clipped to the bounds",
         Head::Bernoulli => "above 0",
-        Head::Categorical { .. } => "argmax",
+        _ => "argmax",
     }
 }

@@ -5,9 +5,8 @@ use std::path::{Path, PathBuf};
 
 use clap::{Parser, ValueEnum};
 
-use crate::cli::program;
-use crate::lint::Rule;
-use crate::model::Release;
+use ckpt_core::lint::Rule;
+use ckpt_core::model::Release;
 
 /// Check Stable-Baselines3 checkpoints for code, for what fails on other machines, and for what
 /// breaks a resume.
@@ -63,7 +62,7 @@ pub struct Arguments {
     #[arg(long, conflicts_with = "config")]
     pub no_config: bool,
     /// The largest input to read, such as 64G [default: 16G]
-    #[arg(long, value_name = "SIZE", value_parser = program::parse_size)]
+    #[arg(long, value_name = "SIZE", value_parser = ckpt_core::limits::parse_size)]
     pub max_size: Option<u64>,
 }
 

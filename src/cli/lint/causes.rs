@@ -5,31 +5,34 @@ use std::path::{Path, PathBuf};
 
 use indexmap::{IndexMap, IndexSet};
 
-use super::check::{Checked, Run};
-use crate::api::FileKind;
-use crate::base::output::named_after;
-use crate::base::shell::shell_path;
-use crate::base::text::listed;
-use crate::cli::findings::{NAMED_FAILURES, NAMED_OTHERS, counted, cure, outline, some_files};
+use super::render::command_for;
+use crate::cli::findings::{NAMED_FAILURES, NAMED_OTHERS, counted, fix, outline, some_files};
+use crate::cli::flags;
 use crate::cli::program::{RED, YELLOW};
-use crate::cli::walk::is_backup;
-use crate::lint::{Finding, Outcome, Rule};
+use crate::cli::shell::shell_path;
+use crate::jobs::walk::is_backup;
+use crate::jobs::{LintReport, LintedFile};
+use ckpt_core::Remedy;
+use ckpt_core::fs::output::named_after;
+use ckpt_core::lint::{Finding, Outcome, Rule};
+use ckpt_core::read::FileKind;
+use ckpt_core::text::listed;
 
 /// How many of a cause's messages and cures are shown.
 const SHOWN: usize = 3;
 
-type Found<'a> = (&'a Checked, &'a Finding);
+type Found<'a> = (&'a LintedFile, &'a Finding);
 
 #[derive(PartialEq, Eq, Hash)]
-enum Cure {
+enum Fix {
     /// `ckpt-migrate` with these flags.
-    Flags(String),
+    Flags(Vec<Remedy>),
     /// A whole command, or advice.
     Words(String),
 }
 
 /// `named` has the paths of the command line.
-pub fn text(run: &Run, named: &[PathBuf]) -> String {
+pub fn text(run: &LintReport, named: &[PathBuf]) -> String {
     let mut causes: IndexMap<_, Vec<Found>> = IndexMap::new();
     for (file, finding) in run.findings() {
         let cause = (!run.is_error(finding), finding.rule);
@@ -57,7 +60,7 @@ pub fn text(run: &Run, named: &[PathBuf]) -> String {
         );
         text += &messages(&found, paths.len());
         let _ = writeln!(text, "  why: {}", rule.why());
-        text += &cures(&found, run, named);
+        text += &fixes(&found, run, named);
         text.push('\n');
     }
     text
@@ -96,7 +99,12 @@ fn messages(found: &[Found], file_count: usize) -> String {
         } else {
             String::new()
         };
-        let _ = writeln!(text, "  {}: {}{whose}", listed(&keys), first.message);
+        let _ = writeln!(
+            text,
+            "  {}: {}{whose}",
+            listed(&keys),
+            flags::text(&first.message)
+        );
     }
     if alike.len() > SHOWN {
         let _ = writeln!(
@@ -108,20 +116,20 @@ fn messages(found: &[Found], file_count: usize) -> String {
     text
 }
 
-fn cures(found: &[Found], run: &Run, named: &[PathBuf]) -> String {
-    let mut cures: IndexMap<_, Vec<Found>> = IndexMap::new();
+fn fixes(found: &[Found], run: &LintReport, named: &[PathBuf]) -> String {
+    let mut fixes: IndexMap<_, Vec<Found>> = IndexMap::new();
     for &(file, finding) in found {
-        if let Some(cure) = cure_of(file, finding) {
-            cures.entry(cure).or_default().push((file, finding));
+        if let Some(fix) = fix_of(file, finding) {
+            fixes.entry(fix).or_default().push((file, finding));
         }
     }
-    cures.sort_by(|_, a, _, b| b.len().cmp(&a.len()));
+    fixes.sort_by(|_, a, _, b| b.len().cmp(&a.len()));
     let mut text = String::new();
-    for (cure, found) in cures.iter().take(SHOWN) {
+    for (fix, found) in fixes.iter().take(SHOWN) {
         let paths = files(found);
-        let lines = match cure {
-            Cure::Words(words) => vec![words.clone()],
-            Cure::Flags(flags) => {
+        let lines = match fix {
+            Fix::Words(words) => vec![words.clone()],
+            Fix::Flags(flags) => {
                 match folder_for(&paths, flags, run, named).filter(|_| paths.len() > 1) {
                     Some(folder) => in_place(&[folder], flags),
                     None => in_place(&paths, flags),
@@ -132,19 +140,20 @@ fn cures(found: &[Found], run: &Run, named: &[PathBuf]) -> String {
             let _ = writeln!(text, "  to mend: {line}");
         }
     }
-    if cures.len() > SHOWN {
+    if fixes.len() > SHOWN {
         let _ = writeln!(
             text,
             "  and {} more to run, which --per-file shows",
-            cures.len() - SHOWN
+            fixes.len() - SHOWN
         );
     }
     text
 }
 
 /// Several commands if one would be too long for cmd, which takes 8,191 characters.
-fn in_place(paths: &[&Path], flags: &str) -> Vec<String> {
+fn in_place(paths: &[&Path], remedies: &[Remedy]) -> Vec<String> {
     const LONGEST: usize = 7000;
+    let flags = flags::appended(remedies);
     let mut lists = vec![String::new()];
     for word in paths.iter().map(|path| shell_path(path)) {
         match lists.last_mut() {
@@ -160,34 +169,34 @@ fn in_place(paths: &[&Path], flags: &str) -> Vec<String> {
         .collect()
 }
 
-fn cure_of(file: &Checked, finding: &Finding) -> Option<Cure> {
+fn fix_of(file: &LintedFile, finding: &Finding) -> Option<Fix> {
     if finding.rule == Rule::Unreadable {
         return None;
     }
     if is_backup(&file.path) {
         let advice = "Delete the .bak files once you trust their migrations, or exclude them.";
-        return Some(Cure::Words(advice.to_owned()));
+        return Some(Fix::Words(advice.to_owned()));
     }
-    let Some(flags) = file.flags_for(finding) else {
+    let Some(flags) = file.fix_for(finding) else {
         // What migration mends waits for the refusal that no flag settles.
-        let is_waiting = matches!(finding.outcome, Outcome::Mended | Outcome::Loss);
-        return (!is_waiting).then(|| Cure::Words(cure(file.kind, finding).to_owned()));
+        let is_waiting = matches!(finding.outcome, Outcome::Fixed | Outcome::Loss);
+        return (!is_waiting).then(|| Fix::Words(fix(file.kind, finding).to_owned()));
     };
     // Alone, it cannot be replaced in place.
     if file.path.is_dir() {
         if named_after(&file.path, ".zip").is_file() {
             let advice = "Delete the unpacked copy of the .zip, or migrate the folder above it with --in-place.";
-            return Some(Cure::Words(advice.to_owned()));
+            return Some(Fix::Words(advice.to_owned()));
         }
-        return file.command_for(finding).map(Cure::Words);
+        return command_for(file, finding).map(Fix::Words);
     }
-    Some(Cure::Flags(flags))
+    Some(Fix::Flags(Vec::from_iter(IndexSet::<_>::from_iter(flags))))
 }
 
-fn has_edits(flags: &str) -> bool {
-    [" --set", " --drop", " --vecnormalize"]
+fn has_edits(remedies: &[Remedy]) -> bool {
+    remedies
         .iter()
-        .any(|flag| flags.contains(flag))
+        .any(|remedy| matches!(remedy, Remedy::Set { .. } | Remedy::Drop(_)))
 }
 
 /// The deepest folder that holds all of `paths`.
@@ -201,8 +210,8 @@ fn common_folder<'a>(paths: &[&'a Path]) -> Option<&'a Path> {
 /// `flags` would reach only `paths`.
 fn folder_for<'a>(
     paths: &[&'a Path],
-    flags: &str,
-    run: &Run,
+    flags: &[Remedy],
+    run: &LintReport,
     named: &[PathBuf],
 ) -> Option<&'a Path> {
     let folder = common_folder(paths)?;
@@ -213,7 +222,9 @@ fn folder_for<'a>(
             .iter()
             .any(|path| is_inside(path) && !is_backup(path))
         || FileKind::of(folder).ok() == Some(FileKind::Checkpoint)
-        || flags.contains(" --vecnormalize")
+        || flags
+            .iter()
+            .any(|remedy| matches!(remedy, Remedy::Statistics(_)))
     {
         return None;
     }

@@ -1,29 +1,24 @@
-//! `ckpt-lint`: arguments in, words out.
+//! `ckpt-lint`.
 
 mod arguments;
-mod baseline;
 mod causes;
-mod check;
-mod config;
 mod record;
 mod render;
 mod sarif;
 
 use std::path::PathBuf;
 
-use anyhow::anyhow;
+use crate::jobs::{Lint, LintReport, Verdict};
+use anyhow::{Context, anyhow};
 
 pub(super) use self::arguments::with_files_as_paths;
 use self::arguments::{Arguments, Output};
-use self::baseline::Baseline;
-use self::check::Run;
-use self::config::Settings;
 use self::record::Record;
 use super::command::Command;
 use super::findings::{counted, shown};
 use super::json;
-use super::program::{self, Answer, YELLOW};
-use crate::lint::Rule;
+use super::program;
+use super::program::{Answer, YELLOW};
 
 /// Up to this many files that are named one by one are reported one by one.
 const FEW_FILES: usize = 3;
@@ -38,9 +33,19 @@ pub(super) fn run(arguments: &Arguments, _: &Command) -> anyhow::Result<Answer> 
         return Ok(Answer::new(program::DONE, &text));
     }
     let paths = super::wildcards::expand(&arguments.paths)?;
-    let settings = Settings::new(arguments)?;
-    let (run, complaints) = checked(&paths, arguments, &settings)?;
-    let code = run.exit_code(settings.denies_warnings);
+    let mut lint = settings(arguments)?;
+    let run = program::with_progress_bar(|control| {
+        lint.control = control;
+        match &arguments.write_baseline {
+            Some(file) => lint.write_baseline(&paths, file),
+            None => lint.run(&paths),
+        }
+    })?;
+    let code = match run.verdict() {
+        Verdict::Passed => program::DONE,
+        Verdict::Failed => program::REJECTED,
+        Verdict::Incomplete => program::FAILED,
+    };
     let mut answer = match arguments.format {
         Output::Text if !arguments.per_file && is_grouped(&paths, &run) => {
             Answer::new(code, &(causes::text(&run, &paths) + &render::end(&run)))
@@ -54,15 +59,17 @@ pub(super) fn run(arguments: &Arguments, _: &Command) -> anyhow::Result<Answer> 
             ..code.into()
         },
     };
-    answer.complaints = complaints;
+
     if run.lacks_files() {
         let error = anyhow!("found no checkpoint, statistics or replay buffer to check");
-        answer.complaints += &program::complaint(&error);
+        answer.complaints = program::complaint(&error);
+    } else if let Some(file) = &arguments.write_baseline {
+        answer.complaints = baseline_notes(&run, file);
     }
     Ok(answer)
 }
 
-fn is_grouped(paths: &[PathBuf], run: &Run) -> bool {
+fn is_grouped(paths: &[PathBuf], run: &LintReport) -> bool {
     let faulty = run
         .files
         .iter()
@@ -72,43 +79,45 @@ fn is_grouped(paths: &[PathBuf], run: &Run) -> bool {
     faulty > FEW_FILES || faulty > 1 && has_folder
 }
 
-/// Without what the baseline accepts, and with what there is to say of writing one.
-fn checked(
-    paths: &[PathBuf],
-    arguments: &Arguments,
-    settings: &Settings,
-) -> anyhow::Result<(Run, String)> {
-    let mut baseline = match (&arguments.write_baseline, &settings.baseline) {
-        (Some(path), _) => Some(Baseline::to_rewrite(path)?),
-        (None, Some(path)) => Some(Baseline::read(path)?),
-        (None, None) => None,
+/// The flags win over the settings file.
+fn settings(arguments: &Arguments) -> anyhow::Result<Lint> {
+    let mut lint = match &arguments.config {
+        Some(path) => Lint::from_config(path)?,
+        None if arguments.no_config => Lint::new(),
+        None => Lint::from_nearest_config()?,
     };
-    let mut run = check::run(paths, arguments.scan, settings);
+    for class in &arguments.allow {
+        lint = lint.allow(class).context("--allow")?;
+    }
+    for &rule in &arguments.ignore {
+        lint = lint.ignore(rule)?;
+    }
+    if let Some(bytes) = arguments.max_size {
+        lint = lint.max_size(bytes);
+    }
+    if arguments.no_baseline || arguments.baseline.is_some() {
+        lint.baseline.clone_from(&arguments.baseline);
+    }
+    lint.oldest_sb3 = arguments.sb3.or(lint.oldest_sb3);
+    lint.deny_warnings |= arguments.deny_warnings;
+    lint.scan = arguments.scan;
+    Ok(lint)
+}
+
+fn baseline_notes(report: &LintReport, baseline: &std::path::Path) -> String {
     let mut notes = String::new();
-    if let (Some(baseline), Some(path)) = (&mut baseline, &arguments.write_baseline)
-        && !run.lacks_files()
-    {
-        baseline.record(&run)?;
-        baseline.write(path)?;
-        for (file, finding) in run.findings() {
-            if matches!(finding.rule, Rule::DangerousName | Rule::HiddenCall) {
-                let warning = format!(
-                    "{} looks hostile: {} {}",
-                    shown(&file.path),
-                    finding.key,
-                    finding.message
-                );
-                notes += &format!("{YELLOW}warning:{YELLOW:#} {warning}\n");
-            }
-        }
+    for (path, finding) in &report.hostile {
         notes += &format!(
-            "wrote {}, from {}; pass it as --baseline, or name it in the setting `baseline`\n",
+            "{YELLOW}warning:{YELLOW:#} {} looks hostile: {} {}\n",
             shown(path),
-            counted(run.files.len(), "file")
+            finding.key,
+            finding.message
         );
     }
-    if let Some(baseline) = baseline {
-        baseline.apply(&mut run);
-    }
-    Ok((run, notes))
+    notes
+        + &format!(
+            "wrote {}, from {}; pass it as --baseline, or name it in the setting `baseline`\n",
+            shown(baseline),
+            counted(report.files.len(), "file")
+        )
 }

@@ -4,9 +4,11 @@ use std::borrow::Cow;
 
 use serde::Serialize;
 
-use super::check::{Checked, Run};
-use crate::api::FileKind;
-use crate::cli::json::{self, FindingRecord};
+use super::render::command_for;
+use crate::cli::json;
+use crate::cli::json::FindingRecord;
+use crate::jobs::{LintReport, LintedFile};
+use ckpt_core::read::FileKind;
 
 #[derive(Serialize)]
 pub struct Record<'a> {
@@ -20,11 +22,11 @@ pub struct Record<'a> {
 struct File<'a> {
     path: Cow<'a, str>,
     kind: Option<&'static str>,
-    findings: Vec<Judged<'a>>,
+    findings: Vec<LintFinding<'a>>,
 }
 
 #[derive(Serialize)]
-struct Judged<'a> {
+struct LintFinding<'a> {
     #[serde(flatten)]
     finding: FindingRecord<'a>,
     severity: &'static str,
@@ -43,7 +45,7 @@ struct Summary {
 }
 
 impl<'a> Record<'a> {
-    pub fn new(run: &'a Run) -> Self {
+    pub fn new(run: &'a LintReport) -> Self {
         let (errors, warnings) = run.totals();
         Self {
             version: json::VERSION,
@@ -62,14 +64,14 @@ impl<'a> Record<'a> {
 }
 
 impl<'a> File<'a> {
-    fn new(file: &'a Checked, run: &Run) -> Self {
+    fn new(file: &'a LintedFile, run: &LintReport) -> Self {
         let mut findings = Vec::new();
         for finding in &file.findings {
-            findings.push(Judged {
+            findings.push(LintFinding {
                 finding: finding.into(),
                 severity: run.level(finding),
                 why: finding.rule.why(),
-                command: file.command_for(finding),
+                command: command_for(file, finding),
             });
         }
         Self {
@@ -86,6 +88,6 @@ fn kind_name(kind: FileKind) -> &'static str {
         FileKind::Statistics => "statistics",
         FileKind::ReplayBuffer => "replay-buffer",
         FileKind::Pickle => "pickle",
-        FileKind::Other => "settings",
+        _ => "settings",
     }
 }

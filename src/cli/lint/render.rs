@@ -3,15 +3,32 @@
 use std::fmt::Write;
 use std::path::PathBuf;
 
-use super::check::{Checked, Run};
-use crate::base::text::printable;
-use crate::cli::findings::{NAMED_FAILURES, counted, cure, grouped, shown, some_files};
+use crate::cli::findings::{NAMED_FAILURES, counted, fix, grouped, shown, some_files};
+use crate::cli::flags;
 use crate::cli::program::{BOLD, RED, YELLOW};
-use crate::lint::{Finding, Outcome, Rule, Severity};
+use crate::cli::shell::shell_path;
+use crate::jobs::{LintReport, LintedFile};
+use ckpt_core::FileKind;
+use ckpt_core::lint::{Finding, Outcome, Rule, Severity};
+use ckpt_core::text::printable;
 
 const UNCHECKED: &str = "is a pickle of another library's, and loading it may run code";
 
-fn summary(run: &Run) -> String {
+/// The command that fixes `finding`, if one does.
+pub fn command_for(file: &LintedFile, finding: &Finding) -> Option<String> {
+    let new = if file.kind == Some(FileKind::Checkpoint) {
+        "NEW.zip"
+    } else {
+        "NEW.pkl"
+    };
+    let flags = flags::appended(&file.fix_for(finding)?);
+    Some(format!(
+        "ckpt-migrate {} {new}{flags}",
+        shell_path(&file.path)
+    ))
+}
+
+fn summary(run: &LintReport) -> String {
     let (errors, warnings) = run.totals();
     let mut text = format!(
         "{} checked: {}, {}",
@@ -34,7 +51,7 @@ fn summary(run: &Run) -> String {
     text
 }
 
-pub fn by_file(run: &Run) -> String {
+pub fn by_file(run: &LintReport) -> String {
     let mut text = String::new();
     for file in run.files.iter().filter(|file| !file.findings.is_empty()) {
         let _ = writeln!(text, "{BOLD}{}{BOLD:#}", shown(file.path.as_path()));
@@ -47,7 +64,7 @@ pub fn by_file(run: &Run) -> String {
                 "  {style}{}[{}]{style:#} {}",
                 run.level(finding),
                 finding.rule,
-                format_args!("{keys}: {}", finding.message)
+                format_args!("{keys}: {}", flags::text(&finding.message))
             );
             if let Some(advice) = advice(file, finding) {
                 text.push_str(&format!("    {advice}\n"));
@@ -59,12 +76,12 @@ pub fn by_file(run: &Run) -> String {
                 let _ = writeln!(text, "    why: {}", finding.rule.why());
             }
         }
-        let mended = file
+        let fixed = file
             .findings
             .iter()
             .filter(|finding| finding.outcome != Outcome::Kept)
-            .find_map(|finding| file.command_for(finding));
-        if let Some(command) = mended {
+            .find_map(|finding| command_for(file, finding));
+        if let Some(command) = fixed {
             text.push_str(&format!("  to mend: {command}\n"));
         }
         text.push('\n');
@@ -73,7 +90,7 @@ pub fn by_file(run: &Run) -> String {
 }
 
 /// What follows the findings.
-pub fn end(run: &Run) -> String {
+pub fn end(run: &LintReport) -> String {
     let mut text = String::new();
     for path in run.unchecked.iter().take(NAMED_FAILURES) {
         let _ = writeln!(text, "unchecked: {} {UNCHECKED}", shown(path));
@@ -100,26 +117,26 @@ pub fn end(run: &Run) -> String {
 }
 
 /// What to do, where the file's one command does not say it.
-fn advice(file: &Checked, finding: &Finding) -> Option<String> {
-    match (finding.outcome, file.command_for(finding)) {
+fn advice(file: &LintedFile, finding: &Finding) -> Option<String> {
+    match (finding.outcome, command_for(file, finding)) {
         (Outcome::Kept, Some(command)) => Some(format!("to mend: {command}")),
         (Outcome::Kept | Outcome::Refused, None) if finding.rule != Rule::Unreadable => {
-            Some(format!("to mend: {}", cure(file.kind, finding)))
+            Some(format!("to mend: {}", fix(file.kind, finding)))
         }
         _ => None,
     }
 }
 
 /// Where, what, why and the cure, for a place that shows each finding alone.
-pub fn full_message(file: &Checked, finding: &Finding) -> String {
-    let cure = file.command_for(finding).map_or_else(
-        || cure(file.kind, finding).to_owned(),
+pub fn full_message(file: &LintedFile, finding: &Finding) -> String {
+    let fix = command_for(file, finding).map_or_else(
+        || fix(file.kind, finding).to_owned(),
         |command| format!("To mend: {command}"),
     );
     format!(
-        "{}: {}. {} {cure}",
+        "{}: {}. {} {fix}",
         finding.key,
-        finding.message,
+        flags::text(&finding.message),
         finding.rule.why()
     )
 }
@@ -130,9 +147,9 @@ fn in_repository(path: &std::path::Path) -> String {
     printable(&relative.replace(std::path::MAIN_SEPARATOR, "/"))
 }
 
-pub fn github(run: &Run) -> String {
+pub fn github(run: &LintReport) -> String {
     let property = |text: &str| escape_data(text).replace(':', "%3A").replace(',', "%2C");
-    let line = |(file, finding): (&Checked, &Finding)| {
+    let line = |(file, finding): (&LintedFile, &Finding)| {
         let path = in_repository(&file.path);
         format!(
             "::{} file={},title=ckpt-lint {}::{}\n",
@@ -169,7 +186,7 @@ pub fn default_level(rule: Rule) -> &'static str {
     match rule.severity() {
         Severity::Error => "error",
         Severity::Warning => "warning",
-        Severity::Note => "note",
+        _ => "note",
     }
 }
 
@@ -179,7 +196,7 @@ pub fn explanation(rule: Rule) -> String {
         default_level(rule),
         rule.summary(),
         rule.why(),
-        rule.cure()
+        rule.fix()
     )
 }
 
@@ -187,7 +204,8 @@ pub fn explanation(rule: Rule) -> String {
 pub fn all_rules() -> String {
     let header = "# Rules\n\nThis page is the output of `ckpt-lint --explain all`. With `--sb3`, \
                   a warning becomes an error where the file fails to load in that release or a \
-                  later one, and is left out where it concerns only older ones.\n";
+                  later one, and is left out where it concerns only older ones. An option \
+ such as `set` is the flag `--set` of `ckpt-migrate`, and a keyword in Python.\n";
     header.to_owned()
         + &Rule::ALL
             .iter()

@@ -4,9 +4,9 @@ use std::path::Path;
 
 use serde::Serialize;
 
-use super::check::{Checked, Run};
 use super::render::{default_level, full_message};
-use crate::lint::{Finding, Rule};
+use crate::jobs::{LintReport, LintedFile};
+use ckpt_core::lint::{Finding, Rule};
 
 const SCHEMA: &str =
     "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json";
@@ -59,7 +59,7 @@ objects! {
 }
 
 impl Log {
-    pub fn new(run: &Run) -> Self {
+    pub fn new(run: &LintReport) -> Self {
         let rules = Rule::ALL.iter().copied().map(Descriptor::of).collect();
         let driver = Driver {
             name: "ckpt-lint",
@@ -95,7 +95,7 @@ impl Descriptor {
                 text: rule.why().to_owned(),
             },
             help: Message {
-                text: rule.cure().to_owned(),
+                text: rule.fix().to_owned(),
             },
             default_configuration: Configuration {
                 level: default_level(rule),
@@ -105,7 +105,7 @@ impl Descriptor {
 }
 
 impl Alert {
-    fn new(run: &Run, file: &Checked, finding: &Finding) -> Self {
+    fn new(run: &LintReport, file: &LintedFile, finding: &Finding) -> Self {
         // GitHub's code scanning needs a line, even in a binary file.
         let physical_location = Physical {
             artifact_location: Artifact {

@@ -4,12 +4,13 @@ use std::path::PathBuf;
 
 use clap::Parser;
 
-use super::result::Migrated;
-use crate::api::{Format, ReadOptions, WriteOptions};
-use crate::base::shell::shell_path;
 use crate::cli::command::Command;
-use crate::cli::{options, program, wildcards};
-use crate::model::Release;
+use crate::cli::shell::shell_path;
+use crate::cli::{options, wildcards};
+use crate::jobs::MigratedFile;
+use ckpt_core::model::Release;
+use ckpt_core::read::ReadOptions;
+use ckpt_core::write::{Format, WriteOptions};
 
 /// Migrate a Stable-Baselines3 checkpoint, or a folder of them, without running any of its code.
 #[derive(Clone, Parser)]
@@ -55,9 +56,6 @@ pub struct Arguments {
     /// Write only what SB3 needs to act, without the optimizers' state
     #[arg(long)]
     slim: bool,
-    /// For the Python module's `save`
-    #[arg(long, hide = true)]
-    keep_replay_buffer: bool,
     /// Replace files that exist
     #[arg(long)]
     pub force: bool,
@@ -71,7 +69,7 @@ pub struct Arguments {
     #[arg(long)]
     pub json: bool,
     /// The largest input to read, such as 64G [default: 16G]
-    #[arg(long, value_name = "SIZE", value_parser = program::parse_size)]
+    #[arg(long, value_name = "SIZE", value_parser = ckpt_core::limits::parse_size)]
     max_size: Option<u64>,
 }
 
@@ -103,21 +101,16 @@ impl Arguments {
         for list in &self.actions {
             options = options.actions(list)?;
         }
-        if self.in_place && !options.reshape.is_empty() {
-            anyhow::bail!(
-                "a second run in place would change the spaces again, so name a new file or folder"
-            );
-        }
         Ok(self.statistics.apply(options))
     }
 
     pub fn write_options(&self) -> WriteOptions {
-        let mut options = WriteOptions::new()
+        let options = WriteOptions::new()
             .format(self.format)
             .slim(self.slim)
             .overwrite(self.force)
             .dry_run(self.dry_run);
-        options.keeps_replay_buffer = self.keep_replay_buffer;
+
         match self.sb3 {
             Some(release) => options.oldest_sb3(release),
             None => options,
@@ -125,7 +118,7 @@ impl Arguments {
     }
 
     /// What a folder's run does for one of its files, as a command.
-    pub fn command_for(&self, migrated: &Migrated) -> Command {
+    pub fn command_for(&self, migrated: &MigratedFile) -> Command {
         let mut command = Command::new(format!("ckpt-migrate {}", shell_path(&migrated.old)));
         match &migrated.target {
             Some(target) if *target != migrated.old => command.add_word(&shell_path(target)),
@@ -150,9 +143,9 @@ impl Arguments {
 
     fn add_options(&self, command: &mut Command) {
         match self.format {
-            Format::Both => {}
             Format::Portable => command.add_flag("--format", "portable"),
             Format::Sb3 => command.add_flag("--format", "sb3"),
+            _ => {}
         }
         if let Some(release) = self.sb3 {
             command.add_flag("--sb3", &release.to_string());

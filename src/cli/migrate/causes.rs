@@ -6,18 +6,19 @@ use indexmap::{IndexMap, IndexSet};
 
 use super::arguments::Arguments;
 use super::lines;
-use super::result::{Migrated, Results, Status};
-use crate::api::FileKind;
-use crate::base::text::listed;
 use crate::cli::command::{Command, remedies};
 use crate::cli::findings::{NAMED_FAILURES, NAMED_OTHERS, counted, failures, outline, some_files};
 use crate::cli::program::RED;
-use crate::lint::{Finding, Outcome};
+use crate::jobs::{MigratedFile, MigrationReport, Status};
+use ckpt_core::Remedy;
+use ckpt_core::lint::{Finding, Outcome};
+use ckpt_core::read::FileKind;
+use ckpt_core::text::listed;
 
 /// Up to this many files each get a line.
 const FEW_FILES: usize = 12;
 
-pub fn successes(results: &Results, is_dry_run: bool) -> String {
+pub fn successes(results: &MigrationReport, is_dry_run: bool) -> String {
     let done: Vec<_> = results
         .files
         .iter()
@@ -29,11 +30,9 @@ pub fn successes(results: &Results, is_dry_run: bool) -> String {
     }
     let mut causes: IndexMap<_, Vec<(&Path, &Finding)>> = IndexMap::new();
     for file in done.iter().filter(|file| file.status == Status::Migrated) {
-        for finding in file
-            .findings
-            .iter()
-            .filter(|finding| finding.outcome != Outcome::Mended)
-        {
+        for finding in file.findings.iter().filter(|finding| {
+            finding.outcome != Outcome::Fixed && lines::routine(finding).is_none()
+        }) {
             let cause = (
                 finding.outcome != Outcome::Loss,
                 finding.rule,
@@ -71,16 +70,16 @@ pub fn successes(results: &Results, is_dry_run: bool) -> String {
 }
 
 /// `command` is the one that was typed.
-pub fn complaints(results: &Results, arguments: &Arguments, command: &Command) -> String {
+pub fn complaints(results: &MigrationReport, arguments: &Arguments, command: &Command) -> String {
     let mut errors = Vec::new();
-    let mut causes: IndexMap<_, Vec<&Migrated>> = IndexMap::new();
+    let mut causes: IndexMap<_, Vec<&MigratedFile>> = IndexMap::new();
     for file in &results.files {
         match &file.error {
             Some(error) if file.refusals().next().is_none() => {
                 errors.push((file.old.clone(), error.clone()))
             }
             Some(error) => {
-                let failure = (file.status == Status::Failed).then_some(error);
+                let failure = (file.status == Status::Failed).then(|| error.message());
                 let cause = (
                     failure,
                     outline(&lines::refusals(file)),
@@ -102,8 +101,8 @@ pub fn complaints(results: &Results, arguments: &Arguments, command: &Command) -
 }
 
 fn refusal(
-    files: &[&Migrated],
-    results: &Results,
+    files: &[&MigratedFile],
+    results: &MigrationReport,
     arguments: &Arguments,
     command: &Command,
 ) -> String {
@@ -127,7 +126,7 @@ fn refusal(
     if is_all
         || files[0]
             .refusals()
-            .all(|finding| finding.remedy[0] == "--allow")
+            .all(|finding| matches!(finding.remedy[..], [Remedy::Allow(_), ..]))
     {
         return text + &format!("  {}\n", command.settling(files[0].refusals()));
     }

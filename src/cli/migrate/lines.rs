@@ -1,19 +1,26 @@
 //! What there is to say of one file.
 
-use super::result::{Migrated, Status};
 use crate::cli::command::Command;
-use crate::cli::findings::{cure, grouped, shown};
+use crate::cli::findings::{fix, grouped, shown};
+use crate::cli::flags;
 use crate::cli::program::{BOLD, RED, YELLOW};
-use crate::lint::{Finding, Outcome};
+use crate::jobs::{MigratedFile, Status};
+use ckpt_core::Rule;
+use ckpt_core::lint::{Finding, Outcome};
+use indexmap::IndexSet;
 
 pub const GO_ON: &str = "To go on, check the values and run:\n";
 
 /// For standard error. `command` is what the remedies are to be added to.
-pub fn complaint(migrated: &Migrated, command: &Command) -> String {
+pub fn complaint(migrated: &MigratedFile, command: &Command) -> String {
     let mut text = if migrated.status == Status::Refused {
         format!("{RED}refused:{RED:#} {}\n", shown(&migrated.old))
     } else {
-        let error = migrated.error.as_deref().unwrap_or_default();
+        let error = migrated
+            .error
+            .as_ref()
+            .map(|error| flags::text(error.message()))
+            .unwrap_or_default();
         format!("{RED}error:{RED:#} {error}\n")
     };
     text += &refusals(migrated);
@@ -23,38 +30,77 @@ pub fn complaint(migrated: &Migrated, command: &Command) -> String {
     text
 }
 
-pub fn refusals(migrated: &Migrated) -> String {
+pub fn refusals(migrated: &MigratedFile) -> String {
     let mut text = String::new();
     for (finding, keys) in grouped(migrated.refusals()) {
         text += &format!(
             "  {BOLD}{keys}{BOLD:#} {} [{}]\n",
-            finding.message, finding.rule
+            flags::text(&finding.message),
+            finding.rule
         );
         if finding.remedy.is_empty() {
-            text += &format!("    {}\n", cure(migrated.kind, finding));
+            text += &format!("    {}\n", fix(migrated.kind, finding));
         }
     }
     text
 }
 
-pub fn can_go_on(migrated: &Migrated) -> bool {
+pub fn can_go_on(migrated: &MigratedFile) -> bool {
     migrated.status == Status::Refused
         && migrated
             .refusals()
             .all(|finding| !finding.remedy.is_empty())
 }
 
-pub fn success(migrated: &Migrated, is_dry_run: bool) -> String {
+pub fn success(migrated: &MigratedFile, is_dry_run: bool) -> String {
     let mut text = headline(migrated, is_dry_run);
-    if migrated.status != Status::UpToDate {
-        for (finding, keys) in grouped(migrated.findings.iter()) {
-            text += &finding_line(finding, &keys);
-        }
+    if migrated.status == Status::UpToDate {
+        return text;
+    }
+    let mut notable = grouped(
+        migrated
+            .findings
+            .iter()
+            .filter(|finding| routine(finding).is_none()),
+    );
+    notable.sort_by_key(|(finding, _)| {
+        (
+            finding.outcome == Outcome::Fixed,
+            finding.outcome == Outcome::Loss,
+        )
+    });
+    for (finding, keys) in notable {
+        text += &finding_line(finding, &keys);
+    }
+    let topics = Vec::from_iter(
+        migrated
+            .findings
+            .iter()
+            .filter_map(routine)
+            .collect::<IndexSet<_>>(),
+    );
+    if !topics.is_empty() {
+        text += &format!("  routine {}; --json lists each\n", topics.join(", "));
     }
     text
 }
 
-pub fn headline(migrated: &Migrated, is_dry_run: bool) -> String {
+/// A few words for a fix that nearly every old file needs, and that no user has to think about.
+pub fn routine(finding: &Finding) -> Option<&'static str> {
+    Some(match (finding.rule, finding.outcome) {
+        (Rule::RandomGenerator, Outcome::Loss) if finding.key.contains("_space") => {
+            "dropped the spaces' random generators"
+        }
+        (Rule::DeviceTensor, Outcome::Fixed) => "moved tensors to the CPU",
+        (Rule::GymSpace, Outcome::Fixed) => "replaced gym's spaces with Gymnasium's",
+        (Rule::NumpyPrivate, Outcome::Fixed) => "made arrays load in numpy 1",
+        (Rule::NewerFeature, Outcome::Fixed) => "rewrote what only a recent SB3 loads",
+        (Rule::Repacked, Outcome::Fixed) => "repacked the zip",
+        _ => return None,
+    })
+}
+
+pub fn headline(migrated: &MigratedFile, is_dry_run: bool) -> String {
     let verb = match migrated.status {
         Status::UpToDate => "up to date:",
         _ if is_dry_run => "would write",
@@ -68,8 +114,12 @@ pub fn headline(migrated: &Migrated, is_dry_run: bool) -> String {
     )
 }
 
-fn details(migrated: &Migrated) -> String {
-    let mut details = Vec::from_iter(migrated.description.clone());
+fn details(migrated: &MigratedFile) -> String {
+    let mut details = Vec::from_iter(
+        migrated
+            .agent
+            .map(|(algorithm, steps)| format!("{algorithm}, {steps} steps")),
+    );
     if let Some(statistics) = &migrated.statistics {
         details.push(format!("with {}", shown(statistics)));
     }
@@ -85,14 +135,17 @@ fn details(migrated: &Migrated) -> String {
 
 pub fn finding_line(finding: &Finding, keys: &str) -> String {
     let label = match finding.outcome {
-        Outcome::Mended => "mended ".to_owned(),
+        Outcome::Fixed => "fixed  ".to_owned(),
         Outcome::Loss => format!("{YELLOW}changed{YELLOW:#}"),
-        Outcome::Kept | Outcome::Refused => format!("{YELLOW}warning{YELLOW:#}"),
+        _ => format!("{YELLOW}warning{YELLOW:#}"),
     };
     let remedy = if finding.remedy.is_empty() {
         String::new()
     } else {
-        format!(" (to change that: {})", finding.remedy_line())
+        format!(" (to change that: {})", flags::line(&finding.remedy))
     };
-    format!("  {label} {keys} {}{remedy}\n", finding.message)
+    format!(
+        "  {label} {keys} {}{remedy}\n",
+        flags::text(&finding.message)
+    )
 }

@@ -3,62 +3,48 @@
 use super::arguments::Arguments;
 use super::causes;
 use super::lines::{complaint, success};
-use super::record::{self, Record};
-use super::result::{Migrated, Results, Summary};
+use super::record::Record;
 use crate::cli::command::Command;
 use crate::cli::findings::{NAMED_OTHERS, counted, shown, some_files};
 use crate::cli::json;
 use crate::cli::program::{Answer, BOLD, DONE, YELLOW};
+use crate::cli::program::{FAILED, REJECTED};
+use crate::jobs::Status;
+use crate::jobs::{MigrationReport, Summary};
 
-pub fn single(
-    migrated: Migrated,
+pub fn answer(
+    report: &MigrationReport,
     arguments: &Arguments,
     command: &Command,
 ) -> anyhow::Result<Answer> {
-    let code = migrated.status.exit_code();
-    let text = if arguments.json {
-        json::text(&Record::new(
-            std::slice::from_ref(&migrated),
-            arguments.dry_run,
-        ))?
-    } else if code == DONE {
-        success(&migrated, arguments.dry_run)
-    } else {
-        String::new()
+    let codes = report.files.iter().map(|file| match file.status {
+        Status::Migrated | Status::UpToDate => DONE,
+        Status::Refused => REJECTED,
+        Status::Failed => FAILED,
+    });
+    let code = codes.max().unwrap_or(DONE);
+    let (text, complaints) = match &report.files[..] {
+        [file] if !report.is_of_many && code == DONE => {
+            (success(file, arguments.dry_run), String::new())
+        }
+        [file] if !report.is_of_many => (String::new(), complaint(file, command)),
+        _ => (
+            folder_text(report, arguments),
+            causes::complaints(report, arguments, command),
+        ),
     };
-    let mut answer = Answer::new(code, &text);
-    if code != DONE {
-        answer.complaints = complaint(&migrated, command);
-    }
-    Ok(answer)
+    let text = if arguments.json {
+        json::text(&Record::new(report, arguments.dry_run))?
+    } else {
+        text
+    };
+    Ok(Answer {
+        complaints,
+        ..Answer::new(code, &text)
+    })
 }
 
-pub fn folder(
-    results: &Results,
-    arguments: &Arguments,
-    command: &Command,
-) -> anyhow::Result<Answer> {
-    let text = if arguments.json {
-        let mut record = Record::new(&results.files, arguments.dry_run);
-        record.folder = Some(record::Folder {
-            unread_pickles: json::paths(&results.pickles),
-            left_behind: json::failures(&results.left_behind),
-            summary: results.summary(),
-        });
-        json::text(&record)?
-    } else {
-        folder_text(results, arguments)
-    };
-    let codes = results
-        .files
-        .iter()
-        .map(|migrated| migrated.status.exit_code());
-    let mut answer = Answer::new(codes.max().unwrap_or(DONE), &text);
-    answer.complaints = causes::complaints(results, arguments, command);
-    Ok(answer)
-}
-
-fn folder_text(results: &Results, arguments: &Arguments) -> String {
+fn folder_text(results: &MigrationReport, arguments: &Arguments) -> String {
     let mut text = causes::successes(results, arguments.dry_run);
     let fate = match arguments.new {
         None => "left",

@@ -6,12 +6,13 @@ use std::path::PathBuf;
 use anyhow::bail;
 use clap::Parser;
 
-use crate::api::{ReadOptions, ResumeOptions};
-use crate::base::Within;
 use crate::cli::environment::Environment;
-use crate::cli::{options, program, wildcards};
-use crate::model::{Checkpoint, keys};
+use crate::cli::{options, wildcards};
+use crate::resume::ResumeOptions;
 use crate::train::{Envs, Error, Options};
+use ckpt_core::error::Within;
+use ckpt_core::model::{Checkpoint, keys};
+use ckpt_core::read::ReadOptions;
 
 /// Resume or evaluate a Stable-Baselines3 agent, from a legacy or a migrated checkpoint.
 #[derive(Parser)]
@@ -89,7 +90,7 @@ pub struct Arguments {
     #[arg(long)]
     pub json: bool,
     /// The largest input to read, such as 64G [default: 16G]
-    #[arg(long, value_name = "SIZE", value_parser = program::parse_size)]
+    #[arg(long, value_name = "SIZE", value_parser = ckpt_core::limits::parse_size)]
     max_size: Option<u64>,
 }
 
@@ -110,6 +111,12 @@ impl Arguments {
     }
 
     pub fn options(&self) -> ResumeOptions {
+        let mut training = Options::default();
+        training.seed = self.seed;
+        training.device.clone_from(&self.device);
+        training.threads = self.threads.map(NonZeroUsize::get);
+        training.without_masking = self.environment.no_masking;
+        training.max_episode_steps = self.max_steps;
         ResumeOptions {
             timesteps: self.timesteps,
             until: self.until,
@@ -120,14 +127,7 @@ impl Arguments {
             save_buffers: self.save_buffers,
             tensorboard: self.tensorboard.clone(),
             overwrite: self.force,
-            training: Options {
-                seed: self.seed,
-                device: self.device.clone(),
-                threads: self.threads.map(NonZeroUsize::get),
-                without_masking: self.environment.no_masking,
-                max_episode_steps: self.max_steps,
-                ..Options::default()
-            },
+            training,
         }
     }
 

@@ -6,9 +6,9 @@ mod watch;
 
 use self::arguments::Arguments;
 use super::command::Command;
-use super::program::{self, tell};
+use super::program;
+use super::program::tell;
 use super::signals;
-use crate::base::ErrorKind;
 use crate::train::Error;
 
 pub(super) fn run(arguments: &Arguments, command: &Command) -> anyhow::Result<u8> {
@@ -30,14 +30,12 @@ fn report(error: &anyhow::Error, signalled: Option<u8>, command: &Command) -> u8
         return code;
     }
     tell(&format!("error: {}", program::describe(error)));
-    if let Some(Error::Checkpoint(error)) = cause
-        && let Some(advice) = command.advice(error.findings())
-    {
+    if let Some(advice) = cause.and_then(|cause| command.advice(cause.findings())) {
         program::complain(&advice);
     }
-    match cause {
-        Some(Error::Unsupported(_)) => program::REJECTED,
-        Some(Error::Checkpoint(error)) if error.kind() == ErrorKind::Refused => program::REJECTED,
-        _ => program::FAILED,
+    if cause.is_some_and(Error::is_refusal) {
+        program::REJECTED
+    } else {
+        program::FAILED
     }
 }

@@ -5,10 +5,13 @@ use serde::Serialize;
 
 use super::arguments::Arguments;
 use super::watch::Watch;
-use crate::api::{ResumeOptions, Run};
-use crate::base::text::rounded;
-use crate::cli::program::{self, tell};
-use crate::train::{self, Error, Listener, Options, Score};
+use crate::cli::flags;
+use crate::cli::program;
+use crate::cli::program::tell;
+use crate::resume::{ResumeOptions, Run};
+use crate::train;
+use crate::train::{Error, Listener, Score};
+use ckpt_core::text::rounded;
 
 #[derive(Default, Serialize)]
 struct Summary {
@@ -34,11 +37,11 @@ pub fn run(arguments: &Arguments, options: &ResumeOptions) -> anyhow::Result<()>
         tell(&format!(
             "mean reward {} +/- {} over {} episodes",
             rounded(score.mean),
-            rounded(score.deviation),
+            rounded(score.std_dev),
             arguments.episodes()
         ));
         summary.mean_reward = Some(score.mean);
-        summary.std_reward = Some(score.deviation);
+        summary.std_reward = Some(score.std_dev);
     }
     if arguments.json {
         program::say(&(serde_json::to_string(&summary)? + "\n"))?;
@@ -59,12 +62,10 @@ fn evaluate(
     let mut envs = arguments.envs(checkpoint, &options.training)?;
     agent.statistics_note().iter().for_each(|note| tell(note));
     for warning in &agent.warnings {
-        tell(&format!("warning: {warning}"));
+        tell(&format!("warning: {}", flags::text(warning)));
     }
-    let options = Options {
-        listener: Listener::new(Watch::new().listener()),
-        ..options.training.clone()
-    };
+    let mut options = options.training.clone();
+    options.listener = Listener::new(Watch::new().listener());
     summary.num_timesteps = checkpoint.progress.num_timesteps;
     train::evaluate(checkpoint, &mut envs, arguments.episodes(), &options)
         .with_context(|| arguments.input.display().to_string())

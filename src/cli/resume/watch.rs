@@ -4,11 +4,12 @@ use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
 
-use crate::api::Run;
-use crate::base::text::rounded;
+use crate::cli::flags;
 use crate::cli::program::tell;
+use crate::resume::Run;
 use crate::train::Notice;
 use crate::train::Update;
+use ckpt_core::text::rounded;
 
 /// Without a terminal there is no bar, so a log gets a line this often.
 const LOG_PERIOD: Duration = Duration::from_secs(30);
@@ -33,7 +34,7 @@ impl Watch {
         let bar = self.bar.clone();
         move |notice| {
             let label = if notice.is_warning { "warning: " } else { "" };
-            bar.suspend(|| tell(&format!("{label}{}", notice.text)));
+            bar.suspend(|| tell(&format!("{label}{}", flags::text(&notice.text))));
         }
     }
 

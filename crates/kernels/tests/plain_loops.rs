@@ -1,0 +1,272 @@
+//! Each kernel against its plain loop in `f64`, with every instruction set that this processor has.
+
+use ckpt_kernels::{Activation, Convolution, Cpu, Dense, Left, Matrix, Start};
+
+/// On both sides of each tile, vector and panel.
+const SIZES: [usize; 11] = [1, 2, 3, 5, 8, 15, 16, 17, 49, 64, 131];
+
+/// From -1 to 1, and the same on every run.
+fn numbers(len: usize, seed: usize) -> Vec<f32> {
+    (0..len)
+        .map(|index| ((index * 7 + seed * 13) as f32 * 0.618).sin())
+        .collect()
+}
+
+fn transposed(cpu: &Cpu, values: &[f32], rows: usize) -> Vec<f32> {
+    let mut out = vec![0.0; values.len()];
+    cpu.transpose(values, rows, values.len() / rows, &mut out);
+    out
+}
+
+#[track_caller]
+fn assert_near(got: &[f32], wanted: impl Fn(usize) -> f64) {
+    for (index, &got) in got.iter().enumerate() {
+        let wanted = wanted(index);
+        assert!(
+            (f64::from(got) - wanted).abs() <= 1e-4 * wanted.abs().max(1.0),
+            "{got} at {index}, not {wanted}"
+        );
+    }
+}
+
+fn sum(count: usize, term: impl Fn(usize) -> f32) -> f64 {
+    (0..count).map(|index| f64::from(term(index))).sum()
+}
+
+fn check_dense(cpu: &Cpu, dense: Dense) {
+    let Dense {
+        rows,
+        inputs,
+        outputs,
+    } = dense;
+    let x = numbers(rows * inputs, 1);
+    let w = numbers(outputs * inputs, 2);
+    let bias = numbers(outputs, 3);
+    let dy = numbers(rows * outputs, 4);
+    let weight = Matrix {
+        values: &w,
+        transposed: &transposed(cpu, &w, outputs),
+    };
+
+    let mut y = vec![f32::NAN; rows * outputs];
+    dense.forward(cpu, &x, weight, Start::Row(&bias), &mut y);
+    assert_near(&y, |at| {
+        f64::from(bias[at % outputs])
+            + sum(inputs, |i| {
+                x[at / outputs * inputs + i] * w[at % outputs * inputs + i]
+            })
+    });
+
+    let mut dx = vec![f32::NAN; rows * inputs];
+    dense.backward(cpu, &dy, weight, &mut dx);
+    assert_near(&dx, |at| {
+        sum(outputs, |o| {
+            dy[at / inputs * outputs + o] * w[o * inputs + at % inputs]
+        })
+    });
+
+    let mut d_weight = vec![1.0; outputs * inputs];
+    dense.add_weight_gradient(cpu, &x, &dy, &mut d_weight);
+    assert_near(&d_weight, |at| {
+        1.0 + sum(rows, |row| {
+            dy[row * outputs + at / inputs] * x[row * inputs + at % inputs]
+        })
+    });
+
+    let mut d_bias = vec![1.0; outputs];
+    cpu.add_rows(&dy, &mut d_bias);
+    assert_near(&d_bias, |at| 1.0 + sum(rows, |row| dy[row * outputs + at]));
+}
+
+#[test]
+fn dense_layers_of_every_odd_size() {
+    for cpu in Cpu::all() {
+        for rows in [1, 2, 3, 7, 13, 49] {
+            for inputs in SIZES {
+                for outputs in SIZES {
+                    check_dense(
+                        &cpu,
+                        Dense {
+                            rows,
+                            inputs,
+                            outputs,
+                        },
+                    );
+                }
+            }
+        }
+    }
+}
+
+#[cfg(feature = "threads")]
+#[test]
+fn threads_give_the_same_bits() {
+    let x = numbers(201 * 300, 1);
+    let w = numbers(300 * 150, 2);
+    let [one, three] = [1, 3].map(|threads| {
+        let mut y = vec![0.0; 201 * 150];
+        let cpu = Cpu::new().with_threads(threads).unwrap();
+        cpu.multiply(Left::new(&x, 201, 300), &w, 150, Start::Zero, &mut y);
+        y
+    });
+    assert_eq!(one, three);
+}
+
+#[test]
+fn a_matmul_without_terms_is_its_start() {
+    let mut y = [f32::NAN; 4];
+    Cpu::new().multiply(
+        Left::new(&[], 2, 0),
+        &[],
+        2,
+        Start::Row(&[1.0, 2.0]),
+        &mut y,
+    );
+    assert_eq!(y, [1.0, 2.0, 1.0, 2.0]);
+}
+
+#[test]
+fn convolutions() {
+    for cpu in Cpu::all() {
+        for (kernel, stride) in [(8, 4), (4, 2), (3, 1), (5, 3)] {
+            check_convolution(
+                &cpu,
+                Convolution {
+                    image: [3, 13, 17],
+                    filters: 5,
+                    kernel,
+                    stride,
+                },
+            );
+        }
+    }
+}
+
+fn check_convolution(cpu: &Cpu, layer: Convolution) {
+    const IMAGES: usize = 2;
+    let Convolution {
+        image: [channels, height, width],
+        filters,
+        kernel,
+        stride,
+    } = layer;
+    let columns = (width - kernel) / stride + 1;
+    let positions = layer.outputs() / filters;
+    let patch = channels * kernel * kernel;
+    let x = numbers(IMAGES * layer.inputs(), 1);
+    let w = numbers(filters * patch, 2);
+    let bias = numbers(filters, 3);
+    let dy = numbers(IMAGES * layer.outputs(), 4);
+
+    let mut wanted = [dy.len(), x.len(), w.len(), filters].map(|len| vec![0.0; len]);
+    for (output, &derivative) in dy.iter().enumerate() {
+        let image = output / layer.outputs();
+        let filter = output / positions % filters;
+        let top = output % positions / columns * stride;
+        let left = output % columns * stride;
+        wanted[0][output] += f64::from(bias[filter]);
+        wanted[3][filter] += f64::from(derivative);
+        for term in 0..patch {
+            let line = (image * channels + term / (kernel * kernel)) * height
+                + top
+                + term / kernel % kernel;
+            let input = line * width + left + term % kernel;
+            wanted[0][output] += f64::from(x[input] * w[filter * patch + term]);
+            wanted[1][input] += f64::from(derivative * w[filter * patch + term]);
+            wanted[2][filter * patch + term] += f64::from(derivative * x[input]);
+        }
+    }
+
+    let weight = Matrix {
+        values: &w,
+        transposed: &transposed(cpu, &w, filters),
+    };
+    let [mut y, mut dx, mut d_weight, mut d_bias] =
+        wanted.each_ref().map(|wanted| vec![0.0; wanted.len()]);
+    layer.forward(cpu, &x, weight, Start::Row(&bias), &mut y);
+    layer.backward(cpu, &dy, weight, &mut dx);
+    layer.add_gradients(cpu, &x, &dy, &mut d_weight, &mut d_bias);
+    for (got, wanted) in [y, dx, d_weight, d_bias].iter().zip(wanted) {
+        assert_near(got, |at| wanted[at]);
+    }
+}
+
+#[test]
+fn vectorised_activations_are_within_four_units_in_the_last_place() {
+    let magnitudes = (0..20_001).map(|step| 1e-6 * 1.00089_f32.powi(step));
+    let x: Vec<f32> = magnitudes.flat_map(|x| [x, -x]).collect();
+    let exact: [_; 3] = [
+        (Activation::Tanh, f64::tanh as fn(f64) -> f64),
+        (Activation::Sigmoid, |x| 1.0 / (1.0 + (-x).exp())),
+        (Activation::ELU, |x| if x > 0.0 { x } else { x.exp_m1() }),
+    ];
+    for cpu in Cpu::all() {
+        for (activation, function) in exact {
+            let mut y = x.clone();
+            activation.forward(&cpu, &mut y, 1);
+            for (&x, &y) in x.iter().zip(&y) {
+                let wanted = function(x.into()) as f32;
+                assert!(
+                    y.to_bits().abs_diff(wanted.to_bits()) <= 4,
+                    "{activation:?}({x}) is {y}, not {wanted}"
+                );
+            }
+        }
+    }
+}
+
+#[test]
+fn nan_stays_nan() {
+    for cpu in Cpu::all() {
+        for activation in Activation::ALL {
+            let mut values = [f32::NAN; 19];
+            activation.forward(&cpu, &mut values, 19);
+            assert!(values.iter().all(|value| value.is_nan()), "{activation:?}");
+        }
+    }
+}
+
+#[test]
+fn quantile_losses() {
+    for cpu in Cpu::all() {
+        for count in SIZES {
+            let quantiles: Vec<_> = numbers(count, 1).iter().map(|x| 2.0 * x).collect();
+            let targets = numbers(7, 2);
+            let error = |pair: usize| targets[pair % 7] - quantiles[pair / 7];
+            let weight = |pair: usize| {
+                (((pair / 7) as f32 + 0.5) / count as f32 - f32::from(error(pair) < 0.0)).abs()
+            };
+            let huber = |error: f32| {
+                if error.abs() > 1.0 {
+                    error.abs() - 0.5
+                } else {
+                    0.5 * error * error
+                }
+            };
+            let mut grads = vec![f32::NAN; count];
+            let loss = cpu.quantile_loss(&quantiles, &targets, 0.5, &mut grads);
+            assert_near(&[loss], |_| {
+                sum(7 * count, |pair| weight(pair) * huber(error(pair)))
+            });
+            assert_near(&grads, |at| {
+                -0.5 * sum(7, |target| {
+                    weight(7 * at + target) * error(7 * at + target).clamp(-1.0, 1.0)
+                })
+            });
+        }
+    }
+}
+
+#[test]
+fn dots_and_averages() {
+    for cpu in Cpu::all() {
+        for len in SIZES.into_iter().chain([5000]) {
+            let a = numbers(len, 1);
+            let b = numbers(len, 2);
+            assert_near(&[cpu.dot(&a, &b) as f32], |_| sum(len, |at| a[at] * b[at]));
+            let mut average = b.clone();
+            cpu.average(&a, 0.25, &mut average);
+            assert_near(&average, |at| f64::from(0.25 * a[at] + 0.75 * b[at]));
+        }
+    }
+}

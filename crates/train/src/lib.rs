@@ -1,0 +1,35 @@
+//! Stable-Baselines3's algorithms, with their buffers, optimizers and environments.
+//!
+//! This crate is a part of `ckpt-migrate`, which re-exports it as the module `train`. Each algorithm is
+//! one file in `on_policy` or `off_policy`, and `algorithm` lists them.
+
+mod actor;
+mod agent;
+mod algorithm;
+mod check;
+mod device;
+mod env;
+mod episodes;
+mod error;
+mod evaluate;
+mod normalizer;
+mod notice;
+mod off_policy;
+mod on_policy;
+mod optimizer;
+mod options;
+mod settings;
+mod snapshot;
+mod trainer;
+mod update;
+mod vec_env;
+
+pub use check::check;
+pub use env::{Env, Envs, Link, Python, Step};
+pub use error::{EnvError, Error, Result};
+pub use evaluate::play_episodes;
+pub use evaluate::{Score, evaluate};
+pub use notice::{Listener, Notice};
+pub use options::Options;
+pub use trainer::Trainer;
+pub use update::Update;

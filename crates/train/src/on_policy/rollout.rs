@@ -1,0 +1,216 @@
+//! The steps that one update learns from, and minibatches of them.
+
+use std::ops::Range;
+
+use rand::seq::SliceRandom;
+use rand::{Rng, RngExt};
+
+use crate::agent::Agent;
+use crate::error::Result;
+use crate::settings::zeros;
+use crate::vec_env::VecEnv;
+use ckpt_nn::forward::Input;
+
+/// Row `step * envs + env` is one step of one environment.
+pub(crate) struct Rollout {
+    envs: usize,
+    observations: Observations,
+    /// The LSTM states before each row.
+    memory: Vec<f32>,
+    masks: Vec<bool>,
+    starts: Vec<bool>,
+    actions: Vec<f32>,
+    pub log_probs: Vec<f32>,
+    pub rewards: Vec<f32>,
+    pub values: Vec<f32>,
+    pub advantages: Vec<f32>,
+}
+
+/// Images take a quarter of the memory as bytes.
+enum Observations {
+    Bytes(Vec<u8>),
+    Numbers(Vec<f32>),
+}
+
+/// Some rows of a rollout, side by side.
+#[derive(Default)]
+pub(super) struct Minibatch {
+    observations: Vec<f32>,
+    memory: Vec<f32>,
+    runs: Vec<Range<usize>>,
+    pub masks: Vec<bool>,
+    pub advantages: Vec<f32>,
+}
+
+fn row_of<T>(all: &[T], row: usize, rows: usize) -> &[T] {
+    let width = all.len() / rows;
+    &all[row * width..][..width]
+}
+
+fn put<T: Copy>(all: &mut [T], step: usize, values: &[T]) {
+    all[step * values.len()..][..values.len()].copy_from_slice(values);
+}
+
+impl Rollout {
+    pub fn new(agent: &Agent, vec_env: &VecEnv, steps: usize) -> Result<Self> {
+        const WHAT: &str = "a rollout of `n_steps` steps";
+        let envs = vec_env.count();
+        let rows = [steps, envs];
+        let observations = [steps, vec_env.observations.len()];
+        Ok(Self {
+            envs,
+            observations: if vec_env.shows_bytes {
+                Observations::Bytes(zeros(&observations, WHAT)?)
+            } else {
+                Observations::Numbers(zeros(&observations, WHAT)?)
+            },
+            memory: zeros(&[steps, envs, agent.program.memory_len], WHAT)?,
+            masks: zeros(&[steps, vec_env.masks().len()], WHAT)?,
+            starts: zeros(&rows, WHAT)?,
+            actions: zeros(&[steps, envs, agent.distribution.action_len()], WHAT)?,
+            log_probs: zeros(&rows, WHAT)?,
+            rewards: zeros(&rows, WHAT)?,
+            values: zeros(&rows, WHAT)?,
+            advantages: zeros(&rows, WHAT)?,
+        })
+    }
+
+    pub fn len(&self) -> usize {
+        self.rewards.len()
+    }
+
+    pub fn action(&self, row: usize) -> &[f32] {
+        row_of(&self.actions, row, self.len())
+    }
+
+    /// Keeps what the policy saw and did at this step.
+    pub fn record(&mut self, step: usize, vec_env: &VecEnv, memory: &[f32], actions: &[f32]) {
+        match &mut self.observations {
+            Observations::Numbers(all) => put(all, step, &vec_env.observations),
+            Observations::Bytes(all) => {
+                for (byte, &value) in all[step * vec_env.observations.len()..]
+                    .iter_mut()
+                    .zip(&vec_env.observations)
+                {
+                    *byte = value as u8;
+                }
+            }
+        }
+        put(&mut self.memory, step, memory);
+        put(&mut self.masks, step, vec_env.masks());
+        put(&mut self.starts, step, &vec_env.starts);
+        put(&mut self.actions, step, actions);
+    }
+
+    /// Generalized advantage estimation, given the values and the starts that follow the last step.
+    pub fn estimate_advantages(
+        &mut self,
+        last_values: &[f32],
+        last_starts: &[bool],
+        gamma: f32,
+        lambda: f32,
+    ) {
+        for row in (0..self.len()).rev() {
+            let next = row + self.envs;
+            let (is_start, future) = match next.checked_sub(self.len()) {
+                Some(env) => (last_starts[env], last_values[env]),
+                None => (
+                    self.starts[next],
+                    self.values[next] + lambda * self.advantages[next],
+                ),
+            };
+            let future = if is_start { 0.0 } else { gamma * future };
+            self.advantages[row] = self.rewards[row] + future - self.values[row];
+        }
+    }
+
+    pub fn return_of(&self, row: usize) -> f32 {
+        self.advantages[row] + self.values[row]
+    }
+
+    /// NaN if the returns are all equal.
+    pub fn explained_variance(&self) -> f64 {
+        let total = action_std((0..self.len()).map(|row| self.return_of(row))).1;
+        let unexplained = action_std(self.advantages.iter().copied()).1;
+        if total == 0.0 {
+            f64::NAN
+        } else {
+            1.0 - unexplained / total
+        }
+    }
+
+    /// All rows: shuffled, or for an LSTM one environment after another from a random place on.
+    pub fn order(&self, random: &mut impl Rng, rows: &mut Vec<usize>) {
+        rows.clear();
+        for env in 0..self.envs {
+            rows.extend((env..self.len()).step_by(self.envs));
+        }
+        if self.memory.is_empty() {
+            rows.shuffle(random);
+        } else {
+            rows.rotate_left(random.random_range(0..self.len()));
+        }
+    }
+}
+
+impl Minibatch {
+    pub fn gather(&mut self, rollout: &Rollout, rows: &[usize]) {
+        let all = rollout.len();
+        self.observations.clear();
+        self.memory.clear();
+        self.runs.clear();
+        self.masks.clear();
+        self.advantages.clear();
+        for (place, &row) in rows.iter().enumerate() {
+            match &rollout.observations {
+                Observations::Numbers(numbers) => self
+                    .observations
+                    .extend_from_slice(row_of(numbers, row, all)),
+                Observations::Bytes(bytes) => self
+                    .observations
+                    .extend(row_of(bytes, row, all).iter().map(|&byte| f32::from(byte))),
+            }
+            self.advantages.push(rollout.advantages[row]);
+            if !rollout.masks.is_empty() {
+                self.masks.extend(row_of(&rollout.masks, row, all));
+            }
+            if rollout.memory.is_empty() {
+                continue;
+            }
+            match self.runs.last_mut() {
+                Some(run) if row >= rollout.envs && !rollout.starts[row] => run.end += 1,
+                _ => {
+                    self.runs.push(place..place + 1);
+                    self.memory.extend(row_of(&rollout.memory, row, all));
+                }
+            }
+        }
+    }
+
+    pub fn input(&self) -> Input<'_> {
+        Input {
+            memory: &self.memory,
+            runs: &self.runs,
+            ..Input::of(&self.observations)
+        }
+    }
+
+    /// To a mean of 0 and a deviation of 1. A lone advantage stays as it is.
+    pub fn normalize_advantages(&mut self) {
+        if self.advantages.len() < 2 {
+            return;
+        }
+        let (mean, squares) = action_std(self.advantages.iter().copied());
+        let std_dev = (squares / (self.advantages.len() - 1) as f64).sqrt() + 1e-8;
+        for advantage in &mut self.advantages {
+            *advantage = ((f64::from(*advantage) - mean) / std_dev) as f32;
+        }
+    }
+}
+
+/// The mean, and the sum of squared distances from it.
+fn action_std(values: impl ExactSizeIterator<Item = f32> + Clone) -> (f64, f64) {
+    let mean = values.clone().map(f64::from).sum::<f64>() / values.len() as f64;
+    let squares = values.map(|value| (f64::from(value) - mean).powi(2)).sum();
+    (mean, squares)
+}

@@ -1,0 +1,204 @@
+//! A policy over flat bytes. `_policy.py` gives them their shapes.
+
+use std::path::PathBuf;
+
+use ckpt_migrate::{Action, Checkpoint, DType, Format, Memory, Policy, Space, WriteOptions};
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+use pyo3::types::PyByteArray;
+
+use crate::failure::Result;
+use crate::reading::Reading;
+
+/// Below this many weights times rows, a call ends sooner than another thread would hand the GIL
+/// back.
+const WORTH_DETACHING: usize = 200_000;
+
+/// SB3 clips an action to bounds of these types, which makes it `float64`.
+const WIDE: [DType; 5] = [DType::F64, DType::I32, DType::U32, DType::I64, DType::U64];
+
+/// One entry of a `Dict` space, or a whole space.
+#[derive(Clone, IntoPyObject)]
+struct Part {
+    key: Option<String>,
+    shape: Vec<usize>,
+    is_image: bool,
+}
+
+#[pyclass(frozen, module = "ckpt_migrate._native")]
+pub struct Actor {
+    policy: Policy,
+    /// What is pickled. Its tensors are views on the file.
+    checkpoint: Checkpoint,
+    observation_len: usize,
+    weights: usize,
+    /// Whether an action's numbers are `int64`, not `float32`.
+    #[pyo3(get)]
+    chooses: bool,
+    #[pyo3(get)]
+    algorithm: &'static str,
+    #[pyo3(get)]
+    parts: Vec<Part>,
+    #[pyo3(get)]
+    action_shape: Vec<usize>,
+    /// Those of a `Box` whose actions are doubles.
+    #[pyo3(get)]
+    wide_bounds: Option<(Vec<f64>, Vec<f64>)>,
+    #[pyo3(get)]
+    lstm_sizes: Vec<usize>,
+    #[pyo3(get)]
+    normalizes: bool,
+    #[pyo3(get)]
+    warnings: Vec<String>,
+}
+
+#[pymethods]
+impl Actor {
+    #[new]
+    fn new(py: Python<'_>, path: PathBuf, reading: &Reading) -> Result<Self> {
+        let agent = py.detach(|| reading.options.open_agent(&path))?;
+        let checkpoint = &agent.checkpoint;
+        let policy = py.detach(|| Policy::new(checkpoint))?;
+        let actions = &checkpoint.action_space;
+        let wide_bounds = match actions {
+            Space::Box { low, high, .. } if WIDE.contains(&low.dtype()) => {
+                Some((low.to_f64()?, high.to_f64()?))
+            }
+            _ => None,
+        };
+        let parts = checkpoint.observation_space.parts().into_iter();
+        let parts = parts.map(|(key, space)| Part {
+            key: key.map(str::to_owned),
+            shape: space.shape().unwrap_or_default().to_vec(),
+            is_image: space.is_image(),
+        });
+        let sizes = checkpoint
+            .tensors
+            .iter()
+            .map(|(_, tensor)| tensor.shape().iter().product::<usize>());
+        Ok(Self {
+            observation_len: checkpoint.observation_space.flat_len().unwrap_or(1),
+            weights: sizes.sum(),
+            chooses: matches!(
+                actions,
+                Space::Discrete { .. } | Space::MultiDiscrete { .. }
+            ),
+            algorithm: checkpoint.algorithm.name(),
+            parts: parts.collect(),
+            action_shape: actions.shape().unwrap_or_default().to_vec(),
+            wide_bounds,
+            lstm_sizes: policy
+                .memory()
+                .layers
+                .iter()
+                .map(|[hidden, _]| hidden.len())
+                .collect(),
+            normalizes: checkpoint.statistics.is_some(),
+            warnings: agent.warnings.iter().map(crate::keywords::text).collect(),
+            checkpoint: agent.checkpoint,
+            policy,
+        })
+    }
+
+    /// The agent as a slim, portable archive, with the statistics that it applies.
+    fn archive(&self, py: Python<'_>) -> Result<Vec<u8>> {
+        let options = WriteOptions::new().format(Format::Portable).slim(true);
+        Ok(py.detach(|| options.to_bytes(&self.checkpoint))?)
+    }
+
+    /// Returns the actions, and behind them the next `state`. That has the axes row, layer, hidden
+    /// or cell, and unit.
+    fn act<'py>(
+        &self,
+        py: Python<'py>,
+        observations: &[u8],
+        are_doubles: bool,
+        state: &[u8],
+        masks: Option<&[u8]>,
+        seed: Option<u64>,
+    ) -> PyResult<Bound<'py, PyByteArray>> {
+        let mut doubles = Vec::new();
+        let singles = if are_doubles {
+            doubles = numbers(observations, f64::from_ne_bytes);
+            doubles.iter().map(|&double| double as f32).collect()
+        } else {
+            numbers(observations, f32::from_ne_bytes)
+        };
+        let mut memories = self.memories(state);
+        let masks: Option<Vec<_>> =
+            masks.map(|masks| masks.iter().map(|&byte| byte != 0).collect());
+
+        let mut batch = self.policy.batch(&singles);
+        if are_doubles {
+            batch = batch.doubles(&doubles);
+        }
+        if !memories.is_empty() {
+            batch = batch.memories(&mut memories);
+        }
+        if let Some(masks) = &masks {
+            batch = batch.masks(masks);
+        }
+        if let Some(seed) = seed {
+            batch = batch.sampled(seed);
+        }
+        let rows = singles.len() / self.observation_len;
+        let actions = if rows.saturating_mul(self.weights) < WORTH_DETACHING {
+            batch.actions()
+        } else {
+            py.detach(|| batch.actions())
+        };
+        let actions = actions.map_err(|error| PyValueError::new_err(error.to_string()))?;
+        Ok(PyByteArray::new(py, &self.packed(&actions, &memories)))
+    }
+}
+
+impl Actor {
+    fn memories(&self, state: &[u8]) -> Vec<Memory> {
+        let row_len = 2 * self.lstm_sizes.iter().sum::<usize>();
+        let mut memories = Vec::new();
+        for row in numbers(state, f32::from_ne_bytes).chunks(row_len.max(1)) {
+            let mut memory = self.policy.memory();
+            for (place, &number) in memory.layers.iter_mut().flatten().flatten().zip(row) {
+                *place = number;
+            }
+            memories.push(memory);
+        }
+        memories
+    }
+
+    fn packed(&self, actions: &[Action], memories: &[Memory]) -> Vec<u8> {
+        let mut bytes = Vec::new();
+        for action in actions {
+            match action {
+                Action::Discrete(choices) if self.chooses => {
+                    bytes.extend(
+                        choices
+                            .iter()
+                            .flat_map(|&choice| (choice as i64).to_ne_bytes()),
+                    );
+                }
+                Action::Discrete(switches) => {
+                    bytes.extend(
+                        switches
+                            .iter()
+                            .flat_map(|&switch| (switch as f32).to_ne_bytes()),
+                    );
+                }
+                Action::Continuous(values) => {
+                    bytes.extend(values.iter().flat_map(|value| value.to_ne_bytes()));
+                }
+                // numpy then refuses the short answer.
+                _ => {}
+            }
+        }
+        for memory in memories {
+            let state = memory.layers.iter().flatten().flatten();
+            bytes.extend(state.flat_map(|number| number.to_ne_bytes()));
+        }
+        bytes
+    }
+}
+
+fn numbers<T, const SIZE: usize>(bytes: &[u8], decode: impl Fn([u8; SIZE]) -> T) -> Vec<T> {
+    bytes.as_chunks().0.iter().copied().map(decode).collect()
+}

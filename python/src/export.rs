@@ -1,0 +1,55 @@
+//! ONNX and C.
+
+use std::path::PathBuf;
+
+use ckpt_migrate::{ExportOptions, Port};
+use pyo3::prelude::*;
+
+use crate::failure::Result;
+use crate::reading::Reading;
+
+#[derive(IntoPyObject)]
+pub struct Exported {
+    function: Option<String>,
+    normalizes: bool,
+    inputs: Vec<Described>,
+    outputs: Vec<Described>,
+    warnings: Vec<String>,
+}
+
+#[derive(IntoPyObject)]
+struct Described {
+    name: String,
+    dtype: &'static str,
+    shape: Vec<Option<usize>>,
+}
+
+impl From<Port> for Described {
+    fn from(port: Port) -> Self {
+        Self {
+            name: port.name,
+            dtype: port.dtype,
+            shape: port.shape,
+        }
+    }
+}
+
+#[pyfunction]
+pub fn export(
+    py: Python<'_>,
+    old: PathBuf,
+    new: PathBuf,
+    reading: &Reading,
+    force: bool,
+) -> Result<Exported> {
+    let mut options = ExportOptions::default();
+    options.overwrite = force;
+    let export = py.detach(|| ckpt_migrate::export(old, new, &reading.options, &options))?;
+    Ok(Exported {
+        function: export.function,
+        normalizes: export.normalizes,
+        inputs: export.inputs.into_iter().map(Described::from).collect(),
+        outputs: export.outputs.into_iter().map(Described::from).collect(),
+        warnings: export.warnings.iter().map(crate::keywords::text).collect(),
+    })
+}

@@ -1,0 +1,34 @@
+//! `ckpt_migrate._native`: the library's public API, for the package in `python/`.
+//!
+//! `_native.pyi` has the signatures. Arrays cross as bytes, so that no numpy is linked.
+
+mod actor;
+mod command;
+mod environments;
+mod evaluate;
+mod export;
+mod failure;
+mod interrupt;
+mod jobs;
+mod keywords;
+mod reading;
+mod run;
+
+#[pyo3::pymodule]
+mod _native {
+    #[pymodule_export]
+    use crate::{
+        actor::Actor,
+        command::command,
+        environments::native_ids,
+        evaluate::evaluate,
+        export::export,
+        failure::Failure,
+        jobs::{inspect, lint, migrate},
+        reading::{Reading, formula},
+        run::Run,
+    };
+
+    #[pymodule_export]
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
+}

@@ -1,0 +1,54 @@
+//! How a file is read.
+
+use std::path::PathBuf;
+
+use ckpt_migrate::{ReadOptions, Schedule, parse_size};
+use pyo3::prelude::*;
+
+use crate::failure::Result;
+
+#[pyclass(frozen, module = "ckpt_migrate._native")]
+pub struct Reading {
+    pub options: ReadOptions,
+}
+
+#[pymethods]
+impl Reading {
+    #[new]
+    fn new(
+        allow: Vec<String>,
+        drop: Vec<String>,
+        set: Vec<(String, String)>,
+        vecnormalize: Option<PathBuf>,
+        without_statistics: bool,
+        max_size: Option<&str>,
+    ) -> Result<Self> {
+        let mut options = ReadOptions::new();
+        for class in &allow {
+            options = options.allow(class)?;
+        }
+        for key in &drop {
+            options = options.drop(key);
+        }
+        for (key, value) in &set {
+            options = options.set(key, value);
+        }
+        if let Some(path) = vecnormalize {
+            options = options.vecnormalize(path);
+        }
+        if without_statistics {
+            options = options.no_vecnormalize();
+        }
+        if let Some(size) = max_size {
+            options = options.max_size(parse_size(size)?);
+        }
+        Ok(Self { options })
+    }
+}
+
+#[pyfunction]
+pub fn formula(py: Python<'_>, pickle: &[u8], numpy: Option<&str>) -> Result<String> {
+    Ok(py
+        .detach(|| Schedule::from_pickle(pickle, numpy))?
+        .to_string())
+}

@@ -1,0 +1,128 @@
+//! Training, one update at a time. Python holds the loop.
+
+use std::num::NonZeroU64;
+use std::path::PathBuf;
+use std::sync::mpsc::{self, Receiver};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use ckpt_migrate::{Notice, ResumeOptions};
+use pyo3::prelude::*;
+
+use crate::environments::Started;
+use crate::failure::Result;
+use crate::reading::Reading;
+
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+struct Settings {
+    timesteps: Option<u64>,
+    until: Option<u64>,
+    replay_buffer: Option<PathBuf>,
+    without_replay_buffer: bool,
+    refill: Option<usize>,
+    save_every: Option<NonZeroU64>,
+    save_buffers: bool,
+    tensorboard: Option<PathBuf>,
+    force: bool,
+    use_masking: bool,
+    seed: Option<u64>,
+    threads: Option<usize>,
+}
+
+impl Settings {
+    fn into_options(self) -> ResumeOptions {
+        let mut options = ResumeOptions::default();
+        options.timesteps = self.timesteps;
+        options.until = self.until;
+        options.training.without_masking = !self.use_masking;
+        options.replay_buffer = self.replay_buffer;
+        options.without_replay_buffer = self.without_replay_buffer;
+        options.refill = self.refill;
+        options.save_every = self.save_every;
+        options.save_buffers = self.save_buffers;
+        options.tensorboard = self.tensorboard;
+        options.overwrite = self.force;
+        options.training.seed = self.seed;
+        options.training.threads = self.threads;
+        options
+    }
+}
+
+#[pyclass(frozen, module = "ckpt_migrate._native")]
+pub struct Run {
+    run: Mutex<ckpt_migrate::Run>,
+    notices: Mutex<Receiver<Notice>>,
+}
+
+#[pymethods]
+impl Run {
+    #[new]
+    fn new(
+        py: Python<'_>,
+        old: PathBuf,
+        new: PathBuf,
+        reading: &Reading,
+        settings: Settings,
+        start: Py<PyAny>,
+    ) -> Result<Self> {
+        let options = settings.into_options();
+        let (sender, notices) = mpsc::channel();
+        let run = py.detach(|| {
+            ckpt_migrate::Run::start(
+                old,
+                new,
+                &reading.options,
+                &options,
+                |checkpoint| Started::by(&start, checkpoint)?.into_envs(),
+                move |notice| drop(sender.send(notice)),
+            )
+        })?;
+        Ok(Self {
+            run: Mutex::new(run),
+            notices: Mutex::new(notices),
+        })
+    }
+
+    #[getter]
+    fn num_timesteps(&self) -> u64 {
+        locked(&self.run).trainer().progress().num_timesteps
+    }
+
+    #[getter]
+    fn seed(&self) -> u64 {
+        locked(&self.run).trainer().seed()
+    }
+
+    #[getter]
+    fn last_step(&self) -> f64 {
+        locked(&self.run).trainer().last_step()
+    }
+
+    #[getter]
+    fn steps_per_second(&self) -> f64 {
+        locked(&self.run).steps_per_second()
+    }
+
+    fn update(&self, py: Python<'_>) -> Result<Vec<(&'static str, f64)>> {
+        Ok(py
+            .detach(|| locked(&self.run).update())?
+            .metrics()
+            .collect())
+    }
+
+    fn save(&self, py: Python<'_>) -> Result<()> {
+        Ok(py.detach(|| locked(&self.run).save())?)
+    }
+
+    fn take_notices(&self) -> Vec<(String, bool)> {
+        locked(&self.notices)
+            .try_iter()
+            .map(|notice| (crate::keywords::text(&notice.text), notice.is_warning))
+            .collect()
+    }
+}
+
+/// A Python class must be `Sync`, though only one call ever holds a run.
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

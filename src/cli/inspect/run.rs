@@ -1,0 +1,157 @@
+//! A folder as text: a row for each checkpoint, and below them each run's plots and verdict.
+
+use std::path::Path;
+
+use super::plot::sparkline;
+use crate::cli::findings::{counted, shown};
+use crate::cli::program::{BOLD, RED};
+use crate::cli::program::{say, with_progress_bar};
+use crate::cli::table;
+use crate::jobs::inspect::wording::short;
+use crate::jobs::{CheckpointHealth, Metrics, RunHealth, check_run};
+use ckpt_core::ReadOptions;
+
+/// A heading, the name of its plot, and its number.
+type Column = (&'static str, &'static str, fn(&Metrics) -> Option<f64>);
+
+const COLUMNS: [Column; 6] = [
+    ("reward", "reward", |metrics| metrics.mean_reward),
+    ("rate", "learning rate", |metrics| metrics.learning_rate),
+    ("weights", "weight norm", |metrics| {
+        Some(metrics.weight_norm)
+    }),
+    ("noise", "action noise", |metrics| metrics.action_noise),
+    ("obs var", "obs variance", |metrics| {
+        metrics.observation_variance
+    }),
+    ("ret var", "ret variance", |metrics| metrics.return_variance),
+];
+const SHOWN_TROUBLES: usize = 3;
+
+pub fn print(folder: &Path, options: &ReadOptions) -> anyhow::Result<RunHealth> {
+    let mut rows = Vec::new();
+    let mut troubled_runs = std::collections::HashSet::new();
+    let health = with_progress_bar(|control| {
+        check_run(folder, options, &control, |mut row| {
+            row.episodes = Vec::new();
+            // Only those of a run's first wrong checkpoint are shown.
+            if !row.troubles.is_empty() && !troubled_runs.insert(row.run) {
+                row.troubles = vec![String::new()];
+            }
+            rows.push(row);
+            anyhow::Ok(())
+        })
+    })?;
+    rows.sort_by_key(|row| row.run);
+    let (runs, alone): (Vec<_>, Vec<_>) = rows
+        .chunk_by(|a, b| a.run == b.run)
+        .partition(|run| run.len() > 1);
+    let mut alone: Vec<_> = alone.into_iter().flatten().collect();
+    alone.sort_by_key(|row| row.metrics.num_timesteps);
+    let mut parts = Vec::new();
+    if !alone.is_empty() {
+        let troubled = alone.iter().filter(|row| !row.troubles.is_empty());
+        parts.push(
+            rows_text(&alone, folder) + &String::from_iter(troubled.map(|row| verdict(row, None))),
+        );
+    }
+    parts.extend(
+        runs.iter()
+            .map(|run| rows_text(&Vec::from_iter(*run), folder) + &summary(run)),
+    );
+    say(&parts.join("\n"))?;
+    Ok(health)
+}
+
+/// A column that no row has a number for is left out.
+fn rows_text(rows: &[&CheckpointHealth], folder: &Path) -> String {
+    let mut columns = COLUMNS.to_vec();
+    columns.retain(|(_, _, number)| rows.iter().any(|row| number(&row.metrics).is_some()));
+    let mut headings = vec!["steps"];
+    headings.extend(
+        columns
+            .iter()
+            .map(|&(heading, ..)| heading)
+            .chain(["finite", "checkpoint"]),
+    );
+    let cells = rows.iter().map(|row| {
+        let mut cells = vec![row.metrics.num_timesteps.to_string()];
+        cells.extend(
+            columns
+                .iter()
+                .map(|(_, _, number)| number(&row.metrics).map_or_else(|| "-".to_owned(), short)),
+        );
+        cells.push(if row.metrics.finite { "yes" } else { "NO" }.to_owned());
+        cells.push(shown(row.path.strip_prefix(folder).unwrap_or(&row.path)));
+        cells
+    });
+    let lines = table::lines(&headings, cells);
+    let mut text = format!("{BOLD}{}{BOLD:#}\n", lines[0]);
+    for (row, line) in rows.iter().zip(&lines[1..]) {
+        text += &if row.troubles.is_empty() {
+            format!("{line}\n")
+        } else {
+            format!("{RED}{line} !{RED:#}\n")
+        };
+    }
+    text
+}
+
+fn summary(run: &[CheckpointHealth]) -> String {
+    let mut text = "\n".to_owned();
+    for (_, name, number) in COLUMNS {
+        let values: Vec<_> = run.iter().map(|row| number(&row.metrics)).collect();
+        if let Some(line) = sparkline(&values) {
+            text += &format!("{name:>13}  {line}\n");
+        }
+    }
+    text.push('\n');
+    let rewarded = run.iter().filter_map(|row| {
+        Some((
+            row,
+            row.metrics
+                .mean_reward
+                .filter(|reward| reward.is_finite())?,
+        ))
+    });
+    let best = rewarded
+        .clone()
+        .filter(|(row, _)| row.troubles.is_empty())
+        .max_by(|(_, a), (_, b)| a.total_cmp(b));
+    if let Some(((row, highest), (_, last))) = best.zip(rewarded.clone().next_back()) {
+        text += &format!(
+            "The reward is highest at {}, {}, and last known at {}.\n",
+            shown(&row.path),
+            short(highest),
+            short(last)
+        );
+    }
+    text + &match run.iter().position(|row| !row.troubles.is_empty()) {
+        Some(position) => verdict(&run[position], run[..position].last()),
+        None => format!(
+            "In these {} all is finite, and no weight or variance leaps.\n",
+            counted(run.len(), "checkpoint")
+        ),
+    }
+}
+
+fn verdict(row: &CheckpointHealth, before: Option<&CheckpointHealth>) -> String {
+    let mut text = format!(
+        "{RED}First wrong:{RED:#} {}, at step {}\n",
+        shown(&row.path),
+        row.metrics.num_timesteps
+    );
+    for trouble in row.troubles.iter().take(SHOWN_TROUBLES) {
+        text += &format!("  {trouble}\n");
+    }
+    if row.troubles.len() > SHOWN_TROUBLES {
+        text += &format!(
+            "  and {} more, which --json gives\n",
+            row.troubles.len() - SHOWN_TROUBLES
+        );
+    }
+    if let Some(before) = before {
+        text += &format!("The one before it is {}.\n", shown(&before.path));
+    }
+    text
+}
