@@ -5,7 +5,7 @@ usage: differential.py --bin target/release --count 1000 [--programs] PYTHON...
 Each PYTHON needs numpy and cloudpickle, and gets COUNT functions of its own, which go round the
 table of signatures. With --programs they are branches, loops and helpers around a few functions
 instead. We must agree or refuse. A recovered formula must also parse back to the same record, and
-its SB3 view must keep its values.
+its SB3 part must keep its values.
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""Write src/python/bytecode/opcodes.txt from real interpreters.
+"""Write crates/core/src/bytecode/opcodes.txt from real interpreters.
 
 usage: opcodes.py PYTHON...
 
@@ -12,7 +12,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-TABLE = Path(__file__).resolve().parent.parent / "src/python/bytecode/opcodes.txt"
+TABLE = Path(__file__).resolve().parent.parent / "crates/core/src/bytecode/opcodes.txt"
 HEADER = (
     "# Written by scripts/opcodes.py. `op NUMBER NAME CACHES JUMP`, `constant INDEX NAME`, "
     "`intrinsic INDEX NAME`.\n"

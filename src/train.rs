@@ -1,4 +1,4 @@
-//! Trains a checkpoint on, to the numbers that Stable-Baselines3 would get.
+//! Resumes training a checkpoint, with the same updates as Stable-Baselines3.
 //!
 //! ```
 //! use ckpt_migrate::Checkpoint;

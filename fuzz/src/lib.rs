@@ -5,6 +5,7 @@ use std::io::{Cursor, Read, Write};
 use std::sync::LazyLock;
 
 use base64::Engine;
+use ckpt_migrate::jobs::{Lint, Verdict};
 use ckpt_migrate::{
     Checkpoint, ErrorKind, Format, Map, Policy, ReadOptions, Schedule, Space, Value, WriteOptions,
 };
@@ -143,17 +144,12 @@ pub fn baseline(input: &[u8]) {
     let [file, baseline] = ["a.zip", "baseline.toml"].map(|name| FOLDER.path().join(name));
     std::fs::write(&file, with_pickle("extra", b"cos\nsystem\n.")).unwrap();
     std::fs::write(&baseline, input).unwrap();
-    let lint = |flag: &str| {
-        let arguments = [
-            "--no-config".into(),
-            file.clone().into(),
-            flag.into(),
-            baseline.clone().into(),
-        ];
-        ckpt_migrate::cli::lint(&arguments).code
-    };
-    if lint("--baseline") != 2 {
-        assert_eq!([lint("--write-baseline"), lint("--baseline")], [0, 0]);
+    let mut lint = Lint::new();
+    lint.baseline = Some(baseline.clone());
+    if lint.run(&[&file]).is_ok() {
+        let written = lint.write_baseline(&[&file], &baseline).unwrap();
+        assert_eq!(written.verdict(), Verdict::Passed);
+        assert_eq!(lint.run(&[&file]).unwrap().verdict(), Verdict::Passed);
     }
 }
 

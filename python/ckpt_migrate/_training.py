@@ -1,4 +1,4 @@
-"""Training on and evaluating, on environments in this process."""
+"""Resuming and evaluating, on environments in this process."""
 
 from __future__ import annotations
 
@@ -97,7 +97,7 @@ def resume(
     force: bool = False,
     max_size: int | str | None = None,
 ) -> Resumed:
-    """Trains the agent in `path` on and writes it to `out`. The arguments are ckpt-resume's flags.
+    """Resumes training the agent in `path`, and writes it to `out`. The arguments are ckpt-resume's flags.
 
     `env` is an id, a gymnasium.Env, an SB3 VecEnv, or a function that makes one. After each update
     `callback` gets what SB3 logs, under its tags, and stops the run by returning False. The bar is

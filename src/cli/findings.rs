@@ -63,7 +63,7 @@ pub fn fix(kind: Option<FileKind>, finding: &Finding) -> &'static str {
             "The weights cannot be read without it; get the file from a source that you trust."
         }
         _ => {
-            "No flag can mend this file. Load it only if you trust whoever saved it; ckpt-lint's setting `exclude` passes over it."
+            "No flag can fix this file. Load it only if you trust whoever saved it; ckpt-lint's setting `exclude` passes over it."
         }
     }
 }

@@ -39,7 +39,7 @@ impl StatisticsFlags {
     }
 }
 
-/// Every `--drop` comes before any `--set`.
+/// Every `--drop` comes before any edit of their bounds.
 pub fn with_edits(
     mut options: ReadOptions,
     drop: &[String],

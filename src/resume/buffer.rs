@@ -88,7 +88,7 @@ impl Start {
     }
 }
 
-/// Never more than the lost buffer held. An agent that has not learned yet goes on with its warm-up.
+/// Never more than the lost buffer held. An agent that has not learned yet continues its warm-up.
 fn default_refill(checkpoint: &Checkpoint) -> usize {
     if checkpoint.progress.n_updates == 0 {
         return 0;

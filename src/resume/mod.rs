@@ -1,4 +1,4 @@
-//! Training from one file to another, with all that lies beside each.
+//! Resumes training from one file to another, with the sidecar files of each.
 
 mod buffer;
 mod options;

@@ -1,19 +1,19 @@
-//! How far a run goes, and what it reads and writes beside its archives.
+//! How long a run trains, and which other files it reads and writes.
 
 use std::num::NonZeroU64;
 use std::path::PathBuf;
 
 use crate::train::Options;
 
-/// The flags of `ckpt-resume`. Start from the default, which finishes an interrupted run.
+/// The options of `ckpt-resume`. Start from the default, which finishes an interrupted run.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct ResumeOptions {
     /// Train this many more steps, which moves the schedules.
     pub timesteps: Option<u64>,
-    /// Or train up to this step, and keep their saved plan.
+    /// Or train up to this step, and keep the saved total timesteps, so that the schedules do not move.
     pub until: Option<u64>,
-    /// Go on with this replay buffer, not with the one beside the input.
+    /// Resume with this replay buffer, in place of the input's sidecar file.
     pub replay_buffer: Option<PathBuf>,
     /// Start with an empty one, as SB3 does: take none from the folder, and do not refill.
     pub without_replay_buffer: bool,

@@ -112,7 +112,7 @@ fn is_zero_over(schedule: Option<&Schedule>, [first, last]: [f64; 2]) -> bool {
     })
 }
 
-/// More steps move the schedules, so this shows each as it was saved and as it goes on.
+/// More steps move the schedules, so this shows each as it was saved and as it will continue.
 pub(super) fn tell_schedules(
     schedules: &Map<Schedule>,
     saved: f64,
@@ -150,7 +150,7 @@ pub(super) fn tell_schedules(
     }
     if trainer.last_step() > total {
         listener.warn(format!(
-            "the saved plan ends at step {total}, and from there the schedules hold their last values"
+            "the saved total timesteps are {total}, and from there the schedules hold their last values"
         ));
     }
     Ok(())

@@ -165,7 +165,7 @@ impl Run {
         self.saves.last(&self.trainer)
     }
 
-    /// The trainer, to evaluate or to go on with.
+    /// The trainer, to evaluate or to train further.
     pub fn into_trainer(self) -> Trainer {
         self.trainer
     }

@@ -14,7 +14,7 @@ use ckpt_core::read::{Agent, ReadOptions};
 use ckpt_core::sidecar;
 use ckpt_core::write::{WriteOptions, outputs};
 
-/// What goes into one archive and the files beside it.
+/// What goes into one archive and its sidecar files.
 struct Saved {
     checkpoint: Checkpoint,
     buffer: Option<ReplayBuffer>,
@@ -35,7 +35,7 @@ pub(super) struct Saves {
 
 struct Best {
     path: PathBuf,
-    /// The reward to beat. A run that goes on starts with that of the file.
+    /// The reward to beat. A resumed run starts with that of the file.
     reward: Option<f64>,
     /// Whether this run has written the file.
     is_ours: bool,

@@ -81,7 +81,7 @@ fn only_a_baseline_is_read_or_replaced() {
     }
     folder
         .run("ckpt-lint --baseline absent.toml", 2)
-        .says("--write-baseline makes one");
+        .says("--write-baseline` makes one");
 }
 
 #[test]

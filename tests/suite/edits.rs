@@ -10,15 +10,13 @@ fn folder(name: &str) -> Folder {
 
 #[test]
 fn a_migration_says_what_it_did() {
-    let expected = "\
-wrote new.zip (PPO, 32 steps)
-  mended  observation_space, action_space is a space of `gym`, not Gymnasium
-";
+    let expected = "wrote new.zip (PPO, 32 steps)\n  fixed   learning_rate";
     let run = folder("ppo-cnn.zip").run("ckpt-migrate old.zip new.zip", 0);
     assert!(run.stdout.starts_with(expected), "{}", run.stdout);
     run.says(
         "learning_rate, lr_schedule holds bytecode for Python 3.6 to 3.7; it computes 0.00025 * p",
-    );
+    )
+    .says("  routine replaced gym's spaces with Gymnasium's, dropped");
 }
 
 #[test]

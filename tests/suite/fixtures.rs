@@ -109,7 +109,7 @@ fn output_depends_only_on_the_checkpoint() {
         let both = migrated(both);
         assert!(
             migrated(Zip::portable(&checkpoint)) == both,
-            "{name} by way of the portable half"
+            "{name} by way of the portable part"
         );
         assert!(migrated(both.clone()) == both, "{name} migrated twice");
     }

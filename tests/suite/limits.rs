@@ -119,7 +119,7 @@ fn a_cycle_can_be_dropped() {
             "ckpt-migrate old.zip new.zip --drop extra && ckpt-lint new.zip",
             0,
         )
-        .says("stays behind");
+        .says("it is left out");
 }
 
 #[test]

@@ -16,7 +16,7 @@ fn text_says_where_why_and_what_to_run() {
 zero.zip
   warning[zero-learning-rate] learning_rate: is always 0, so training would change nothing; \
   the suggested 0.0003 is the optimizer's last rate, as a constant
-    to mend: ckpt-migrate zero.zip NEW.zip --set learning_rate=0.0003
+    to fix: ckpt-migrate zero.zip NEW.zip --set learning_rate=0.0003
     why: The usual `custom_objects` recipe leaves this behind, and training then changes nothing.
 
 1 file checked: 0 errors, 1 warning

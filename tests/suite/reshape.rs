@@ -220,7 +220,7 @@ fn a_slim_archive_acts_says_what_it_lacks_and_warns_when_resumed() {
             "ckpt-resume new.zip more.zip --env CartPole-v1 --timesteps 8",
             0,
         )
-        .says("warning: the optimizers have no state, as after --slim");
+        .says("warning: the optimizers have no state, as in a slim archive");
 }
 
 #[test]

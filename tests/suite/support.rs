@@ -378,7 +378,7 @@ impl Run {
     pub fn first_fix(&self) -> &str {
         self.printed[0]
             .lines()
-            .find_map(|line| line.strip_prefix("  to mend: "))
+            .find_map(|line| line.strip_prefix("  to fix: "))
             .unwrap()
     }
 

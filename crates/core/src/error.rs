@@ -26,7 +26,7 @@ pub enum ErrorKind {
     Unsupported,
     /// The input was understood and rejected. [`Error::findings`] says why.
     Refused,
-    /// An argument is wrong, or a checkpoint that the caller changed does not add up.
+    /// An argument is wrong, or a checkpoint that the caller changed is inconsistent.
     Invalid,
     /// An environment's spaces are not the agent's.
     SpaceMismatch,

@@ -45,7 +45,7 @@ limits! {
     BYTECODE_CALLS = "bytecode-calls", 600, "nested calls in a schedule";
     BYTECODE_ITEMS = "bytecode-items", 2_000_000, "items that a schedule builds in one call";
     FORMULA_SIZE = "formula-size", 200_000, "nodes and operands in a formula";
-    TABLE_KNOTS = "view-knots", 1_200_000, "knots for all schedules in the SB3 view";
+    TABLE_KNOTS = "view-knots", 1_200_000, "knots for all schedules in the SB3 part";
     TABLE_STEPS = "view-steps", 50_000_000, "node evaluations to sample all schedules";
 }
 
@@ -171,7 +171,7 @@ impl Budget {
         })
     }
 
-    /// As much again, for the other half of an archive, which holds everything a second time.
+    /// As much again, for the other part of an archive, which holds everything a second time.
     pub fn again(&self) -> Self {
         let again = |meter: &Meter| Meter::granting(meter.limit, meter.granted);
         Self {

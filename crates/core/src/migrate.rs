@@ -235,7 +235,7 @@ impl WriteOptions {
     }
 }
 
-/// This comes before the view is made, so that one refusal names every flag.
+/// This runs before the SB3 part is built, so that one refusal names every remedy.
 fn refuse_newer_features(findings: &mut [Finding], write: &WriteOptions) {
     for finding in findings
         .iter_mut()
@@ -274,7 +274,7 @@ fn weight(checkpoint: Option<&Checkpoint>, standalone: Option<&Standalone>) -> u
     total
 }
 
-/// Whatever is written must open with the flags that read its input.
+/// Whatever is written must open with the options that read its input.
 fn check_limits(output: &Path, read: &ReadOptions) -> Result<()> {
     let report = read.unchanging().max_size(read.max_size).examine(output);
     let is_over = report

@@ -1,4 +1,4 @@
-//! GFLOP/s of the product on one core, beside the core's peak and `matrixmultiply`, for the shapes
+//! GFLOP/s of the matmul on one core, beside the core's peak and `matrixmultiply`, for the shapes
 //! that training meets.
 
 use std::hint::black_box;

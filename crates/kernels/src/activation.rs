@@ -185,11 +185,11 @@ impl Activation {
         for (y, grads) in y.chunks(width).zip(grads.chunks_mut(width)) {
             let total: f32 = grads.iter().sum();
             let weighted: f32 = y.iter().zip(&*grads).map(|(y, dy)| y * dy).sum();
-            for (y, derivative) in y.iter().zip(grads) {
-                *derivative = match self {
-                    Self::LogSoftmax => *derivative - y.exp() * total,
-                    Self::Softmin => y * (weighted - *derivative),
-                    _ => y * (*derivative - weighted),
+            for (y, grad) in y.iter().zip(grads) {
+                *grad = match self {
+                    Self::LogSoftmax => *grad - y.exp() * total,
+                    Self::Softmin => y * (weighted - *grad),
+                    _ => y * (*grad - weighted),
                 };
             }
         }
@@ -212,12 +212,12 @@ impl Activation {
 
     #[inline(always)]
     fn backward_each(self, x: &[f32], y: &[f32], grads: &mut [f32]) {
-        for ((&x, &y), derivative) in x.iter().zip(y).zip(grads) {
-            *derivative *= self.derivative(x, y);
+        for ((&x, &y), grad) in x.iter().zip(y).zip(grads) {
+            *grad *= self.derivative(x, y);
         }
     }
 
-    /// At a corner it is the slope that torch takes.
+    /// At a corner it is the subgradient that torch takes.
     #[inline(always)]
     fn derivative(self, x: f32, y: f32) -> f32 {
         match self {

@@ -1,4 +1,4 @@
-//! `torch.nn.Conv2d` without padding, as a product with each image's patches.
+//! `torch.nn.Conv2d` without padding, as a matmul with each image's patches.
 
 use fearless_simd::dispatch;
 

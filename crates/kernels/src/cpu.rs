@@ -47,7 +47,7 @@ impl Cpu {
         }
     }
 
-    /// Shares large products among this many threads.
+    /// Shares large matmuls among this many threads.
     ///
     /// # Errors
     /// If the threads cannot be started.

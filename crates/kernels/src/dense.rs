@@ -6,7 +6,7 @@ use crate::cpu::with_scratch;
 use crate::lanes::load;
 use crate::{Cpu, Left, Start};
 
-/// Up to this many columns would leave most lanes of a product idle, so the work is turned around.
+/// Up to this many columns would leave most lanes of a matmul idle, so the transposed problem is solved.
 const NARROW: usize = 4;
 
 /// The sizes of one call. `x` is `[rows, inputs]`, `W` is `[outputs, inputs]` and `y` is `[rows,
@@ -21,7 +21,7 @@ pub struct Dense {
     pub outputs: usize,
 }
 
-/// A weight in both orders, since each product is fastest with one of them. More numbers may follow
+/// A weight in both orders, since each matmul is fastest with one of them. More numbers may follow
 /// each.
 #[derive(Clone, Copy, Debug)]
 pub struct Matrix<'a> {

@@ -49,7 +49,7 @@ impl Lstm {
         4 * row * self.hidden..4 * (row + 1) * self.hidden
     }
 
-    /// All runs take each step together, so that it is one product with `weight_hhᵀ`.
+    /// All runs take each step together, so that it is one matmul with `weight_hhᵀ`.
     pub fn forward(self, cpu: &Cpu, weight_hh: Matrix, runs: &[Range<usize>], rows: &mut LstmRows) {
         for after in &mut rows.after {
             after.resize(rows.gates.len() / 4, 0.0);
@@ -159,7 +159,7 @@ impl Lstm {
         });
     }
 
-    /// A sigmoid's slope is `s (1 - s)`, and that of `tanh` is `1 - t²`.
+    /// A sigmoid's derivative is `s (1 - s)`, and that of `tanh` is `1 - t²`.
     #[inline(always)]
     fn backward_row<S: Simd>(
         self,

@@ -1,4 +1,4 @@
-//! The matrix product that every layer comes down to.
+//! The matmul that every layer is built on.
 //!
 //! A tile of the result stays in registers while the rows of the right matrix stream past. The left
 //! matrix is read one number at a time, so it may be transposed for free. Small matrices are used
@@ -19,7 +19,7 @@ const WIDEST_PANEL: usize = 128;
 /// From this many rows on, a wide right matrix is worth copying into panels.
 const ROWS_TO_COPY_FOR: usize = 48;
 
-/// The left matrix of a product.
+/// The left matrix of a matmul.
 #[derive(Clone, Copy)]
 pub struct Left<'a> {
     values: &'a [f32],
@@ -68,7 +68,7 @@ impl<'a> Left<'a> {
     }
 }
 
-/// What a product is added to.
+/// What the result of a matmul is added to.
 #[derive(Clone, Copy)]
 pub enum Start<'a> {
     /// Nothing.

@@ -38,9 +38,9 @@ pub struct RenormBatch {
 }
 
 impl Renorm<'_> {
-    /// How far a batch's deviation is corrected toward the running one, as a factor.
+    /// How far a batch's standard deviation is corrected toward the running one, as a factor.
     pub const MOST_RATIO: f32 = 3.0;
-    /// And its mean, in running deviations.
+    /// And its mean, in running standard deviations.
     pub const MOST_SHIFT: f32 = 5.0;
 
     /// Makes `batch` stand for the running statistics, as outside training.

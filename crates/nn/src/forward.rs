@@ -14,7 +14,7 @@ use crate::weights::Weights;
 pub struct Input<'a> {
     /// Normalised already.
     pub observations: &'a [f32],
-    /// What a critic judges.
+    /// A critic's input actions.
     pub actions: &'a [f32],
     /// The LSTM states before each run.
     pub memory: &'a [f32],
@@ -83,7 +83,7 @@ pub struct Machine<'a> {
 }
 
 impl Machine<'_> {
-    /// The sizes of the product that `node` begins with.
+    /// The sizes of the matmul that `node` begins with.
     pub fn dense(self, node: NodeId, rows: usize) -> Dense {
         let layer = &self.program[node];
         let gates = if matches!(layer.kind, Kind::Lstm { .. }) {

@@ -14,7 +14,7 @@ pub struct Graph {
     pub actor: Actor,
     /// The value of an observation, for the on-policy algorithms.
     pub value: Option<NodeId>,
-    /// The values of an observation and an action, for SAC, TD3 and their kin.
+    /// The Q-values of an observation and an action, for the off-policy actor-critic algorithms.
     pub critics: Vec<NodeId>,
     /// The slow copy of the actor's output, for DQN, QR-DQN and TD3.
     pub target_actor: Option<NodeId>,
@@ -45,7 +45,7 @@ pub enum Op {
         shape: Vec<usize>,
         offset: usize,
     },
-    /// The action that a critic judges.
+    /// A critic's input action.
     Action,
     /// Its inputs, end to end.
     Concat,
@@ -92,7 +92,7 @@ pub enum Op {
 pub struct Actor {
     pub output: NodeId,
     pub head: Head,
-    /// The spread of a continuous action, unless the policy is deterministic.
+    /// The standard deviation of a continuous action, unless the policy is deterministic.
     pub exploration: Option<Exploration>,
 }
 
@@ -101,7 +101,7 @@ pub struct Actor {
 pub enum Head {
     /// Logits or Q-values, in groups of these lengths.
     Categorical(Vec<usize>),
-    /// A logit for each switch.
+    /// A logit for each element of a `MultiBinary` action.
     Bernoulli,
     /// A mean. With `rescale`, -1 to 1 is mapped onto the bounds; without, the action is clipped to
     /// them.
@@ -110,11 +110,11 @@ pub enum Head {
 
 #[derive(Clone, Debug)]
 pub enum Exploration {
-    /// A tensor with the logarithm of each action's deviation.
+    /// A tensor with each action's log standard deviation.
     Fixed { log_std: String },
     /// The same from a layer, as in SAC.
     Predicted { log_std: NodeId },
-    /// gSDE: `latent` times a random matrix. With `expln` the deviation grows slowly for positive
+    /// gSDE: `latent` times a random matrix. With `expln` the standard deviation grows slowly for positive
     /// `log_std`.
     StateDependent {
         latent: NodeId,

@@ -1,4 +1,4 @@
-//! The numbers of a program's slots, with the transposed copies that products need.
+//! The numbers of a program's slots, with the transposed copies that matmuls need.
 
 use std::ops::Range;
 

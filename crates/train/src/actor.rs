@@ -1,4 +1,4 @@
-//! An actor that draws its actions, forward and backward: the network, its spread and gSDE's noise.
+//! An actor that draws its actions, forward and backward: the network, its standard deviation and gSDE's noise.
 
 use ckpt_kernels::{Cpu, Left, Start};
 use rand::RngExt;
@@ -22,11 +22,11 @@ pub(super) struct Actor {
     pub distribution: Distribution,
     pub action_std: ActionStd,
     pub std_devs: StdDevs,
-    /// The loss's derivative by each deviation.
+    /// The gradient of the loss with respect to each standard deviation.
     pub std_dev_grads: Vec<f32>,
     /// And by gSDE's noise. Only where this is filled in does the latent learn from exploration.
     pub noise_grads: Vec<f32>,
-    /// gSDE's matrices, each `[latent, actions]`: as they were drawn, and times their deviations.
+    /// gSDE's matrices, each `[latent, actions]`: as they were drawn, and times their standard deviations.
     draws: Vec<f32>,
     matrices: Vec<f32>,
     cpu: Cpu,
@@ -67,7 +67,7 @@ impl Actor {
             .collect()
     }
 
-    /// Brings the spread up to date with its parameter.
+    /// Recomputes the standard deviation from `log_std`.
     pub fn read_log_std(&mut self, agent: &Agent) -> Result<()> {
         if let Some(slot) = self.action_std.slot {
             let range = &agent.program[slot].range;
@@ -121,7 +121,7 @@ impl Actor {
         self.pass.outputs[last].with_grads().1
     }
 
-    /// The loss's derivative by each logit or mean, and by each deviation.
+    /// The gradient of the loss with respect to each logit or mean, and each standard deviation.
     pub fn grads(&mut self) -> [&mut [f32]; 2] {
         self.std_dev_grads.resize(self.std_devs.values.len(), 0.0);
         [
@@ -220,7 +220,7 @@ impl Actor {
         }
     }
 
-    /// From the slopes to the gradient of its slots. It uses up those of the deviations.
+    /// Backpropagates the output gradients to the parameters. It consumes those of the standard deviations.
     pub fn backward(&mut self, agent: &mut Agent) -> Result<()> {
         self.std_grads.clear();
         self.std_grads.resize(self.action_std.std.len(), 0.0);
@@ -254,7 +254,7 @@ impl Actor {
         Ok(agent.backend.write(Array::Gradient, start, gradient)?)
     }
 
-    /// `deviation² = latent² · std²` and `noise = latent · (draws ⊙ std)`.
+    /// `std_dev² = latent² · std²` and `noise = latent · (draws ⊙ std)`.
     fn through_state_dependent_std(&mut self) {
         let ActionStd {
             actions, latent, ..
@@ -316,7 +316,7 @@ impl Actor {
         }
     }
 
-    /// Fills the slopes with how fast the means and the deviations move when the weights move along
+    /// Computes the Jacobian-vector product of the means and standard deviations with
     /// `direction`.
     pub fn jvp(&mut self, agent: &mut Agent, direction: &[f32]) -> Result<()> {
         agent.backend.jvp(&mut self.pass, direction)?;

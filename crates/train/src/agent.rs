@@ -39,7 +39,7 @@ pub(super) struct Agent {
     learning_rate: Schedule,
 }
 
-/// The numbers beside the weights that training moves.
+/// The counters and rates that training changes, apart from the weights.
 #[derive(Clone, Copy)]
 pub(super) struct Counters {
     pub progress: Progress,

@@ -50,7 +50,7 @@ pub(super) fn trainable(mut checkpoint: Checkpoint) -> Result<Checkpoint> {
     Ok(checkpoint)
 }
 
-/// For an agent that trains on without statistics, so that its archive no longer shows a need for
+/// For an agent that resumes without statistics, so that its archive no longer shows a need for
 /// them.
 pub(super) fn forget_statistics(checkpoint: &mut Checkpoint) -> Result<()> {
     if checkpoint.needs_statistics() {

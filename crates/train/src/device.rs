@@ -13,7 +13,7 @@ use ckpt_nn::weights::Weights;
 
 /// Below this many weights, more threads only slow a network down.
 const SMALL_NETWORK: usize = 100_000;
-/// Beyond this, a part of a product is too small to pay for handing it over.
+/// Beyond this, a part of a matmul is too small to pay for handing it over.
 const USUAL_THREADS: usize = 8;
 const MOST_THREADS: usize = 1024;
 

@@ -53,6 +53,8 @@ impl Score {
 /// starts every agent on the same episodes.
 ///
 /// ```
+/// # mod ckpt_migrate { pub use {ckpt_core::Checkpoint, ckpt_train as train}; }
+/// # std::env::set_current_dir("../..")?;
 /// use ckpt_migrate::Checkpoint;
 /// use ckpt_migrate::train::{Envs, Options, evaluate};
 ///
@@ -127,7 +129,7 @@ pub(super) fn play<E: BorrowMut<Envs>>(
     seed: u64,
     options: &Options,
 ) -> Result<Vec<f64>> {
-    // The world applies them, since it also knows stacked frames.
+    // `VecEnv` applies them, since it also knows stacked frames.
     checkpoint.statistics = None;
     checkpoint.lookup = Lookup::Declined;
     let policy = Policy::new(&checkpoint)?;

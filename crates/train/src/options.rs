@@ -15,7 +15,7 @@ pub struct Options {
     /// `cpu`, which is the default. With the feature `torch` also `cuda`, `cuda:N`, `mps`, and
     /// `torch-cpu` for libtorch on the processor.
     pub device: Option<String>,
-    /// How many threads share a large product. By default one for each core, up to 8. libtorch's
+    /// How many threads share a large matmul. By default one for each core, up to 8. libtorch's
     /// number is for the whole process.
     pub threads: Option<usize>,
     /// Let MaskablePPO choose among all actions, as `use_masking=False` does in sb3-contrib. By

@@ -18,7 +18,7 @@ use ckpt_core::model::{Algorithm, Checkpoint, Progress, ReplayBuffer};
 /// multiple of this.
 const STRETCH: u64 = 200;
 
-/// Trains a checkpoint on, as SB3's `learn(reset_num_timesteps=False)` does. It can move to another
+/// Resumes training a checkpoint, as SB3's `learn(reset_num_timesteps=False)` does. It can move to another
 /// thread.
 pub struct Trainer {
     /// What training does not change, and the progress as of `good`.
@@ -44,7 +44,7 @@ impl std::fmt::Debug for Trainer {
 }
 
 impl Trainer {
-    /// Takes over the weights, the optimizers, the statistics and the plan of `checkpoint`. An
+    /// Takes over the weights, the optimizers, the statistics and the progress of `checkpoint`. An
     /// off-policy agent starts with an empty replay buffer. An agent without statistics adopts those
     /// of a `VecNormalize` in `envs`.
     ///
@@ -149,11 +149,11 @@ impl Trainer {
         self.agent.least_remaining = f64::NEG_INFINITY;
     }
 
-    /// Ends at `step` and keeps the plan, so the schedules go on as they were saved. Past the
-    /// plan's end they hold their last values.
+    /// Ends at `step` and keeps the total timesteps, so the schedules continue as saved. Past
+    /// that total they hold their last values.
     pub fn stop_at(&mut self, step: u64) {
         let total = &mut self.base.progress.total_timesteps;
-        // An agent that has never learned has no plan.
+        // An agent that has never learned has no total timesteps.
         if *total <= 0.0 {
             *total = step as f64;
         }
@@ -176,7 +176,7 @@ impl Trainer {
         self.base.progress.num_timesteps as f64 >= self.last_step()
     }
 
-    /// Goes on with the transitions of `buffer`, reshaped to the agent's `buffer_size` and the
+    /// Resumes with the transitions of `buffer`, reshaped to the agent's `buffer_size` and the
     /// number of environments. [`warnings`](Self::warnings) says what that dropped.
     ///
     /// # Errors
@@ -220,7 +220,7 @@ impl Trainer {
     /// # Errors
     /// If the environment fails, the update diverges or the run is stopped.
     /// [`checkpoint`](Self::checkpoint) then still gives the last finished update, and a new
-    /// trainer can go on from that.
+    /// trainer can continue from that.
     pub fn update(&mut self) -> Result<Update> {
         self.update_before(u64::MAX)
     }

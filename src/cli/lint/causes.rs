@@ -1,4 +1,4 @@
-//! The findings of many files as text: each cause once, with one command for its cure.
+//! The findings of many files as text: each cause once, with one command that fixes it.
 
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
@@ -18,7 +18,7 @@ use ckpt_core::lint::{Finding, Outcome, Rule};
 use ckpt_core::read::FileKind;
 use ckpt_core::text::listed;
 
-/// How many of a cause's messages and cures are shown.
+/// How many of a cause's messages and fixes are shown.
 const SHOWN: usize = 3;
 
 type Found<'a> = (&'a LintedFile, &'a Finding);
@@ -137,7 +137,7 @@ fn fixes(found: &[Found], run: &LintReport, named: &[PathBuf]) -> String {
             }
         };
         for line in lines {
-            let _ = writeln!(text, "  to mend: {line}");
+            let _ = writeln!(text, "  to fix: {line}");
         }
     }
     if fixes.len() > SHOWN {
@@ -178,7 +178,7 @@ fn fix_of(file: &LintedFile, finding: &Finding) -> Option<Fix> {
         return Some(Fix::Words(advice.to_owned()));
     }
     let Some(flags) = file.fix_for(finding) else {
-        // What migration mends waits for the refusal that no flag settles.
+        // What migration fixes waits for the refusal that no flag settles.
         let is_waiting = matches!(finding.outcome, Outcome::Fixed | Outcome::Loss);
         return (!is_waiting).then(|| Fix::Words(fix(file.kind, finding).to_owned()));
     };

@@ -82,7 +82,7 @@ pub fn by_file(run: &LintReport) -> String {
             .filter(|finding| finding.outcome != Outcome::Kept)
             .find_map(|finding| command_for(file, finding));
         if let Some(command) = fixed {
-            text.push_str(&format!("  to mend: {command}\n"));
+            text.push_str(&format!("  to fix: {command}\n"));
         }
         text.push('\n');
     }
@@ -110,7 +110,7 @@ pub fn end(run: &LintReport) -> String {
         let files = counted(run.outdated, "file");
         let _ = writeln!(
             text,
-            "mended or gone since the baseline: {files}, which --write-baseline takes out of it"
+            "fixed or gone since the baseline: {files}, which --write-baseline takes out of it"
         );
     }
     text + &summary(run) + "\n"
@@ -119,19 +119,19 @@ pub fn end(run: &LintReport) -> String {
 /// What to do, where the file's one command does not say it.
 fn advice(file: &LintedFile, finding: &Finding) -> Option<String> {
     match (finding.outcome, command_for(file, finding)) {
-        (Outcome::Kept, Some(command)) => Some(format!("to mend: {command}")),
+        (Outcome::Kept, Some(command)) => Some(format!("to fix: {command}")),
         (Outcome::Kept | Outcome::Refused, None) if finding.rule != Rule::Unreadable => {
-            Some(format!("to mend: {}", fix(file.kind, finding)))
+            Some(format!("to fix: {}", fix(file.kind, finding)))
         }
         _ => None,
     }
 }
 
-/// Where, what, why and the cure, for a place that shows each finding alone.
+/// Where, what, why and the fix, for a place that shows each finding alone.
 pub fn full_message(file: &LintedFile, finding: &Finding) -> String {
     let fix = command_for(file, finding).map_or_else(
         || fix(file.kind, finding).to_owned(),
-        |command| format!("To mend: {command}"),
+        |command| format!("To fix: {command}"),
     );
     format!(
         "{}: {}. {} {fix}",

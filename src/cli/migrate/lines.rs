@@ -88,7 +88,10 @@ pub fn success(migrated: &MigratedFile, is_dry_run: bool) -> String {
 /// A few words for a fix that nearly every old file needs, and that no user has to think about.
 pub fn routine(finding: &Finding) -> Option<&'static str> {
     Some(match (finding.rule, finding.outcome) {
-        (Rule::RandomGenerator, Outcome::Loss) if finding.key.contains("_space") => {
+        (Rule::RandomGenerator, Outcome::Loss)
+            if finding.key.ends_with("_space")
+                || matches!(&*finding.key, "statistics" | "buffer") =>
+        {
             "dropped the spaces' random generators"
         }
         (Rule::DeviceTensor, Outcome::Fixed) => "moved tensors to the CPU",

@@ -32,10 +32,10 @@ pub struct Arguments {
     /// Train this many more steps [default: finish the interrupted run]
     #[arg(long, value_name = "N")]
     timesteps: Option<u64>,
-    /// Train up to this step, and keep the saved plan of the schedules
+    /// Train up to this step, and keep the saved total timesteps, so that the schedules do not move
     #[arg(long, value_name = "STEP", conflicts_with = "timesteps")]
     until: Option<u64>,
-    /// Go on with this replay buffer [default: IN's sidecar file]
+    /// Resume with this replay buffer [default: IN's sidecar file]
     #[arg(long, value_name = "FILE")]
     replay_buffer: Option<PathBuf>,
     /// Start with an empty replay buffer, as SB3 does
@@ -54,7 +54,7 @@ pub struct Arguments {
     /// cpu, or in a build with libtorch also cuda, cuda:N, mps or torch-cpu [default: cpu]
     #[arg(long, value_name = "D")]
     device: Option<String>,
-    /// Threads for large products [default: 1 for a small network, or else one a core, up to 8]
+    /// Threads for large matmuls [default: 1 for a small network, or else one a core, up to 8]
     #[arg(long, value_name = "N")]
     threads: Option<NonZeroUsize>,
     #[command(flatten)]

@@ -262,7 +262,7 @@ fn text_of(value: &Value) -> String {
     }
 }
 
-/// A curve and its table in the SB3 view are the same schedule.
+/// A curve and its table in the SB3 part are the same schedule.
 fn is_same_schedule(a: &Schedule, b: &Schedule) -> bool {
     match a.as_constant().zip(b.as_constant()) {
         Some((a, b)) => a == b,

@@ -175,7 +175,7 @@ impl Health {
         check(
             &ACTION_NOISE,
             &|health| health.metrics.action_noise,
-            &|| "the spread of the actions".to_owned(),
+            &|| "the action noise".to_owned(),
         );
         leaps.sort_by(|(a, _), (b, _)| b.total_cmp(a));
         leaps.into_iter().map(|(_, text)| text).collect()

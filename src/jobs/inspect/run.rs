@@ -163,7 +163,7 @@ fn place(path: &Path, options: &ReadOptions) -> Result<Place> {
     })
 }
 
-/// Kin are one run, unless `CheckpointCallback` has given them several prefixes.
+/// Checkpoints of one family are one run, unless `CheckpointCallback` has given them several prefixes.
 fn number_runs(places: &mut [Place]) {
     let prefix = |place: &Place| sidecar::callback_name(&place.path).map(|(prefix, _)| prefix);
     let mut prefixes: HashMap<_, IndexSet<_>> = HashMap::new();

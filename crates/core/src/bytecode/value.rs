@@ -115,10 +115,10 @@ pub(super) enum Object {
     Code(Id),
     Function(Function),
     Partial(Value, Arguments),
-    /// `partial(numpy.interp, xp=..., fp=...)`, as the SB3 view writes it. It may be far too long
+    /// `partial(numpy.interp, xp=..., fp=...)`, as the SB3 part writes it. It may be far too long
     /// to take number by number.
     Table(Arc<Table>),
-    /// Functions that are applied in turn, as the SB3 view writes a table that gives Python's
+    /// Functions that are applied in turn, as the SB3 part writes a table that gives Python's
     /// float.
     Composition(Vec<Value>),
     /// `operator.itemgetter(key)`

@@ -1,4 +1,4 @@
-//! Applies `--set` and `--drop`.
+//! Sets and drops keys.
 
 use super::{Edit, Edits, complete, remedy, typed_value};
 use crate::error::{Error, Result, Within};
@@ -6,7 +6,7 @@ use crate::lint::{Finding, Reading};
 use crate::model::{Checkpoint, ENTROPY, Map, SCHEDULE_KEYS, Space, Value, keys};
 use crate::text::is_within;
 
-/// What `--set` may add to a file of any algorithm. It may also add each setting in the table of
+/// What an edit may add to a file of any algorithm. It may also add each setting in the table of
 /// the file's own.
 const ADDABLE: [&str; 16] = [
     "policy_class",

@@ -1,4 +1,4 @@
-//! The flag that settles a refused value, chosen so that the archive still loads.
+//! The remedy for a refused value, chosen so that the archive still loads.
 
 use super::Edit;
 use crate::Remedy;

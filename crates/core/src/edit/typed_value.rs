@@ -1,4 +1,4 @@
-//! The values that `--set` takes: Python's literals, class names, spaces and formulas.
+//! The values that an edit can set: Python's literals, class names, spaces and formulas.
 
 use crate::error::{Error, Result};
 use crate::limits::Budget;

@@ -360,13 +360,13 @@ impl Writer<'_> {
                     x = nodes.add("Tanh", &[&x]);
                 }
                 if *rescale {
-                    let parts: Vec<_> = low
+                    let half_ranges: Vec<_> = low
                         .iter()
                         .zip(&high)
                         .map(|(low, high)| 0.5 * high - 0.5 * low)
                         .collect();
                     x = nodes.binary("Add", &x, &[1.0]);
-                    x = nodes.binary("Mul", &x, &parts);
+                    x = nodes.binary("Mul", &x, &half_ranges);
                     x = nodes.binary("Add", &x, &low);
                 } else {
                     x = nodes.within(&x, &low, &high);

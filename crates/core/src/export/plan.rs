@@ -109,7 +109,7 @@ impl<'a> Plan<'a> {
 
     /// Whether the changes of some feature are too fine for float32, though its space holds them.
     pub fn needs_double(&self) -> bool {
-        // In deviations.
+        // In standard deviations.
         const COARSEST_STEP: f64 = 1e-4;
         let mut offset = 0;
         for (_, part) in self.checkpoint.observation_space.parts() {
@@ -180,7 +180,7 @@ pub(super) fn single(values: &[f64]) -> Vec<f32> {
 
 /// A scaling in float32, which small runtimes are limited to.
 pub(super) struct SingleScaling {
-    /// The mean, and what float32 lost of it. A large mean would otherwise swamp a small deviation.
+    /// The mean, and what float32 lost of it. A large mean would otherwise swamp a small standard deviation.
     pub mean: Vec<f32>,
     pub rest_of_mean: Vec<f32>,
     pub std_dev: Vec<f32>,

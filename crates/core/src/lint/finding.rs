@@ -12,9 +12,9 @@ use crate::{Message, Remedy, message};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Outcome {
-    /// Mended, with nothing lost.
+    /// Fixed, with nothing lost.
     Fixed,
-    /// Mended, with the loss that the message states.
+    /// Fixed, with the loss that the message states.
     Loss,
     /// Carried over as it is.
     Kept,
@@ -107,7 +107,7 @@ impl Finding {
         }
     }
 
-    /// Something that current SB3 no longer loads, and that migration mends.
+    /// Something that current SB3 no longer loads, and that migration fixes.
     pub(crate) fn outdated(key: &str, message: impl Into<Message>) -> Self {
         Self::fixed(Rule::Outdated, key, message).failing_before(Release::NONE)
     }

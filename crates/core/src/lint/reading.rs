@@ -18,7 +18,7 @@ impl Allowed {
         self.0.push((old, new));
     }
 
-    /// A class may be allowed under either of its names, so that the same flags read what they
+    /// A class may be allowed under either of its names, so that the same options read what they
     /// wrote.
     pub fn name_for(&self, class: &ClassName) -> Option<ClassName> {
         let by_old_name = self.0.iter().rev().find(|(old, _)| old == class);
@@ -35,18 +35,18 @@ impl Allowed {
 
 pub struct Reading<'a> {
     pub allowed: &'a Allowed,
-    /// The keys of `--set` and `--drop`.
+    /// The keys that are set or dropped.
     pub edited: Vec<&'a str>,
     pub budget: &'a Budget,
     pub findings: Vec<Finding>,
     reported: HashSet<(Rule, String, Message)>,
     /// Keys whose values are missing, because they were refused.
     pub refused: Vec<String>,
-    /// Keys whose values are missing, and which `--set` or `--drop` settles.
+    /// Keys whose values are missing, and which an edit replaces.
     pub settled: Vec<String>,
     /// The keys of edits that were passed over, since the file has none such.
     pub absent: Vec<String>,
-    /// Each `--allow` that was needed: the class, and what it became.
+    /// Each allowed class that the file names, with its new name.
     pub kept_classes: Vec<(ClassName, ClassName)>,
 }
 
@@ -65,7 +65,7 @@ impl<'a> Reading<'a> {
         }
     }
 
-    /// Whether `--set` or `--drop` replaces the value at `key`, or the one that it is derived from.
+    /// Whether an edit replaces the value at `key`, or the one that it is derived from.
     pub fn is_edited(&self, key: &str) -> bool {
         let source = match key {
             "lr_schedule" => keys::schedule::LEARNING_RATE,

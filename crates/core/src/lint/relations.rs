@@ -378,7 +378,7 @@ impl Checkpoint {
         ));
     }
 
-    /// The deviation of a single advantage is NaN. Only PPO itself guards against that.
+    /// The standard deviation of a single advantage is NaN. Only PPO itself guards against that.
     fn check_rollouts(&self, found: &mut Vec<Finding>) {
         let Some(steps) = self.count(keys::N_STEPS.name) else {
             return;

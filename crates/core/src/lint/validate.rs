@@ -1,4 +1,4 @@
-//! Whether a checkpoint adds up. Reading reports these findings, and saving stops at any refusal
+//! Whether a checkpoint is consistent. Reading reports these findings, and saving stops at any refusal
 //! among them.
 
 use super::{Finding, Rule};
@@ -7,7 +7,7 @@ use crate::model::{Checkpoint, keys};
 use crate::text::listed;
 
 impl Checkpoint {
-    /// Checks that the checkpoint adds up, as [`save`](Self::save) does first.
+    /// Checks that the checkpoint is consistent, as [`save`](Self::save) does first.
     ///
     /// # Errors
     /// Of kind [`ErrorKind::Invalid`], with a finding for each wrong shape, missing tensor or

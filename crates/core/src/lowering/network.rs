@@ -142,7 +142,7 @@ records! {
             /// The length of each group.
             sizes: Vec<usize>,
         },
-        /// Logits. The deterministic action switches on those above 0.
+        /// Logits. The deterministic action is 1 for each that is above 0.
         Bernoulli,
         /// The mean of a continuous action.
         #[non_exhaustive]
@@ -160,11 +160,11 @@ records! {
     /// Gaussian exploration noise.
     #[serde(deny_unknown_fields)]
     pub struct Noise {
-        /// The logarithm of its deviation.
+        /// Its log standard deviation.
         pub log_std: String,
         /// Whether it is gSDE: the input of the actor's last layer times a noise matrix.
         pub state_dependent: bool,
-        /// Whether gSDE's deviation grows as `1 + ln(1 + x)` for positive `log_std`.
+        /// Whether gSDE's standard deviation grows as `1 + ln(1 + x)` for positive `log_std`.
         pub expln: bool,
     }
 }

@@ -6,7 +6,7 @@ use crate::error::{Error, Result};
 use crate::model::{Checkpoint, Moments, Statistics};
 use crate::{Remedy, message};
 
-/// `clip((x - mean) / deviation, -bound, bound)` in float64, for one part of a flat observation.
+/// `clip((x - mean) / std_dev, -bound, bound)` in float64, for one part of a flat observation.
 #[derive(Clone, Debug)]
 pub struct Scaling {
     pub range: Range<usize>,

@@ -9,7 +9,7 @@ use crate::schedule::Schedule;
 
 /// A trained agent: everything that SB3 saves, as data.
 ///
-/// Change any field you like. [`save`](Self::save) checks that the whole still adds up.
+/// Change any field you like. [`save`](Self::save) checks that the fields are still consistent.
 ///
 /// ```
 /// # use ckpt_core as ckpt_migrate;
@@ -61,7 +61,7 @@ pub struct Checkpoint {
     /// What the original file says of the software that saved it, such as `Python` and
     /// `Stable-Baselines3`.
     pub saved_by: Map<String>,
-    /// Each `--set`, `--drop` and `--allow` that has changed it. This is history, never permission.
+    /// Each edit and allowed class that has changed it. It is a record, and never grants a permission.
     pub history: Vec<String>,
     /// Keys that were refused and are missing here, so that this can be shown but not saved.
     #[doc(hidden)]
@@ -213,7 +213,7 @@ impl Checkpoint {
         .ok()
     }
 
-    /// Whether SAC or one of its kin tunes its entropy coefficient, with an optimizer of its own.
+    /// Whether SAC, TQC or CrossQ tunes its entropy coefficient, with an optimizer of its own.
     pub(crate) fn learns_entropy(&self) -> bool {
         matches!(self.entropy(), Some(domain::Entropy::Learned { .. }))
     }

@@ -134,7 +134,7 @@ impl fmt::Display for ClassName {
 
 /// Whether a name that is not known reaches the system.
 ///
-/// Safety never rests on this list: it only sharpens a finding, and keeps `--allow` from being
+/// Safety never rests on this list: it only sharpens a finding, and keeps an allowed class from being
 /// offered.
 pub(crate) fn is_dangerous(module: &str, name: &str) -> bool {
     const PACKAGES: &[&str] = &[

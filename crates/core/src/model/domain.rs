@@ -147,7 +147,7 @@ impl Use {
     }
 }
 
-/// What the `ent_coef` of SAC and its kin means.
+/// What the `ent_coef` of SAC, TQC and CrossQ means.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Entropy {
     Learned { first: f64 },

@@ -215,7 +215,7 @@ impl OptimizerClass {
             .find(|key| !settings.contains(key))
     }
 
-    /// Why this class could not go on from `optimizer`.
+    /// Why this class could not resume from the state in `optimizer`.
     pub fn misfit(&self, optimizer: &Optimizer) -> Option<String> {
         for group in &optimizer.groups {
             let missing_state = || {

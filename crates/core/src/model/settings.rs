@@ -1,4 +1,4 @@
-//! Each algorithm's table of settings. Reading, `--set`, `--drop` and lint all judge by it.
+//! Each algorithm's table of settings. Reading, editing and lint all check against it.
 //!
 //! A domain is what SB3's source can take, not what is wise. What depends on what is in
 //! `lint/relations.rs`.
@@ -181,7 +181,7 @@ const GAUSSIAN: Table = &[
     // The saved `log_std` replaces it, but only after gSDE has sampled with it.
     setting(keys::LOG_STD_INIT.name, Finite).usually(-40.0..=40.0),
     setting("use_expln", Flag),
-    // The SB3 view judges a real one.
+    // Writing the SB3 part checks a value other than `None`.
     setting(keys::SDE_NET_ARCH.name, Any),
 ];
 
@@ -349,7 +349,7 @@ impl Checkpoint {
         })
     }
 
-    /// What SAC and its kin make of `ent_coef`.
+    /// What SAC, TQC and CrossQ make of `ent_coef`.
     #[doc(hidden)]
     pub fn entropy(&self) -> Option<Entropy> {
         if !matches!(

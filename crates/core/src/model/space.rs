@@ -36,7 +36,7 @@ pub enum Space {
         /// The value of each element's first choice, unless all are 0.
         start: Option<Tensor>,
     },
-    /// Switches.
+    /// Values that are each 0 or 1.
     MultiBinary {
         /// Their arrangement.
         shape: Vec<usize>,

@@ -12,7 +12,7 @@ impl fmt::Display for Space {
 }
 
 impl Space {
-    /// With every bound, as `--set` takes it.
+    /// With every bound, in the form that an edit takes.
     #[doc(hidden)]
     pub fn literal(&self) -> String {
         self.constructor(usize::MAX)

@@ -77,7 +77,7 @@ pub enum Lookup {
     Done,
     /// They are needed and missing. This is the refusal, with the candidates.
     Failed(Error),
-    /// The caller asked to go on without them.
+    /// The caller asked for no statistics.
     Declined,
 }
 

@@ -44,7 +44,7 @@ impl<'a> Writer<'a> {
     }
 
     pub fn float(&mut self, value: f64) -> Result<()> {
-        // The portable half has only one NaN, and both halves must give the same archive again.
+        // The portable part has only one NaN, and both parts must give the same archive again.
         let value = if value.is_nan() { f64::NAN } else { value };
         self.raw(&[op::BINFLOAT])?;
         self.raw(&value.to_be_bytes())

@@ -1,4 +1,4 @@
-//! The deviation of each continuous action.
+//! The standard deviation of each continuous action.
 
 use ckpt_kernels::{Cpu, Left, Start};
 
@@ -12,10 +12,10 @@ pub const EPSILON: f32 = 1e-6;
 /// SAC's limits on what its layer gives.
 pub const LOG_STD_RANGE: std::ops::RangeInclusive<f32> = -20.0..=2.0;
 
-/// As [`Exploration`]. With neither field there is no spread, and with both it is gSDE.
+/// As [`Exploration`]. A deterministic policy has neither `slot` nor `node`, and gSDE has both.
 #[derive(Clone, Debug, Default)]
 pub struct ActionStd {
-    /// A parameter with logarithms of deviations.
+    /// A parameter with log standard deviations.
     pub slot: Option<SlotId>,
     /// The layer that gives such logarithms, or gSDE's latent.
     pub node: Option<NodeId>,
@@ -30,7 +30,7 @@ pub struct ActionStd {
     pub variance: Vec<f32>,
 }
 
-/// The deviations of a batch.
+/// The standard deviations of a batch.
 #[derive(Default)]
 pub struct StdDevs {
     /// `[rows, actions]`
@@ -93,7 +93,7 @@ impl ActionStd {
         }
     }
 
-    /// The deviation for one entry of `log_std`, and its derivative by that.
+    /// The standard deviation for one entry of `log_std`, and its derivative with respect to that entry.
     pub fn std_and_derivative(&self, log_std: f32) -> (f32, f32) {
         if self.expln && log_std > 0.0 {
             let grown = 1.0 + log_std + EPSILON;

@@ -44,7 +44,7 @@ pub struct Policy {
     pub(super) exploration_rate: Option<f64>,
     pub(super) output: NodeId,
     pub(super) value: Option<NodeId>,
-    /// The nodes for the output alone, with the spread, and with the value too.
+    /// The nodes that compute the output; the output and its standard deviation; and the value too.
     pub(super) acting: Vec<NodeId>,
     pub(super) sampling: Vec<NodeId>,
     pub(super) valuing: Vec<NodeId>,
@@ -100,7 +100,7 @@ impl Policy {
     /// Copies the weights that it needs out of `checkpoint`.
     ///
     /// # Errors
-    /// If the actor has a layer that only Python can run, the checkpoint does not add up, or its
+    /// If the actor has a layer that only Python can run, the checkpoint is inconsistent, or its
     /// statistics are missing or were taken before frames were stacked.
     pub fn new(checkpoint: &Checkpoint) -> Result<Self> {
         checkpoint.check_statistics_to_act()?;

@@ -64,7 +64,7 @@ pub struct Decision {
     /// An on-policy critic's value of the observation, or DQN's and QR-DQN's of the action, in
     /// normalised rewards if training used those.
     pub value: Option<f32>,
-    /// The mean deviation of a continuous action, or the entropy of a discrete one.
+    /// The mean standard deviation of a continuous action, or the entropy of a discrete one.
     #[doc(hidden)]
     pub action_std: Option<f32>,
 }
@@ -217,7 +217,7 @@ impl<'a> Batch<'a> {
         }
     }
 
-    /// Takes these actions, one for each observation, so that [`decisions`](Self::decisions) judges
+    /// Takes these actions, one for each observation, so that [`decisions`](Self::decisions) evaluates
     /// them.
     pub fn taking(self, actions: &'a [Action]) -> Self {
         Self {

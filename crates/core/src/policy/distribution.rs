@@ -137,7 +137,7 @@ impl Distribution {
         }
     }
 
-    /// Scores `action`. `grads` gets the derivative by each output, and then by each deviation.
+    /// Scores `action`. `grads` gets the gradient with respect to each output, and then each standard deviation.
     pub fn score(&self, row: Row, action: &[f32], grads: &mut Vec<Score>) -> Score {
         grads.clear();
         match &self.head {

@@ -70,7 +70,7 @@ fn texts(findings: &[Finding], is_wanted: impl Fn(&Finding) -> bool) -> Vec<Mess
         .collect()
 }
 
-/// Whether a finding bears on how a run goes on, or on what its output lacks.
+/// Whether a finding affects how training resumes, or what its output lacks.
 fn bears_on_training(finding: &Finding) -> bool {
     match finding.rule {
         Rule::OddSetting => true,

@@ -1,4 +1,4 @@
-//! Reads an archive of our own. The portable half is the checkpoint, and a view beside it must
+//! Reads an archive of our own. The portable part is the checkpoint, and an SB3 part with it must
 //! agree.
 
 use super::options::{ReadOptions, Wanted};
@@ -30,7 +30,7 @@ pub fn read(members: &Members, options: &ReadOptions, reading: &mut Reading) -> 
     })
 }
 
-/// The view is read as strictly as any legacy file.
+/// The SB3 part is read as strictly as any legacy file.
 fn compare_sb3_part(
     members: &Members,
     checkpoint: &Checkpoint,
@@ -41,7 +41,7 @@ fn compare_sb3_part(
     let budget = reading.budget.again();
     let mut of_sb3_part = unchanging.reading(&budget);
     let parts = sb3::read(members, &mut of_sb3_part);
-    // The portable half reports each class itself, where edits apply. One that only the view names
+    // The portable part reports each class itself, where edits apply. One that only the SB3 part names
     // is a difference.
     for finding in of_sb3_part
         .findings
@@ -53,7 +53,7 @@ fn compare_sb3_part(
     let differing = sb3::difference(checkpoint, &parts?);
     if !differing.is_empty() {
         let message = format!(
-            "and the SB3 view differ in {}; remove the half that you do not want",
+            "and the SB3 part differ in {}; remove the part that you do not want",
             listed(&differing)
         );
         reading.report(Finding::refused(

@@ -15,7 +15,7 @@ impl ReadOptions {
     ///
     /// # Errors
     /// Of kind [`Refused`](crate::ErrorKind::Refused), with findings, if it holds code or does not
-    /// add up. Of another kind if it cannot be read.
+    /// pass validation. Of another kind if it cannot be read.
     pub fn open(&self, path: impl AsRef<Path>) -> Result<Checkpoint> {
         self.examine(path).into_checkpoint()
     }

@@ -231,7 +231,7 @@ impl ReadOptions {
         options
     }
 
-    /// For the view beside a portable half, which is only compared with it.
+    /// For the SB3 part of an archive of ours, which is only compared with the portable part.
     pub(crate) fn unchanging(&self) -> Self {
         Self {
             allowed: self.allowed.without_renaming(),

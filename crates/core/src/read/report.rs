@@ -17,7 +17,7 @@ use crate::sidecar::AgentFiles;
 ///
 /// let report = ReadOptions::new().examine("fixtures/legacy/ppo-cartpole.zip");
 /// assert!(report.findings.iter().any(|finding| finding.rule == Rule::Bytecode));
-/// assert!(report.check().is_ok(), "migration mends all of them");
+/// assert!(report.check().is_ok(), "migration fixes all of them");
 /// ```
 #[derive(Debug)]
 #[non_exhaustive]
@@ -104,7 +104,7 @@ impl Report {
     }
 
     /// The whole checkpoint. One whose settings SB3 could not train with is given too: it acts, and
-    /// is saved once they are mended.
+    /// is saved once they are fixed.
     ///
     /// # Errors
     /// As [`check`](Self::check), or if the file holds statistics or a replay buffer.

@@ -97,7 +97,7 @@ impl Schedule {
         }
     }
 
-    /// The value at `progress`, which is below 0 when a run overshoots its plan.
+    /// The value at `progress`, which is below 0 when a run overshoots its total timesteps.
     ///
     /// # Errors
     /// Where the original Python function raises or gives no finite real number.
@@ -119,7 +119,7 @@ impl Schedule {
         })
     }
 
-    /// Like [`at`](Self::at), but where there is no value it holds the last one, as the SB3 view
+    /// Like [`at`](Self::at), but where there is no value it holds the last one, as the SB3 part
     /// does.
     ///
     /// # Errors
@@ -228,13 +228,13 @@ impl Schedule {
         }
     }
 
-    /// Whether `other` could be this schedule after sampling for the SB3 view.
+    /// Whether `other` could be this schedule after sampling for the SB3 part.
     #[doc(hidden)]
     pub fn agrees_with_sb3_form(&self, other: &Self) -> bool {
         self.is_close(other, 1e-4)
     }
 
-    /// The schedule as a table for the SB3 view.
+    /// The schedule as a table for the SB3 part.
     pub(crate) fn sampled(&self, budget: &SamplingBudget) -> Result<Sampled> {
         sample::sample(self, budget)
     }

@@ -1,4 +1,4 @@
-//! Turns any record into a table, which is all that the SB3 view can say without code.
+//! Turns any record into a table, which is all that the SB3 part can say without code.
 //!
 //! Breaks are found by bisection to adjacent floats, so steps are exact on both sides.
 //! Between breaks a straight piece needs only its ends, and a curve is halved until its chords fit.

@@ -1,4 +1,4 @@
-//! Tokens of the Python-like text that users type: formulas and `--set` values.
+//! Tokens of the Python-like text that users type: formulas and the values of edits.
 
 use std::fmt::Display;
 

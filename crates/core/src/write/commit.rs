@@ -1,4 +1,4 @@
-//! Puts whole files in their places: an archive together with the files beside it, and never over
+//! Puts whole files in their places: an archive together with its sidecar files, and never over
 //! an input.
 
 use std::path::{Path, PathBuf};
@@ -52,7 +52,7 @@ pub struct Placed {
 pub struct Job<'a> {
     pub files: &'a [(PathBuf, Content<'a>)],
     pub progress: &'a dyn Fn(u64) -> Result<()>,
-    /// Judges the first file where it lies, before it has its name.
+    /// Checks the first file while it still has its temporary name.
     pub verify: &'a dyn Fn(&Path) -> Result<()>,
     /// The input as it was opened, if it is to be replaced.
     pub original: Option<&'a Handle>,
@@ -80,7 +80,7 @@ impl Placement {
         Output::check(target, existing != Existing::Refuse)
     }
 
-    /// A side file that is there already, with the same bytes, is in nobody's way.
+    /// A sidecar file that is there already, with the same bytes, is in nobody's way.
     fn existing_for(&self, position: usize) -> Existing {
         let is_refused = self.existing == Existing::Refuse && !self.is_dry_run;
         if position > 0 && (is_refused || self.existing == Existing::BackUp) {

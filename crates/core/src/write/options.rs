@@ -19,7 +19,7 @@ use crate::lint::{Finding, Rule};
 use crate::model::{Checkpoint, Release, ReplayBuffer};
 use crate::sidecar;
 
-/// Which halves an archive gets.
+/// Which parts an archive gets.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Format {
@@ -65,7 +65,7 @@ pub struct WriteOptions {
     pub(crate) format: Format,
     pub(crate) oldest: Option<Release>,
     pub(crate) omits_sidecar: bool,
-    /// The twin is written after all if the archive has no room for the statistics.
+    /// The sidecar file is written anyway if the archive has no room for the statistics.
     #[doc(hidden)]
     pub rescues_statistics: bool,
     pub(crate) is_slim: bool,
@@ -125,18 +125,18 @@ impl Parts {
 }
 
 impl WriteOptions {
-    /// Both halves, for SB3 2.0 and later, and never over an existing file.
+    /// Both parts, for SB3 2.0 and later, and never over an existing file.
     pub fn new() -> Self {
         Self::default()
     }
 
-    /// Which halves to write.
+    /// Which parts to write.
     #[must_use]
     pub fn format(self, format: Format) -> Self {
         Self { format, ..self }
     }
 
-    /// Whether to write only what acting needs: one half, which is SB3's unless the
+    /// Whether to write only what acting needs: one part, which is SB3's unless the
     /// [`format`](Self::format) is portable, deflated, and without the optimizers' state, the
     /// target networks and curved schedules.
     #[must_use]
@@ -144,7 +144,7 @@ impl WriteOptions {
         Self { is_slim, ..self }
     }
 
-    /// The oldest SB3 release that must load the view. A model that needs a newer one is then
+    /// The oldest SB3 release that must load the archive. A model that needs a newer one is then
     /// refused.
     #[must_use]
     pub fn oldest_sb3(self, release: Release) -> Self {
@@ -222,10 +222,10 @@ impl WriteOptions {
         }
     }
 
-    /// Writes `checkpoint` atomically, and returns what the SB3 view could not keep exactly.
+    /// Writes `checkpoint` atomically, and returns what the SB3 part could not keep exactly.
     ///
     /// # Errors
-    /// If the checkpoint does not [add up](Checkpoint::validate), has no SB3 view, or the file
+    /// If the checkpoint is [inconsistent](Checkpoint::validate), SB3 cannot hold it, or the file
     /// cannot be written.
     pub fn save(&self, checkpoint: &Checkpoint, path: impl AsRef<Path>) -> Result<Vec<Finding>> {
         let mut findings = Vec::new();
@@ -391,7 +391,7 @@ fn validated(checkpoint: &Checkpoint) -> Result<Checkpoint> {
 }
 
 impl Checkpoint {
-    /// Writes both halves to `path` atomically, over any file that is there. [`WriteOptions`] has
+    /// Writes both parts to `path` atomically, over any file that is there. [`WriteOptions`] has
     /// the other choices.
     ///
     /// # Errors

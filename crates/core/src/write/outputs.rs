@@ -1,4 +1,4 @@
-//! An archive with its side files, and the names that an output may have.
+//! An archive with its sidecar files, and the names that an output may have.
 
 use std::path::{Path, PathBuf};
 
@@ -10,14 +10,14 @@ use crate::lint::Finding;
 use crate::model::Checkpoint;
 use crate::sidecar;
 
-/// Saves an archive, and moves aside the side files of any that it replaces.
+/// Saves an archive, and moves aside the sidecar files of any that it replaces.
 pub fn save(options: &WriteOptions, checkpoint: &Checkpoint, path: &Path) -> Result<Vec<Finding>> {
     let mut options = options.clone();
     options.placement.sidecars = sidecar::named_sidecars(path);
     options.save(checkpoint, path)
 }
 
-/// Adds `.bak` to the names of an archive and of its side files, and returns the archive's.
+/// Adds `.bak` to the names of an archive and of its sidecar files, and returns the archive's.
 pub fn set_aside(archive: &Path) -> Result<PathBuf> {
     let lock = FolderLock::around(archive);
     for path in sidecar::named_sidecars(archive)

@@ -7,7 +7,7 @@ use crate::forward::{Activations, Machine, copy_columns};
 use crate::graph::NodeId;
 use crate::program::{Kind, Program, RenormSlots, SlotId};
 
-/// The slopes that wait at each node. A buffer is reused as soon as it is done with, while the
+/// The gradients that wait at each node. A buffer is reused as soon as it is done with, while the
 /// cache still holds it.
 pub(super) struct Flow {
     pub waiting: Vec<Option<Buffer>>,
@@ -73,7 +73,7 @@ impl Backward<'_> {
         self.flow.give_back(grads);
     }
 
-    /// Room for the slopes of `input`, if the goal needs them.
+    /// Room for the gradients of `input`, if the goal needs them.
     fn lend_for(&mut self, input: NodeId) -> Option<Buffer> {
         if self.pass.needs_grads[input.0] {
             Some(

@@ -22,7 +22,7 @@ pub struct OwnKernels {
     moments: [Buffer; 3],
     activations: Activations,
     flow: Flow,
-    /// The last tangent's direction, which products need transposed too.
+    /// The direction of the last JVP, which matmuls need transposed too.
     direction: Option<Weights>,
 }
 

@@ -1,4 +1,4 @@
-//! All that an algorithm asks of a back end. Losses and their slopes are written above this.
+//! The trait that every back end implements. The algorithms compute their losses and output gradients themselves.
 
 use std::ops::Range;
 
@@ -35,13 +35,13 @@ pub trait Backend: Send {
     /// Fills the values of the pass's outputs, and its memory.
     fn forward(&mut self, pass: &mut Pass, input: Input) -> Result<()>;
 
-    /// From the slopes of the outputs to the pass's goal: the gradient of its slots, or its
+    /// From the gradients of the outputs to the pass's goal: the gradient of its slots, or its
     /// `action_grads`.
     ///
     /// No other pass may have run its nodes since [`forward`](Self::forward).
     fn backward(&mut self, pass: &mut Pass) -> Result<()>;
 
-    /// Fills the slopes of the outputs with how fast each moves when the weights move along
+    /// Computes the Jacobian-vector product of the outputs with
     /// `direction`.
     fn jvp(&mut self, pass: &mut Pass, direction: &[f32]) -> Result<()>;
 

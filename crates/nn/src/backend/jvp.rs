@@ -1,4 +1,4 @@
-//! Forward differentiation on our own kernels, for TRPO's Fisher-vector products.
+//! Forward-mode differentiation on our own kernels, for TRPO's Fisher-vector products.
 
 use ckpt_kernels::Start;
 
@@ -10,7 +10,7 @@ use crate::graph::NodeId;
 use crate::program::Kind;
 use crate::weights::Weights;
 
-/// Fills the slopes of the outputs with how fast each moves when the weights move by `direction`.
+/// Computes the Jacobian-vector product of the outputs with `direction`, into their `grads`.
 pub(super) fn run(
     machine: Machine,
     direction: &Weights,
@@ -51,7 +51,7 @@ struct Jvp<'a> {
 }
 
 impl Jvp<'_> {
-    /// A product moves with its weight and with its input.
+    /// The product rule: `d(W x) = dW x + W dx`.
     fn of_layer(&mut self, node: NodeId, dy: &mut [f32]) -> Result<()> {
         let Machine {
             cpu,

@@ -1,4 +1,4 @@
-//! One way through the networks, with the numbers that cross the seam.
+//! One forward and backward pass, with the outputs and gradients that an algorithm exchanges with a back end.
 
 use crate::graph::{Graph, NodeId};
 use crate::program::{Kind, Program, SlotId};
@@ -10,7 +10,7 @@ pub enum Goal<'a> {
     Nothing,
     /// The gradient of every parameter on the way, but for these.
     WeightsBut(&'a [SlotId]),
-    /// The slopes of the action that a critic judges.
+    /// The gradient with respect to a critic's input action.
     Action,
 }
 
@@ -51,7 +51,7 @@ impl Output {
         &self.values[row * self.width..][..self.width]
     }
 
-    /// Gives it slopes to fill in, and returns the values with them.
+    /// Returns the values, and zeroed gradients for the loss to fill in.
     pub fn with_grads(&mut self) -> (&[f32], &mut [f32]) {
         self.grads.resize(self.values.len(), 0.0);
         (&self.values, &mut self.grads)

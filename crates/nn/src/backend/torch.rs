@@ -137,8 +137,8 @@ impl Backend for Torch {
         Ok(())
     }
 
-    /// The gradient is linear in the output's slopes, so going backward through it gives the
-    /// tangent. Only the first output has one.
+    /// The gradient is linear in the output's gradients, so going backward through it gives the
+    /// JVP. Only the first output has one.
     fn jvp(&mut self, pass: &mut Pass, direction: &[f32]) -> Result<()> {
         let direction = upload(direction, &[-1], self.weights.device())?;
         let grads = pass.tape[0].f_zeros_like()?.f_set_requires_grad(true)?;

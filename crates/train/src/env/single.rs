@@ -26,7 +26,7 @@ pub trait Env {
     /// As [`reset`](Self::reset).
     fn step(&mut self, action: &[f32], observation: &mut [f32]) -> Result<Step, EnvError>;
 
-    /// For MaskablePPO: whether each choice is allowed now. A switch has two entries, for off and
+    /// For MaskablePPO: whether each choice is allowed now. A `MultiBinary` element has two entries, for off and
     /// on.
     ///
     /// An environment has masks always or never.

@@ -1,4 +1,4 @@
-//! The critics of a continuous action, as TD3, SAC and their kin use them.
+//! The critics of a continuous action, as TD3, DDPG, SAC, TQC and CrossQ use them.
 
 use super::replay::Sample;
 use crate::agent::{Agent, OptimizerId};
@@ -45,15 +45,15 @@ impl Critics {
         self.step(agent, loss)
     }
 
-    /// One step along the slopes of `learning`.
+    /// One optimizer step, from the output gradients of `learning`.
     pub fn step(&mut self, agent: &mut Agent, loss: f32) -> Result<()> {
         agent.metrics.add(Metric::CriticLoss, loss);
         agent.backend.backward(&mut self.learning)?;
         agent.step(self.optimizer, None)
     }
 
-    /// The mean over the rows of the judges' least value of `actions`. `action_pass` gets the action's
-    /// slopes of its negative.
+    /// The batch mean of the critics' minimum Q-value for `actions`. `action_pass` gets the action's
+    /// gradients of its negative.
     pub fn min_q_value(
         &mut self,
         agent: &mut Agent,

@@ -13,7 +13,7 @@ const NOISE: Option<ClassKind> = Some(ClassKind::Record(RecordKind::Noise));
 /// Each list has a number for each action.
 pub(super) struct ActionNoise {
     mean: Vec<f64>,
-    /// The deviation of one step's draw.
+    /// The standard deviation of one step's draw.
     sigma: Vec<f64>,
     /// How far the noise returns to its mean in a step. Plain normal noise returns all the way.
     pull: f64,

@@ -23,7 +23,7 @@ pub(super) struct SoftActor {
     optimizer: OptimizerId,
     pub actions: Vec<f32>,
     pub log_probs: Vec<f32>,
-    /// Each action's noise, in deviations.
+    /// Each action's noise, in standard deviations.
     z: Vec<f32>,
 }
 
@@ -95,7 +95,7 @@ impl SoftActor {
         Ok(())
     }
 
-    /// The slope of `tanh` at an action, as its log-probability sees it.
+    /// The derivative of `tanh` at an action, as its log-probability sees it.
     fn squeeze(&self, action: f32) -> f32 {
         let action = if self.actor.action_std.is_state_dependent() {
             invertible(action)
@@ -110,7 +110,7 @@ impl SoftActor {
     }
 
     /// One step on the mean of `α log π - Q`, given the mean `value` of the last draw and the
-    /// actions' slopes of its negative.
+    /// actions' gradients of its negative.
     pub fn improve(
         &mut self,
         agent: &mut Agent,

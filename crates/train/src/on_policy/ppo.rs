@@ -70,7 +70,7 @@ impl Ppo {
         })
     }
 
-    /// Runs a minibatch, and gives the actor the slopes of its loss.
+    /// Runs a minibatch, and gives the actor the gradient of its loss.
     fn loss(
         &mut self,
         agent: &mut Agent,

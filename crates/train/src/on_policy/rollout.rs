@@ -195,7 +195,7 @@ impl Minibatch {
         }
     }
 
-    /// To a mean of 0 and a deviation of 1. A lone advantage stays as it is.
+    /// To a mean of 0 and a standard deviation of 1. A lone advantage stays as it is.
     pub fn normalize_advantages(&mut self) {
         if self.advantages.len() < 2 {
             return;

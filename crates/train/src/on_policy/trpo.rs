@@ -35,7 +35,7 @@ pub(crate) struct Trpo {
     optimizer: OptimizerId,
     rows: Vec<usize>,
     batch: Minibatch,
-    /// The actor's outputs and deviations before the step.
+    /// The actor's outputs and standard deviations before the step.
     old: [Vec<f32>; 2],
 }
 
@@ -105,7 +105,7 @@ impl Trpo {
         Ok(())
     }
 
-    /// The mean of advantage times ratio, whose slopes the actor gets.
+    /// The surrogate objective: the mean of advantage times ratio. The actor gets its gradient.
     fn objective(&mut self, agent: &mut Agent, rollout: &Rollout) -> Result<f64> {
         self.actor.forward(agent, self.batch.input(), &[])?;
         let share = 1.0 / self.rows.len() as f32;

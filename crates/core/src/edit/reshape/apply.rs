@@ -214,7 +214,7 @@ fn action_findings(checkpoint: &Checkpoint, graph: &Graph, plan: &Plan) -> Resul
     let mut found = Vec::new();
     if let Some((old_len, sources)) = plan.continuous() {
         let sentences = [
-            "What is new starts at the middle of its range, with the others' spread",
+            "A new action starts at the middle of its range, with the others' standard deviation",
             "Behaviour changes: the agent gives the other actions as before, without it",
         ];
         found.extend(changes(KEY, "action", sources, old_len, sentences));
@@ -240,18 +240,18 @@ fn action_findings(checkpoint: &Checkpoint, graph: &Graph, plan: &Plan) -> Resul
     ];
     found.extend(changes(KEY, "action", &sources, sizes.len(), sentences));
     let if_added = if checkpoint.algorithm == Algorithm::MaskablePpo {
-        "What is new can be explored, and is the greedy choice only where a mask forbids the better ones"
+        "A new choice can be explored, and is the greedy choice only where a mask forbids the better ones"
     } else if checkpoint.algorithm == Algorithm::Ars
         && !checkpoint
             .tensors
             .names()
             .any(|name| name.ends_with(".bias"))
     {
-        "What is new can be explored, and is the greedy choice at first only where all choices tie"
+        "A new choice can be explored, and is the greedy choice at first only where all choices tie"
     } else if checkpoint.attributes.setting(keys::EXPLORATION_RATE) == Some(0.0) {
-        "What is new is never the greedy choice at first, and exploration_rate is 0; set exploration_final_eps to 0.05 to explore it"
+        "A new choice is never the greedy choice at first, and exploration_rate is 0; set exploration_final_eps to 0.05 to explore it"
     } else {
-        "What is new can be explored, and is never the greedy choice at first"
+        "A new choice can be explored, and is never the greedy choice at first"
     };
     for (place, group) in groups.iter().enumerate() {
         let Some(source) = group.source else { continue };

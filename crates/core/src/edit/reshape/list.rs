@@ -1,4 +1,4 @@
-//! The lists of `--observations` and `--actions`.
+//! The lists that say where each new feature or action comes from.
 
 use std::collections::HashSet;
 use std::fmt;

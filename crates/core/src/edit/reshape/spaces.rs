@@ -1,4 +1,4 @@
-//! The new spaces, before any `--set`.
+//! The new spaces, before any edit of their bounds.
 
 use super::gather;
 use super::gather::Fill;
@@ -61,7 +61,7 @@ fn part_for<'a>(space: &'a mut Space, list: &List) -> Result<&'a mut Space> {
                 .and_then(|key| entries.get_mut(key))
                 .ok_or_else(|| {
                     Error::invalid(format!(
-                        "the observation is a Dict, so write KEY=LIST, in a flag of its own for each, with one of its keys: {keys}"
+                        "the observation is a Dict, so give one KEY=LIST for each entry that changes, with one of its keys: {keys}"
                     ))
                 })
         }

@@ -35,7 +35,7 @@ pub struct Folder<'a> {
 }
 
 impl<'a> Folder<'a> {
-    /// `None` unless the folder has the settings and the weights of one half.
+    /// `None` unless the folder has the settings and the weights of one part.
     pub fn at(path: &'a Path) -> Option<Self> {
         let is_there = |name: &&str| path.join(name).is_file();
         let parts = [&VIEW[..], &PORTABLE]

@@ -44,7 +44,7 @@ wire! {
         pub complex: Table<Vec<String>>,
         /// What the original file says of the software that saved it.
         pub saved_by: Table<String>,
-        /// Each --set, --drop and --allow that has changed the checkpoint. Never a permission.
+        /// Each edit and allowed class that has changed the checkpoint. Never a permission.
         pub history: Vec<String>,
     }
 

@@ -1,4 +1,4 @@
-//! The portable half of an archive: `manifest.json` and safetensors. `docs/format.md` describes it.
+//! The portable part of an archive: `manifest.json` and safetensors. `docs/format.md` describes it.
 
 mod item;
 mod manifest;

@@ -99,7 +99,7 @@ impl Decoder<'_, '_> {
             self.report_contents(
                 &contents,
                 Outcome::Loss,
-                &format!(": the code of {class}, which stays behind"),
+                &format!(": the code of {class}, which is left out"),
             );
             return Ok(Some(self.reading.class(&self.path, class, true).into()));
         }
@@ -171,7 +171,7 @@ impl Decoder<'_, '_> {
         Ok(Some(recovered.schedule.into()))
     }
 
-    /// Whether the callable is one of the SB3 view's own forms, which compute the same again for
+    /// Whether the callable is one of the SB3 part's own forms, which compute the same again for
     /// any argument.
     fn is_written_as_it_is(&self, id: Id, schedule: &Schedule) -> bool {
         let graph = self.graph;
@@ -210,7 +210,7 @@ impl Decoder<'_, '_> {
         self.graph.name(*call.args.first()?)
     }
 
-    /// The SB3 view keeps a function only from progress 1 down, and only as floats.
+    /// The SB3 part keeps a function only from progress 1 down, and only as floats.
     fn why_not_a_schedule(&self, recovered: &Recovered) -> Option<Message> {
         let is_named_schedule =
             recovered.is_named_like_progress && self.path.to_lowercase().contains("schedul");
@@ -288,7 +288,7 @@ impl Decoder<'_, '_> {
         if contents.acts_on_load() {
             return self.refuse_contents(&contents, None).map(drop);
         }
-        self.report_contents(&contents, Outcome::Loss, ", which stays behind");
+        self.report_contents(&contents, Outcome::Loss, ", which is left out");
         Ok(())
     }
 
@@ -398,7 +398,7 @@ impl Decoder<'_, '_> {
     }
 }
 
-/// How the result of a user's own schedule differs in the SB3 view, if it does.
+/// How the result of a user's own schedule differs in the SB3 part, if it does.
 fn change_of_type(recovered: &Recovered) -> Option<&'static str> {
     match (&recovered.schedule.0, recovered.returns) {
         (Record::Table(_), Returns::NumpyFloat) => None,

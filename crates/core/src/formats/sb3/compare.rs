@@ -6,7 +6,7 @@ use super::{Parts, Sb3Part, upgrade};
 use crate::model::{Checkpoint, Family, Map, Release, SCHEDULE_KEYS, Value};
 use crate::schedule::Schedule;
 
-/// The keys and members in which the view that was `read` is not a view of `checkpoint`.
+/// The keys and members in which the SB3 part that was `read` differs from `checkpoint`.
 pub(crate) fn difference(checkpoint: &Checkpoint, read: &Parts) -> Vec<String> {
     let differing = difference_in(Layout::Current, checkpoint, read);
     if differing.is_empty() || difference_in(Layout::Early, checkpoint, read).is_empty() {

@@ -59,7 +59,7 @@ impl Contents {
     }
 }
 
-/// For a stream that broke off, in which nothing else can be judged.
+/// For a stream that broke off, in which nothing else can be checked.
 pub(super) fn unknown_names(graph: &Graph) -> Contents {
     let mut contents = Contents::default();
     for (id, _) in graph.iter() {

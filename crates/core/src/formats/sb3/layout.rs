@@ -1,6 +1,6 @@
-//! The layouts in which the SB3 view has been written.
+//! The layouts in which the SB3 part has been written.
 
-/// How a view departs from its checkpoint.
+/// How the SB3 part departs from its checkpoint.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Layout {
     Current,

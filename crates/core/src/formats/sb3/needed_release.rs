@@ -75,7 +75,7 @@ fn finding(key: &str, what: &str, release: Release) -> Finding {
     .with(Remedy::OldestSb3(release))
 }
 
-/// The newest need comes last, so that its `--sb3` wins in a command that has them all.
+/// The newest need comes last, so that its release wins when all remedies are applied in order.
 fn findings(mut needs: Vec<(String, Option<Need>)>) -> Vec<Finding> {
     needs.sort_by_key(|(_, need)| need.map(|(_, minor)| minor));
     needs

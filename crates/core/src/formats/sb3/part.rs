@@ -1,4 +1,4 @@
-//! Works out the SB3 view of a checkpoint: what a plain `PPO.load` is given.
+//! Works out the SB3 part of a checkpoint: what a plain `PPO.load` is given.
 
 use std::collections::HashMap;
 
@@ -21,7 +21,7 @@ pub(crate) struct Sb3Part {
     pub(super) forms: Forms,
     /// The positions in `policy.pth` of second names, each with that of the first.
     pub(super) aliases: HashMap<usize, usize>,
-    /// The losses that concern only the view, and whatever keeps it from being written.
+    /// The losses that concern only this part, and whatever keeps it from being written.
     pub findings: Vec<Finding>,
 }
 
@@ -34,7 +34,7 @@ fn only_portable(rule: Rule, key: &str, message: impl Into<Message>) -> Finding 
 }
 
 impl Sb3Part {
-    /// The view for SB3 `oldest` and later, with a note for each schedule.
+    /// The part for SB3 `oldest` and later, with a note for each schedule.
     pub fn new(checkpoint: &Checkpoint, oldest: Option<Release>) -> Result<Self> {
         // DQN's optimizer changed in 2.4. By default a file keeps the layout that it has.
         let saver = checkpoint.saver();
@@ -45,12 +45,12 @@ impl Sb3Part {
             checkpoint.algorithm.first_release()
         };
         let mut part = Self::unchecked(checkpoint, oldest.unwrap_or(usual), Layout::Current);
-        view.findings.extend(unchecked_classes(checkpoint));
+        part.findings.extend(unchecked_classes(checkpoint));
         let too_new = newer_features(checkpoint)
             .into_iter()
             .filter(|finding| finding.severity(oldest) == Severity::Error);
-        view.findings.extend(too_new.map(Finding::into_refusal));
-        view.findings.extend(
+        part.findings.extend(too_new.map(Finding::into_refusal));
+        part.findings.extend(
             unbuildable(checkpoint)
                 .into_iter()
                 .map(Finding::into_refusal),
@@ -65,7 +65,7 @@ impl Sb3Part {
                 })
             });
             for schedule in schedules {
-                view.findings
+                part.findings
                     .extend(schedule_note(key, schedule, &part.forms)?);
             }
         }
@@ -244,13 +244,13 @@ fn optimizer_state(optimizer: &Optimizer, is_padded: bool) -> Value {
     )
 }
 
-/// What the view will do about each optimizer with several groups, for a file that is only read.
+/// What the SB3 part will do about each optimizer with several groups, for a file that is only read.
 pub(crate) fn several_groups(checkpoint: &Checkpoint) -> Vec<Finding> {
     let mut found = Vec::new();
     for (key, optimizer) in checkpoint.optimizers.iter() {
         joined_groups(checkpoint, key, optimizer, &mut found);
     }
-    // The portable half can hold any groups, so only the view refuses them.
+    // The portable part can hold any groups, so only the SB3 part refuses them.
     for finding in found.iter_mut().filter(|finding| finding.is_refusal()) {
         finding.outcome = Outcome::Kept;
     }
@@ -291,7 +291,7 @@ fn joined_groups(
         return None;
     }
     let message = format!(
-        "has {count} parameter groups, which the SB3 view joins in their order, since SB3's own \
+        "has {count} parameter groups, which the SB3 part joins in their order, since SB3's own \
          policy has one. A subclass that makes several no longer loads it"
     );
     findings.push(Finding::changed(Rule::OptimizerMismatch, key, message).with(Remedy::drop(key)));
@@ -356,7 +356,7 @@ fn note_users_class(found: &mut Vec<Finding>, key: &str, class: &ClassName, what
     }
 }
 
-/// Says how the view holds a schedule that it cannot simply spell.
+/// Says how the SB3 part holds a schedule that it cannot simply spell.
 fn schedule_note(key: &str, schedule: &Schedule, forms: &Forms) -> Result<Option<Finding>> {
     let form = forms.of(schedule, Caller::of(key));
     let sampled = match form.as_deref() {
@@ -364,7 +364,7 @@ fn schedule_note(key: &str, schedule: &Schedule, forms: &Forms) -> Result<Option
         Ok(Form::Class {
             is_whole: false, ..
         }) => {
-            let message = "is one of SB3's own classes in the SB3 view, which is exact from \
+            let message = "is one of SB3's own classes in the SB3 part, which is exact from \
                            progress 1 to 0 and differs below 0";
             return Ok(Some(Finding::new(
                 Rule::ScheduleTable,
@@ -379,14 +379,14 @@ fn schedule_note(key: &str, schedule: &Schedule, forms: &Forms) -> Result<Option
             return Ok(Some(only_portable(
                 Rule::ScheduleTable,
                 key,
-                format!("cannot be made a table for the SB3 view: {error}"),
+                format!("cannot be made a table for the SB3 part: {error}"),
             )));
         }
     };
     let is_exact = sampled.is_exact();
     let holds_from = sampled.holds_from;
     let mut message = format!(
-        "is a table of {} knots in the SB3 view, ",
+        "is a table of {} knots in the SB3 part, ",
         sampled.table.knots().len()
     );
     message += if is_exact {

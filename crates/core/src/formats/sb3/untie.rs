@@ -58,7 +58,7 @@ pub(super) fn untied(checkpoint: &Checkpoint, layout: Layout) -> Option<(Checkpo
     let finding = match moved_optimizer(checkpoint, &new, &sources) {
         Some(optimizer) => {
             new.optimizers.insert("policy.optimizer", optimizer);
-            let message = "has shared layers, which the SB3 view copies into both branches: the \
+            let message = "has shared layers, which the SB3 part copies into both branches: the \
                            outputs are the same, but SB3 trains them apart";
             let finding = Finding::changed(Rule::Outdated, "policy_kwargs.net_arch", message);
             if is_users {
@@ -71,7 +71,7 @@ pub(super) fn untied(checkpoint: &Checkpoint, layout: Layout) -> Option<(Checkpo
         }
         None => {
             let message = "does not show which of its state belongs to the shared layers, which \
-                           the SB3 view must copy";
+                           the SB3 part must copy";
             Finding::refused(Rule::OptimizerMismatch, "policy.optimizer", message)
                 .with(Remedy::PortableFormat)
         }

@@ -1,4 +1,4 @@
-//! Writes the members of the SB3 view.
+//! Writes the members of the SB3 part.
 
 use std::collections::HashMap;
 use std::io::{Seek, Write};
