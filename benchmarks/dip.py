@@ -57,9 +57,7 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=10)
     options = parser.parse_args()
     starts: dict[str, list[str]] = {"own buffer": []}
-    starts |= {
-        f"refill {steps}": ["--no-replay-buffer", f"--refill={steps}"] for steps in REFILLS
-    }
+    starts |= {f"refill {steps}": ["--no-replay-buffer", f"--refill={steps}"] for steps in REFILLS}
     for algorithm, task, settings, trained, steps in AGENTS:
         with tempfile.TemporaryDirectory() as folder:
             start, agent = Path(folder, "start.zip"), Path(folder, "agent.zip")

@@ -1,4 +1,4 @@
-"""Writes random schedules around the rows of crates/core/src/bytecode/signatures/signatures.txt, in the format of
+"""Writes random schedules around the rows of the table of signatures, in the format of
 fixtures/generate/forms.txt.
 
 Each calls one function of the table and turns the result's type and value into a number. Some calls
@@ -13,7 +13,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Callable
 
-TABLE = Path(__file__).resolve().parent.parent / "crates/core/src/bytecode/signatures/signatures.txt"
+TABLE = (
+    Path(__file__).resolve().parent.parent / "crates/core/src/bytecode/signatures/signatures.txt"
+)
 
 PRELUDE = """\
 import bisect, collections, functools, itertools, logging, operator, sys, types, warnings

@@ -97,7 +97,7 @@ def resume(
     force: bool = False,
     max_size: int | str | None = None,
 ) -> Resumed:
-    """Resumes training the agent in `path`, and writes it to `out`. The arguments are ckpt-resume's flags.
+    """Resumes training the agent in `path`, and writes it to `out`, as ckpt-resume does.
 
     `env` is an id, a gymnasium.Env, an SB3 VecEnv, or a function that makes one. After each update
     `callback` gets what SB3 logs, under its tags, and stops the run by returning False. The bar is

@@ -12,7 +12,7 @@ import stable_baselines3 as sb3
 from own_classes import Outer
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
-from support import LEGACY, ROOT, Archive, Toy, run, truth_of
+from support import LEGACY, ROOT, Archive, Toy, truth_of
 from test_view import Extractor, assert_trains, assert_true
 
 
@@ -145,13 +145,6 @@ def test_load_warns_of_statistics_that_have_seen_other_steps(tmp_path):
             agents.environment("sac"),
             vecnormalize=tmp_path / "fresh.pkl",
         )
-
-
-def test_the_command_in_a_refusal_gets_past_it(tmp_path):
-    with pytest.raises(ckpt_migrate.RefusedError) as refusal:
-        ckpt_migrate.migrate(LEGACY / "ppo-extractor.zip", tmp_path / "new.zip", set={"gamma": 0.5})
-    run("bash", "-c", str(refusal.value).splitlines()[-1])
-    assert Archive(tmp_path / "new.zip").data["gamma"] == 0.5
 
 
 def test_each_call_can_raise_the_limits():

@@ -1,10 +1,13 @@
 """The wheel, installed by pip into a Python that has nothing, and used where there is no torch."""
 
+import _thread
 import importlib.util
 import io
 import json
 import os
+import pickle
 import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -327,11 +330,66 @@ def test_a_file_object_is_replaced_whole_or_not_at_all():
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [
-        ({"drop": ["nope"]}, r"drop=\['nope'\]: the file has no such key"),
+        ({"drop": ["nope"]}, r"dropping nope: the file has no such key"),
         ({"max_size": 10}, "max_size='64G'"),
-        ({"format": "x"}, "^invalid value 'x' for `format`: .*sb3$"),
+        ({"format": "x"}, "^the format `x` is not .*sb3$"),
     ],
 )
 def test_errors_speak_of_arguments(arguments, words):
     with pytest.raises(ckpt_migrate.Error, match=words):
         ckpt_migrate.migrate(CARTPOLE, io.BytesIO(), **arguments)
+
+
+def test_a_path_that_looks_like_a_flag_stays_as_it_is(tmp_path):
+    new = tmp_path / "ppo --force sweep.zip"
+    new.write_bytes(b"precious")
+    with pytest.raises(ckpt_migrate.Error) as raised:
+        ckpt_migrate.migrate(CARTPOLE, new)
+    assert str(raised.value) == f"{new}: the file exists; pass force=True to replace it"
+
+
+def test_a_remedy_is_the_arguments_that_settle_a_refusal(tmp_path):
+    with pytest.raises(ckpt_migrate.RefusedError) as raised:
+        ckpt_migrate.migrate(LEGACY / "ppo-sym.zip", tmp_path / "new.zip")
+    (refused,) = [each for each in raised.value.findings if each.outcome == "refused"]
+    assert refused.remedy == {"drop": ["sym"]}
+    ckpt_migrate.migrate(LEGACY / "ppo-sym.zip", tmp_path / "new.zip", **refused.remedy)
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("a2c-normalized", {}),
+        ("a2c-normalized", {"vecnormalize": False}),
+        ("recurrent-cuda", {}),
+        ("dqn-closures", {}),
+    ],
+)
+def test_a_pickled_policy_acts_and_samples_alike_without_its_file(name, options, tmp_path):
+    for file in LEGACY.glob(f"{name}.*"):
+        shutil.copy(file, tmp_path)
+    policy = ckpt_migrate.Policy(tmp_path / f"{name}.zip", seed=1, **options)
+    pickled = pickle.dumps(policy)
+    for file in tmp_path.iterdir():
+        file.unlink()
+    copy, observations = pickle.loads(pickled), np.random.RandomState(0).normal(size=(200, 4))
+    for deterministic in True, False:
+        actions = [
+            each.predict(observations, deterministic=deterministic)[0] for each in (policy, copy)
+        ]
+        np.testing.assert_array_equal(*actions)
+
+
+@pytest.mark.parametrize("job", ["migrate", "lint"])
+def test_ctrl_c_interrupts_a_job_on_a_folder(job, tmp_path):
+    (tmp_path / "old").mkdir()
+    for number in range(3000):
+        shutil.copy(CARTPOLE, tmp_path / f"old/{number}.zip")
+    paths = [tmp_path / "old", tmp_path / "new"] if job == "migrate" else [tmp_path / "old"]
+    call = getattr(ckpt_migrate, job)
+    threading.Timer(0.05, _thread.interrupt_main).start()
+    with pytest.raises(KeyboardInterrupt):
+        call(*paths)
+    written = list(tmp_path.glob("new/*"))
+    assert len(written) < 3000
+    assert all(path.suffix == ".zip" for path in written)

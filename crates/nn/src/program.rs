@@ -258,6 +258,7 @@ impl Program {
     }
 
     /// The length of the flat array. The gaps between slots hold zeros.
+    #[expect(clippy::len_without_is_empty, reason = "a program is no collection")]
     pub fn len(&self) -> usize {
         self.slots
             .last()

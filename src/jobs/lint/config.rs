@@ -102,11 +102,9 @@ fn parse(path: &Path) -> Result<Option<File>> {
     match toml::from_str::<PyProject>(text).map_err(located)?.tool {
         Tools {
             misspelt: Some(_), ..
-        } => {
-            return Err(Error::invalid(
-                "the table is called [tool.ckpt-lint], with a dash",
-            ));
-        }
+        } => Err(Error::invalid(
+            "the table is called [tool.ckpt-lint], with a dash",
+        )),
         Tools { ours, .. } => Ok(ours),
     }
 }

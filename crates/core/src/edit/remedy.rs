@@ -99,3 +99,24 @@ pub(super) fn placeholder_in(text: &str) -> Option<&'static str> {
         .map(|(_, placeholder)| *placeholder)
         .find(|placeholder| *placeholder == text.trim())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn remedy_for(key: &str) -> Vec<Remedy> {
+        let mut findings = [Finding::refused(Rule::Bytecode, key, "holds bytecode")];
+        suggest(&mut findings, None);
+        findings[0].remedy.clone()
+    }
+
+    #[test]
+    fn only_what_a_model_can_load_without_is_dropped() {
+        assert_eq!(remedy_for("my_callback"), [Remedy::drop("my_callback")]);
+        assert_eq!(
+            remedy_for("action_space"),
+            [Remedy::set("action_space", "Discrete(N)")]
+        );
+        assert_eq!(remedy_for("policy.pth"), []);
+    }
+}

@@ -92,3 +92,37 @@ pub(super) fn with_bound(
         _ => Ok(None),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn typed(key: &str, text: &str, old: Option<Value>) -> Result<Value> {
+        parse(key, text, old.as_ref(), &Budget::small())
+    }
+
+    #[test]
+    fn the_key_and_the_old_value_decide_the_type() {
+        assert_eq!(
+            typed("buffer_size", "1e6", Some(Value::Int(5))).unwrap(),
+            Value::Int(1_000_000)
+        );
+        assert_eq!(
+            typed("ent_coef", "auto_0.1", Some(Value::Float(0.1))).unwrap(),
+            "auto_0.1".into()
+        );
+        assert!(matches!(
+            typed("learning_rate", "3e-4", None),
+            Ok(Value::Schedule(_))
+        ));
+        assert!(matches!(
+            typed("activation_fn", "torch.nn.ReLU", None),
+            Ok(Value::Class(_))
+        ));
+    }
+
+    #[test]
+    fn a_number_cannot_become_a_container() {
+        assert!(typed("gamma", "[0.9]", Some(Value::Float(0.99))).is_err());
+    }
+}

@@ -165,3 +165,38 @@ fn number(bytes: &[u8]) -> (Value, bool) {
         _ => (text.parse().map_or(Value::None, Value::Float), is_integer),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parsed(text: &str) -> Result<Value> {
+        parse(text.as_bytes(), 4, &Budget::small())
+    }
+
+    #[test]
+    fn numbers_keep_pythons_types() {
+        let expected = vec![
+            Value::Int(1),
+            Value::Float(1.0),
+            Value::Float(f64::NEG_INFINITY),
+        ];
+        assert_eq!(
+            parsed("[1, 1.0, -Infinity]").unwrap(),
+            Value::List(expected)
+        );
+    }
+
+    #[test]
+    fn what_readers_could_disagree_on_is_refused() {
+        for text in [r#"{"a": 1, "a": 2}"#, "[1] 2", "[1,]"] {
+            assert!(parsed(text).is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn nesting_is_limited() {
+        let error = parsed(&format!("{}{}", "[".repeat(500), "]".repeat(500))).unwrap_err();
+        assert_eq!(error.kind(), crate::ErrorKind::Limit);
+    }
+}

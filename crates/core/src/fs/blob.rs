@@ -74,6 +74,7 @@ impl Blob {
         })
     }
 
+    #[expect(clippy::len_without_is_empty, reason = "no caller needs one")]
     pub fn len(&self) -> u64 {
         self.len
     }

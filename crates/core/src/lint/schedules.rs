@@ -62,7 +62,7 @@ impl Checkpoint {
         };
         let value = Value::Float(value);
         finding
-            .with_caveat(&format!("the suggested {value} is {origin}"))
+            .with_caveat(format!("the suggested {value} is {origin}"))
             .with(Remedy::set(key, value))
     }
 

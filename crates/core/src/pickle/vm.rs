@@ -464,3 +464,77 @@ fn quoted(line: &str) -> Option<String> {
         .filter(|text| !text.contains('\\'))
         .map(str::to_owned)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parsed(bytes: &[u8]) -> Result<Graph, Broken> {
+        parse(&bytes.to_vec().into(), &Budget::small())
+    }
+
+    #[test]
+    fn every_protocol_gives_the_same_list() {
+        for bytes in [
+            &b"(lp0\nI7\naVa\np1\na."[..],
+            b"\x80\x02]q\x00(K\x07X\x01\x00\x00\x00aq\x01e.",
+            b"\x80\x04\x95\x0b\x00\x00\x00\x00\x00\x00\x00]\x94(K\x07\x8c\x01a\x94e.",
+        ] {
+            let graph = parsed(bytes).unwrap();
+            let &[number, text] = graph.sequence(graph.root).unwrap() else {
+                panic!("{graph:?}")
+            };
+            assert!(matches!(graph[number], Node::Int(7)));
+            assert_eq!(graph.str(text), Some("a"));
+        }
+    }
+
+    #[test]
+    fn a_call_is_recorded_even_if_its_result_is_dropped() {
+        let graph = parsed(b"cmine\nbuild\n(tR0N.").unwrap();
+        assert!(graph.is_none(graph.root));
+        let callees: Vec<_> = graph
+            .iter()
+            .filter_map(|(id, _)| graph.name(graph.call(id)?.callee))
+            .collect();
+        assert_eq!(callees, [("mine", "build")]);
+    }
+
+    #[test]
+    fn the_memo_shares_a_node() {
+        let graph = parsed(b"]q\x00h\x00a.").unwrap();
+        assert_eq!(graph.sequence(graph.root), Some(&[graph.root][..]));
+    }
+
+    #[test]
+    fn a_broken_stream_keeps_the_names_that_it_had() {
+        let broken = parsed(b"cmine\nbuild\n(").unwrap_err();
+        assert!(
+            broken
+                .partial
+                .iter()
+                .any(|(id, _)| broken.partial.name(id) == Some(("mine", "build")))
+        );
+    }
+
+    #[test]
+    fn malformed_streams_are_damaged() {
+        let huge_length = b"\x80\x04\x8e\xff\xff\xff\xff\xff\xff\xff\x7f.";
+        for bytes in [
+            &b""[..],
+            b".",
+            b"N.N",
+            b"h\x05.",
+            b"Nt.",
+            b"\x82\x01.",
+            b"\xff",
+            huge_length,
+        ] {
+            assert_eq!(
+                parsed(bytes).unwrap_err().error.kind(),
+                crate::ErrorKind::Damaged,
+                "{bytes:?}"
+            );
+        }
+    }
+}

@@ -238,3 +238,32 @@ impl From<Numeral> for Number {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::Schedule;
+
+    fn at_half(text: &str) -> f64 {
+        text.parse::<Schedule>().unwrap().at(0.5).unwrap()
+    }
+
+    #[test]
+    fn operators_bind_as_in_python() {
+        for (text, value) in [
+            ("1 - p * 4", -1.0),
+            ("-2 ** 2 * p", -2.0),
+            ("2 ** 3 ** 2", 512.0),
+            ("-7 // 2 + -7 % 2", -3.0),
+            ("1 if 0 < p < 1 else 2", 1.0),
+            ("t = 1 - p; t * t", 0.25),
+        ] {
+            assert_eq!(at_half(text), value, "{text}");
+        }
+    }
+
+    #[test]
+    fn an_error_names_its_column() {
+        let error = "3e-4 *".parse::<Schedule>().unwrap_err();
+        assert!(error.to_string().starts_with("column 7"), "{error}");
+    }
+}

@@ -8,6 +8,7 @@ use crate::Remedy;
 use crate::error::{ErrorKind, Result};
 use crate::limits::Budget;
 use crate::lint::{Finding, Rule};
+use crate::message;
 use crate::model::Normalized;
 use crate::model::evidence::{Evidence, Fit};
 use crate::model::{Statistics, keys};
@@ -171,8 +172,7 @@ impl Search {
             ),
             (None, Some(_)) => (
                 keys::LAST_ORIGINAL_OBS.name,
-                "shows that training used VecNormalize, whose statistics are missing. If that \
-                 normalised only rewards (norm_obs=False), the agent acts exactly without them",
+                "shows that training used VecNormalize, whose statistics are missing",
             ),
             (None, None) => (
                 "statistics",
@@ -180,6 +180,13 @@ impl Search {
             ),
         };
         let mut finding = Finding::kept(Rule::MissingStatistics, key, cause);
+        if key == keys::LAST_ORIGINAL_OBS.name {
+            finding = finding.with_caveat(message![
+                "if that normalised only rewards (norm_obs=False), ",
+                Remedy::NoStatistics,
+                " with raw observations is exact"
+            ]);
+        }
         let candidates: Vec<_> = self
             .choice
             .passed_over
@@ -203,7 +210,7 @@ impl Search {
             }
         };
         finding
-            .with_caveat(&format!("FILE stands for {placeholder}"))
+            .with_caveat(format!("FILE stands for {placeholder}"))
             .with(Remedy::Statistics(None))
     }
 }

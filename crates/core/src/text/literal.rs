@@ -126,3 +126,26 @@ fn call(name: &str, scanner: &mut Scanner, depth: usize, budget: &Budget) -> Res
         Some(kind) => Space::from_fields(kind, &fields, budget).map(Value::from),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_literal_is_read_as_python_reads_it() {
+        for (text, printed) in [
+            ("(1,)", "(1,)"),
+            ("[1e3, -2, None]", "[1000.0, -2, None]"),
+            ("{'pi': [64], \"on\": True}", "{'pi': [64], 'on': True}"),
+        ] {
+            assert_eq!(parse(text, &Budget::small()).unwrap().to_string(), printed);
+        }
+    }
+
+    #[test]
+    fn anything_else_is_an_error() {
+        for text in ["", "[1", "1 2", "__import__('os')", "{1: }"] {
+            assert!(parse(text, &Budget::small()).is_err(), "{text}");
+        }
+    }
+}

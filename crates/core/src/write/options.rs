@@ -41,7 +41,7 @@ impl FromStr for Format {
             "portable" => Ok(Self::Portable),
             "sb3" => Ok(Self::Sb3),
             _ => Err(Error::invalid(format!(
-                "`{name}` is not one of both, portable and sb3"
+                "the format `{name}` is not one of both, portable and sb3"
             ))),
         }
     }

@@ -174,3 +174,149 @@ impl Backend for OwnKernels {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use ckpt_kernels::Activation;
+
+    use super::*;
+    use crate::backend::Goal;
+    use crate::graph::{Actor, Graph, Head, Node, NodeId, Op};
+    use crate::program::Tensors;
+
+    const OUTPUT: NodeId = NodeId(5);
+    const OBSERVATIONS: [f32; 4] = [0.5, -1.0, 2.0, 0.25];
+
+    /// `out(concat(tanh(hidden(x)), hidden(x)))`, so that a gradient arrives at `hidden` twice.
+    fn graph() -> Graph {
+        let linear = |name: &str| Op::Linear {
+            weight: name.to_owned(),
+            bias: Some(format!("{name}.bias")),
+        };
+        let node = |op, inputs: &[usize], width| Node {
+            op,
+            inputs: inputs.iter().copied().map(NodeId).collect(),
+            width: Some(width),
+        };
+        let shapes = [
+            ("hidden", vec![3, 2]),
+            ("hidden.bias", vec![3]),
+            ("out", vec![1, 6]),
+            ("out.bias", vec![1]),
+        ];
+        Graph {
+            nodes: vec![
+                node(
+                    Op::Observation {
+                        key: None,
+                        shape: vec![2],
+                        offset: 0,
+                    },
+                    &[],
+                    2,
+                ),
+                node(linear("hidden"), &[0], 3),
+                node(Op::Activation(Activation::Tanh), &[1], 3),
+                node(Op::Concat, &[2, 1], 6),
+                node(linear("out"), &[3], 1),
+                node(Op::Concat, &[4], 1),
+            ],
+            actor: Actor {
+                output: OUTPUT,
+                head: Head::Bernoulli,
+                exploration: None,
+            },
+            value: None,
+            critics: Vec::new(),
+            target_actor: None,
+            target_critics: Vec::new(),
+            shapes: shapes.map(|(name, shape)| (name.to_owned(), shape)).into(),
+            observation_len: 2,
+            is_open: false,
+        }
+    }
+
+    impl Tensors for Graph {
+        fn first_name(&self, name: &str) -> String {
+            name.to_owned()
+        }
+        fn shape(&self, name: &str) -> Option<&[usize]> {
+            self.shapes.get(name).map(Vec::as_slice)
+        }
+    }
+
+    /// The weights of each tensor count up from 0.1.
+    fn executor() -> (OwnKernels, Pass) {
+        let graph = graph();
+        let mut program = Program::default();
+        program.compile(&graph, &graph, &[OUTPUT]).unwrap();
+        let counting = |name: &str| {
+            Ok::<_, ()>(
+                (1..=graph.shapes[name].iter().product())
+                    .map(|n: usize| n as f32 / 10.0)
+                    .collect(),
+            )
+        };
+        let weights = Weights::load(&program, counting).unwrap();
+        let pass = Pass::new(&graph, &program, &[OUTPUT], Goal::WEIGHTS);
+        (
+            OwnKernels::new(Cpu::new(), Arc::new(program), weights),
+            pass,
+        )
+    }
+
+    fn summed_output(backend: &mut OwnKernels, pass: &mut Pass) -> f32 {
+        backend.forward(pass, Input::of(&OBSERVATIONS)).unwrap();
+        pass.outputs[0].values.iter().sum()
+    }
+
+    #[test]
+    fn the_forward_pass_computes_the_graph() {
+        let (mut backend, mut pass) = executor();
+        summed_output(&mut backend, &mut pass);
+        // For the first row, each hidden unit is -0.05.
+        let hidden = -0.05_f32;
+        let expected = 0.1 + 0.6 * hidden.tanh() + 1.5 * hidden;
+        assert!(
+            (pass.outputs[0].values[0] - expected).abs() < 1e-6,
+            "{:?}",
+            pass.outputs[0].values
+        );
+    }
+
+    #[test]
+    fn the_gradient_agrees_with_finite_differences() {
+        const STEP: f32 = 1e-2;
+        let (mut backend, mut pass) = executor();
+        summed_output(&mut backend, &mut pass);
+        pass.outputs[0].with_grads().1.fill(1.0);
+        backend.backward(&mut pass).unwrap();
+        let gradient = backend.array(Array::Gradient).to_vec();
+        let program = backend.program.clone();
+        for index in program.slots.iter().flat_map(|slot| slot.range.clone()) {
+            let weight = backend.array(Array::Weights)[index];
+            let [above, below, _] = [STEP, -STEP, 0.0].map(|step| {
+                backend
+                    .write(Array::Weights, index, &[weight + step])
+                    .unwrap();
+                summed_output(&mut backend, &mut pass)
+            });
+            let numeric = (above - below) / (2.0 * STEP);
+            assert!(
+                (gradient[index] - numeric).abs() < 1e-3,
+                "weight {index}: {} and {numeric}",
+                gradient[index]
+            );
+        }
+    }
+
+    #[test]
+    fn a_missing_weight_is_named() {
+        let mut tensors = graph();
+        tensors.shapes.shift_remove("out.bias");
+        let error = Program::default()
+            .compile(&tensors, &graph(), &[OUTPUT])
+            .unwrap_err();
+        assert_eq!(error.to_string(), "`out.bias` is missing");
+    }
+}

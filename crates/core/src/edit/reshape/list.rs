@@ -198,3 +198,32 @@ pub(super) fn added(sources: &Sources) -> Vec<usize> {
         .filter(|&place| sources[place].is_none())
         .collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_list_gives_the_old_index_of_each_element() {
+        let parsed = sources("2, 0:2, new").unwrap();
+        assert_eq!(parsed, [Some(2), Some(0), Some(1), None]);
+        assert_eq!((dropped(&parsed, 4), added(&parsed)), (vec![3], vec![3]));
+    }
+
+    #[test]
+    fn a_list_that_is_unclear_is_an_error() {
+        for text in ["", "0,0", "new", "3:1", "-1", "old"] {
+            assert!(sources(text).is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn history_is_the_same_on_every_system() {
+        let mut reshape = Reshape::default();
+        reshape.add(Side::Observations, "my goal=1,0").unwrap();
+        assert_eq!(
+            reshape.lists[0].whole_text(),
+            "--observations 'my goal=1,0'"
+        );
+    }
+}
