@@ -23,6 +23,12 @@ use ckpt_core::{Message, Remedy, message};
 /// The self-test has about this many numbers of observations, and 2 to 8 steps.
 const TRIAL_NUMBERS: usize = 256;
 
+#[derive(Clone, Copy, PartialEq)]
+enum ExportFormat {
+    Onnx,
+    C,
+}
+
 /// What an export may do. Start from the default and set what you need.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
@@ -74,9 +80,9 @@ pub fn export(
 ) -> Result<Export> {
     let old = old.as_ref();
     let new = new.as_ref();
-    let is_header = match new.extension().map(|suffix| suffix.to_ascii_lowercase()) {
-        Some(suffix) if suffix == "h" => true,
-        Some(suffix) if suffix == "onnx" => false,
+    let format = match new.extension().map(|suffix| suffix.to_ascii_lowercase()) {
+        Some(suffix) if suffix == "h" => ExportFormat::C,
+        Some(suffix) if suffix == "onnx" => ExportFormat::Onnx,
         _ => {
             return Err(
                 Error::invalid("the output's name must end in .onnx or .h").within(new.display())
@@ -104,17 +110,18 @@ pub fn export(
     let plan = Plan::new(&checkpoint, ckpt_core::read::hash(old)?, lacks_statistics)
         .within(old.display())?;
     let prefix = c::prefix(&new.file_stem().unwrap_or_default().to_string_lossy());
-    if is_header && prefix == "math" {
+    if format == ExportFormat::C && prefix == "math" {
         return Err(
             Error::invalid("this would hide C's own math.h; name another output")
                 .within(new.display()),
         );
     }
-    let (bytes, [inputs, outputs]) = if is_header {
-        let header = trials(&plan).and_then(|trials| c::header(&plan, &prefix, &trials));
-        (header.map(String::into_bytes), c::ports(&plan))
-    } else {
-        (onnx::encode(&plan), onnx::ports(&plan))
+    let (bytes, [inputs, outputs]) = match format {
+        ExportFormat::C => {
+            let header = trials(&plan).and_then(|trials| c::header(&plan, &prefix, &trials));
+            (header.map(String::into_bytes), c::ports(&plan))
+        }
+        ExportFormat::Onnx => (onnx::encode(&plan), onnx::ports(&plan)),
     };
     let bytes = bytes.within(old.display())?;
     let content: Content = &|out| Ok(out.write_all(&bytes)?);
@@ -129,11 +136,7 @@ pub fn export(
         .made_from(old, files.statistics.path.as_deref())
         .placement
         .write(&job)?;
-    let function = if is_header {
-        Some(format!("{prefix}_predict"))
-    } else {
-        None
-    };
+    let function = (format == ExportFormat::C).then(|| format!("{prefix}_predict"));
     Ok(Export {
         inputs,
         outputs,

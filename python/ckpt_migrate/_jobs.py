@@ -106,19 +106,30 @@ def lint(
     if not paths:
         raise Error("name a file or a folder to check")
     with Call() as call:
-        files = _native.lint(
-            [call.source(path) for path in paths],
-            allowed_names(allow),
-            listed(ignore),
-            optional_text(sb3),
-            optional_text(max_size),
-        )
-        if not files:
-            raise Error("found no checkpoint, statistics or replay buffer to check")
-        found = [each for path, findings in files for each in call.findings(path, findings)]
-        if unreadable := [each for each in found if each.rule == "unreadable"]:
-            raise Error("\n".join(f"{each.path}: {each.message}" for each in unreadable), found)
-        return found
+        return lint_in(call, [call.source(path) for path in paths], allow, ignore, sb3, max_size)
+
+
+def lint_in(
+    call: Call,
+    paths: list[str],
+    allow: Allowed = (),
+    ignore: Iterable[str] = (),
+    sb3: str | None = None,
+    max_size: int | str | None = None,
+) -> list[Finding]:
+    files = _native.lint(
+        paths,
+        allowed_names(allow),
+        listed(ignore),
+        optional_text(sb3),
+        optional_text(max_size),
+    )
+    if not files:
+        raise Error("found no checkpoint, statistics or replay buffer to check")
+    found = [each for path, findings in files for each in call.findings(path, findings)]
+    if unreadable := [each for each in found if each.rule == "unreadable"]:
+        raise Error("\n".join(f"{each.path}: {each.message}" for each in unreadable), found)
+    return found
 
 
 def inspect(

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from ._call import Call, Target, zipped
 from ._errors import Error, Finding, RefusedError, refusal, wanted_classes
 from ._functions import formula
-from ._jobs import check_sidecars, lint, run_migration
+from ._jobs import check_sidecars, lint_in, run_migration
 from ._options import Statistics, listed, reading, statistics_path
 
 if TYPE_CHECKING:
@@ -50,7 +50,7 @@ def save(
         if vecnormalize is None:
             vecnormalize = model.get_vec_normalize_env() or UNAPPLIED_STATISTICS.get(model)
         statistics = statistics_path(call, vecnormalize)
-        found = lint(raw, *filter(None, [statistics]), max_size=max_size)
+        found = lint_in(call, [raw, *filter(None, [statistics])], max_size=max_size)
         if vecnormalize is None and any(each.rule == "missing-statistics" for each in found):
             raise RefusedError(
                 "the model was trained with VecNormalize, and has none now; pass it or its file as "

@@ -28,8 +28,8 @@ struct Part {
 #[pyclass(frozen, module = "ckpt_migrate._native")]
 pub struct Actor {
     policy: Policy,
-    /// What is pickled. Its tensors are views on the file.
-    checkpoint: Checkpoint,
+    /// What is pickled. It is made at once, since the file may be overwritten later.
+    archive: ckpt_migrate::Result<Vec<u8>>,
     observation_len: usize,
     weights: usize,
     /// Whether an action's numbers are `int64`, not `float32`.
@@ -95,15 +95,14 @@ impl Actor {
                 .collect(),
             normalizes: checkpoint.statistics.is_some(),
             warnings: agent.warnings.iter().map(crate::keywords::text).collect(),
-            checkpoint: agent.checkpoint,
+            archive: py.detach(|| archive_of(checkpoint)),
             policy,
         })
     }
 
-    /// The agent as a slim, portable archive, with the statistics that it applies.
-    fn archive(&self, py: Python<'_>) -> Result<Vec<u8>> {
-        let options = WriteOptions::new().format(Format::Portable).slim(true);
-        Ok(py.detach(|| options.to_bytes(&self.checkpoint))?)
+    /// The agent as a portable archive, with the statistics that it applies.
+    fn archive(&self) -> Result<&[u8]> {
+        Ok(self.archive.as_deref().map_err(Clone::clone)?)
     }
 
     /// Returns the actions, and behind them the next `state`. That has the axes row, layer, hidden
@@ -197,6 +196,18 @@ impl Actor {
         }
         bytes
     }
+}
+
+fn archive_of(checkpoint: &Checkpoint) -> ckpt_migrate::Result<Vec<u8>> {
+    let mut checkpoint = checkpoint.clone();
+    for (_, optimizer) in checkpoint.optimizers.iter_mut() {
+        optimizer
+            .parameters_mut()
+            .for_each(|parameter| parameter.state = Default::default());
+    }
+    WriteOptions::new()
+        .format(Format::Portable)
+        .to_bytes(&checkpoint)
 }
 
 fn numbers<T, const SIZE: usize>(bytes: &[u8], decode: impl Fn([u8; SIZE]) -> T) -> Vec<T> {

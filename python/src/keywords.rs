@@ -65,7 +65,7 @@ pub struct Found {
     key: String,
     message: String,
     outcome: &'static str,
-    /// The keyword arguments, without those that only the user knows.
+    /// The keyword arguments. A value in capitals is a placeholder.
     remedy: Vec<(&'static str, Py<PyAny>)>,
     pub severity: Option<&'static str>,
 }
@@ -74,9 +74,10 @@ impl Found {
     pub fn new(py: Python<'_>, finding: &Finding) -> PyResult<Self> {
         let mut remedy = Vec::new();
         for each in &finding.remedy {
-            if let (name, Argument::Value(value)) = keyword(py, each)? {
-                remedy.push((name, value.unbind()));
-            }
+            remedy.push(match keyword(py, each)? {
+                (name, Argument::Value(value)) => (name, value.unbind()),
+                (name, Argument::Placeholder(word)) => (name, word.into_py_any(py)?),
+            });
         }
         Ok(Self {
             rule: finding.rule.id(),

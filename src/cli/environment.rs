@@ -19,7 +19,7 @@ pub struct Environment {
     /// A Python function that returns your Env or SB3 VecEnv, to use in place of --env
     #[arg(long, value_name = "MODULE:FUNCTION", group = "environment")]
     env_factory: Option<String>,
-    /// Run the environment in this Python [default: python3, unless the environment is native]
+    /// Run the environment in this Python [default: python3, unless the environment is built in]
     #[arg(long, value_name = "PY")]
     python: Option<OsString>,
     /// Let MaskablePPO choose among all actions, as use_masking=False does

@@ -20,7 +20,7 @@ use ckpt_core::text::printable;
 #[command(name = "ckpt-export", version, args_override_self = true)]
 #[command(after_help = "Exit codes: 0 done, 1 refused, 2 could not do the job.")]
 pub struct Arguments {
-    /// A legacy or a migrated checkpoint
+    /// A checkpoint, as SB3 saved it or migrated
     #[arg(value_name = "IN", value_parser = wildcards::one_path())]
     input: PathBuf,
     /// NAME.onnx, or NAME.h, whose functions then begin with NAME_

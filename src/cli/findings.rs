@@ -52,18 +52,18 @@ pub fn grouped<'a>(findings: impl Iterator<Item = &'a Finding>) -> Vec<(&'a Find
 }
 
 /// What to do about a finding that no flag settles.
-pub fn fix(kind: Option<FileKind>, finding: &Finding) -> &'static str {
+pub fn fix(kind: Option<FileKind>, finding: &Finding) -> String {
     let is_of_code = matches!(
         finding.rule,
         Rule::Bytecode | Rule::UnknownName | Rule::DangerousName | Rule::HiddenCall
     );
     match kind {
-        _ if !is_of_code || !finding.remedy.is_empty() => finding.rule.fix(),
+        _ if !is_of_code || !finding.remedy.is_empty() => flags::fix(finding.rule),
         Some(FileKind::Checkpoint) => {
-            "The weights cannot be read without it; get the file from a source that you trust."
+            "The weights cannot be read without it; get the file from a source that you trust.".to_owned()
         }
         _ => {
-            "No flag can fix this file. Load it only if you trust whoever saved it; ckpt-lint's setting `exclude` passes over it."
+            "No flag can fix this file. Load it only if you trust whoever saved it; ckpt-lint's setting `exclude` skips it.".to_owned()
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 
-use ckpt_core::{Message, Remedy};
+use ckpt_core::{Message, Remedy, Rule};
 use indexmap::IndexSet;
 
 use super::shell::{path_argument, shell_argument};
@@ -67,6 +67,11 @@ pub fn line<'a>(remedies: impl IntoIterator<Item = &'a Remedy>) -> String {
 /// The same with a space in front, to append to a command.
 pub fn appended<'a>(remedies: impl IntoIterator<Item = &'a Remedy>) -> String {
     format!(" {}", line(remedies)).trim_end().to_owned()
+}
+
+/// What to do about the findings of `rule`.
+pub fn fix(rule: Rule) -> String {
+    rule.fix(|option| format!("`--{option}`"))
 }
 
 pub fn text(message: &Message) -> String {

@@ -21,7 +21,7 @@ pub fn reading(max_size: Option<u64>, allow: &[String]) -> anyhow::Result<ReadOp
 #[derive(Clone, clap::Args)]
 #[group(skip)]
 pub struct StatisticsFlags {
-    /// Take the VecNormalize statistics from this file [default: the archive's, or its sidecar file]
+    /// Take the VecNormalize statistics from this file [default: the archive's, or the agent's file in its folder]
     #[arg(long, value_name = "FILE")]
     pub vecnormalize: Option<PathBuf>,
     /// Take no statistics, even if the agent was trained with them

@@ -369,10 +369,10 @@ def test_a_pickled_policy_acts_and_samples_alike_without_its_file(name, options,
     for file in LEGACY.glob(f"{name}.*"):
         shutil.copy(file, tmp_path)
     policy = ckpt_migrate.Policy(tmp_path / f"{name}.zip", seed=1, **options)
-    pickled = pickle.dumps(policy)
     for file in tmp_path.iterdir():
-        file.unlink()
-    copy, observations = pickle.loads(pickled), np.random.RandomState(0).normal(size=(200, 4))
+        file.write_bytes(b"overwritten")
+    copy = pickle.loads(pickle.dumps(policy))
+    observations = np.random.RandomState(0).normal(size=(200, 4))
     for deterministic in True, False:
         actions = [
             each.predict(observations, deterministic=deterministic)[0] for each in (policy, copy)
@@ -393,3 +393,8 @@ def test_ctrl_c_interrupts_a_job_on_a_folder(job, tmp_path):
     written = list(tmp_path.glob("new/*"))
     assert len(written) < 3000
     assert all(path.suffix == ".zip" for path in written)
+
+
+def test_a_refusal_for_missing_statistics_asks_for_their_file(tmp_path):
+    with pytest.raises(ckpt_migrate.RefusedError, match=r"; pass vecnormalize='FILE'$"):
+        ckpt_migrate.Policy(shutil.copy(LEGACY / "a2c-normalized.zip", tmp_path))

@@ -22,8 +22,9 @@ use crate::jobs::{self, Control, Inspection, RunHealth, walk};
 /// Show what a Stable-Baselines3 checkpoint or a whole run holds, without running any of it.
 #[derive(Parser)]
 #[command(name = "ckpt-inspect", version)]
+#[command(after_help = "Exit codes: 0 done, 2 a file could not be read.")]
 pub struct Arguments {
-    /// A legacy or a migrated checkpoint, statistics, a replay buffer, or a folder of them
+    /// A checkpoint, statistics, a replay buffer, or a folder of them
     #[arg(value_parser = wildcards::one_path())]
     path: PathBuf,
     /// Show what differs in this other checkpoint, and how far each layer has moved

@@ -180,7 +180,7 @@ fn fix_of(file: &LintedFile, finding: &Finding) -> Option<Fix> {
     let Some(flags) = file.fix_for(finding) else {
         // What migration fixes waits for the refusal that no flag settles.
         let is_waiting = matches!(finding.outcome, Outcome::Fixed | Outcome::Loss);
-        return (!is_waiting).then(|| Fix::Words(fix(file.kind, finding).to_owned()));
+        return (!is_waiting).then(|| Fix::Words(fix(file.kind, finding)));
     };
     // Alone, it cannot be replaced in place.
     if file.path.is_dir() {

@@ -130,7 +130,7 @@ fn advice(file: &LintedFile, finding: &Finding) -> Option<String> {
 /// Where, what, why and the fix, for a place that shows each finding alone.
 pub fn full_message(file: &LintedFile, finding: &Finding) -> String {
     let fix = command_for(file, finding).map_or_else(
-        || fix(file.kind, finding).to_owned(),
+        || fix(file.kind, finding),
         |command| format!("To fix: {command}"),
     );
     format!(
@@ -196,7 +196,7 @@ pub fn explanation(rule: Rule) -> String {
         default_level(rule),
         rule.summary(),
         rule.why(),
-        rule.fix()
+        flags::fix(rule)
     )
 }
 
@@ -204,8 +204,7 @@ pub fn explanation(rule: Rule) -> String {
 pub fn all_rules() -> String {
     let header = "# Rules\n\nThis page is the output of `ckpt-lint --explain all`. With `--sb3`, \
                   a warning becomes an error where the file fails to load in that release or a \
-                  later one, and is left out where it concerns only older ones. An option \
- such as `set` is the flag `--set` of `ckpt-migrate`, and a keyword in Python.\n";
+                  later one, and is left out where it concerns only older ones.\n";
     header.to_owned()
         + &Rule::ALL
             .iter()

@@ -95,7 +95,7 @@ impl Descriptor {
                 text: rule.why().to_owned(),
             },
             help: Message {
-                text: rule.fix().to_owned(),
+                text: crate::cli::flags::fix(rule),
             },
             default_configuration: Configuration {
                 level: default_level(rule),

@@ -29,7 +29,7 @@ pub struct Arguments {
     /// With --in-place, every path is a file to replace
     #[arg(requires = "in_place")]
     pub more: Vec<PathBuf>,
-    /// Which parts to write: both, portable or sb3
+    /// What to write: sb3 (for PPO.load), portable (JSON and safetensors), or both
     #[arg(long, default_value = "both")]
     format: Format,
     /// The oldest SB3 release that must load the archive [default: any from 2.0, but 2.4 for CartPole and a newer DQN]

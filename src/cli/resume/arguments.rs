@@ -35,7 +35,7 @@ pub struct Arguments {
     /// Train up to this step, and keep the saved total timesteps, so that the schedules do not move
     #[arg(long, value_name = "STEP", conflicts_with = "timesteps")]
     until: Option<u64>,
-    /// Resume with this replay buffer [default: IN's sidecar file]
+    /// Resume with this replay buffer [default: the agent's file in IN's folder]
     #[arg(long, value_name = "FILE")]
     replay_buffer: Option<PathBuf>,
     /// Start with an empty replay buffer, as SB3 does

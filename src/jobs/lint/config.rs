@@ -128,7 +128,7 @@ fn pattern(text: &str) -> Result<GlobMatcher> {
 fn ignorable(rule: Rule) -> Result<Rule> {
     if rule == Rule::Unreadable {
         return Err(Error::invalid(
-            "`unreadable` cannot be ignored, since such a file was not checked; list the file under `exclude`",
+            "`unreadable` cannot be ignored, since such a file was not checked; leave the file out, or list it under `exclude` in a settings file",
         ));
     }
     Ok(rule)

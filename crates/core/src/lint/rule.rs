@@ -52,9 +52,14 @@ macro_rules! rules {
                 match self { $(Self::$variant => $why),* }
             }
 
-            /// What to do about it.
-            pub fn fix(self) -> &'static str {
-                match self { $(Self::$variant => $fix),* }
+            /// What to do about it. `spell` writes the name of an option, such as `drop`, for the front end.
+            pub fn fix(self, spell: impl Fn(&str) -> String) -> String {
+                // The table has each option in braces.
+                let pieces = match self { $(Self::$variant => $fix),* }.split(['{', '}']);
+                let spelled = |(position, piece): (usize, &str)| {
+                    if position % 2 == 1 { spell(piece) } else { piece.to_owned() }
+                };
+                pieces.enumerate().map(spelled).collect()
             }
         }
     };
@@ -64,23 +69,23 @@ rules! {
     Bytecode "bytecode" Error
         "The file holds CPython bytecode."
         "It runs with your rights when the model is used, and can crash any other Python version."
-        "Migrate the file. A pure function of progress becomes a formula. Replace any other with the option `set`.";
+        "Migrate the file. A pure function of progress becomes a formula. Replace any other with {set}.";
     UnknownName "unknown-name" Error
         "A pickle names something outside the table of known names."
         "Loading imports that name and may call it, so it runs code that the file chose."
-        "Migrate with the option `drop` or `set` for the key.";
+        "Migrate with {drop} or {set} for the key.";
     DangerousName "dangerous-name" Error
         "A pickle names something that reaches the system, such as `os.system` or `eval`."
         "No checkpoint needs it, and loading the file in Python may run it."
-        "Do not load the file in Python. It is safe to migrate it with the option `drop` or `set` for the key.";
+        "Do not load the file in Python. It is safe to migrate it with {drop} or {set} for the key.";
     HiddenCall "hidden-call" Error
         "A pickle makes a call whose result it discards, or that no file saved by SB3 makes in that place."
         "Python's own pickler does not write this, so the file was edited to do something on load."
-        "Do not load the file in Python. It is safe to migrate it with the option `drop` or `set` for the key.";
+        "Do not load the file in Python. It is safe to migrate it with {drop} or {set} for the key.";
     UserClass "user-class" Error
         "The model needs a class of yours that was not allowed."
         "Loading runs that class's code, and fails wherever it cannot be imported."
-        "If the class is yours, name it in the option `allow`, as `NAME=module.Name` if it has \
+        "If the class is yours, name it with {allow}, as `NAME=module.Name` if it has \
          moved.";
     UnreadMember "unread-member" Error
         "The archive has a member that is no part of the checkpoint, and that Python may unpickle."
@@ -90,17 +95,17 @@ rules! {
     NonFinite "non-finite" Error
         "A weight, optimizer moment or statistic is NaN or infinite."
         "Training had diverged: the policy gives NaN and cannot recover."
-        "Go back to an earlier checkpoint. If only the optimizer is affected, the option `drop` resets \
+        "Go back to an earlier checkpoint. If only the optimizer is affected, {drop} resets \
          its state.";
     ShapeMismatch "shape-mismatch" Error
         "The tensors contradict the spaces or the network settings."
         "SB3 builds the network from those settings and then cannot load the weights."
-        "Correct the setting with the option `set`. If the environment has changed, the options `observations` and \
-         `actions` adapt the agent to it.";
+        "Correct the setting with {set}. If the environment has changed, {observations} and \
+         {actions} adapt the agent to it.";
     OptimizerMismatch "optimizer-mismatch" Error
         "The optimizer state does not fit the parameters or the optimizer's class, or has a negative second moment."
         "Loading or the first update fails."
-        "Migrate with the option `drop` for that optimizer, which resets its state.";
+        "Migrate with {drop} for that optimizer, which resets its state.";
     PartsDisagree "halves-disagree" Error
         "The portable part and the SB3 part of an archive hold different models."
         "Python and Rust would load different things from the same file."
@@ -130,7 +135,7 @@ rules! {
     NewerFeature "newer-feature" Warning
         "The file uses something that older SB3 releases lack."
         "It fails to load in them."
-        "Migrate the file. Where the model itself needs the feature, name a newer release in the option `sb3`.";
+        "Migrate the file. Where the model itself needs the feature, name a newer release with {sb3}.";
     Outdated "outdated" Warning
         "The file uses a layout or setting that current SB3 no longer takes."
         "It fails to load there, or loads as another network."
@@ -147,7 +152,7 @@ rules! {
     UnsupportedValue "unsupported-value" Warning
         "A value is harmless but has no portable form."
         "The file cannot be migrated with it."
-        "Migrate with the option `drop` or `set` for the key.";
+        "Migrate with {drop} or {set} for the key.";
     Repacked "repacked" Warning
         "The archive was unpacked or zipped again."
         "SB3 cannot load it with a top folder, macOS companions, a zip around it or a byte order \
@@ -156,49 +161,48 @@ rules! {
     ExtraMember "extra-member" Warning
         "The archive has members that SB3's own algorithms do not save."
         "Notes are not carried over, and extra weights load only into the subclass that saved them."
-        "Keep notes beside the archive. Leave extra weights out with the option `drop`.";
+        "Keep notes beside the archive. Leave extra weights out with {drop}.";
     HomePath "home-path" Warning
         "The file holds a path of the machine that saved it."
         "It shows a user's name, and `tensorboard_log` writes there on resume."
-        "Migrate the file. For an attribute of your own, add the option `drop`.";
+        "Migrate the file. For an attribute of your own, add {drop}.";
     ZeroLearningRate "zero-learning-rate" Warning
         "The learning rate or the clip range is always zero."
         "The usual `custom_objects` recipe leaves this behind, and training then changes nothing."
-        "Migrate the original file instead, or give the value back with the option `set`.";
+        "Migrate the original file instead, or give the value back with {set}.";
     ScheduleMismatch "schedule-mismatch" Warning
         "`learning_rate` and `lr_schedule` differ."
         "SB3 rebuilds the second from the first on load, so a resumed run uses another rate than \
          the saved run did."
-        "Migrating keeps `learning_rate`, as SB3 does. To keep the other, pass it to the option `set`.";
+        "Migrating keeps `learning_rate`, as SB3 does. To keep the other, pass it to {set}.";
     MissingStatistics "missing-statistics" Warning
         "The model was trained with `VecNormalize`, and the statistics are not in the archive."
         "Without them the agent sees other inputs than it learned on, and plays badly."
-        "Migrate the file, which takes its sidecar file along. If that is elsewhere, name it in the option `vecnormalize`.";
+        "Migrate the file, which takes its sidecar file along. If that is elsewhere, name it with {vecnormalize}.";
     ScheduleTable "view-table" Warning
         "A schedule is a table in the SB3 part, or one of SB3's classes that differs below \
          progress 0. Only migration reports this."
         "Without code, SB3 can be given nothing else. The portable part keeps the exact formula."
         "Nothing, unless the table was refused: then write the format `portable`, or give a simpler \
-         schedule to the option `set`.";
+         schedule to {set}.";
     ObservationBounds "observation-bounds" Warning
         "The observation space is that of CartPole before Gymnasium 1.0, with the largest \
          float32 on its unbounded axes."
         "Today's CartPole has infinity there, so `load(env=...)` says that the observation \
          spaces do not match."
-        "Migrate the file. For SB3 before 2.4, name your release in the option `sb3`, which keeps the old bounds.";
+        "Migrate the file. For SB3 before 2.4, name your release with {sb3}, which keeps the old bounds.";
     BadSetting "bad-setting" Error
         "A setting has a value that SB3 cannot load or train with."
         "`load` or `learn` raises an error, or never returns."
-        "Correct it with the option `set`, or use `drop` for SB3's default.";
+        "Correct it with {set}, or use {drop} for SB3's default.";
     OddSetting "odd-setting" Warning
         "A setting is far outside its usual range, or has no effect."
-        "SB3 loads it, but training may diverge, fail later or ignore it. The option `set` refuses such a \
-         value."
-        "Correct it with the option `set`.";
+        "SB3 loads it, but training may diverge, fail later or ignore it. An edit that sets such a value is refused."
+        "Correct it with {set}.";
     LargeBuffer "large-buffer" Warning
         "The rollout or replay buffer takes more than 16 GiB."
         "SB3's `load` allocates it in full, and fails with `MemoryError` on a smaller machine."
-        "Lower `n_steps` or `buffer_size` with the option `set`. The option `slim` does so for an agent that only acts.";
+        "Lower `n_steps` or `buffer_size` with {set}. {slim} does so for an agent that only acts.";
     EnvImport "env-import" Error
         "`data` names an environment, which SB3 never saves."
         "`load` without `env=` hands it to `gymnasium.make`, which imports any module that is \
@@ -208,12 +212,12 @@ rules! {
         "RL Zoo's config.yml or args.yml holds more than plain settings."
         "RL Zoo reads them with YAML's unsafe loader, passes `normalize` to `eval`, and imports \
          the wrappers that they name."
-        "Read the file and remove that part. If a wrapper is yours, name it in the option `allow`.";
+        "Read the file and remove that part. If a wrapper is yours, name it with {allow}.";
     StatisticsMismatch "statistics-mismatch" Warning
         "The `VecNormalize` statistics have not seen the steps that the model has."
         "They may be from another run, or another point of this one, and the agent then sees \
          other inputs than it learned on."
-        "Give the statistics that were saved with this model to the option `vecnormalize`.";
+        "Give the statistics that were saved with this model to {vecnormalize}.";
     TypeChanged "type-changed" Note
         "A value gets another Python type, as when a numpy scalar becomes a number. Only \
          migration reports this."
@@ -241,11 +245,11 @@ rules! {
          behind or mixed up."
         "The message names the file and says what became of it.";
     Reshaped "reshaped" Note
-        "The option `observations` or `actions` has changed the agent's spaces. Only migration reports this."
+        "The agent has been adapted to other observations or actions. Only migration reports this."
         "Adding a feature or an action leaves the agent's behaviour as it was. Dropping one changes it."
         "Evaluate the agent in the new environment. A replay buffer that cannot follow is left out, and a resume then refills a new one.";
     Slim "slim" Note
-        "The option `slim` has left out something that only training needs. Only migration reports this."
+        "A slim archive leaves out something that only training needs. Only migration reports this."
         "The agent acts as before, but training would not resume from where it stopped."
         "Keep the original to resume from.";
 }

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use super::ReadOptions;
 use crate::Message;
+use crate::Remedy;
 use crate::error::{Error, ErrorKind, Result};
 use crate::lint::{Finding, Outcome, Rule, Severity};
 use crate::model::Checkpoint;
@@ -36,10 +37,19 @@ impl ReadOptions {
         let report = self.examine(path);
         let findings = &report.findings;
         if let Some(finding) = findings.iter().find(|finding| finding.is_users_network()) {
-            let advice =
-                "only Python can run a class of yours, so migrate the file and use it in SB3";
-            let message = format!("{}: {}; {advice}", finding.key, finding.message);
-            return Err(Error::new(ErrorKind::Refused, message).within(path.display()));
+            let message = "is a class of yours. Only Python can run that, so migrate the file and use it in SB3";
+            let class = match finding.remedy.last() {
+                Some(Remedy::Allow(class)) => class.as_str(),
+                _ => "it",
+            };
+            let refusal = Finding::refused(
+                finding.rule,
+                &finding.key,
+                format!("names {class}, which {message}"),
+            );
+            return Err(
+                Error::from_findings(ErrorKind::Refused, vec![refusal]).within(path.display())
+            );
         }
         Ok(Agent {
             files: report.files.clone(),

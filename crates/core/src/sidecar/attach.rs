@@ -7,6 +7,7 @@ use crate::error::{Error, ErrorKind, Result, Within};
 use crate::formats::sb3::Draft;
 use crate::lint::{Finding, Reading, Rule};
 use crate::model::evidence::{Evidence, Fit};
+use crate::model::keys;
 use crate::model::{Checkpoint, Statistics};
 use crate::model::{Lookup, Normalized};
 use crate::read::objects;
@@ -95,7 +96,15 @@ pub(crate) fn check_after_edits(checkpoint: &mut Checkpoint) {
 }
 
 fn refusal(finding: Finding) -> Error {
-    let finding = finding.with_caveat(message![Remedy::NoStatistics, " goes on without them"]);
+    // The finding of an on-policy agent says already when that is right.
+    let finding = if finding.key == keys::LAST_ORIGINAL_OBS.name {
+        finding
+    } else {
+        finding.with_caveat(message![
+            "if you normalise observations yourself, pass ",
+            Remedy::NoStatistics
+        ])
+    };
     Error::from_findings(ErrorKind::Refused, vec![finding.into_refusal()])
 }
 

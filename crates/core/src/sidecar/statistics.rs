@@ -203,14 +203,14 @@ impl Search {
             .collect();
         let placeholder = match possible[..] {
             [only] => return finding.with(Remedy::Statistics(Some(only.clone()))),
-            [] => "what VecNormalize.save() wrote".to_owned(),
+            [] => "the file that VecNormalize.save() wrote".to_owned(),
             _ => {
                 let names: Vec<_> = possible.iter().map(|path| path.to_string_lossy()).collect();
                 format!("one of {}", listed(&names))
             }
         };
         finding
-            .with_caveat(format!("FILE stands for {placeholder}"))
+            .with_caveat(format!("FILE is {placeholder}"))
             .with(Remedy::Statistics(None))
     }
 }

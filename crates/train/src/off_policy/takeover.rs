@@ -186,7 +186,7 @@ impl Recut {
         }
         let before = old.rows() * old.n_envs();
         let mut note = format!(
-            "the replay buffer goes from {} rows of {} environments to {} of {}; ",
+            "the replay buffer goes from {} rows with n_envs={} to {} with n_envs={}; ",
             old.capacity(),
             old.n_envs(),
             replay.capacity,
