@@ -73,6 +73,10 @@ use_wine() {
   mkdir -p "$CARGO_TARGET_DIR/$windows/debug"
   cp "$cross/python/ucrtbase.dll" "$CARGO_TARGET_DIR/$windows/debug"
   export WINEPATH=Z:$cross/venv/Scripts
+  # Or Wine would boot again for each program.
+  wineserver --wait
+  wineserver --persistent=30
+  wineboot >/dev/null 2>&1
 }
 
 # Windows' Python cannot start with a file or a terminal of Linux as its output.
@@ -96,4 +100,20 @@ launchers() {
     chmod +x "$folder/$name"
   done
   echo "$folder"
+}
+
+# usage: windows_wheel PROFILE FOLDER
+# maturin would download Microsoft's libraries for this target, so it only writes the metadata.
+windows_wheel() {
+  local tools stage
+  tools=$(scripts/venv.sh wheels)/bin
+  stage=$(mktemp -d)
+  cargo build --locked --quiet --profile "$1" --target "$windows" --package ckpt-migrate-python
+  "$tools/maturin" pep517 write-dist-info --metadata-directory "$stage" --interpreter "$tools/python" >/dev/null
+  sed -i 's/^Tag: .*/Tag: cp38-abi3-win_amd64/' "$stage"/*.dist-info/WHEEL
+  mkdir -p "$stage/ckpt_migrate" "$2"
+  cp python/ckpt_migrate/*.{py,pyi,typed} "$stage/ckpt_migrate"
+  cp "$CARGO_TARGET_DIR/$windows/${1/dev/debug}/_native.dll" "$stage/ckpt_migrate/_native.pyd"
+  "$tools/wheel" pack --dest-dir "$2" "$stage"
+  rm -r "$stage"
 }

@@ -2,7 +2,7 @@
 # usage: scripts/platforms.sh [check|windows|arm|wheels]...
 # Checks the other platforms from x86-64 Debian or Ubuntu. It needs micromamba, and installs the rest.
 #   check    type-checks Windows and macOS, with warnings denied
-#   windows  runs the Rust tests and the module's torch-free tests under Wine
+#   windows  runs the Rust tests under Wine, and then `windows-python`: the module's torch-free tests
 #   arm      runs the Rust tests under qemu
 #   wheels   builds a wheel for each platform into dist
 # With CORPUS=FOLDER, `windows` and `arm` also compare what they migrate with .ci/hashes.txt.
@@ -29,12 +29,17 @@ windows() {
   use_wine
   cargo test --locked --no-fail-fast --target "$windows" --lib --tests
   same_hashes "$(launchers wine "$windows" .exe)"
+  windows-python
+}
 
+windows-python() {
+  use_windows_linker
+  use_wine
   local tools wheel=$cross/wheels
   tools=$(scripts/venv.sh tools)/bin
   rm -rf "$wheel"
-  "$tools/maturin" build --quiet --locked --profile dev --target "$windows" --interpreter "$tools/python" --out "$wheel"
-  "$tools/uv" pip install --quiet --native-tls --reinstall-package ckpt-migrate --python-platform windows --python-version 3.10 \
+  windows_wheel dev "$wheel"
+  "$tools/uv" pip install --quiet --system-certs --reinstall-package ckpt-migrate --python-platform windows --python-version 3.10 \
     --target "$cross/venv/Lib/site-packages" 'numpy<2' gymnasium pip pytest "$wheel"/*.whl
   WHEELS=Z:$wheel in_wine "$cross/venv/Scripts/python.exe" -m pytest --quiet -o pythonpath= -p no:cacheprovider tests/python/test_wheel.py
 }
@@ -58,7 +63,7 @@ wheels() {
     build --zig --target "$target"
   done
   use_windows_linker
-  build --target "$windows"
+  windows_wheel release dist
   for wheel in dist/*manylinux*.whl; do
     "$tools/auditwheel" show "$wheel" | tr '\n' ' ' | grep -o 'platform tag: *"manylinux_2_17_[a-z0-9_]*"'
   done
@@ -68,7 +73,7 @@ use_rust
 [ $# -gt 0 ] || set -- check windows arm wheels
 for job in "$@"; do
   case $job in
-    check | windows | arm | wheels) echo "== $job" && ("$job") ;;
+    check | windows | windows-python | arm | wheels) echo "== $job" && ("$job") ;;
     *) echo "no job is named $job" >&2 && exit 2 ;;
   esac
 done

@@ -68,7 +68,7 @@ def test_torch_is_not_here():
 def test_the_programs_and_the_file_calls_need_no_package(bare, tmp_path):
     def run(name, *arguments):
         return subprocess.run(
-            [bare / name, *arguments], cwd=tmp_path, capture_output=True, text=True
+            [bare / name, *arguments], cwd=tmp_path, capture_output=True, encoding="utf-8"
         )
 
     assert run("ckpt-lint", CARTPOLE).returncode == 1
@@ -88,6 +88,10 @@ def test_the_programs_and_the_file_calls_need_no_package(bare, tmp_path):
     assert run("python", "-c", script).stdout == "True\n"
 
 
+@pytest.mark.skipif(
+    IS_WINDOWS and "WINEPREFIX" in os.environ,
+    reason="Wine has no console here to send an event through",
+)
 def test_ctrl_c_saves_a_commands_run(bare, tmp_path):
     # Windows can send only Ctrl-Break to one process.
     event, code = (signal.CTRL_BREAK_EVENT, 149) if IS_WINDOWS else (signal.SIGINT, 130)
