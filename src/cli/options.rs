@@ -22,7 +22,7 @@ pub fn reading(max_size: Option<u64>, allow: &[String]) -> anyhow::Result<ReadOp
 #[group(skip)]
 pub struct StatisticsFlags {
     /// Take the VecNormalize statistics from this file [default: the archive's, or the agent's file in its folder]
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", value_parser = super::wildcards::one_path())]
     pub vecnormalize: Option<PathBuf>,
     /// Take no statistics, even if the agent was trained with them
     #[arg(long, conflicts_with = "vecnormalize")]

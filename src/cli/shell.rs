@@ -52,6 +52,7 @@ fn windows_word(word: &str) -> String {
             '"' | '$' | '`' | '%' | '!' | '\u{201c}'..='\u{201e}'
         ) || is_hidden(character)
             || rest == "\\"
+            || rest.starts_with(r"\\")
             || rest.starts_with("<U+")
             || rest.starts_with("##[");
         if is_active {

@@ -13,7 +13,7 @@ fn ending() -> Vec<i32> {
     [SIGINT, SIGTERM].into_iter().chain(hang_up).collect()
 }
 
-/// SIGBREAK is Ctrl-Break, or the console's window closing.
+/// SIGBREAK is Ctrl-Break.
 #[cfg(windows)]
 fn ending() -> Vec<i32> {
     vec![SIGINT, SIGTERM, signal_hook::consts::SIGBREAK]

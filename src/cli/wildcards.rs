@@ -40,10 +40,12 @@ fn expand_one(path: &Path) -> anyhow::Result<PathBuf> {
 fn matches(pattern: &str) -> anyhow::Result<Vec<PathBuf>> {
     let options = glob::MatchOptions {
         case_sensitive: false,
+        // As in bash, which keeps macOS's `._` files out.
+        require_literal_leading_dot: true,
         ..glob::MatchOptions::new()
     };
     // A bracket is an ordinary character in a Windows name.
-    let found = glob::glob_with(&pattern.replace('[', "[[]"), options)?;
+    let found = glob::glob_with(&pattern.replace('[', "[[]").replace("**", "*"), options)?;
     let mut paths = found.collect::<Result<Vec<_>, _>>()?;
     if paths.is_empty() {
         bail!("{pattern} matches no file");
@@ -59,7 +61,7 @@ mod tests {
     #[test]
     fn a_pattern_ignores_case_and_takes_brackets_literally() {
         let folder = tempfile::tempdir().unwrap();
-        for name in ["m[1]_10.ZIP", "m[1]_9.zip", "m1_9.zip"] {
+        for name in ["m[1]_10.ZIP", "m[1]_9.zip", "m1_9.zip", "._m[1]_9.zip"] {
             std::fs::write(folder.path().join(name), "").unwrap();
         }
         let pattern = folder.path().join("m[1]_*.zip");

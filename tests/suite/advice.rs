@@ -86,8 +86,14 @@ fn a_folders_command_works_where_the_statistics_were_migrated_already() {
     ignore = "these are not Windows names; platforms.rs has those that are"
 )]
 fn any_name_and_any_key_survive_the_shell() {
+    // On macOS a name must be UTF-8.
+    let latin_1 = if cfg!(target_os = "linux") {
+        r"$'caf\xe9.zip'"
+    } else {
+        "cafe.zip"
+    };
     for (name, key) in [
-        (r"$'caf\xe9.zip'", "mine"),
+        (latin_1, "mine"),
         ("'##[a b.zip'", "##[error]"),
         ("./-x.zip", "-it's"),
         ("::m.zip", "::error::x"),

@@ -36,7 +36,7 @@ pub struct Arguments {
     #[arg(long, value_name = "STEP", conflicts_with = "timesteps")]
     until: Option<u64>,
     /// Resume with this replay buffer [default: the agent's file in IN's folder]
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", value_parser = wildcards::one_path())]
     replay_buffer: Option<PathBuf>,
     /// Start with an empty replay buffer, as SB3 does
     #[arg(long, conflicts_with = "replay_buffer")]

@@ -112,6 +112,12 @@ fn parse(path: &Path) -> Result<Option<File>> {
 fn pattern(text: &str) -> Result<GlobMatcher> {
     // macOS may spell an accent as a character of its own.
     let text: String = text.nfc().collect();
+    // It would be a separator on Windows, and an escape elsewhere.
+    if text.contains('\\') {
+        return Err(Error::invalid(format!(
+            "`{text}` has a backslash; write / between folders on every system, and [*] for a literal *"
+        )));
+    }
     let text = text.trim_start_matches("./").trim_end_matches('/');
     // As in .gitignore, a pattern without a slash matches at any depth.
     let anchored = if text.contains('/') {

@@ -243,6 +243,11 @@ fn end(family: &Mutex<Family>) -> io::Result<ExitStatus> {
             rustix::process::Pid::from_child(child),
             rustix::process::Signal::KILL,
         );
+        // The child may be cmd, which runs a script that has started Python.
+        #[cfg(windows)]
+        let _ = Command::new("taskkill")
+            .args(["/t", "/f", "/pid", &child.id().to_string()])
+            .output();
         child.kill()?;
     }
     Ok(*ended.insert(child.wait()?))
