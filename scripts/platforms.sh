@@ -48,7 +48,8 @@ arm() {
   use_qemu
   EMULATED_PROGRAMS=$(launchers qemu-aarch64 "$arm")
   export EMULATED_PROGRAMS
-  cargo test --locked --no-fail-fast --target "$arm" --lib --tests
+  # qemu can deadlock in the child when one thread of several forks.
+  cargo test --locked --no-fail-fast --target "$arm" --lib --tests -- --test-threads=1
   same_hashes "$EMULATED_PROGRAMS"
 }
 
