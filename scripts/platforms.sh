@@ -57,9 +57,9 @@ wheels() {
   local tools target
   tools=$(scripts/venv.sh wheels)/bin
   build() { PATH=$tools:$PATH maturin build --quiet --locked --release --interpreter "$tools/python" --out dist "$@"; }
-  for target in x86_64-unknown-linux-gnu "$arm"; do
-    build --zig --target "$target" --compatibility manylinux2014
-  done
+  # The first target is also the host, and zig must link for it.
+  (unset CARGO_TARGET_X86_64_UNKNOWN_LINUX_GNU_LINKER && build --zig --target x86_64-unknown-linux-gnu --compatibility manylinux2014)
+  build --zig --target "$arm" --compatibility manylinux2014
   for target in "${macos[@]}"; do
     build --zig --target "$target"
   done
