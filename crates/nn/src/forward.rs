@@ -48,6 +48,7 @@ impl<'a> Input<'a> {
         }
     }
 
+    #[inline]
     pub fn rows(&self, program: &Program) -> usize {
         self.observations.len() / program.observation_len
     }
@@ -63,6 +64,7 @@ impl<'a> Input<'a> {
 }
 
 impl RenormSlots {
+    #[inline]
     pub fn layer<'a>(&self, weights: &'a Weights) -> Renorm<'a> {
         Renorm {
             scale: weights.get(self.scale),

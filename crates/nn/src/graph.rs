@@ -126,6 +126,7 @@ pub enum Exploration {
 impl std::ops::Index<NodeId> for Graph {
     type Output = Node;
 
+    #[inline]
     fn index(&self, id: NodeId) -> &Node {
         &self.nodes[id.0]
     }

@@ -98,6 +98,7 @@ pub struct Program {
 impl std::ops::Index<NodeId> for Program {
     type Output = Layer;
 
+    #[inline]
     fn index(&self, id: NodeId) -> &Layer {
         &self.layers[id.0]
     }
@@ -106,6 +107,7 @@ impl std::ops::Index<NodeId> for Program {
 impl std::ops::Index<SlotId> for Program {
     type Output = Slot;
 
+    #[inline]
     fn index(&self, id: SlotId) -> &Slot {
         &self.slots[id.0]
     }

@@ -43,15 +43,18 @@ impl Weights {
         Ok(weights)
     }
 
+    #[inline]
     pub fn all(&self) -> &[f32] {
         &self.values
     }
 
+    #[inline]
     pub fn get(&self, slot: SlotId) -> &[f32] {
         &self.values[self.ranges[slot.0].clone()]
     }
 
     /// It must be [refreshed](Self::refresh).
+    #[inline]
     pub fn matrix(&self, slot: SlotId) -> Matrix<'_> {
         debug_assert!(!self.is_stale[slot.0]);
         let start = self.ranges[slot.0].start;
@@ -62,6 +65,7 @@ impl Weights {
     }
 
     /// The whole array, of which the caller changes only `range`.
+    #[inline]
     pub fn change(&mut self, range: &Range<usize>) -> &mut [f32] {
         for (slot, is_stale) in self.ranges.iter().zip(&mut self.is_stale) {
             *is_stale |= slot.start < range.end && range.start < slot.end;

@@ -51,6 +51,7 @@ impl Scaling {
         Ok(scalings)
     }
 
+    #[inline]
     pub fn follow(&mut self, moments: &Moments, epsilon: f64) {
         self.mean.clone_from(&moments.mean);
         self.std_dev.clear();

@@ -71,6 +71,7 @@ impl ActionStd {
         Ok(action_std)
     }
 
+    #[inline]
     pub fn is_state_dependent(&self) -> bool {
         self.latent > 0
     }
@@ -94,6 +95,7 @@ impl ActionStd {
     }
 
     /// The standard deviation for one entry of `log_std`, and its derivative with respect to that entry.
+    #[inline]
     pub fn std_and_derivative(&self, log_std: f32) -> (f32, f32) {
         if self.expln && log_std > 0.0 {
             let grown = 1.0 + log_std + EPSILON;

@@ -53,6 +53,7 @@ impl Softmax {
         }
     }
 
+    #[inline]
     pub fn log_prob(&self, logit: f32) -> f32 {
         logit - self.most - self.log_sum
     }
@@ -72,6 +73,7 @@ impl Distribution {
     }
 
     /// The numbers in one action.
+    #[inline]
     pub fn action_len(&self) -> usize {
         match &self.head {
             Head::Categorical(sizes) => sizes.len(),
@@ -80,6 +82,7 @@ impl Distribution {
     }
 
     /// Appends a random action.
+    #[inline]
     pub fn sample(&self, row: Row, random: &mut impl Rng, actions: &mut Vec<f32>) {
         match &self.head {
             Head::Categorical(sizes) => {
@@ -102,6 +105,7 @@ impl Distribution {
     }
 
     /// Appends the deterministic action.
+    #[inline]
     pub fn mode(&self, outputs: &[f32], actions: &mut Vec<f32>) {
         match &self.head {
             Head::Categorical(sizes) => {
@@ -114,6 +118,7 @@ impl Distribution {
         }
     }
 
+    #[inline]
     pub fn squashed(&self, value: f32) -> f32 {
         match self.head {
             Head::Continuous { tanh: true, .. } => value.tanh(),
@@ -121,12 +126,14 @@ impl Distribution {
         }
     }
 
+    #[inline]
     pub fn rescales(&self) -> bool {
         matches!(self.head, Head::Continuous { rescale: true, .. })
     }
 
     /// Makes continuous actions what an environment gets: mapped from -1 to 1 onto the bounds, or
     /// else clipped to them.
+    #[inline]
     pub fn bound(&self, actions: &mut [f32], rescales: bool) {
         for (action, &(low, high)) in actions.iter_mut().zip(self.bounds.iter().cycle()) {
             *action = if rescales {
@@ -138,6 +145,7 @@ impl Distribution {
     }
 
     /// Scores `action`. `grads` gets the gradient with respect to each output, and then each standard deviation.
+    #[inline]
     pub fn score(&self, row: Row, action: &[f32], grads: &mut Vec<Score>) -> Score {
         grads.clear();
         match &self.head {
@@ -148,6 +156,7 @@ impl Distribution {
     }
 }
 
+#[inline]
 fn draw_choice(logits: &[f32], mut share: f32) -> usize {
     let softmax = Softmax::of(logits);
     for (choice, &logit) in logits.iter().enumerate() {
@@ -160,6 +169,7 @@ fn draw_choice(logits: &[f32], mut share: f32) -> usize {
     best(logits)
 }
 
+#[inline]
 fn score_choices(
     sizes: &[usize],
     outputs: &[f32],
@@ -190,6 +200,7 @@ fn score_choices(
     total
 }
 
+#[inline]
 fn score_bernoulli(logits: &[f32], action: &[f32], grads: &mut Vec<Score>) -> Score {
     let mut total = Score::default();
     for (&logit, &taken) in logits.iter().zip(action) {
@@ -204,6 +215,7 @@ fn score_bernoulli(logits: &[f32], action: &[f32], grads: &mut Vec<Score>) -> Sc
     total
 }
 
+#[inline]
 fn score_gaussian(row: Row, is_squashed: bool, action: &[f32], grads: &mut Vec<Score>) -> Score {
     let mut total = Score::default();
     grads.resize(2 * action.len(), Score::default());
@@ -234,10 +246,12 @@ fn score_gaussian(row: Row, is_squashed: bool, action: &[f32], grads: &mut Vec<S
 }
 
 /// The nearest number whose `atanh` is finite.
+#[inline]
 pub fn invertible(squashed: f32) -> f32 {
     squashed.clamp(f32::EPSILON - 1.0, 1.0 - f32::EPSILON)
 }
 
+#[inline]
 pub fn groups<'a>(sizes: &'a [usize], mut logits: &'a [f32]) -> impl Iterator<Item = &'a [f32]> {
     sizes
         .iter()
@@ -245,6 +259,7 @@ pub fn groups<'a>(sizes: &'a [usize], mut logits: &'a [f32]) -> impl Iterator<It
 }
 
 /// The position of the first of the greatest.
+#[inline]
 pub fn best(values: &[f32]) -> usize {
     let mut best = 0;
     for (position, &value) in values.iter().enumerate() {
@@ -255,10 +270,12 @@ pub fn best(values: &[f32]) -> usize {
     best
 }
 
+#[inline]
 pub fn sigmoid(logit: f32) -> f32 {
     1.0 / (1.0 + (-logit).exp())
 }
 
+#[inline]
 pub fn softplus(logit: f32) -> f32 {
     logit.max(0.0) + (-logit.abs()).exp().ln_1p()
 }

@@ -47,11 +47,13 @@ pub struct Pass {
 }
 
 impl Output {
+    #[inline]
     pub fn row(&self, row: usize) -> &[f32] {
         &self.values[row * self.width..][..self.width]
     }
 
     /// Returns the values, and zeroed gradients for the loss to fill in.
+    #[inline]
     pub fn with_grads(&mut self) -> (&[f32], &mut [f32]) {
         self.grads.resize(self.values.len(), 0.0);
         (&self.values, &mut self.grads)
