@@ -1,21 +1,22 @@
 //! Aligned columns of text.
 
-use comfy_table::{CellAlignment, Table, presets};
+use std::io::Write;
+
+use tabwriter::{Alignment, TabWriter};
 
 /// One line for the headings and one for each row. The last column is text, and the others are
 /// numbers.
 pub fn lines(headings: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> Vec<String> {
-    let mut table = Table::new();
-    table
-        .load_preset(presets::NOTHING)
-        .set_header(headings)
-        .add_rows(rows);
-    for column in table.column_iter_mut().take(headings.len() - 1) {
-        column.set_cell_alignment(CellAlignment::Right);
+    let mut table = TabWriter::new(Vec::new()).alignment(Alignment::Right);
+    let rows = rows.into_iter().map(|cells| cells.join("\t"));
+    for row in [headings.join("\t")].into_iter().chain(rows) {
+        // Writing to memory cannot fail.
+        let _ = writeln!(table, "{row}");
     }
-    table
+    let bytes = table.into_inner().unwrap_or_default();
+    String::from_utf8_lossy(&bytes)
         .lines()
-        .map(|line| line.trim_end().to_owned())
+        .map(str::to_owned)
         .collect()
 }
 

@@ -55,6 +55,6 @@ fn layers(difference: &Difference) -> String {
     );
     match difference.unmoved_layers {
         0 => text,
-        count => text + &format!(" and {count} not at all\n"),
+        count => text + &format!("and {count} not at all\n"),
     }
 }

@@ -1,7 +1,7 @@
 //! An agent as one C99 header. Each layer is a plain loop with constant sizes, which a compiler
 //! vectorises.
 //!
-//! No text of the checkpoint reaches it but through [`plain`], inside a comment.
+//! No text of the checkpoint reaches it but through `plain`, inside a comment.
 
 use super::plan::{Plan, Port, SingleScaling, single};
 use crate::error::{Error, Result};

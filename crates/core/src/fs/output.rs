@@ -220,7 +220,7 @@ pub(crate) fn back_up(path: &Path, lock: &FolderLock) -> Result<PathBuf> {
     }
 }
 
-/// Moves a file out of the way, to the name that [`back_up`] gives it.
+/// Moves a file out of the way, to the name that `back_up` gives it.
 pub fn set_aside(path: &Path, lock: &FolderLock) -> Result<PathBuf> {
     let backup = back_up(path, lock)?;
     fs::remove_file(path).within(path.display())?;

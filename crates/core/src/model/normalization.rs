@@ -15,7 +15,7 @@ impl Normalized {
         }
     }
 
-    /// Takes [`NEEDS_STATISTICS`] out of a model's attributes.
+    /// Takes `NEEDS_STATISTICS` out of a model's attributes.
     pub fn take_record(data: &mut Map<Value>) -> Option<Self> {
         let record = data.remove(NEEDS_STATISTICS)?;
         // SB3 saves the attribute again, perhaps after training under another wrapper.

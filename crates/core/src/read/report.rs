@@ -32,7 +32,7 @@ pub struct Report {
     /// In the order in which they were found. A file that could not be read ends with
     /// [`Rule::Unreadable`].
     pub findings: Vec<Finding>,
-    /// The files that [`migrate`](crate::migrate) wrote, or would write in a dry run.
+    /// The files that [`migrate`](crate::migrate()) wrote, or would write in a dry run.
     pub written: Vec<PathBuf>,
     /// Where the input was kept, if it was replaced.
     #[doc(hidden)]
