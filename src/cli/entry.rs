@@ -44,7 +44,7 @@ impl Program {
         let arguments: Vec<_> = arguments.iter().map(|word| unescaped(word)).collect();
         // The main thread has only 1 MiB of stack on Windows.
         if cfg!(windows) {
-            let builder = std::thread::Builder::new().stack_size(8 << 20);
+            let builder = std::thread::Builder::new().stack_size(crate::jobs::control::STACK_SIZE);
             return match builder.spawn(move || self.answer(&arguments).print()) {
                 Ok(thread) => thread.join().unwrap_or(program::FAILED),
                 Err(error) => Answer::failure(&error.into()).print(),

@@ -7,6 +7,7 @@ use indexmap::IndexMap;
 use super::flags;
 use super::program::RED;
 use ckpt_core::Error;
+use ckpt_core::Message;
 use ckpt_core::lint::{Finding, Outcome, Rule};
 use ckpt_core::read::FileKind;
 use ckpt_core::text::printable;
@@ -79,9 +80,18 @@ pub fn some_files(paths: &[&Path], most: usize) -> String {
 
 /// The errors of some files, each cause once. An error begins with the name of its file.
 pub fn failures(errors: &[(PathBuf, Error)]) -> String {
+    failure_lines(
+        errors
+            .iter()
+            .map(|(path, error)| (path, error.message().clone())),
+    )
+}
+
+/// The same from the errors' messages.
+pub fn failure_lines<'a>(errors: impl Iterator<Item = (&'a PathBuf, Message)>) -> String {
     let mut causes: IndexMap<_, Vec<&Path>> = IndexMap::new();
     for (path, error) in errors {
-        let error = flags::text(error.message());
+        let error = flags::text(&error);
         let cause = error
             .strip_prefix(&format!("{}: ", shown(path)))
             .unwrap_or(&error);

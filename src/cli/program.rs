@@ -161,9 +161,8 @@ pub fn tell(line: &str) {
     complain(&format!("{}\n", printable(line)));
 }
 
-/// Runs `job` with a bar that shows on a terminal once the job reports a total.
-pub fn with_progress_bar<T>(job: impl FnOnce(Control) -> T) -> T {
-    let bar = ProgressBar::no_length();
+/// Runs `job` with `bar`, which shows on a terminal once the job reports a total.
+pub fn with_progress_bar<T>(bar: ProgressBar, job: impl FnOnce(Control) -> T) -> T {
     let shown = bar.clone();
     let result = job(Control::default().on_progress(move |done, total| {
         shown.set_length(total);

@@ -4,7 +4,9 @@ use std::io::Write;
 
 use tabwriter::{Alignment, TabWriter};
 
-/// One line for the headings and one for each row. The last column is text, and the others are
+use super::program::BOLD;
+
+/// One bold line for the headings, and one for each row. The last column is text, and the others are
 /// numbers.
 pub fn lines(headings: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> Vec<String> {
     let mut table = TabWriter::new(Vec::new()).alignment(Alignment::Right);
@@ -14,15 +16,15 @@ pub fn lines(headings: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> 
         let _ = writeln!(table, "{row}");
     }
     let bytes = table.into_inner().unwrap_or_default();
-    String::from_utf8_lossy(&bytes)
+    let mut lines: Vec<_> = String::from_utf8_lossy(&bytes)
         .lines()
         .map(str::to_owned)
-        .collect()
+        .collect();
+    lines[0] = format!("{BOLD}{}{BOLD:#}", lines[0]);
+    lines
 }
 
-/// The whole table, with its headings in bold.
+/// The whole table.
 pub fn text(headings: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> String {
-    let mut lines = lines(headings, rows);
-    lines[0] = format!("{0}{1}{0:#}", super::program::BOLD, lines[0]);
-    lines.join("\n") + "\n"
+    lines(headings, rows).join("\n") + "\n"
 }

@@ -8,7 +8,7 @@ use ckpt_core::{Error, ErrorKind, Result};
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
 /// Reading a checkpoint recurses, within the stated limits.
-const STACK_SIZE: usize = 8 << 20;
+pub(crate) const STACK_SIZE: usize = 8 << 20;
 
 /// The threads, the progress callback and the stop flag of a job.
 #[derive(Clone, Default)]

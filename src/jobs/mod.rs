@@ -21,7 +21,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-mod control;
+pub(crate) mod control;
 pub(crate) mod inspect;
 mod lint;
 mod migrate;

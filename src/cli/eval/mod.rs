@@ -9,9 +9,9 @@ use indicatif::{ProgressBar, ProgressStyle};
 
 use self::arguments::Arguments;
 use super::command::Command;
-use super::program::{Answer, DONE, FAILED, REJECTED, tell};
+use super::program::{Answer, DONE, FAILED, REJECTED, tell, with_progress_bar};
 use super::{flags, json, signals, wildcards};
-use crate::jobs::{Control, Ranking, rank};
+use crate::jobs::{Ranking, rank};
 use crate::train::{Listener, Options};
 
 pub(super) fn run(arguments: &Arguments, command: &Command) -> anyhow::Result<Answer> {
@@ -53,13 +53,7 @@ fn play(
     let read = arguments.read_options()?;
     let style = ProgressStyle::with_template("{wide_bar} {pos} of {len} agents, {eta} left")?;
     let bar = ProgressBar::no_length().with_style(style);
-    let (counted, suspended) = (bar.clone(), bar.clone());
-    let mut control = Control::default().on_progress(move |done, total| {
-        counted.set_length(total);
-        counted.set_position(done);
-    });
-    (control.stop, control.threads) = (stop.clone(), arguments.jobs);
-
+    let suspended = bar.clone();
     let mut options = Options::default();
     options.seed = Some(arguments.seed.into());
     options.without_masking = arguments.environment.no_masking;
@@ -68,14 +62,15 @@ fn play(
         suspended.suspend(|| tell(&format!("warning: {}", flags::text(&notice.text))));
     });
     let make_env = || arguments.environment.start(1, stop);
-    let ranking = rank(
-        &paths,
-        arguments.episodes,
-        &read,
-        &options,
-        &control,
-        make_env,
-    );
-    bar.finish_and_clear();
-    ranking
+    with_progress_bar(bar, |mut control| {
+        (control.stop, control.threads) = (stop.clone(), arguments.jobs);
+        rank(
+            &paths,
+            arguments.episodes,
+            &read,
+            &options,
+            &control,
+            make_env,
+        )
+    })
 }

@@ -9,7 +9,7 @@ use indexmap::IndexMap;
 use serde::Serialize;
 
 use crate::cli::command::Command;
-use crate::cli::findings::{NAMED_OTHERS, counted, failures, outline, shown, some_files};
+use crate::cli::findings::{NAMED_OTHERS, counted, failure_lines, outline, shown, some_files};
 use crate::cli::program::{BOLD, YELLOW};
 use crate::cli::{flags, json, table};
 use crate::jobs::Ranking;
@@ -127,8 +127,8 @@ pub fn complaints(ranking: &Ranking, command: &Command) -> String {
     let errors = ranking
         .failed
         .iter()
-        .map(|(path, error)| (path.clone(), ckpt_core::Error::invalid(error.message())));
-    text + &failures(&Vec::from_iter(errors)) + &advice(ranking, command).unwrap_or_default()
+        .map(|(path, error)| (path, error.message()));
+    text + &failure_lines(errors) + &advice(ranking, command).unwrap_or_default()
 }
 
 fn advice(ranking: &Ranking, command: &Command) -> Option<String> {

@@ -4,12 +4,13 @@ use std::path::Path;
 
 use super::plot::sparkline;
 use crate::cli::findings::{counted, shown};
-use crate::cli::program::{BOLD, RED};
+use crate::cli::program::RED;
 use crate::cli::program::{say, with_progress_bar};
 use crate::cli::table;
 use crate::jobs::inspect::wording::short;
 use crate::jobs::{CheckpointHealth, Metrics, RunHealth, check_run};
 use ckpt_core::ReadOptions;
+use indicatif::ProgressBar;
 
 /// A heading, the name of its plot, and its number.
 type Column = (&'static str, &'static str, fn(&Metrics) -> Option<f64>);
@@ -31,12 +32,13 @@ const SHOWN_TROUBLES: usize = 3;
 pub fn print(folder: &Path, options: &ReadOptions) -> anyhow::Result<RunHealth> {
     let mut rows = Vec::new();
     let mut troubled_runs = std::collections::HashSet::new();
-    let health = with_progress_bar(|control| {
+    let health = with_progress_bar(ProgressBar::no_length(), |control| {
         check_run(folder, options, &control, |mut row| {
             row.episodes = Vec::new();
-            // Only those of a run's first wrong checkpoint are shown.
+            // Only those of a run's first wrong checkpoint are shown. One marks any later row.
             if !row.troubles.is_empty() && !troubled_runs.insert(row.run) {
-                row.troubles = vec![String::new()];
+                row.troubles.truncate(1);
+                row.troubles.shrink_to_fit();
             }
             rows.push(row);
             anyhow::Ok(())
@@ -86,7 +88,7 @@ fn rows_text(rows: &[&CheckpointHealth], folder: &Path) -> String {
         cells
     });
     let lines = table::lines(&headings, cells);
-    let mut text = format!("{BOLD}{}{BOLD:#}\n", lines[0]);
+    let mut text = format!("{}\n", lines[0]);
     for (row, line) in rows.iter().zip(&lines[1..]) {
         text += &if row.troubles.is_empty() {
             format!("{line}\n")

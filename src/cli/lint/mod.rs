@@ -19,6 +19,7 @@ use super::findings::{counted, shown};
 use super::json;
 use super::program;
 use super::program::{Answer, YELLOW};
+use indicatif::ProgressBar;
 
 /// Up to this many files that are named one by one are reported one by one.
 const FEW_FILES: usize = 3;
@@ -34,7 +35,7 @@ pub(super) fn run(arguments: &Arguments, _: &Command) -> anyhow::Result<Answer> 
     }
     let paths = super::wildcards::expand(&arguments.paths)?;
     let mut lint = settings(arguments)?;
-    let run = program::with_progress_bar(|control| {
+    let run = program::with_progress_bar(ProgressBar::no_length(), |control| {
         lint.control = control;
         match &arguments.write_baseline {
             Some(file) => lint.write_baseline(&paths, file),

@@ -26,7 +26,7 @@ pub(super) fn run(arguments: &Arguments, command: &Command) -> anyhow::Result<An
     let write = arguments
         .write_options()
         .on_progress(move |bytes| counter.inc(bytes));
-    let report = with_progress_bar(|control| {
+    let report = with_progress_bar(ProgressBar::no_length(), |control| {
         let job = Migration {
             read,
             write,
