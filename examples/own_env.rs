@@ -51,8 +51,10 @@ fn main() -> Result<(), EnvError> {
     )?;
     agent.attributes.insert("n_steps", 256.into());
 
-    let mut trainer = Trainer::new(agent, Envs::new(vec![corridor; 4])?, &Options::default())?;
-    trainer.extend(10_000);
+    let mut options = Options::default();
+    options.seed = Some(0);
+    let mut trainer = Trainer::new(agent, Envs::new(vec![corridor; 4])?, &options)?;
+    trainer.extend(5_000);
     while !trainer.is_finished() {
         let update = trainer.update()?;
         eprintln!(

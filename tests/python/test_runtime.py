@@ -395,7 +395,7 @@ def test_the_example_trains_on_its_own_env_and_sb3_trains_on(tmp_path):
         environments.Toy(environments.spaces.Discrete(9), environments.spaces.Discrete(2)),
     )
     assert model.predict(np.arange(8), deterministic=True)[0].tolist() == [1] * 8
-    assert model.learn(256, reset_num_timesteps=False).num_timesteps == 10_240 + 256
+    assert model.learn(256, reset_num_timesteps=False).num_timesteps == 5120 + 256
 
 
 def test_the_native_environments_are_compared_with_todays_gymnasium():
