@@ -9,7 +9,7 @@ use rand::{RngExt, SeedableRng};
 use ckpt_core::error::{Error, Result, Within};
 use ckpt_core::export::c;
 use ckpt_core::export::c::Trials;
-use ckpt_core::export::{Plan, Port, onnx};
+use ckpt_core::export::{Engine, ExtraOutput, Plan, Port, onnx};
 use ckpt_core::model::Normalized;
 use ckpt_core::model::Space;
 use ckpt_core::policy::Policy;
@@ -35,6 +35,12 @@ enum ExportFormat {
 pub struct ExportOptions {
     /// Replace an output that exists.
     pub overwrite: bool,
+    /// What to give besides the action.
+    pub outputs: Vec<ExtraOutput>,
+    /// ONNX's opset, from 9 to 21. By default it is the lowest that has the graph's operators.
+    pub opset: Option<u32>,
+    /// Name the ONNX inputs and outputs as this program expects.
+    pub engine: Option<Engine>,
 }
 
 /// What was exported.
@@ -45,6 +51,8 @@ pub struct Export {
     pub inputs: Vec<Port>,
     /// What it writes. A C function also reads its `state`.
     pub outputs: Vec<Port>,
+    /// The ONNX graph's opset.
+    pub opset: Option<u32>,
     /// The name of the C function.
     pub function: Option<String>,
     /// Whether the statistics of `VecNormalize` are applied inside.
@@ -89,6 +97,11 @@ pub fn export(
             );
         }
     };
+    if format == ExportFormat::C && (options.opset.is_some() || options.engine.is_some()) {
+        return Err(
+            Error::invalid("an opset and an engine apply only to ONNX").within(new.display())
+        );
+    }
     let Agent {
         checkpoint,
         files,
@@ -107,8 +120,13 @@ pub fn export(
         warnings.push(message!["no statistics were found, and this file cannot show whether training used VecNormalize; if it did, pass ", Remedy::Statistics(None)]);
     }
 
-    let plan = Plan::new(&checkpoint, ckpt_core::read::hash(old)?, lacks_statistics)
-        .within(old.display())?;
+    let plan = Plan::new(
+        &checkpoint,
+        &options.outputs,
+        ckpt_core::read::hash(old)?,
+        lacks_statistics,
+    )
+    .within(old.display())?;
     let prefix = c::prefix(&new.file_stem().unwrap_or_default().to_string_lossy());
     if format == ExportFormat::C && prefix == "math" {
         return Err(
@@ -116,15 +134,12 @@ pub fn export(
                 .within(new.display()),
         );
     }
-    let (bytes, [inputs, outputs]) = match format {
-        ExportFormat::C => {
-            let header = trials(&plan).and_then(|trials| c::header(&plan, &prefix, &trials));
-            (header.map(String::into_bytes), c::ports(&plan))
-        }
-        ExportFormat::Onnx => (onnx::encode(&plan), onnx::ports(&plan)),
+    let exported = match format {
+        ExportFormat::C => c::header(&plan, &prefix, || trials(&plan)),
+        ExportFormat::Onnx => onnx::encode(&plan, options.opset, options.engine),
     };
-    let bytes = bytes.within(old.display())?;
-    let content: Content = &|out| Ok(out.write_all(&bytes)?);
+    let exported = exported.within(old.display())?;
+    let content: Content = &|out| Ok(out.write_all(&exported.bytes)?);
     let job = Job {
         files: &[(new.to_owned(), content)],
         progress: &|_| Ok(()),
@@ -138,8 +153,9 @@ pub fn export(
         .write(&job)?;
     let function = (format == ExportFormat::C).then(|| format!("{prefix}_predict"));
     Ok(Export {
-        inputs,
-        outputs,
+        inputs: exported.inputs,
+        outputs: exported.outputs,
+        opset: exported.opset,
         function,
         normalizes: !plan.scalings.is_empty(),
         statistics_file: files.statistics.path,
@@ -149,7 +165,7 @@ pub fn export(
 
 /// Made-up observations of one episode, with the actions that `Policy` takes.
 fn trials(plan: &Plan) -> Result<Trials> {
-    let policy = Policy::new(plan.checkpoint)?;
+    let policy = Policy::without_critics(plan.checkpoint)?;
     let space = &plan.checkpoint.observation_space;
     let mut memory = policy.memory();
     let mut random = Xoshiro256PlusPlus::seed_from_u64(0);

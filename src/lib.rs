@@ -42,7 +42,7 @@ mod resume;
 #[cfg(feature = "train")]
 pub mod train;
 
-pub use ckpt_core::export::Port;
+pub use ckpt_core::export::{Engine, ExtraOutput, Port};
 pub use ckpt_core::limits::parse_size;
 pub use ckpt_core::migrate::migrate;
 pub use ckpt_core::{

@@ -15,6 +15,9 @@ def export(
     path: Source,
     out: Target,
     *,
+    outputs: Iterable[str] = (),
+    opset: int | None = None,
+    engine: str | None = None,
     vecnormalize: Statistics = None,
     allow: Allowed = (),
     set: Mapping[str, object] | None = None,
@@ -24,6 +27,9 @@ def export(
 ) -> dict[str, Any]:
     """Writes the agent as ONNX, or as a C header if the name of `out` ends in ".h".
 
+    `outputs` adds "probabilities", "q_values" or "value" to the action. `opset` is by default the
+    lowest that the graph needs. engine="godot" gives the names that Godot RL's plugin calls.
+
     Returns what `ckpt-export --json` prints. Raises RefusedError or Error.
     """
     name = os.path.basename(label(out))
@@ -31,7 +37,8 @@ def export(
         old = call.source(path)
         new = call.target(out, force, name if name.endswith(".h") else "agent.onnx")
         options = reading(call, vecnormalize, allow, set, drop, max_size)
-        report = _native.export(old, new, options, force)
+        names = outputs.split(",") if isinstance(outputs, str) else list(outputs)
+        report = _native.export(old, new, options, force, names, opset, engine)
         for warning in report["warnings"]:
             call.warn(warning)
         return {"version": 1, "output": call.shown(new), **report}

@@ -79,6 +79,15 @@ class Actor:
         masks: bytes | None,
         seed: int | None,
     ) -> bytearray: ...
+    def estimate(
+        self,
+        name: str,
+        observations: bytes,
+        are_doubles: bool,
+        state: bytes,
+        masks: bytes | None,
+        actions: list[list[float]] | None,
+    ) -> bytearray: ...
 
 @final
 class Run:
@@ -109,7 +118,7 @@ def lint(
     max_size: str | None,
 ) -> list[tuple[str, list[dict[str, Any]]]]: ...
 def inspect(path: str, at: Sequence[float], reading: Reading) -> dict[str, Any]: ...
-def export(old: str, new: str, reading: Reading, force: bool) -> dict[str, Any]: ...
+def export(old: str, new: str, reading: Reading, force: bool, outputs: Sequence[str], opset: int | None, engine: str | None) -> dict[str, Any]: ...
 def evaluate(
     path: str,
     reading: Reading,

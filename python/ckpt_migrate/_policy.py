@@ -107,19 +107,9 @@ class Policy:
             # The usual call of a control loop, where Python's own work is most of the time.
             answer = self._actor.act(observation.tobytes(), False, b"", None, None)
             return np.ndarray(self._action_shape, self._action_dtype, answer), state
-        key, shape, is_image = self._parts[0]
-        if key is None:
-            numbers, rows = fitted(observation, shape, is_image)
-        else:
-            numbers, rows = self._joined(observation)
-        are_doubles = self._normalizes and numbers.dtype != SINGLE
-        answer = self._actor.act(
-            numbers.astype(DOUBLE if are_doubles else SINGLE, copy=False).tobytes(),
-            are_doubles,
-            self._memory(state, episode_start, math.prod(rows)) if self._lstm_sizes else b"",
-            None if action_masks is None else np.asarray(action_masks, bool).tobytes(),
-            None if deterministic else (self._random or random).getrandbits(64),
-        )
+        rows, given = self._given(observation, state, episode_start, action_masks)
+        seed = None if deterministic else (self._random or random).getrandbits(64)
+        answer = self._actor.act(*given, seed)
         action = np.ndarray(rows + self._action_shape, self._action_dtype, answer)
         if self._lstm_sizes:
             memory = np.frombuffer(answer, SINGLE, offset=action.nbytes)
@@ -129,6 +119,61 @@ class Policy:
         if self._wide_bounds:
             action = action.clip(*self._wide_bounds)
         return action, state
+
+    def probabilities(
+        self,
+        observation: Any,
+        state: State | None = None,
+        episode_start: Any = None,
+        action_masks: Any = None,
+    ) -> np.ndarray:
+        """The probability of each choice of an on-policy agent's discrete action, on the last axis.
+
+        The groups of a MultiDiscrete follow each other. A MultiBinary element has the probability
+        of a 1, or in MaskablePPO two entries. The arguments and errors are those of predict().
+        """
+        rows, given = self._given(observation, state, episode_start, action_masks)
+        return with_rows(self._actor.estimate("probabilities", *given, None), rows)
+
+    def q_values(self, observation: Any, action: Any = None) -> np.ndarray:
+        """In DQN and QR-DQN, the Q-value of each action, on the last axis.
+
+        With continuous actions it is each critic's Q-value of `action`, which is by default that of
+        predict(). Quantiles are averaged. Raises ValueError for an on-policy agent.
+        """
+        rows, given = self._given(observation, None, None, None)
+        actions = None
+        if action is not None:
+            actions = np.asarray(action, SINGLE).reshape(math.prod(rows), -1).tolist()
+        return with_rows(self._actor.estimate("q_values", *given, actions), rows)
+
+    def value(
+        self, observation: Any, state: State | None = None, episode_start: Any = None
+    ) -> np.ndarray:
+        """An on-policy critic's value, or the greatest Q-value in DQN and QR-DQN.
+
+        It is in normalised rewards if training used those. `state` is only the actor's, so a critic
+        with an LSTM of its own raises ValueError after the first step of an episode.
+        """
+        rows, given = self._given(observation, state, episode_start, None)
+        return np.ndarray(rows, SINGLE, self._actor.estimate("value", *given, None))
+
+    def _given(
+        self, observation: Any, state: State | None, episode_start: Any, action_masks: Any
+    ) -> tuple[tuple[int, ...], tuple[bytes, bool, bytes, bytes | None]]:
+        """The axis of the batch if there is one, and the arguments of the native calls."""
+        key, shape, is_image = self._parts[0]
+        if key is None:
+            numbers, rows = fitted(observation, shape, is_image)
+        else:
+            numbers, rows = self._joined(observation)
+        are_doubles = self._normalizes and numbers.dtype != SINGLE
+        return rows, (
+            numbers.astype(DOUBLE if are_doubles else SINGLE, copy=False).tobytes(),
+            are_doubles,
+            self._memory(state, episode_start, math.prod(rows)) if self._lstm_sizes else b"",
+            None if action_masks is None else np.asarray(action_masks, bool).tobytes(),
+        )
 
     def _joined(self, observation: Any) -> tuple[np.ndarray, tuple[int, ...]]:
         """The entries of a Dict side by side, in the order of the space."""
@@ -158,6 +203,10 @@ class Policy:
                 raise ValueError(f"episode_start needs {rows} entries, not {len(starts)}")
             memory[:, :, starts] = 0
         return bytes(memory.transpose(2, 1, 0, 3).tobytes())
+
+
+def with_rows(numbers: bytearray, rows: tuple[int, ...]) -> np.ndarray:
+    return np.frombuffer(numbers, SINGLE).reshape(*rows, -1 if numbers else 0)
 
 
 def fitted(

@@ -2,7 +2,9 @@
 
 use std::path::PathBuf;
 
-use ckpt_migrate::{Action, Checkpoint, DType, Format, Memory, Policy, Space, WriteOptions};
+use ckpt_migrate::{
+    Action, Batch, Checkpoint, DType, ExtraOutput, Format, Memory, Policy, Space, WriteOptions,
+};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyByteArray;
@@ -116,42 +118,122 @@ impl Actor {
         masks: Option<&[u8]>,
         seed: Option<u64>,
     ) -> PyResult<Bound<'py, PyByteArray>> {
-        let mut doubles = Vec::new();
-        let singles = if are_doubles {
-            doubles = numbers(observations, f64::from_ne_bytes);
-            doubles.iter().map(|&double| double as f32).collect()
-        } else {
-            numbers(observations, f32::from_ne_bytes)
-        };
-        let mut memories = self.memories(state);
-        let masks: Option<Vec<_>> =
-            masks.map(|masks| masks.iter().map(|&byte| byte != 0).collect());
-
-        let mut batch = self.policy.batch(&singles);
-        if are_doubles {
-            batch = batch.doubles(&doubles);
-        }
-        if !memories.is_empty() {
-            batch = batch.memories(&mut memories);
-        }
-        if let Some(masks) = &masks {
-            batch = batch.masks(masks);
-        }
+        let mut given = self.given(observations, are_doubles, state, masks);
+        let is_slow = self.is_worth_detaching(&given);
+        let mut batch = given.batch(&self.policy);
         if let Some(seed) = seed {
             batch = batch.sampled(seed);
         }
-        let rows = singles.len() / self.observation_len;
-        let actions = if rows.saturating_mul(self.weights) < WORTH_DETACHING {
-            batch.actions()
-        } else {
+        let actions = if is_slow {
             py.detach(|| batch.actions())
+        } else {
+            batch.actions()
         };
-        let actions = actions.map_err(|error| PyValueError::new_err(error.to_string()))?;
-        Ok(PyByteArray::new(py, &self.packed(&actions, &memories)))
+        let actions = actions.map_err(value_error)?;
+        Ok(PyByteArray::new(
+            py,
+            &self.packed(&actions, &given.memories),
+        ))
+    }
+
+    /// Returns the probabilities, the Q-values or the values. `actions` are continuous ones, for the critics.
+    #[expect(clippy::too_many_arguments, reason = "those of `act`, and two more")]
+    fn estimate<'py>(
+        &self,
+        py: Python<'py>,
+        name: &str,
+        observations: &[u8],
+        are_doubles: bool,
+        state: &[u8],
+        masks: Option<&[u8]>,
+        actions: Option<Vec<Vec<f32>>>,
+    ) -> PyResult<Bound<'py, PyByteArray>> {
+        let mut given = self.given(observations, are_doubles, state, masks);
+        // SB3's state is the actor's alone, so a critic with an LSTM of its own knows only an episode's first step.
+        for memory in &mut given.memories {
+            let has_begun = memory
+                .layers
+                .iter()
+                .flatten()
+                .flatten()
+                .any(|&number| number != 0.0);
+            memory
+                .critic_layers
+                .take_if(|layers| has_begun && !layers.is_empty());
+        }
+        let actions: Option<Vec<_>> =
+            actions.map(|rows| rows.into_iter().map(Action::Continuous).collect());
+        let mut batch = given.batch(&self.policy);
+        if let Some(actions) = &actions {
+            batch = batch.taking(actions);
+        }
+        let estimate = match name.parse().map_err(value_error)? {
+            ExtraOutput::Probabilities => Batch::probabilities,
+            ExtraOutput::QValues => Batch::q_values,
+            _ => Batch::values,
+        };
+        let numbers = py.detach(|| estimate(batch)).map_err(value_error)?;
+        let bytes: Vec<_> = numbers
+            .iter()
+            .flat_map(|number| number.to_ne_bytes())
+            .collect();
+        Ok(PyByteArray::new(py, &bytes))
     }
 }
 
+/// The arguments of one call.
+struct Given {
+    singles: Vec<f32>,
+    doubles: Option<Vec<f64>>,
+    memories: Vec<Memory>,
+    masks: Option<Vec<bool>>,
+}
+
+impl Given {
+    fn batch<'a>(&'a mut self, policy: &'a Policy) -> Batch<'a> {
+        let mut batch = policy.batch(&self.singles);
+        if let Some(doubles) = &self.doubles {
+            batch = batch.doubles(doubles);
+        }
+        if !self.memories.is_empty() {
+            batch = batch.memories(&mut self.memories);
+        }
+        if let Some(masks) = &self.masks {
+            batch = batch.masks(masks);
+        }
+        batch
+    }
+}
+
+fn value_error(error: ckpt_migrate::Error) -> PyErr {
+    PyValueError::new_err(error.to_string())
+}
+
 impl Actor {
+    fn given(
+        &self,
+        observations: &[u8],
+        are_doubles: bool,
+        state: &[u8],
+        masks: Option<&[u8]>,
+    ) -> Given {
+        let doubles = are_doubles.then(|| numbers(observations, f64::from_ne_bytes));
+        Given {
+            singles: match &doubles {
+                Some(doubles) => doubles.iter().map(|&double| double as f32).collect(),
+                None => numbers(observations, f32::from_ne_bytes),
+            },
+            doubles,
+            memories: self.memories(state),
+            masks: masks.map(|masks| masks.iter().map(|&byte| byte != 0).collect()),
+        }
+    }
+
+    fn is_worth_detaching(&self, given: &Given) -> bool {
+        let rows = given.singles.len() / self.observation_len;
+        rows.saturating_mul(self.weights) >= WORTH_DETACHING
+    }
+
     fn memories(&self, state: &[u8]) -> Vec<Memory> {
         let row_len = 2 * self.lstm_sizes.iter().sum::<usize>();
         let mut memories = Vec::new();

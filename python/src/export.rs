@@ -11,6 +11,7 @@ use crate::reading::Reading;
 #[derive(IntoPyObject)]
 pub struct Exported {
     function: Option<String>,
+    opset: Option<u32>,
     normalizes: bool,
     inputs: Vec<Described>,
     outputs: Vec<Described>,
@@ -41,12 +42,21 @@ pub fn export(
     new: PathBuf,
     reading: &Reading,
     force: bool,
+    outputs: Vec<String>,
+    opset: Option<u32>,
+    engine: Option<&str>,
 ) -> Result<Exported> {
     let mut options = ExportOptions::default();
     options.overwrite = force;
+    for name in outputs {
+        options.outputs.push(name.parse()?);
+    }
+    options.opset = opset;
+    options.engine = engine.map(str::parse).transpose()?;
     let export = py.detach(|| ckpt_migrate::export(old, new, &reading.options, &options))?;
     Ok(Exported {
         function: export.function,
+        opset: export.opset,
         normalizes: export.normalizes,
         inputs: export.inputs.into_iter().map(Described::from).collect(),
         outputs: export.outputs.into_iter().map(Described::from).collect(),

@@ -12,7 +12,7 @@ use super::{json, options, program, wildcards};
 use crate::export::export;
 use crate::export::{Export, ExportOptions};
 use ckpt_core::error::{Error, ErrorKind};
-use ckpt_core::export::Port;
+use ckpt_core::export::{Engine, ExtraOutput, Port};
 use ckpt_core::text::printable;
 
 /// Write a Stable-Baselines3 agent as ONNX or as a C header, from raw observation to final action.
@@ -26,6 +26,15 @@ pub struct Arguments {
     /// NAME.onnx, or NAME.h, whose functions then begin with NAME_
     #[arg(value_name = "OUT")]
     output: PathBuf,
+    /// Also give these, separated by commas: probabilities, q_values, value
+    #[arg(long, value_name = "LIST", value_delimiter = ',', action = clap::ArgAction::Append)]
+    outputs: Vec<ExtraOutput>,
+    /// The ONNX opset, from 9 to 21 [default: the lowest that the graph needs]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(9..=21))]
+    opset: Option<u32>,
+    /// Use the ONNX names that this engine's plugin calls: godot
+    #[arg(long = "for", value_name = "ENGINE")]
+    engine: Option<Engine>,
     #[command(flatten)]
     pub statistics: options::StatisticsFlags,
     /// Accept a class of yours that acting does not use
@@ -53,6 +62,7 @@ struct Record<'a> {
     version: u32,
     output: Cow<'a, str>,
     function: Option<&'a str>,
+    opset: Option<u32>,
     normalizes: bool,
     inputs: &'a [Port],
     outputs: &'a [Port],
@@ -66,6 +76,9 @@ pub(super) fn run(arguments: &Arguments, command: &Command) -> anyhow::Result<u8
     let read = options::with_edits(read, &arguments.drop, &arguments.set)?;
     let options = ExportOptions {
         overwrite: arguments.force,
+        outputs: arguments.outputs.clone(),
+        opset: arguments.opset,
+        engine: arguments.engine,
     };
     let exported = match export(&arguments.input, &arguments.output, &read, &options) {
         Ok(exported) => exported,
@@ -83,6 +96,7 @@ pub(super) fn run(arguments: &Arguments, command: &Command) -> anyhow::Result<u8
             version: json::VERSION,
             output: json::path(&arguments.output),
             function: exported.function.as_deref(),
+            opset: exported.opset,
             normalizes: exported.normalizes,
             inputs: &exported.inputs,
             outputs: &exported.outputs,
@@ -106,6 +120,9 @@ fn text(arguments: &Arguments, exported: &Export) -> String {
     let mut text = format!("wrote {}", printable(&arguments.output.to_string_lossy()));
     if let Some(function) = &exported.function {
         text += &format!(", with {function}()");
+    }
+    if let Some(opset) = exported.opset {
+        text += &format!(", in opset {opset}");
     }
     if exported.normalizes {
         text += "; it applies the statistics of VecNormalize itself";

@@ -1,267 +1,142 @@
-//! The activations of `torch.nn` that have no weights.
+//! The activations that have a kernel. The graph builds torch's others from these.
 
 use std::f32::consts::FRAC_1_SQRT_2;
 
 use fearless_simd::{dispatch, prelude::*};
 
-use crate::{Cpu, Tuned, lanes};
+use crate::Cpu;
+use crate::lanes::{self, below_zero};
 
-macro_rules! activations {
-    ($($class:ident)*) => {
-        /// Each has the name of its class in torch, and its default arguments.
-        #[derive(Clone, Copy, Debug, PartialEq)]
-        pub enum Activation {
-            $(#[doc = concat!("`torch.nn.", stringify!($class), "`")] $class,)*
-            /// One with other arguments.
-            Tuned(Tuned),
-        }
+/// Each has the name of its class in `torch.nn`. NaN stays NaN in all of them.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Activation {
+    ReLU,
+    /// With its slope below 0.
+    LeakyReLU(f32),
+    /// With its `alpha`.
+    ELU(f32),
+    /// With its lowest and its highest value.
+    Hardtanh(f32, f32),
+    Tanh,
+    Sigmoid,
+    GELU,
+    /// `GELU(approximate="tanh")`, which is `x (1 + tanh(SCALE (x + CUBIC x³))) / 2`.
+    GELUTanh,
+    SiLU,
+    /// `ln(1 + eˣ)`
+    Softplus,
+}
 
-        impl Activation {
-            /// Every one with its default arguments.
-            pub const ALL: &[Self] = &[$(Self::$class),*];
+/// `1 / sqrt(2 pi)`
+const NORMAL_PEAK: f32 = 0.398_942_3;
 
-            /// The name of its class.
-            pub fn name(self) -> &'static str {
-                match self {
-                    $(Self::$class => stringify!($class),)*
-                    Self::Tuned(function) => function.described().0,
-                }
-            }
-        }
+/// Calls `$apply` with a closure that is inlined, so that it gets the caller's instruction set.
+macro_rules! inlined {
+    ($apply:path, $($argument:expr),*; |$($name:ident),*| $body:expr) => {
+        $apply($($argument),*, #[inline(always)] |$($name),*| $body)
     };
 }
 
-activations! {
-    CELU ELU GELU Hardshrink Hardsigmoid Hardswish Hardtanh Identity LeakyReLU LogSigmoid LogSoftmax
-    Mish RReLU ReLU ReLU6 SELU SiLU Sigmoid Softmax Softmin Softplus Softshrink Softsign Tanh Tanhshrink
-}
-
 impl Activation {
-    /// The slope of `LeakyReLU` below 0.
-    pub const LEAK: f32 = 0.01;
-    /// The slope of `RReLU` below 0, outside training.
-    pub const MEAN_LEAK: f32 = (1.0 / 8.0 + 1.0 / 3.0) / 2.0;
-    /// `SELU` is this times an `ELU` with [`SELU_ALPHA`](Self::SELU_ALPHA).
-    pub const SELU_SCALE: f32 = 1.050_701;
-    /// See [`SELU_SCALE`](Self::SELU_SCALE).
-    pub const SELU_ALPHA: f32 = 1.673_263_2;
+    /// `sqrt(2 / pi)`
+    pub const GELU_SCALE: f32 = 0.797_884_6;
+    pub const GELU_CUBIC: f32 = 0.044_715;
 
-    /// The one with this [`name`](Self::name).
-    pub fn named(name: &str) -> Option<Self> {
-        Self::ALL
-            .iter()
-            .copied()
-            .find(|activation| activation.name() == name)
-    }
-
-    fn is_of_rows(self) -> bool {
-        matches!(self, Self::Softmax | Self::Softmin | Self::LogSoftmax)
-    }
-
-    /// Whether [`backward`](Self::backward) reads `x`. If not, `y` may take its place.
+    /// Whether [`backward`](Self::backward) reads the input. If not, it reads the output.
     pub fn needs_input(self) -> bool {
-        !self.is_of_rows()
-            && !matches!(
-                self,
-                Self::Identity | Self::Tanh | Self::ReLU | Self::Sigmoid
-            )
+        !matches!(self, Self::ReLU | Self::Tanh | Self::Sigmoid)
     }
 
-    /// Replaces `x` by `y = f(x)`, for rows of `width`.
-    pub fn forward(self, cpu: &Cpu, values: &mut [f32], width: usize) {
-        if !self.is_of_rows() {
-            return dispatch!(cpu.level, simd => self.forward_each(simd, values));
-        }
-        let sign = if self == Self::Softmin { -1.0 } else { 1.0 };
-        for row in values.chunks_mut(width.max(1)) {
-            let most = row
-                .iter()
-                .map(|x| sign * x)
-                .fold(f32::NEG_INFINITY, f32::max);
-            let log_sum = row
-                .iter()
-                .map(|x| (sign * x - most).exp())
-                .sum::<f32>()
-                .ln();
-            for value in row {
-                let log_share = sign * *value - most - log_sum;
-                *value = if self == Self::LogSoftmax {
-                    log_share
-                } else {
-                    log_share.exp()
-                };
-            }
-        }
+    /// Replaces `x` by `y = f(x)`.
+    pub fn forward(self, cpu: &Cpu, values: &mut [f32]) {
+        dispatch!(cpu.level, simd => self.forward_with(simd, values));
     }
 
     #[inline(always)]
-    fn forward_each<S: Simd>(self, simd: S, values: &mut [f32]) {
+    pub(crate) fn forward_with<S: Simd>(self, simd: S, values: &mut [f32]) {
         let zero = S::f32s::splat(simd, 0.0);
+        macro_rules! each {
+            (|$x:ident| $body:expr) => { inlined!(lanes::map, simd, values; |$x| $body) };
+        }
         match self {
-            Self::Tanh => lanes::map(
-                simd,
-                values,
-                #[inline(always)]
-                |x| lanes::tanh(simd, x),
-            ),
-            Self::Sigmoid => lanes::map(
-                simd,
-                values,
-                #[inline(always)]
-                |x| lanes::sigmoid(simd, x),
-            ),
-            Self::SiLU => lanes::map(
-                simd,
-                values,
-                #[inline(always)]
-                |x| x * lanes::sigmoid(simd, x),
-            ),
-            Self::ELU | Self::CELU => lanes::map(
-                simd,
-                values,
-                #[inline(always)]
-                |x| x.simd_gt(0.0).select(x, lanes::exp_m1(simd, x)),
-            ),
-            Self::ReLU => lanes::map(
-                simd,
-                values,
-                #[inline(always)]
-                |x| x.simd_le(0.0).select(zero, x),
-            ),
-            // As a constant this is vectorised by the compiler.
-            Self::LeakyReLU => Self::LeakyReLU.forward_plainly(values),
-            other => other.forward_plainly(values),
-        }
-    }
-
-    /// One number at a time. It is not for the three that work on rows.
-    #[inline(always)]
-    fn forward_plainly(self, values: &mut [f32]) {
-        for value in values {
-            *value = self.value(*value);
-        }
-    }
-
-    #[inline(always)]
-    fn value(self, x: f32) -> f32 {
-        match self {
-            Self::Identity | Self::Softmax | Self::Softmin | Self::LogSoftmax => x,
-            Self::Tuned(function) => function.value(x),
-            Self::Tanh => x.tanh(),
-            Self::ReLU => below_zero(x, 0.0, x),
-            Self::ReLU6 => x.clamp(0.0, 6.0),
-            Self::LeakyReLU => below_zero(x, Self::LEAK * x, x),
-            Self::RReLU => below_zero(x, Self::MEAN_LEAK * x, x),
-            Self::ELU | Self::CELU => below_zero(x, x.exp_m1(), x),
-            Self::SELU => Self::SELU_SCALE * below_zero(x, Self::SELU_ALPHA * x.exp_m1(), x),
-            Self::GELU => x * normal_share(x),
-            Self::SiLU => x * sigmoid(x),
-            Self::Mish => x * softplus(x).tanh(),
-            Self::Sigmoid => sigmoid(x),
-            Self::LogSigmoid => -softplus(-x),
-            Self::Softplus => softplus(x),
-            Self::Softsign => x / (1.0 + x.abs()),
-            Self::Softshrink => x - x.clamp(-0.5, 0.5),
-            Self::Hardshrink => x * f32::from(x.abs() > 0.5),
-            Self::Hardsigmoid => (x + 3.0).clamp(0.0, 6.0) / 6.0,
-            Self::Hardswish => x * (x + 3.0).clamp(0.0, 6.0) / 6.0,
-            Self::Hardtanh => x.clamp(-1.0, 1.0),
-            Self::Tanhshrink => x - x.tanh(),
-        }
-    }
-
-    /// Replaces `dy` by `dx = dy f'(x)`, where `y = f(x)`.
-    pub fn backward(self, cpu: &Cpu, [x, y]: [&[f32]; 2], width: usize, grads: &mut [f32]) {
-        if !self.is_of_rows() {
-            return dispatch!(cpu.level, _simd => match self {
-                Self::Tanh => Self::Tanh.backward_each(x, y, grads),
-                Self::ReLU => Self::ReLU.backward_each(x, y, grads),
-                Self::LeakyReLU => Self::LeakyReLU.backward_each(x, y, grads),
-                Self::ELU => Self::ELU.backward_each(x, y, grads),
-                other => other.backward_each(x, y, grads),
-            });
-        }
-        let width = width.max(1);
-        for (y, grads) in y.chunks(width).zip(grads.chunks_mut(width)) {
-            let total: f32 = grads.iter().sum();
-            let weighted: f32 = y.iter().zip(&*grads).map(|(y, dy)| y * dy).sum();
-            for (y, grad) in y.iter().zip(grads) {
-                *grad = match self {
-                    Self::LogSoftmax => *grad - y.exp() * total,
-                    Self::Softmin => y * (weighted - *grad),
-                    _ => y * (*grad - weighted),
-                };
+            Self::ReLU => each!(|x| below_zero::<S>(x, zero, x)),
+            Self::LeakyReLU(slope) => each!(|x| below_zero::<S>(x, x * slope, x)),
+            Self::ELU(alpha) => each!(|x| below_zero::<S>(x, lanes::exp_m1(simd, x) * alpha, x)),
+            Self::Hardtanh(low, high) => each!(|x| lanes::within(simd, x, low, high)),
+            Self::Tanh => each!(|x| lanes::tanh(simd, x)),
+            Self::Sigmoid => each!(|x| lanes::sigmoid(simd, x)),
+            Self::GELU => each!(|x| x * normal_cdf(simd, x)),
+            Self::GELUTanh => each!(|x| x * (gelu_tanh(simd, x) + 1.0) * 0.5),
+            Self::SiLU => each!(|x| x * lanes::sigmoid(simd, x)),
+            Self::Softplus => {
+                for x in values {
+                    *x = if *x > 20.0 { *x } else { x.exp().ln_1p() };
+                }
             }
         }
     }
 
-    /// Replaces a move of `x` by the move of `y`. That is [`backward`](Self::backward) again, but
-    /// for `LogSoftmax`, whose Jacobian is not symmetric.
-    pub fn jvp(self, cpu: &Cpu, [x, y]: [&[f32]; 2], width: usize, moves: &mut [f32]) {
-        if self != Self::LogSoftmax {
-            return self.backward(cpu, [x, y], width, moves);
-        }
-        let width = width.max(1);
-        for (y, moves) in y.chunks(width).zip(moves.chunks_mut(width)) {
-            let mean: f32 = y.iter().zip(&*moves).map(|(y, dx)| y.exp() * dx).sum();
-            for value in moves {
-                *value -= mean;
-            }
-        }
+    /// Replaces `dy` by `dx = dy f'(x)`. `saved` is `x` or `y`, as [`needs_input`](Self::needs_input) says.
+    pub fn backward(self, cpu: &Cpu, saved: &[f32], grads: &mut [f32]) {
+        dispatch!(cpu.level, simd => self.backward_with(simd, saved, grads));
     }
 
+    /// At a corner it takes the subgradient that torch takes.
     #[inline(always)]
-    fn backward_each(self, x: &[f32], y: &[f32], grads: &mut [f32]) {
-        for ((&x, &y), grad) in x.iter().zip(y).zip(grads) {
-            *grad *= self.derivative(x, y);
+    fn backward_with<S: Simd>(self, simd: S, saved: &[f32], grads: &mut [f32]) {
+        let zero = S::f32s::splat(simd, 0.0);
+        let one = S::f32s::splat(simd, 1.0);
+        macro_rules! each {
+            (|$dy:ident, $saved:ident| $body:expr) => {
+                inlined!(lanes::zip, simd, grads, saved; |$dy, $saved| $body)
+            };
         }
-    }
-
-    /// At a corner it is the subgradient that torch takes.
-    #[inline(always)]
-    fn derivative(self, x: f32, y: f32) -> f32 {
         match self {
-            Self::Identity | Self::Softmax | Self::Softmin | Self::LogSoftmax => 1.0,
-            Self::Tuned(function) => function.derivative(x),
-            Self::Tanh => 1.0 - y * y,
-            Self::ReLU => below_zero(y, 0.0, 1.0),
-            Self::ReLU6 => f32::from(x > 0.0 && x < 6.0),
-            Self::LeakyReLU => below_zero(x, Self::LEAK, 1.0),
-            Self::RReLU => below_zero(x, Self::MEAN_LEAK, 1.0),
-            Self::ELU | Self::CELU => below_zero(x, y + 1.0, 1.0),
-            Self::SELU => below_zero(x, y + Self::SELU_SCALE * Self::SELU_ALPHA, Self::SELU_SCALE),
-            Self::GELU => normal_share(x) + x * (-0.5 * x * x).exp() / std::f32::consts::TAU.sqrt(),
-            Self::SiLU => y + sigmoid(x) * (1.0 - y),
-            Self::Mish => softplus(x).tanh() + x * sigmoid(x) * (1.0 - softplus(x).tanh().powi(2)),
-            Self::Sigmoid => y * (1.0 - y),
-            Self::LogSigmoid => sigmoid(-x),
-            Self::Softplus => sigmoid(x),
-            Self::Softsign => (1.0 + x.abs()).powi(-2),
-            Self::Softshrink | Self::Hardshrink => f32::from(x.abs() > 0.5),
-            Self::Hardsigmoid => f32::from(x.abs() < 3.0) / 6.0,
-            Self::Hardswish if x.abs() < 3.0 => x / 3.0 + 0.5,
-            Self::Hardswish => f32::from(x > 0.0),
-            Self::Hardtanh => f32::from(x.abs() < 1.0),
-            Self::Tanhshrink => x.tanh().powi(2),
+            Self::ReLU => each!(|dy, y| below_zero::<S>(y, zero, dy)),
+            Self::LeakyReLU(slope) => each!(|dy, x| below_zero::<S>(x, dy * slope, dy)),
+            Self::ELU(alpha) => {
+                each!(|dy, x| below_zero::<S>(x, dy * lanes::exp(simd, x) * alpha, dy))
+            }
+            Self::Hardtanh(low, high) => {
+                each!(|dy, x| (x.simd_gt(low) & x.simd_lt(high)).select(dy, zero))
+            }
+            Self::Tanh => each!(|dy, y| dy * (one - y * y)),
+            Self::Sigmoid => each!(|dy, y| dy * y * (one - y)),
+            Self::GELU => each!(|dy, x| {
+                let density = lanes::exp(simd, x * x * -0.5) * NORMAL_PEAK;
+                dy * x.mul_add(density, normal_cdf(simd, x))
+            }),
+            Self::GELUTanh => each!(|dy, x| {
+                let tanh = gelu_tanh(simd, x);
+                let inner = (x * x * (3.0 * Self::GELU_CUBIC) + 1.0) * Self::GELU_SCALE;
+                dy * (tanh + 1.0 + x * (one - tanh * tanh) * inner) * 0.5
+            }),
+            Self::SiLU => each!(|dy, x| {
+                let gate = lanes::sigmoid(simd, x);
+                dy * gate * x.mul_add(one - gate, one)
+            }),
+            Self::Softplus => each!(|dy, x| dy * lanes::sigmoid(simd, x)),
         }
     }
 }
 
-/// `below` up to 0 itself. NaN takes `above`, and so stays NaN.
 #[inline(always)]
-fn below_zero(x: f32, below: f32, above: f32) -> f32 {
-    if x <= 0.0 { below } else { above }
+fn gelu_tanh<S: Simd>(simd: S, x: S::f32s) -> S::f32s {
+    let inner = x * (x * x * Activation::GELU_CUBIC + 1.0) * Activation::GELU_SCALE;
+    lanes::tanh(simd, inner)
 }
 
-fn sigmoid(x: f32) -> f32 {
-    1.0 / (1.0 + (-x).exp())
-}
-
-fn softplus(x: f32) -> f32 {
-    if x > 20.0 { x } else { x.exp().ln_1p() }
-}
-
-/// The share of a standard normal distribution that lies below `x`.
-fn normal_share(x: f32) -> f32 {
-    0.5 * (1.0 + libm::erff(x * FRAC_1_SQRT_2))
+/// The standard normal distribution function, from formula 7.1.26 of Abramowitz and Stegun. Its
+/// error is below 3e-7.
+#[inline(always)]
+fn normal_cdf<S: Simd>(simd: S, x: S::f32s) -> S::f32s {
+    let one = S::f32s::splat(simd, 1.0);
+    let z = x.abs() * FRAC_1_SQRT_2;
+    let t = one / z.mul_add(0.327_591_1, one);
+    let mut series = t.mul_add(1.061_405_4, -1.453_152_1);
+    for coefficient in [1.421_413_8, -0.284_496_72, 0.254_829_6] {
+        series = series.mul_add(t, coefficient);
+    }
+    let tail = series * t * lanes::exp(simd, -(z * z)) * 0.5;
+    below_zero::<S>(x, tail, one - tail)
 }

@@ -1,16 +1,14 @@
-//! `torch.nn.Linear`: `y = x Wᵀ + b`.
+//! The matmuls of a linear layer, with their special cases for very few columns.
 
 use fearless_simd::{dispatch, prelude::*};
 
 use crate::cpu::with_scratch;
-use crate::lanes::load;
 use crate::{Cpu, Left, Start};
 
 /// Up to this many columns would leave most lanes of a matmul idle, so the transposed problem is solved.
 const NARROW: usize = 4;
 
-/// The sizes of one call. `x` is `[rows, inputs]`, `W` is `[outputs, inputs]` and `y` is `[rows,
-/// outputs]`.
+/// The sizes of one call. `x` is `[rows, inputs]` and `y` is `[rows, outputs]`.
 #[derive(Clone, Copy, Debug)]
 pub struct Dense {
     /// How many samples there are.
@@ -21,55 +19,41 @@ pub struct Dense {
     pub outputs: usize,
 }
 
-/// A weight in both orders, since each matmul is fastest with one of them. More numbers may follow
-/// each.
-#[derive(Clone, Copy, Debug)]
-pub struct Matrix<'a> {
-    /// `W`
-    pub values: &'a [f32],
-    /// `Wᵀ`
-    pub transposed: &'a [f32],
-}
-
 impl Dense {
-    /// `y = start + x Wᵀ`
-    pub fn forward(self, cpu: &Cpu, x: &[f32], weight: Matrix, start: Start, y: &mut [f32]) {
-        if self.outputs <= NARROW && self.inputs > NARROW {
-            dispatch!(cpu.level, simd => multiply_by_rows(simd, self, x, weight.values, start, y));
-        } else {
-            let left = Left::new(x, self.rows, self.inputs);
-            cpu.multiply(left, weight.transposed, self.outputs, start, y);
-        }
+    /// Whether [`forward_by_rows`](Self::forward_by_rows) is faster than [`forward`](Self::forward).
+    pub fn prefers_rows(inputs: usize, outputs: usize) -> bool {
+        outputs <= NARROW && inputs > NARROW
     }
 
-    /// `dx = dy W`
-    pub fn backward(self, cpu: &Cpu, dy: &[f32], weight: Matrix, dx: &mut [f32]) {
-        let reverse = Self {
-            inputs: self.outputs,
-            outputs: self.inputs,
-            ..self
-        };
-        let weight = Matrix {
-            values: weight.transposed,
-            transposed: weight.values,
-        };
-        reverse.forward(cpu, dy, weight, Start::Zero, dx);
+    /// `y = start + x W`, where `W` is `[inputs, outputs]`. More numbers may follow it.
+    #[inline]
+    pub fn forward(self, cpu: &Cpu, x: &[f32], weight: &[f32], start: Start, y: &mut [f32]) {
+        let left = Left::new(x, self.rows, self.inputs);
+        cpu.multiply(left, weight, self.outputs, start, y);
     }
 
-    /// `dW += dyᵀ x`
-    pub fn add_weight_gradient(self, cpu: &Cpu, x: &[f32], dy: &[f32], d_weight: &mut [f32]) {
-        if self.inputs > 2 * NARROW || self.outputs <= self.inputs {
-            let left = Left::transposed(dy, self.outputs, self.rows);
-            return cpu.multiply(left, x, self.inputs, Start::Kept, d_weight);
-        }
-        with_scratch(d_weight.len(), |transposed| {
+    /// `y = start + x Wᵀ`, where `W` is `[outputs, inputs]`.
+    pub fn forward_by_rows(
+        self,
+        cpu: &Cpu,
+        x: &[f32],
+        weight: &[f32],
+        start: Start,
+        y: &mut [f32],
+    ) {
+        dispatch!(cpu.level, simd => multiply_by_rows(simd, self, x, weight, start, y));
+    }
+
+    /// `out = xᵀ y`, which is `[inputs, outputs]`.
+    pub fn outer(self, cpu: &Cpu, x: &[f32], y: &[f32], out: &mut [f32]) {
+        if self.outputs > 2 * NARROW || self.inputs <= self.outputs {
             let left = Left::transposed(x, self.inputs, self.rows);
-            cpu.multiply(left, dy, self.outputs, Start::Zero, transposed);
-            for (input, sums) in transposed.chunks_exact(self.outputs).enumerate() {
-                for (row, sum) in d_weight.chunks_exact_mut(self.inputs).zip(sums) {
-                    row[input] += sum;
-                }
-            }
+            return cpu.multiply(left, y, self.outputs, Start::Zero, out);
+        }
+        with_scratch(out.len(), |transposed| {
+            let left = Left::transposed(y, self.outputs, self.rows);
+            cpu.multiply(left, x, self.inputs, Start::Zero, transposed);
+            cpu.transpose(transposed, self.outputs, self.inputs, out);
         });
     }
 }
@@ -110,55 +94,5 @@ fn multiply_by_rows<S: Simd>(
                 Start::Kept => total + *y,
             };
         }
-    }
-}
-
-impl Cpu {
-    /// Adds each row of `rows` to `sum`. That is also a bias's gradient, from the `dy` of its
-    /// layer.
-    pub fn add_rows(&self, rows: &[f32], sum: &mut [f32]) {
-        if sum.is_empty() {
-            return;
-        }
-        dispatch!(self.level, simd => add_rows(simd, rows, sum));
-    }
-}
-
-#[inline(always)]
-fn add_rows<S: Simd>(simd: S, rows: &[f32], sum: &mut [f32]) {
-    let lanes = S::f32s::LEN;
-    let width = sum.len();
-    let whole = width - width % lanes;
-    // A block of columns stays in registers, unless there is only one row to add.
-    const VECTORS: usize = 4;
-    let blocked = if rows.len() > width {
-        width - width % (VECTORS * lanes)
-    } else {
-        0
-    };
-    for column in (0..blocked).step_by(VECTORS * lanes) {
-        let mut totals = [S::f32s::splat(simd, 0.0); VECTORS];
-        for row in rows.chunks_exact(width) {
-            let block = &row[column..][..VECTORS * lanes];
-            for (index, total) in totals.iter_mut().enumerate() {
-                *total += load(simd, &block[index * lanes..]);
-            }
-        }
-        for (total, sum) in totals.iter().zip(sum[column..].chunks_exact_mut(lanes)) {
-            (load(simd, sum) + *total).store_slice(sum);
-        }
-    }
-    if blocked < whole {
-        for row in rows.chunks_exact(width) {
-            for (total, values) in sum[blocked..]
-                .chunks_exact_mut(lanes)
-                .zip(row[blocked..].chunks_exact(lanes))
-            {
-                (load(simd, total) + load(simd, values)).store_slice(total);
-            }
-        }
-    }
-    for (column, total) in sum.iter_mut().enumerate().skip(whole) {
-        *total += rows.iter().skip(column).step_by(width).sum::<f32>();
     }
 }

@@ -38,19 +38,57 @@ pub(crate) fn map<S: Simd>(simd: S, values: &mut [f32], function: impl Fn(S::f32
     }
 }
 
+/// Replaces each of `values` by a function of it and of the same element of `other`.
+#[inline(always)]
+pub(crate) fn zip<S: Simd>(
+    simd: S,
+    values: &mut [f32],
+    other: &[f32],
+    function: impl Fn(S::f32s, S::f32s) -> S::f32s,
+) {
+    let mut vectors = values.chunks_exact_mut(S::f32s::LEN);
+    let mut others = other.chunks_exact(S::f32s::LEN);
+    for (vector, other) in (&mut vectors).zip(&mut others) {
+        function(load(simd, vector), load(simd, other)).store_slice(vector);
+    }
+    let rest = vectors.into_remainder();
+    if !rest.is_empty() {
+        let result = function(load(simd, rest), load(simd, others.remainder()));
+        store::<S>(result, rest);
+    }
+}
+
+/// `below` where `x` is at most 0. NaN takes `above`.
+#[inline(always)]
+pub(crate) fn below_zero<S: Simd>(x: S::f32s, below: S::f32s, above: S::f32s) -> S::f32s {
+    x.simd_le(0.0).select(below, above)
+}
+
 /// NaN stays NaN, so that a run which diverges shows it.
 #[inline(always)]
-fn within<S: Simd>(simd: S, x: S::f32s, low: f32, high: f32) -> S::f32s {
+pub(crate) fn within<S: Simd>(simd: S, x: S::f32s, low: f32, high: f32) -> S::f32s {
     let x = x.simd_lt(low).select(S::f32s::splat(simd, low), x);
     x.simd_gt(high).select(S::f32s::splat(simd, high), x)
 }
 
 /// `e^x - 1`, with all its digits near 0 too.
-///
-/// With `x = n ln 2 + r` that is `2^n (e^r - 1) + (2^n - 1)`, and `|r| <= ln 2 / 2` needs seven
-/// terms of the series.
 #[inline(always)]
 pub(crate) fn exp_m1<S: Simd>(simd: S, x: S::f32s) -> S::f32s {
+    let (power, rest) = exp_factors(simd, x);
+    power.mul_add(rest, power - 1.0)
+}
+
+/// `e^x`. It is 0 where a later product would be subnormal, and so slow.
+#[inline(always)]
+pub(crate) fn exp<S: Simd>(simd: S, x: S::f32s) -> S::f32s {
+    let (power, rest) = exp_factors(simd, x);
+    let zero = S::f32s::splat(simd, 0.0);
+    x.simd_lt(-60.0).select(zero, power.mul_add(rest, power))
+}
+
+/// `2^n` and `e^r - 1`, where `x = n ln 2 + r`. With `|r| <= ln 2 / 2`, seven terms of the series suffice.
+#[inline(always)]
+fn exp_factors<S: Simd>(simd: S, x: S::f32s) -> (S::f32s, S::f32s) {
     // Adding this rounds to a whole number, and leaves that in the lowest bits.
     const ROUNDER: f32 = 12_582_912.0;
     // The first has so few digits that `n` times it is exact.
@@ -66,7 +104,7 @@ pub(crate) fn exp_m1<S: Simd>(simd: S, x: S::f32s) -> S::f32s {
     }
     let exponent: S::u32s = rounded.bitcast();
     let power: S::f32s = ((exponent << 23) + 1f32.to_bits()).bitcast();
-    power.mul_add(series.mul_add(r * r, r), power - 1.0)
+    (power, series.mul_add(r * r, r))
 }
 
 #[inline(always)]

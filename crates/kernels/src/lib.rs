@@ -1,4 +1,4 @@
-//! Vectorised arithmetic for small neural networks: forward, backward and optimizer steps.
+//! Vectorised arithmetic for small neural networks.
 //!
 //! Every slice holds rows of `f32`, one after another. One body serves AVX-512, AVX2, SSE and NEON,
 //! and [`Cpu`] chooses at run time. A function panics if its slices do not have the sizes that it
@@ -11,22 +11,27 @@ mod buffer;
 mod convolution;
 mod cpu;
 mod dense;
+mod dropout;
+mod elementwise;
 mod lanes;
 mod lstm;
 mod matmul;
 mod optimizer;
+mod pooling;
 mod quantile;
-mod renorm;
+mod reduction;
+mod strided;
 mod transpose;
-mod tuned;
+mod window;
 
 pub use activation::Activation;
 pub use buffer::{Buffer, all_finite};
 pub use convolution::Convolution;
 pub use cpu::Cpu;
-pub use dense::{Dense, Matrix};
-pub use lstm::{Lstm, LstmRows};
+pub use dense::Dense;
+pub use elementwise::{Binary, Unary};
+pub use lstm::Lstm;
 pub use matmul::{Left, PADDING, Start};
 pub use optimizer::{Adam, Decay, RmsProp};
-pub use renorm::{Renorm, RenormBatch};
-pub use tuned::Tuned;
+pub use strided::{MOST_AXES, Strided, Strides};
+pub use window::Window;

@@ -16,6 +16,12 @@ impl Cpu {
 #[inline(always)]
 fn transpose<S: Simd>(simd: S, values: &[f32], rows: usize, columns: usize, out: &mut [f32]) {
     let lanes = S::f32s::LEN;
+    // Images with these numbers of channels are common, and the compiler vectorises a constant one.
+    match rows {
+        3 => return interleave::<3>(values, columns, out),
+        4 => return interleave::<4>(values, columns, out),
+        _ => {}
+    }
     if rows < lanes || columns < lanes {
         for row in 0..rows {
             for column in 0..columns {
@@ -46,6 +52,17 @@ fn transpose<S: Simd>(simd: S, values: &[f32], rows: usize, columns: usize, out:
             for (line, vector) in square[..lanes].iter().enumerate() {
                 vector.store_slice(&mut out[(column + line) * rows + row..][..lanes]);
             }
+        }
+    }
+}
+
+#[inline(always)]
+fn interleave<const ROWS: usize>(values: &[f32], columns: usize, out: &mut [f32]) {
+    let rows: [_; ROWS] = std::array::from_fn(|row| &values[row * columns..][..columns]);
+    let out = &mut out.as_chunks_mut::<ROWS>().0[..columns];
+    for column in 0..columns {
+        for row in 0..ROWS {
+            out[column][row] = rows[row][column];
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Each kernel against its plain loop in `f64`, with every instruction set that this processor has.
 
-use ckpt_kernels::{Activation, Convolution, Cpu, Dense, Left, Matrix, Start};
+use ckpt_kernels::{Activation, Convolution, Cpu, Dense, Left, Start, Window};
 
 /// On both sides of each tile, vector and panel.
 const SIZES: [usize; 11] = [1, 2, 3, 5, 8, 15, 16, 17, 49, 64, 131];
@@ -43,33 +43,24 @@ fn check_dense(cpu: &Cpu, dense: Dense) {
     let w = numbers(outputs * inputs, 2);
     let bias = numbers(outputs, 3);
     let dy = numbers(rows * outputs, 4);
-    let weight = Matrix {
-        values: &w,
-        transposed: &transposed(cpu, &w, outputs),
+    let product = |at: usize| {
+        let terms = |i| x[at / outputs * inputs + i] * w[at % outputs * inputs + i];
+        f64::from(bias[at % outputs]) + sum(inputs, terms)
     };
 
     let mut y = vec![f32::NAN; rows * outputs];
-    dense.forward(cpu, &x, weight, Start::Row(&bias), &mut y);
-    assert_near(&y, |at| {
-        f64::from(bias[at % outputs])
-            + sum(inputs, |i| {
-                x[at / outputs * inputs + i] * w[at % outputs * inputs + i]
-            })
-    });
+    let by_columns = transposed(cpu, &w, outputs);
+    dense.forward(cpu, &x, &by_columns, Start::Row(&bias), &mut y);
+    assert_near(&y, product);
+    y.fill(f32::NAN);
+    dense.forward_by_rows(cpu, &x, &w, Start::Row(&bias), &mut y);
+    assert_near(&y, product);
 
-    let mut dx = vec![f32::NAN; rows * inputs];
-    dense.backward(cpu, &dy, weight, &mut dx);
-    assert_near(&dx, |at| {
-        sum(outputs, |o| {
-            dy[at / inputs * outputs + o] * w[o * inputs + at % inputs]
-        })
-    });
-
-    let mut d_weight = vec![1.0; outputs * inputs];
-    dense.add_weight_gradient(cpu, &x, &dy, &mut d_weight);
-    assert_near(&d_weight, |at| {
-        1.0 + sum(rows, |row| {
-            dy[row * outputs + at / inputs] * x[row * inputs + at % inputs]
+    let mut outer = vec![f32::NAN; inputs * outputs];
+    dense.outer(cpu, &x, &dy, &mut outer);
+    assert_near(&outer, |at| {
+        sum(rows, |row| {
+            x[row * inputs + at / outputs] * dy[row * outputs + at % outputs]
         })
     });
 
@@ -126,67 +117,59 @@ fn a_matmul_without_terms_is_its_start() {
 }
 
 #[test]
-fn convolutions() {
+fn convolutions_over_several_blocks() {
     for cpu in Cpu::all() {
-        for (kernel, stride) in [(8, 4), (4, 2), (3, 1), (5, 3)] {
-            check_convolution(
-                &cpu,
-                Convolution {
-                    image: [3, 13, 17],
-                    filters: 5,
-                    kernel,
-                    stride,
-                },
-            );
+        for (kernel, stride, dilation) in [(8, 4, 1), (4, 2, 1), (3, 1, 1), (1, 1, 1), (3, 2, 2)] {
+            let window = Window {
+                kernel: [kernel; 2],
+                stride: [stride; 2],
+                dilation: [dilation; 2],
+            };
+            let layer = Convolution {
+                image: [33, 37, 3],
+                filters: 5,
+                window,
+            };
+            check_convolution(&cpu, layer);
         }
     }
 }
 
 fn check_convolution(cpu: &Cpu, layer: Convolution) {
-    const IMAGES: usize = 2;
+    const IMAGES: usize = 4;
     let Convolution {
-        image: [channels, height, width],
+        image: [height, width, channels],
         filters,
-        kernel,
-        stride,
+        window,
     } = layer;
-    let columns = (width - kernel) / stride + 1;
-    let positions = layer.outputs() / filters;
-    let patch = channels * kernel * kernel;
-    let x = numbers(IMAGES * layer.inputs(), 1);
-    let w = numbers(filters * patch, 2);
-    let bias = numbers(filters, 3);
-    let dy = numbers(IMAGES * layer.outputs(), 4);
+    let [rows, columns] = window.positions([height, width]).unwrap();
+    let patch = channels * window.kernel[0] * window.kernel[1];
+    let x = numbers(IMAGES * height * width * channels, 1);
+    let w = numbers(patch * filters, 2);
+    let dy = numbers(IMAGES * rows * columns * filters, 4);
 
-    let mut wanted = [dy.len(), x.len(), w.len(), filters].map(|len| vec![0.0; len]);
+    let mut wanted = [dy.len(), x.len(), w.len()].map(|len| vec![0.0; len]);
     for (output, &derivative) in dy.iter().enumerate() {
-        let image = output / layer.outputs();
-        let filter = output / positions % filters;
-        let top = output % positions / columns * stride;
-        let left = output % columns * stride;
-        wanted[0][output] += f64::from(bias[filter]);
-        wanted[3][filter] += f64::from(derivative);
+        let position = output / filters;
+        let image = position / (rows * columns);
+        let top = position / columns % rows * window.stride[0];
+        let left = position % columns * window.stride[1];
         for term in 0..patch {
-            let line = (image * channels + term / (kernel * kernel)) * height
-                + top
-                + term / kernel % kernel;
-            let input = line * width + left + term % kernel;
-            wanted[0][output] += f64::from(x[input] * w[filter * patch + term]);
-            wanted[1][input] += f64::from(derivative * w[filter * patch + term]);
-            wanted[2][filter * patch + term] += f64::from(derivative * x[input]);
+            let row = top + term / channels / window.kernel[1] * window.dilation[0];
+            let column = left + term / channels % window.kernel[1] * window.dilation[1];
+            let input = ((image * height + row) * width + column) * channels + term % channels;
+            let weight = term * filters + output % filters;
+            wanted[0][output] += f64::from(x[input] * w[weight]);
+            wanted[1][input] += f64::from(derivative * w[weight]);
+            wanted[2][weight] += f64::from(derivative * x[input]);
         }
     }
 
-    let weight = Matrix {
-        values: &w,
-        transposed: &transposed(cpu, &w, filters),
-    };
-    let [mut y, mut dx, mut d_weight, mut d_bias] =
-        wanted.each_ref().map(|wanted| vec![0.0; wanted.len()]);
-    layer.forward(cpu, &x, weight, Start::Row(&bias), &mut y);
-    layer.backward(cpu, &dy, weight, &mut dx);
-    layer.add_gradients(cpu, &x, &dy, &mut d_weight, &mut d_bias);
-    for (got, wanted) in [y, dx, d_weight, d_bias].iter().zip(wanted) {
+    let [mut y, mut dx, mut d_weight] = wanted.each_ref().map(|all| vec![f32::NAN; all.len()]);
+    layer.forward(cpu, &x, &w, Start::Zero, &mut y);
+    layer.input_gradient(cpu, &dy, &transposed(cpu, &w, patch), &mut dx);
+    layer.weight_gradient(cpu, &x, &dy, &mut d_weight);
+    for (got, wanted) in [y, dx, d_weight].iter().zip(wanted) {
         assert_near(got, |at| wanted[at]);
     }
 }
@@ -198,12 +181,15 @@ fn vectorised_activations_are_within_four_units_in_the_last_place() {
     let exact: [_; 3] = [
         (Activation::Tanh, f64::tanh as fn(f64) -> f64),
         (Activation::Sigmoid, |x| 1.0 / (1.0 + (-x).exp())),
-        (Activation::ELU, |x| if x > 0.0 { x } else { x.exp_m1() }),
+        (
+            Activation::ELU(1.0),
+            |x| if x > 0.0 { x } else { x.exp_m1() },
+        ),
     ];
     for cpu in Cpu::all() {
         for (activation, function) in exact {
             let mut y = x.clone();
-            activation.forward(&cpu, &mut y, 1);
+            activation.forward(&cpu, &mut y);
             for (&x, &y) in x.iter().zip(&y) {
                 let wanted = function(x.into()) as f32;
                 assert!(
@@ -218,9 +204,20 @@ fn vectorised_activations_are_within_four_units_in_the_last_place() {
 #[test]
 fn nan_stays_nan() {
     for cpu in Cpu::all() {
-        for activation in Activation::ALL {
+        for activation in [
+            Activation::ReLU,
+            Activation::LeakyReLU(0.1),
+            Activation::ELU(1.0),
+            Activation::Hardtanh(0.0, 1.0),
+            Activation::Tanh,
+            Activation::Sigmoid,
+            Activation::GELU,
+            Activation::GELUTanh,
+            Activation::SiLU,
+            Activation::Softplus,
+        ] {
             let mut values = [f32::NAN; 19];
-            activation.forward(&cpu, &mut values, 19);
+            activation.forward(&cpu, &mut values);
             assert!(values.iter().all(|value| value.is_nan()), "{activation:?}");
         }
     }

@@ -8,13 +8,23 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 /// Why a graph could not be compiled or run.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Error {
-    /// The graph has an operation that this executor lacks.
+    /// An operation has no derivative, or the export cannot express it.
     Unsupported(String),
-    /// A weight is missing, or an input is out of range.
+    /// Shapes do not fit, a weight is missing, or an input is out of range.
     Invalid(String),
     /// libtorch failed, as when memory runs out.
     Torch(String),
 }
+
+/// Returns [`Error::Invalid`] with a formatted message, unless the condition holds.
+macro_rules! ensure {
+    ($condition:expr, $($message:tt)*) => {
+        if !$condition {
+            return Err($crate::Error::Invalid(format!($($message)*)));
+        }
+    };
+}
+pub(crate) use ensure;
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -1,165 +1,133 @@
-//! The graph: operations on rows of numbers, and which of their results mean what.
+//! The graph: a list of operations, each on the results of earlier ones.
 
-use ckpt_kernels::Activation;
+use std::collections::HashMap;
+
 use indexmap::IndexMap;
 
-/// The position of a node. A node's inputs come before it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct NodeId(pub usize);
+use crate::error::{Result, ensure};
+use crate::ops::{Op, Operation};
+use crate::shape::{DType, Shape, Type};
 
-/// Every network of a policy. A layer that two of them share is one node.
-#[derive(Clone, Debug)]
-pub struct Graph {
-    pub nodes: Vec<Node>,
-    pub actor: Actor,
-    /// The value of an observation, for the on-policy algorithms.
-    pub value: Option<NodeId>,
-    /// The Q-values of an observation and an action, for the off-policy actor-critic algorithms.
-    pub critics: Vec<NodeId>,
-    /// The slow copy of the actor's output, for DQN, QR-DQN and TD3.
-    pub target_actor: Option<NodeId>,
-    pub target_critics: Vec<NodeId>,
-    /// Each tensor's shape, in `state_dict` order.
-    pub shapes: IndexMap<String, Vec<usize>>,
-    /// The numbers in one flat observation.
-    pub observation_len: usize,
-    /// Whether a part that only Python can build may have further tensors.
-    pub is_open: bool,
-}
+/// The position of a node. A node's inputs come before it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct NodeId(pub(crate) usize);
 
 #[derive(Clone, Debug)]
 pub struct Node {
     pub op: Op,
     pub inputs: Vec<NodeId>,
-    /// The numbers in one row of its result. That is unknown behind a foreign layer, until a weight
-    /// shows it.
-    pub width: Option<usize>,
+    pub dtype: DType,
+    pub shape: Shape,
 }
 
-/// Each row is flat, and an image in it is channel-first. Strings name tensors of the checkpoint.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Op {
-    /// One part of the observation, which begins at `offset` of the flat whole.
-    Observation {
-        key: Option<String>,
-        shape: Vec<usize>,
-        offset: usize,
-    },
-    /// A critic's input action.
-    Action,
-    /// Its inputs, end to end.
-    Concat,
-    /// Divides by 255.
-    ScaleImage,
-    /// Replaces each index by a one-hot vector of these lengths.
-    OneHot(Vec<usize>),
-    Linear {
-        weight: String,
-        bias: Option<String>,
-    },
-    /// Without padding, on an `image` of that many channels, rows and columns.
-    Conv2d {
-        weight: String,
-        bias: String,
-        image: [usize; 3],
-        kernel: usize,
-        stride: usize,
-    },
-    Activation(Activation),
-    /// One layer, with both biases or neither.
-    Lstm {
-        weight_ih: String,
-        weight_hh: String,
-        biases: Vec<String>,
-    },
-    /// CrossQ's batch renormalisation, whose tensors are `scale`, `bias`, `ra_mean`, `ra_var` and
-    /// `steps` under `module`.
-    BatchRenorm {
-        module: String,
-        epsilon: f64,
-    },
-    /// Limits each number to this magnitude.
-    Clamp(f64),
-    /// Reads a row as that many quantiles of each action, and averages over them.
-    QuantileMean(usize),
-    StopGradient,
-    /// Something that only Python can run, such as a user's features extractor.
-    Foreign(String),
-}
-
-/// How an action comes about.
-#[derive(Clone, Debug)]
-pub struct Actor {
-    pub output: NodeId,
-    pub head: Head,
-    /// The standard deviation of a continuous action, unless the policy is deterministic.
-    pub exploration: Option<Exploration>,
-}
-
-/// What the actor's output means.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Head {
-    /// Logits or Q-values, in groups of these lengths.
-    Categorical(Vec<usize>),
-    /// A logit for each element of a `MultiBinary` action.
-    Bernoulli,
-    /// A mean. With `rescale`, -1 to 1 is mapped onto the bounds; without, the action is clipped to
-    /// them.
-    Continuous { tanh: bool, rescale: bool },
-}
-
-#[derive(Clone, Debug)]
-pub enum Exploration {
-    /// A tensor with each action's log standard deviation.
-    Fixed { log_std: String },
-    /// The same from a layer, as in SAC.
-    Predicted { log_std: NodeId },
-    /// gSDE: `latent` times a random matrix. With `expln` the standard deviation grows slowly for positive
-    /// `log_std`.
-    StateDependent {
-        latent: NodeId,
-        log_std: String,
-        expln: bool,
-    },
+/// Each operation adds the methods that build it. They check the shapes, and simplify where they can.
+#[derive(Clone, Debug, Default)]
+pub struct Graph {
+    pub(crate) nodes: Vec<Node>,
+    /// The nodes with each list of inputs, so that the same operation is added only once.
+    readers: HashMap<Vec<NodeId>, Vec<NodeId>>,
+    /// The scalar constants, by their bits.
+    pub(crate) scalars: HashMap<u32, NodeId>,
+    pub(crate) input_count: usize,
+    /// The parameters that a pass changes, each with its new value.
+    pub(crate) updates: IndexMap<NodeId, NodeId>,
 }
 
 impl std::ops::Index<NodeId> for Graph {
     type Output = Node;
 
-    #[inline]
     fn index(&self, id: NodeId) -> &Node {
         &self.nodes[id.0]
     }
 }
 
 impl Graph {
+    /// The most nodes in a graph, with its derivatives.
+    pub const MOST_NODES: usize = 1 << 18;
+
+    /// Adds `op` as it is, unless the graph already has it on the same inputs.
+    pub fn add(&mut self, op: impl Into<Op>, inputs: &[NodeId]) -> Result<NodeId> {
+        let op = op.into();
+        let mut earlier = self.readers.get(inputs).into_iter().flatten();
+        if let Some(&same) = earlier.find(|&&id| self[id].op == op) {
+            return Ok(same);
+        }
+        ensure!(
+            self.nodes.len() < Self::MOST_NODES,
+            "the network has more than {} operations",
+            Self::MOST_NODES
+        );
+        let types: Vec<_> = inputs.iter().map(|&input| self.type_of(input)).collect();
+        let Type { dtype, shape } = op.output(&types)?;
+        let id = NodeId(self.nodes.len());
+        self.nodes.push(Node {
+            op,
+            inputs: inputs.to_vec(),
+            dtype,
+            shape,
+        });
+        if !inputs.is_empty() {
+            self.readers.entry(inputs.to_vec()).or_default().push(id);
+        }
+        Ok(id)
+    }
+
+    pub fn shape(&self, node: NodeId) -> Shape {
+        self[node].shape
+    }
+
+    pub fn type_of(&self, node: NodeId) -> Type {
+        let Node { dtype, shape, .. } = self[node];
+        Type { dtype, shape }
+    }
+
+    pub fn nodes(&self) -> &[Node] {
+        &self.nodes
+    }
+
+    /// The value of a parameter that holds state, after the updates so far.
+    pub fn state(&self, parameter: NodeId) -> NodeId {
+        self.updates.get(&parameter).copied().unwrap_or(parameter)
+    }
+
+    /// Makes a forward pass end by writing `value` into `parameter`.
+    pub fn update(&mut self, parameter: NodeId, value: NodeId) -> Result<()> {
+        ensure!(
+            matches!(self[parameter].op, Op::Parameter(_)),
+            "running statistics must be a buffer in the state dict"
+        );
+        let value = self.reshape_to(value, self.shape(parameter))?;
+        let value = self.stop_gradient(value)?;
+        self.updates.insert(parameter, value);
+        Ok(())
+    }
+
     /// The nodes that `outputs` are computed from, themselves included, in an order in which they
     /// can run.
     pub fn leading_to(&self, outputs: &[NodeId]) -> Vec<NodeId> {
-        let mut is_needed = vec![false; self.nodes.len()];
-        for output in outputs {
-            is_needed[output.0] = true;
-        }
-        for (position, node) in self.nodes.iter().enumerate().rev() {
-            if is_needed[position] {
-                for input in &node.inputs {
-                    is_needed[input.0] = true;
-                }
+        needed(self.nodes.len(), outputs, |node| &self[node].inputs)
+    }
+}
+
+/// Which of `count` nodes `outputs` depend on, in order.
+pub(crate) fn needed<'a>(
+    count: usize,
+    outputs: &[NodeId],
+    inputs_of: impl Fn(NodeId) -> &'a [NodeId],
+) -> Vec<NodeId> {
+    let mut is_needed = vec![false; count];
+    for output in outputs {
+        is_needed[output.0] = true;
+    }
+    let mut found = Vec::new();
+    for node in (0..count).rev().map(NodeId) {
+        if is_needed[node.0] {
+            found.push(node);
+            for input in inputs_of(node) {
+                is_needed[input.0] = true;
             }
         }
-        (0..self.nodes.len())
-            .filter(|&position| is_needed[position])
-            .map(NodeId)
-            .collect()
     }
-
-    /// The first thing on the way to `outputs` that only Python can run.
-    pub fn foreign_before(&self, outputs: &[NodeId]) -> Option<&str> {
-        self.leading_to(outputs)
-            .into_iter()
-            .find_map(|id| match &self[id].op {
-                Op::Foreign(name) => Some(name.as_str()),
-                _ => None,
-            })
-    }
+    found.reverse();
+    found
 }

@@ -5,15 +5,17 @@ use rand::RngExt;
 use rand_distr::StandardNormal;
 
 use crate::agent::Agent;
+use crate::agent::Input;
+use crate::agent::Purpose;
 use crate::error::Result;
+use ckpt_core::lowering::blueprint::PartId;
 use ckpt_core::policy::action_std::{ActionStd, LOG_STD_RANGE, StdDevs};
-use ckpt_core::policy::distribution::{Distribution, FORBIDDEN, Row, Score};
-use ckpt_nn::backend::{Array, Goal, Pass};
-use ckpt_nn::forward::Input;
-use ckpt_nn::graph::NodeId;
-use ckpt_nn::program::SlotId;
+use ckpt_core::policy::distribution::{Distribution, FORBIDDEN, Row, Score, apply_mask};
+use ckpt_nn::backend::Array;
+use ckpt_nn::pass::Pass;
+use ckpt_nn::slots::SlotId;
 
-/// Among the outputs of the pass. A value comes last.
+/// Among the outputs of the pass. A value follows, and then the next LSTM states.
 const MEANS: usize = 0;
 const STD_OUTPUT: usize = 1;
 
@@ -21,6 +23,7 @@ pub(super) struct Actor {
     pub pass: Pass,
     pub distribution: Distribution,
     pub action_std: ActionStd,
+    log_std: Option<SlotId>,
     pub std_devs: StdDevs,
     /// The gradient of the loss with respect to each standard deviation.
     pub std_dev_grads: Vec<f32>,
@@ -36,13 +39,22 @@ pub(super) struct Actor {
 }
 
 impl Actor {
-    pub fn new(agent: &Agent, value: Option<NodeId>, goal: Goal) -> Self {
-        let outputs: Vec<_> = [Some(agent.graph.actor.output), agent.action_std.node, value]
-            .into_iter()
-            .flatten()
-            .collect();
-        Self {
-            pass: agent.pass(&outputs, goal),
+    pub fn new(agent: &mut Agent, value: Option<PartId>, purpose: Purpose) -> Result<Self> {
+        let outputs: Vec<_> = [
+            Some(agent.blueprint.actor.output),
+            agent.action_std.part,
+            value,
+        ]
+        .into_iter()
+        .flatten()
+        .collect();
+        Ok(Self {
+            pass: agent.pass(&outputs, purpose)?,
+            log_std: agent
+                .action_std
+                .parameter
+                .as_ref()
+                .and_then(|name| agent.slot(name)),
             distribution: agent.distribution.clone(),
             action_std: agent.action_std.clone(),
             std_devs: StdDevs::default(),
@@ -54,7 +66,7 @@ impl Actor {
             scores: Vec::new(),
             std_grads: Vec::new(),
             spare: Default::default(),
-        }
+        })
     }
 
     /// The slots that [`backward`](Self::backward) gives a gradient.
@@ -63,14 +75,14 @@ impl Actor {
             .slots
             .iter()
             .copied()
-            .chain(self.action_std.slot)
+            .chain(self.log_std)
             .collect()
     }
 
     /// Recomputes the standard deviation from `log_std`.
     pub fn read_log_std(&mut self, agent: &Agent) -> Result<()> {
-        if let Some(slot) = self.action_std.slot {
-            let range = &agent.program[slot].range;
+        if let Some(slot) = self.log_std {
+            let range = &agent.slots[slot].range;
             let log_std = &mut self.spare[0];
             log_std.resize(range.len(), 0.0);
             agent.backend.read(Array::Weights, range.start, log_std)?;
@@ -82,15 +94,11 @@ impl Actor {
     /// `masks` is empty, or has an entry for each logit.
     pub fn forward(&mut self, agent: &mut Agent, input: Input, masks: &[bool]) -> Result<()> {
         agent.forward(&mut self.pass, input)?;
-        for (logit, &is_allowed) in self.pass.outputs[MEANS].values.iter_mut().zip(masks) {
-            if !is_allowed {
-                *logit = FORBIDDEN;
-            }
-        }
+        apply_mask(masks, &mut self.pass.outputs[MEANS].values);
         self.read_log_std(agent)?;
         let source = self
             .action_std
-            .node
+            .part
             .map(|_| &self.pass.outputs[STD_OUTPUT].values[..]);
         self.action_std.compute(
             &self.cpu,
@@ -113,12 +121,21 @@ impl Actor {
 
     /// The critic's, if the actor was made with one.
     pub fn values(&self) -> &[f32] {
+        &self.pass.outputs[self.value_position()].values
+    }
+
+    fn value_position(&self) -> usize {
+        STD_OUTPUT + usize::from(self.action_std.part.is_some())
+    }
+
+    /// The LSTM states after each row, if it was made to act and has any.
+    pub fn next_memory(&self) -> &[f32] {
         &self.pass.outputs[self.pass.outputs.len() - 1].values
     }
 
     pub fn value_grads(&mut self) -> &mut [f32] {
-        let last = self.pass.outputs.len() - 1;
-        self.pass.outputs[last].with_grads().1
+        let position = self.value_position();
+        self.pass.outputs[position].with_grads().1
     }
 
     /// The gradient of the loss with respect to each logit or mean, and each standard deviation.
@@ -150,6 +167,11 @@ impl Actor {
             self.matrices.push(draw * std);
         }
         Ok(())
+    }
+
+    /// Takes the matrices that `other` has drawn.
+    pub fn share_noise(&mut self, other: &Self) {
+        self.matrices.clone_from(&other.matrices);
     }
 
     /// gSDE's noise for every row: each from a matrix of its own, or all from the only one.
@@ -226,7 +248,7 @@ impl Actor {
         self.std_grads.resize(self.action_std.std.len(), 0.0);
         if self.action_std.is_state_dependent() {
             self.through_state_dependent_std();
-        } else if self.action_std.node.is_some() {
+        } else if self.action_std.part.is_some() {
             let (log_std, grads) = self.pass.outputs[STD_OUTPUT].with_grads();
             for (place, grad) in grads.iter_mut().enumerate() {
                 if LOG_STD_RANGE.contains(&log_std[place]) {
@@ -236,9 +258,9 @@ impl Actor {
         } else {
             self.cpu.add_rows(&self.std_dev_grads, &mut self.std_grads);
         }
-        agent.backend.backward(&mut self.pass)?;
+        agent.backward(&mut self.pass)?;
 
-        let Some(slot) = self.action_std.slot else {
+        let Some(slot) = self.log_std else {
             return Ok(());
         };
         let shared = self
@@ -250,7 +272,7 @@ impl Actor {
             gradient
                 .push(grads.iter().sum::<f32>() * self.action_std.std_and_derivative(log_std).1);
         }
-        let start = agent.program[slot].range.start;
+        let start = agent.slots[slot].range.start;
         Ok(agent.backend.write(Array::Gradient, start, gradient)?)
     }
 
@@ -319,8 +341,9 @@ impl Actor {
     /// Computes the Jacobian-vector product of the means and standard deviations with
     /// `direction`.
     pub fn jvp(&mut self, agent: &mut Agent, direction: &[f32]) -> Result<()> {
-        agent.backend.jvp(&mut self.pass, direction)?;
-        let Some(slot) = self.action_std.slot else {
+        self.pass
+            .jvp(agent.backend.as_mut(), &agent.slots, direction)?;
+        let Some(slot) = self.log_std else {
             return Ok(());
         };
         let repeats = self.action_std.std.len() / self.action_std.log_std.len();
@@ -330,7 +353,7 @@ impl Actor {
             .action_std
             .log_std
             .iter()
-            .zip(&direction[agent.program[slot].range.clone()])
+            .zip(&direction[agent.slots[slot].range.clone()])
         {
             std_moves.extend(std::iter::repeat_n(
                 moved * self.action_std.std_and_derivative(log_std).1,

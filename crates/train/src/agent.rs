@@ -1,7 +1,6 @@
 //! What every algorithm works on: the networks on their back end, the optimizers and the counters.
 
 use std::ops::Range;
-use std::sync::Arc;
 
 use rand::SeedableRng;
 use rand::rngs::Xoshiro256PlusPlus;
@@ -12,23 +11,30 @@ use crate::optimizer::Optimizer;
 use crate::options::Options;
 use crate::settings::Settings;
 use crate::update::{Metric, Metrics};
+use ckpt_core::lowering::blueprint::{Blueprint, PartId};
+use ckpt_core::lowering::{Emitter, Mode};
 use ckpt_core::model::{Checkpoint, Progress, keys};
 use ckpt_core::policy::action_std::ActionStd;
 use ckpt_core::policy::distribution::Distribution;
 use ckpt_core::schedule::Schedule;
-use ckpt_nn::backend::{Backend, Goal, Pass};
-use ckpt_nn::forward::Input;
-use ckpt_nn::graph::{Graph, NodeId};
-use ckpt_nn::program::{Program, SlotId};
+use ckpt_nn::backend::{Array, Backend};
+use ckpt_nn::pass::{Goal, Pass};
+use ckpt_nn::slots::{SlotId, Slots};
 
 pub(super) struct Agent {
-    pub graph: Graph,
-    pub program: Arc<Program>,
+    pub blueprint: Blueprint,
+    /// What passes are built from. Training changes the back end's weights, not these.
+    checkpoint: Checkpoint,
+    pub slots: Slots,
+    /// The numbers in all LSTM states of one environment.
+    pub memory_len: usize,
     pub backend: Box<dyn Backend>,
     pub distribution: Distribution,
     pub action_std: ActionStd,
     /// The parameters lie first in the flat arrays, up to here.
     pub trained_len: usize,
+    /// The most numbers that a pass computes for one row.
+    pub widest_pass: usize,
     pub optimizers: Vec<Optimizer>,
     pub seed: u64,
     pub random: Xoshiro256PlusPlus,
@@ -49,9 +55,6 @@ pub(super) struct Counters {
     pub episodes: Option<usize>,
     /// DQN's and QR-DQN's.
     pub epsilon_state: Option<EpsilonState>,
-    /// How many batches CrossQ's actor and critics have measured in this run.
-    pub actor_batches: u64,
-    pub critic_batches: u64,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -65,22 +68,69 @@ pub(super) struct EpsilonState {
 pub(super) struct OptimizerId(usize);
 
 /// The places of a network's tensors, each with that of its slow copy.
-pub(super) struct Targets(Vec<[Range<usize>; 2]>);
+pub(super) struct Targets {
+    parameters: Vec<[Range<usize>; 2]>,
+    /// Batch norm's running statistics, which are copied whole.
+    statistics: Vec<[Range<usize>; 2]>,
+}
+
+/// What a pass reads. Each list has its rows one after another.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Input<'a> {
+    /// Normalised already.
+    pub observations: &'a [f32],
+    /// A critic's input actions.
+    pub actions: &'a [f32],
+    /// The LSTM states before each row. In training, only those count at which a sequence starts.
+    pub memory: &'a [f32],
+    /// In training, 1 for each such row.
+    pub starts: &'a [f32],
+}
+
+impl<'a> Input<'a> {
+    pub fn of(observations: &'a [f32]) -> Self {
+        Self {
+            observations,
+            ..Self::default()
+        }
+    }
+}
+
+/// What a pass is for. That decides its mode, and what it differentiates.
+#[derive(Clone, Copy)]
+pub(super) enum Purpose<'a> {
+    /// A rollout or a target network, in evaluation mode. With an LSTM, its last output is the next memory.
+    Act,
+    /// A pass of an update that no gradient goes through.
+    Sample,
+    /// The gradient of every parameter on the way.
+    Learn,
+    /// The same, but for these.
+    LearnBut(&'a [SlotId]),
+    /// The same, and the Jacobian-vector product.
+    CurvatureBut(&'a [SlotId]),
+    /// The gradient with respect to a critic's input action.
+    ActionGradient,
+}
 
 impl Agent {
     pub fn new(checkpoint: &Checkpoint, options: &Options) -> Result<Self> {
-        let graph = checkpoint.checked_graph()?;
-        let mut program = Program::default();
+        let blueprint = checkpoint.checked_blueprint()?;
+        let mut slots = Slots::default();
+        let place = |slots: &mut Slots, name: &str| -> Result<()> {
+            let name = checkpoint.first_name(name);
+            slots.place(&name, checkpoint.tensor_named(&name)?.shape());
+            Ok(())
+        };
         for key in checkpoint.needed_optimizers() {
             for name in optimizer::parameter_names(checkpoint, key)? {
-                program.place(checkpoint, name)?;
+                place(&mut slots, name)?;
             }
         }
-        let trained_len = program.len();
-        let action_std = ActionStd::new(checkpoint, &graph, &mut program)?;
-        let everything: Vec<_> = (0..graph.nodes.len()).map(NodeId).collect();
-        program.compile(checkpoint, &graph, &everything)?;
-        let program = Arc::new(program);
+        let trained_len = slots.array_len();
+        for name in blueprint.shapes.keys() {
+            place(&mut slots, name)?;
+        }
 
         let settings = Settings(checkpoint);
         let seed = options
@@ -88,30 +138,31 @@ impl Agent {
             .or(settings.get(keys::SEED).map(|seed| seed as u64))
             .unwrap_or_else(drawn_seed);
         let progress = checkpoint.progress;
+        // The step count keeps successive resumes from replaying the same episodes.
+        let run_seed = seed ^ progress.num_timesteps.rotate_left(32);
+        let mut backend = crate::device::open(&slots, run_seed, options)?;
+        for (name, slot) in slots.iter() {
+            let values = checkpoint.tensor_named(name)?.to_f32()?;
+            backend.write(Array::Weights, slot.range.start, &values)?;
+        }
         Ok(Self {
-            backend: crate::device::open(
-                &program,
-                ckpt_core::lowering::load_weights(&program, checkpoint)?,
-                options,
-            )?,
-            distribution: Distribution::new(checkpoint, &graph)?,
-            graph,
-            program,
-            action_std,
+            backend,
+            distribution: Distribution::new(checkpoint, &blueprint)?,
+            action_std: ActionStd::new(&blueprint)?,
+            memory_len: blueprint.memory_len(),
+            blueprint,
+            checkpoint: checkpoint.clone(),
+            slots,
             trained_len,
+            widest_pass: 0,
             seed,
             optimizers: Vec::new(),
-            // The step count keeps successive resumes from replaying the same episodes.
-            random: Xoshiro256PlusPlus::seed_from_u64(
-                seed ^ progress.num_timesteps.rotate_left(32),
-            ),
+            random: Xoshiro256PlusPlus::seed_from_u64(run_seed),
             counters: Counters {
                 progress,
                 learning_rate: None,
                 episodes: None,
                 epsilon_state: None,
-                actor_batches: 0,
-                critic_batches: 0,
             },
             metrics: Metrics::default(),
             least_remaining: f64::NEG_INFINITY,
@@ -119,8 +170,42 @@ impl Agent {
         })
     }
 
-    pub fn pass(&self, outputs: &[NodeId], goal: Goal) -> Pass {
-        Pass::new(&self.graph, &self.program, outputs, goal)
+    /// The slot of a tensor or a variable, by any of its names.
+    pub fn slot(&self, name: &str) -> Option<SlotId> {
+        self.slots.find(&self.checkpoint.first_name(name))
+    }
+
+    /// Builds the graph of `outputs`, differentiates it as `purpose` asks, and loads it.
+    pub fn pass(&mut self, outputs: &[PartId], purpose: Purpose) -> Result<Pass> {
+        let mode = match purpose {
+            Purpose::Act => Mode::Evaluation,
+            Purpose::Sample | Purpose::ActionGradient => Mode::Training,
+            // CrossQ turns its batch renormalisation on only for the network that learns.
+            _ => Mode::TrainingRenorm,
+        };
+        let emitter = Emitter::new(&self.checkpoint, &self.blueprint, &self.slots, mode);
+        let mut emitter = emitter.with_flat_inputs()?;
+        let mut nodes = emitter.emit(outputs)?;
+        if mode == Mode::Evaluation && self.memory_len > 0 {
+            nodes.push(emitter.next_memory()?);
+        }
+        emitter.graph.fold_constants(&nodes)?;
+
+        let left_out = match purpose {
+            Purpose::LearnBut(slots) | Purpose::CurvatureBut(slots) => slots,
+            _ => &[],
+        };
+        let learns =
+            |slot| self.slots[slot].range.start < self.trained_len && !left_out.contains(&slot);
+        let goal = match purpose {
+            Purpose::Act | Purpose::Sample => Goal::Nothing,
+            Purpose::Learn | Purpose::LearnBut(_) => Goal::Parameters(&learns),
+            Purpose::CurvatureBut(_) => Goal::Curvature(&learns),
+            Purpose::ActionGradient => emitter.sources.action.map_or(Goal::Nothing, Goal::Input),
+        };
+        let pass = Pass::new(self.backend.as_mut(), emitter.graph, &nodes, goal)?;
+        self.widest_pass = self.widest_pass.max(pass.numbers_per_row);
+        Ok(pass)
     }
 
     /// Takes over the saved optimizer `key`, for the slots that have a gradient.
@@ -134,7 +219,7 @@ impl Agent {
             checkpoint,
             key,
             moved,
-            &self.program,
+            &self.slots,
             self.backend.as_mut(),
         )?);
         Ok(OptimizerId(self.optimizers.len() - 1))
@@ -142,31 +227,55 @@ impl Agent {
 
     /// Pairs the tensors of `network` with those of `{network}_target`.
     pub fn targets(&self, checkpoint: &Checkpoint, network: &str) -> Targets {
-        let mut pairs = Vec::new();
+        let mut targets = Targets {
+            parameters: Vec::new(),
+            statistics: Vec::new(),
+        };
         for name in checkpoint.tensors.names() {
             let Some(rest) = name.strip_prefix(&format!("{network}.")) else {
                 continue;
             };
-            let slots = [name, &format!("{network}_target.{rest}")]
-                .map(|name| self.program.find(checkpoint, name));
-            if let [Some(online), Some(target)] = slots {
-                pairs.push([online, target].map(|slot| self.program[slot].range.clone()));
+            let [Some(online), Some(target)] =
+                [name, &format!("{network}_target.{rest}")].map(|name| self.slot(name))
+            else {
+                continue;
+            };
+            let pair = [online, target].map(|slot| self.slots[slot].range.clone());
+            let pairs = match pair[0].start < self.trained_len {
+                true => &mut targets.parameters,
+                false if rest.contains("running_") => &mut targets.statistics,
+                false => continue,
+            };
+            if !pairs.contains(&pair) {
+                pairs.push(pair);
             }
         }
-        Targets(pairs)
+        targets
+    }
+
+    pub fn rows(&self, input: Input) -> usize {
+        input.observations.len() / self.blueprint.observation_len
     }
 
     pub fn forward(&mut self, pass: &mut Pass, input: Input) -> Result<()> {
-        self.backend.forward(pass, input)?;
-        if pass
-            .outputs
-            .iter()
-            .all(|output| ckpt_kernels::all_finite(&output.values))
-        {
+        let rows = self.rows(input);
+        let inputs = [
+            input.observations,
+            input.actions,
+            input.memory,
+            input.starts,
+        ];
+        pass.forward(self.backend.as_mut(), rows, &inputs)?;
+        let mut outputs = pass.outputs.iter();
+        if outputs.all(|output| ckpt_kernels::all_finite(&output.values)) {
             Ok(())
         } else {
             Err(Error::NonFinite)
         }
+    }
+
+    pub fn backward(&mut self, pass: &mut Pass) -> Result<()> {
+        Ok(pass.backward(self.backend.as_mut())?)
     }
 
     pub fn step(&mut self, optimizer: OptimizerId, max_norm: Option<f64>) -> Result<()> {
@@ -176,8 +285,11 @@ impl Agent {
 
     /// Polyak averaging. `tau` is the share of the online network.
     pub fn follow(&mut self, targets: &Targets, tau: f32) -> Result<()> {
-        for [online, target] in &targets.0 {
-            self.backend.average(online.clone(), target.clone(), tau)?;
+        for (pairs, share) in [(&targets.parameters, tau), (&targets.statistics, 1.0)] {
+            for [online, target] in pairs {
+                self.backend
+                    .average(online.clone(), target.clone(), share)?;
+            }
         }
         Ok(())
     }

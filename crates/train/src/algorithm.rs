@@ -30,7 +30,7 @@ impl Loop {
         let learner: Box<dyn off_policy::Learner> = match checkpoint.algorithm {
             Algorithm::Dqn => Box::new(Dqn::new(settings, agent)?),
             Algorithm::QrDqn => Box::new(QrDqn::new(settings, agent)?),
-            _ if agent.graph.critics.is_empty() => {
+            _ if agent.blueprint.critics.is_empty() => {
                 return Err(Error::invalid("the policy has no critic".to_owned()));
             }
             Algorithm::Sac => Box::new(Sac::new(settings, agent)?),

@@ -8,7 +8,6 @@ use crate::options::Options;
 use ckpt_core::model::Lookup;
 use ckpt_core::model::{Algorithm, Checkpoint, DType, Value, keys};
 use ckpt_core::text::printable;
-use ckpt_nn::graph::Op;
 
 /// Proves that this runtime can train `checkpoint`, before any environment is started.
 /// [`Trainer::new`](crate::Trainer::new) does so too.
@@ -91,10 +90,8 @@ fn unsupported_algorithm(checkpoint: &Checkpoint) -> Option<String> {
 }
 
 fn unsupported_network(checkpoint: &Checkpoint) -> Result<Option<String>> {
-    for node in checkpoint.graph()?.nodes {
-        if let Op::Foreign(name) = node.op {
-            return Ok(Some(name));
-        }
+    if let Some(name) = checkpoint.blueprint()?.foreign() {
+        return Ok(Some(name.to_owned()));
     }
     let kwargs = &checkpoint.policy_kwargs;
     // It is random in training.

@@ -1,15 +1,12 @@
 //! From a device's name to its back end.
 
-use std::sync::Arc;
-
 use ckpt_kernels::Cpu;
 
 use crate::error::{Error, Result};
 use crate::options::Options;
 use ckpt_nn::backend::Backend;
-use ckpt_nn::backend::cpu::OwnKernels;
-use ckpt_nn::program::Program;
-use ckpt_nn::weights::Weights;
+use ckpt_nn::cpu::OwnKernels;
+use ckpt_nn::slots::Slots;
 
 /// Below this many weights, more threads only slow a network down.
 const SMALL_NETWORK: usize = 100_000;
@@ -17,14 +14,10 @@ const SMALL_NETWORK: usize = 100_000;
 const USUAL_THREADS: usize = 8;
 const MOST_THREADS: usize = 1024;
 
-pub(crate) fn open(
-    program: &Arc<Program>,
-    weights: Weights,
-    options: &Options,
-) -> Result<Box<dyn Backend>> {
+pub(crate) fn open(slots: &Slots, seed: u64, options: &Options) -> Result<Box<dyn Backend>> {
     let threads = match options.threads {
         Some(threads) => threads.clamp(1, MOST_THREADS),
-        None if program.len() < SMALL_NETWORK => 1,
+        None if slots.array_len() < SMALL_NETWORK => 1,
         None => {
             std::thread::available_parallelism().map_or(1, |cores| cores.get().min(USUAL_THREADS))
         }
@@ -36,12 +29,12 @@ pub(crate) fn open(
             .is_some_and(|index| index.parse::<u16>().is_ok());
     let why = match name {
         "cpu" => match Cpu::new().with_threads(threads) {
-            Ok(cpu) => return Ok(Box::new(OwnKernels::new(cpu, program.clone(), weights))),
+            Ok(cpu) => return Ok(Box::new(OwnKernels::new(cpu, slots, seed))),
             Err(error) => format!("{threads} threads do not start: {error}"),
         },
         #[cfg(feature = "torch")]
-        _ if is_of_torch => match ckpt_nn::backend::torch::device(name) {
-            Ok(device) => return Ok(Box::new(ckpt_nn::backend::torch::Torch::new(device, threads, program.clone(), &weights)?)),
+        _ if is_of_torch => match ckpt_nn::torch::device(name) {
+            Ok(device) => return Ok(Box::new(ckpt_nn::torch::Torch::new(device, threads, slots, seed)?)),
             Err(why) => why,
         },
         #[cfg(not(feature = "torch"))]

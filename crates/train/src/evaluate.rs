@@ -132,7 +132,7 @@ pub(super) fn play<E: BorrowMut<Envs>>(
     // `VecEnv` applies them, since it also knows stacked frames.
     checkpoint.statistics = None;
     checkpoint.lookup = Lookup::Declined;
-    let policy = Policy::new(&checkpoint)?;
+    let policy = Policy::without_critics(&checkpoint)?;
     let envs = vec_env.count();
     vec_env.is_training = false;
     vec_env.reset(seed)?;

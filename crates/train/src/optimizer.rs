@@ -9,7 +9,7 @@ use crate::error::{Error, Result};
 use ckpt_core::model::{Checkpoint, ClassName, Map, ParameterState, Tensor, Value};
 use ckpt_core::{Remedy, message};
 use ckpt_nn::backend::{Array, Backend, Method, Step};
-use ckpt_nn::program::{Program, Slot, SlotId};
+use ckpt_nn::slots::{Slot, SlotId, Slots};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Class {
@@ -150,6 +150,7 @@ impl Rule {
     fn load(
         &self,
         parameter: &ParameterState,
+        name: &str,
         slot: &Slot,
         optimizer: &str,
         backend: &mut dyn Backend,
@@ -166,8 +167,7 @@ impl Rule {
                 _ => {
                     return Err(Error::invalid(message![
                         format!(
-                            "`{optimizer}` lacks `{key}` or `step` for `{}`; reset it with ",
-                            slot.name
+                            "`{optimizer}` lacks `{key}` or `step` for `{name}`; reset it with "
                         ),
                         Remedy::drop(optimizer)
                     ]));
@@ -192,7 +192,7 @@ impl Optimizer {
         checkpoint: &Checkpoint,
         key: &'static str,
         moved: &[SlotId],
-        program: &Program,
+        slots: &Slots,
         backend: &mut dyn Backend,
     ) -> Result<Self> {
         let name = checkpoint.class_of_optimizer(key);
@@ -208,15 +208,15 @@ impl Optimizer {
             let rule = Rule::new(class, &group.settings, key)?;
             let mut previous = None;
             for (parameter, (position, name)) in group.parameters.iter().zip(&mut names) {
-                let Some(slot) = program
-                    .find(checkpoint, name)
+                let Some(slot) = slots
+                    .find(&checkpoint.first_name(name))
                     .filter(|slot| moved.contains(slot))
                 else {
                     continue;
                 };
-                rule.load(parameter, &program[slot], key, backend)?;
+                rule.load(parameter, name, &slots[slot], key, backend)?;
                 let steps = parameter.steps().unwrap_or(0.0);
-                let range = program[slot].range.clone();
+                let range = slots[slot].range.clone();
                 match optimizer.segments.last_mut() {
                     Some(segment) if previous == Some((slot.0, steps)) => {
                         segment.members.push((position, slot));
@@ -298,7 +298,7 @@ impl Optimizer {
         steps: &[f64],
         moments: &[Vec<f32>; 3],
         rate: f64,
-        program: &Program,
+        slots: &Slots,
         checkpoint: &mut Checkpoint,
     ) -> Result<()> {
         let Some(saved) = checkpoint.optimizers.get_mut(self.key) else {
@@ -322,10 +322,10 @@ impl Optimizer {
                 let state = &mut parameters[position].state;
                 state.insert("step", steps.clone());
                 for (which, key) in segment.rule.moments() {
-                    let values = &moments[which][program[slot].range.clone()];
+                    let values = &moments[which][slots[slot].range.clone()];
                     state.insert(
                         key,
-                        Value::Tensor(Tensor::from_f32(&program[slot].shape, values)?),
+                        Value::Tensor(Tensor::from_f32(&slots[slot].shape, values)?),
                     );
                 }
             }

@@ -4,6 +4,7 @@ use crate::agent::{Agent, Counters};
 use crate::episodes::Episodes;
 use crate::error::{Error, Result};
 use crate::vec_env::VecEnv;
+use ckpt_core::lowering::blueprint::Lstm;
 use ckpt_core::model::{
     Checkpoint, DType, LstmStates, Moments, Space, Statistics, Tensor, Value, keys,
 };
@@ -47,7 +48,7 @@ impl Snapshot {
                 return Err(Error::NonFinite);
             }
         }
-        self.weights.resize(agent.program.len(), 0.0);
+        self.weights.resize(agent.slots.array_len(), 0.0);
         agent.backend.read(Array::Weights, 0, &mut self.weights)?;
         for which in moments {
             self.moments[which].resize(agent.trained_len, 0.0);
@@ -84,19 +85,22 @@ impl Snapshot {
         let Some(counters) = self.counters else {
             return Ok(());
         };
-        for slot in &agent.program.slots {
-            let tensor = Tensor::from_f32(&slot.shape, &self.weights[slot.range.clone()])?;
-            match checkpoint.variables.get_mut(&slot.name) {
+        for (name, slot) in agent.slots.iter() {
+            let tensor = updated(
+                checkpoint.tensor_named(name)?,
+                &self.weights[slot.range.clone()],
+            )?;
+            match checkpoint.variables.get_mut(name) {
                 Some(variable) => *variable = tensor,
-                None => checkpoint.set_tensor(&slot.name, tensor)?,
+                None => checkpoint.set_tensor(name, tensor)?,
             }
         }
         if let Some(rate) = counters.learning_rate {
             for (optimizer, steps) in agent.optimizers.iter().zip(&self.steps) {
-                optimizer.store(steps, &self.moments, rate, &agent.program, checkpoint)?;
+                optimizer.store(steps, &self.moments, rate, &agent.slots, checkpoint)?;
             }
         }
-        store_counters(counters, checkpoint)?;
+        store_counters(counters, checkpoint);
         checkpoint.statistics.clone_from(&self.statistics);
         checkpoint.lstm_states = self.lstm_states(agent)?;
         self.episodes.store(&mut checkpoint.attributes);
@@ -132,9 +136,7 @@ impl Snapshot {
     }
 
     fn lstm_states(&self, agent: &Agent) -> Result<Option<LstmStates>> {
-        let graph = &agent.graph;
-        let [of_actor, of_critic] = [&[graph.actor.output], graph.value.as_slice()]
-            .map(|output| agent.program.lstms(&graph.leading_to(output)));
+        let [of_actor, of_critic] = agent.blueprint.lstms_by_network();
         if of_actor.is_empty() {
             return Ok(None);
         }
@@ -150,22 +152,24 @@ impl Snapshot {
     }
 
     /// The hidden and the cell states of these layers, each as `[layers, environments, hidden]`.
-    fn stacked(&self, layers: &[(usize, usize)]) -> Result<[Tensor; 2]> {
+    fn stacked(&self, layers: &[Lstm]) -> Result<[Tensor; 2]> {
         let envs = self.starts.len();
         let mut states = [Vec::new(), Vec::new()];
-        for &(hidden, start) in layers {
+        for layer in layers {
+            let (hidden, start) = (layer.hidden(), layer.states.start);
             for row in self.memory.chunks(self.memory.len() / envs) {
                 states[0].extend(&row[start..][..hidden]);
                 states[1].extend(&row[start + hidden..][..hidden]);
             }
         }
-        let [hidden, cell] = states
-            .map(|values: Vec<f32>| Tensor::from_f32(&[layers.len(), envs, layers[0].0], &values));
+        let [hidden, cell] = states.map(|values: Vec<f32>| {
+            Tensor::from_f32(&[layers.len(), envs, layers[0].hidden()], &values)
+        });
         Ok([hidden?, cell?])
     }
 }
 
-fn store_counters(counters: Counters, checkpoint: &mut Checkpoint) -> Result<()> {
+fn store_counters(counters: Counters, checkpoint: &mut Checkpoint) {
     if let Some(episodes) = counters.episodes {
         checkpoint.attributes.set(keys::EPISODE_NUM, episodes);
     }
@@ -177,24 +181,20 @@ fn store_counters(counters: Counters, checkpoint: &mut Checkpoint) -> Result<()>
             .attributes
             .set(keys::N_CALLS, epsilon_state.calls);
     }
-    for (name, steps) in checkpoint
-        .tensors
-        .iter_mut()
-        .filter(|(name, _)| name.ends_with(".steps"))
-    {
-        let added = if name.starts_with("actor.") {
-            counters.actor_batches
-        } else {
-            counters.critic_batches
-        };
-        let counts: Vec<_> = steps
-            .to_f64()?
-            .iter()
-            .map(|count| count + added as f64)
-            .collect();
-        *steps = Tensor::from_f64_as(steps.dtype(), steps.shape(), &counts)?;
+}
+
+/// `old` with the `values` that a back end holds for it.
+///
+/// A tensor that is not float32 counts batches. float32 stops counting at 2^24, so only what was added is taken.
+fn updated(old: &Tensor, values: &[f32]) -> Result<Tensor> {
+    if old.dtype() == DType::F32 {
+        return Ok(Tensor::from_f32(old.shape(), values)?);
     }
-    Ok(())
+    let mut counts = old.to_f64()?;
+    for (count, &now) in counts.iter_mut().zip(values) {
+        *count += f64::from(now - *count as f32);
+    }
+    Ok(Tensor::from_f64_as(old.dtype(), old.shape(), &counts)?)
 }
 
 /// Flat observations as the array, or the dict of arrays, that a `VecEnv` gives. The `normalized`

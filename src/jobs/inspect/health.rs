@@ -225,7 +225,7 @@ fn action_noise(checkpoint: &Checkpoint) -> Option<f64> {
     let mut checkpoint = checkpoint.clone();
     // The last observations are normalised already.
     checkpoint.statistics = None;
-    let policy = Policy::new(&checkpoint).ok()?;
+    let policy = Policy::without_critics(&checkpoint).ok()?;
     let zeros = vec![0.0; checkpoint.observation_space.flat_len()?];
     let observations = last_observations(&checkpoint).unwrap_or(zeros);
     let decisions = policy.batch(&observations).decisions().ok()?;

@@ -74,8 +74,8 @@ impl Checkpoint {
             (keys::TARGET_KL.name, Value::None),
         ]);
 
-        let graph = crate::lowering::lower(&new)?.filter(|graph| !graph.is_open);
-        let shapes = graph
+        let blueprint = crate::lowering::lower(&new)?.filter(|blueprint| !blueprint.is_open);
+        let shapes = blueprint
             .ok_or_else(|| {
                 Error::unsupported("only Python can build the weights of a user's own class")
             })?

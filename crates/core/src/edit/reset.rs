@@ -73,8 +73,8 @@ impl Checkpoint {
     }
 
     fn knows_parameters(&self) -> bool {
-        self.graph()
-            .is_ok_and(|graph| graph.foreign_before(&[graph.actor.output]).is_none())
+        self.blueprint()
+            .is_ok_and(|blueprint| blueprint.foreign_before_action().is_none())
     }
 
     /// The settings that SB3 would give a new optimizer. A user's class is taken for a kind of

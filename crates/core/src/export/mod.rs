@@ -1,10 +1,11 @@
 //! An agent's deterministic `predict`, from raw observation to final action, as ONNX or as C.
+//!
+//! `predict` builds the graph. `onnx` and `c` name its inputs and outputs, and have `ckpt-nn` write it.
 
 pub mod c;
 pub mod onnx;
-mod onnx_nodes;
-mod onnx_proto;
 mod plan;
+mod predict;
 
-pub use plan::Plan;
-pub use plan::Port;
+pub use onnx::Engine;
+pub use plan::{Exported, ExtraOutput, Plan, Port};

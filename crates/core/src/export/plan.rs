@@ -4,14 +4,14 @@ use serde::Serialize;
 
 use crate::error::{Error, Result};
 use crate::lowering::Scaling;
+use crate::lowering::blueprint::{Blueprint, Head};
 use crate::model::{Algorithm, Checkpoint, DType, Space};
-use ckpt_nn::graph::{Graph, Head, NodeId, Op};
 
 /// One input or output of an exported agent.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Port {
-    /// Its name in the ONNX graph, or the C function's parameter.
+    /// Its name in the ONNX blueprint, or the C function's parameter.
     pub name: String,
     /// numpy's name of its type, or C's.
     pub dtype: &'static str,
@@ -19,22 +19,77 @@ pub struct Port {
     pub shape: Vec<Option<usize>>,
 }
 
-impl Port {
-    pub(super) fn batched(name: &str, dtype: DType, shape: &[usize]) -> Self {
-        let shape = [None].into_iter().chain(shape.iter().copied().map(Some));
-        Self {
-            name: name.to_owned(),
-            dtype: dtype.name(),
-            shape: shape.collect(),
+/// What an export can give besides the action. Each is what the method of that name gives in a [`Batch`](crate::policy::Batch).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ExtraOutput {
+    /// Those of a discrete action, in an on-policy algorithm.
+    Probabilities,
+    /// Those of each action in DQN and QR-DQN, or each critic's of the action that is taken.
+    QValues,
+    /// An on-policy critic's value, or the greatest Q-value in DQN and QR-DQN.
+    Value,
+}
+
+impl ExtraOutput {
+    /// Its name in the ONNX graph, and the C function's parameter.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Probabilities => "probabilities",
+            Self::QValues => "q_values",
+            Self::Value => "value",
+        }
+    }
+
+    pub(crate) fn lacked_by(self, algorithm: Algorithm) -> Error {
+        let owners = match self {
+            Self::Probabilities => "only an on-policy algorithm with discrete actions has them",
+            Self::QValues => "only the off-policy algorithms have them",
+            Self::Value => "only the on-policy algorithms, DQN and QR-DQN have one",
+        };
+        Error::unsupported(format!(
+            "this {algorithm} agent has no `{}`: {owners}",
+            self.name()
+        ))
+    }
+
+    fn is_in(self, blueprint: &Blueprint) -> bool {
+        let is_discrete = !matches!(blueprint.actor.head, Head::Continuous { .. });
+        match self {
+            Self::Probabilities => blueprint.value.is_some() && is_discrete,
+            Self::QValues => blueprint.has_q_head() || !blueprint.critics.is_empty(),
+            Self::Value => blueprint.has_q_head() || blueprint.value.is_some(),
         }
     }
 }
 
+impl std::str::FromStr for ExtraOutput {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        match name.trim() {
+            "probabilities" => Ok(Self::Probabilities),
+            "q_values" | "q-values" => Ok(Self::QValues),
+            "value" | "values" => Ok(Self::Value),
+            _ => Err(Error::invalid(
+                "an output is probabilities, q_values or value; the action is always there",
+            )),
+        }
+    }
+}
+
+/// A file's bytes, and what it reads and writes.
+pub struct Exported {
+    pub bytes: Vec<u8>,
+    pub inputs: Vec<Port>,
+    pub outputs: Vec<Port>,
+    pub opset: Option<u32>,
+}
+
 pub struct Plan<'a> {
     pub checkpoint: &'a Checkpoint,
-    pub graph: Graph,
-    /// The actor's, in an order in which they can run.
-    pub nodes: Vec<NodeId>,
+    pub blueprint: Blueprint,
+    pub extras: Vec<ExtraOutput>,
     pub scalings: Vec<Scaling>,
     /// The SHA-256 of the file that it was read from.
     pub source_hash: String,
@@ -45,59 +100,47 @@ pub struct Plan<'a> {
 impl<'a> Plan<'a> {
     pub fn new(
         checkpoint: &'a Checkpoint,
+        extras: &[ExtraOutput],
         source_hash: String,
         lacks_statistics: bool,
     ) -> Result<Self> {
-        let graph = checkpoint.checked_graph()?;
-        if let Some(name) = graph.foreign_before(&[graph.actor.output]) {
-            return Err(Error::unsupported(format!(
-                "the policy has {name}, which only Python can run"
-            )));
-        }
-        Ok(Self {
+        let mut plan = Self {
             checkpoint,
-            nodes: graph.leading_to(&[graph.actor.output]),
-            graph,
+            blueprint: checkpoint.checked_blueprint()?,
+            extras: Vec::new(),
             scalings: Scaling::of(checkpoint)?,
             source_hash,
             lacks_statistics,
-        })
-    }
-
-    pub fn width(&self, node: NodeId) -> usize {
-        self.graph[node].width.unwrap_or(0)
-    }
-
-    /// A tensor's numbers, none of which is NaN or infinite.
-    pub fn tensor(&self, name: &str) -> Result<Vec<f32>> {
-        let tensor = self
-            .checkpoint
-            .tensors
-            .get(name)
-            .ok_or_else(|| Error::invalid(format!("`{name}` is missing")))?;
-        finite(name, tensor.to_f32()?)
-    }
-
-    /// The sum of a layer's biases, of which it may have none.
-    pub fn bias(&self, names: &[String], len: usize) -> Result<Vec<f32>> {
-        let mut sum = vec![0.0; len];
-        for name in names {
-            for (sum, value) in sum.iter_mut().zip(self.tensor(name)?) {
-                *sum += value;
+        };
+        for &extra in extras {
+            if !extra.is_in(&plan.blueprint) {
+                return Err(extra.lacked_by(checkpoint.algorithm));
+            } else if !plan.extras.contains(&extra) {
+                plan.extras.push(extra);
             }
         }
-        Ok(sum)
+        Ok(plan)
     }
 
-    /// Batch renormalisation outside training, as `(x - centre) * factor + offset`.
-    pub fn renorm(&self, module: &str, epsilon: f64) -> Result<[Vec<f32>; 3]> {
-        let [scale, var, mean, bias] = ["scale", "ra_var", "ra_mean", "bias"]
-            .map(|name| self.tensor(&format!("{module}.{name}")));
-        let factors = scale?
-            .into_iter()
-            .zip(var?)
-            .map(|(scale, var)| scale / (var + epsilon as f32).sqrt());
-        Ok([mean?, finite(module, factors.collect())?, bias?])
+    pub(super) fn check_finite(&self, name: &str) -> Result<()> {
+        if ckpt_kernels::all_finite(&self.checkpoint.tensor_named(name)?.to_f32()?) {
+            return Ok(());
+        }
+        Err(Error::unsupported(format!(
+            "`{name}` holds NaN or infinity, so the agent cannot act"
+        )))
+    }
+
+    /// Each part of the observation that holds numbers, with where it begins and its key.
+    pub(super) fn observation_parts(&self) -> Vec<(usize, Option<&'a str>, &'a Space)> {
+        let mut parts = Vec::new();
+        let mut offset = 0;
+        for (key, part) in self.checkpoint.observation_space.parts() {
+            let len = part.flat_len().unwrap_or(0);
+            parts.extend((len > 0).then_some((offset, key, part)));
+            offset += len;
+        }
+        parts
     }
 
     /// That of the part of the observation which begins at `offset`.
@@ -111,8 +154,7 @@ impl<'a> Plan<'a> {
     pub fn needs_double(&self) -> bool {
         // In standard deviations.
         const COARSEST_STEP: f64 = 1e-4;
-        let mut offset = 0;
-        for (_, part) in self.checkpoint.observation_space.parts() {
+        for (offset, _, part) in self.observation_parts() {
             if let Some(scaling) = self.scaling(offset)
                 && part.dtype().size() >= size_of::<f32>()
                 && part.dtype() != DType::F32
@@ -125,48 +167,31 @@ impl<'a> Plan<'a> {
                     return true;
                 }
             }
-            offset += part.flat_len().unwrap_or(0);
         }
         false
     }
 
-    /// The number of LSTM layers and their size, if there are any.
-    pub fn memory(&self) -> Option<[usize; 2]> {
-        let mut lstms = self
-            .nodes
-            .iter()
-            .filter(|&&node| matches!(self.graph[node].op, Op::Lstm { .. }));
-        let hidden = self.width(*lstms.next()?);
-        Some([1 + lstms.count(), hidden])
+    /// For the actor's LSTM and then the critic's, as far as they run: what the names of their states begin with, and their
+    /// number of layers and their size.
+    pub(super) fn memory(&self) -> Vec<(&'static str, [usize; 2])> {
+        let networks = 1 + usize::from(self.extras.contains(&ExtraOutput::Value));
+        let lstms = ["", "critic_"]
+            .into_iter()
+            .zip(self.blueprint.lstms_by_network());
+        let sizes = lstms
+            .take(networks)
+            .filter_map(|(owner, lstms)| Some((owner, [lstms.len(), lstms.first()?.hidden()])));
+        sizes.collect()
     }
 
     /// The entries of a mask, if the agent takes one.
     pub fn mask_len(&self) -> Option<usize> {
-        match self.graph.actor.head {
+        match self.blueprint.actor.head {
             Head::Categorical(_) if self.checkpoint.algorithm == Algorithm::MaskablePpo => {
-                Some(self.width(self.graph.actor.output))
+                self.blueprint[self.blueprint.actor.output].width
             }
             _ => None,
         }
-    }
-
-    /// The lowest and the highest continuous actions. An infinite bound becomes the greatest
-    /// number.
-    pub fn bounds(&self) -> Result<[Vec<f32>; 2]> {
-        let Space::Box { low, high } = &self.checkpoint.action_space else {
-            return Ok(Default::default());
-        };
-        Ok([single(&low.to_f64()?), single(&high.to_f64()?)])
-    }
-}
-
-fn finite(name: &str, values: Vec<f32>) -> Result<Vec<f32>> {
-    if values.iter().all(|value| value.is_finite()) {
-        Ok(values)
-    } else {
-        Err(Error::unsupported(format!(
-            "`{name}` holds NaN or infinity, so the agent cannot act"
-        )))
     }
 }
 
@@ -176,30 +201,4 @@ pub(super) fn single(values: &[f64]) -> Vec<f32> {
         .iter()
         .map(|&value| (value as f32).clamp(f32::MIN, f32::MAX))
         .collect()
-}
-
-/// A scaling in float32, which small runtimes are limited to.
-pub(super) struct SingleScaling {
-    /// The mean, and what float32 lost of it. A large mean would otherwise swamp a small standard deviation.
-    pub mean: Vec<f32>,
-    pub rest_of_mean: Vec<f32>,
-    pub std_dev: Vec<f32>,
-    pub bounds: Vec<f32>,
-}
-
-impl SingleScaling {
-    pub fn of(scaling: &Scaling) -> Result<Self> {
-        let mean = single(&scaling.mean);
-        let rest = scaling
-            .mean
-            .iter()
-            .zip(&mean)
-            .map(|(exact, &rounded)| (exact - f64::from(rounded)) as f32);
-        Ok(Self {
-            rest_of_mean: finite("statistics", rest.collect())?,
-            mean,
-            std_dev: finite("statistics", single(&scaling.std_dev))?,
-            bounds: finite("clip_obs", single(&scaling.bounds))?,
-        })
-    }
 }

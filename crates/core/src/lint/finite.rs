@@ -3,10 +3,10 @@
 use super::{Finding, Rule};
 use crate::Remedy;
 use crate::error::Result;
+use crate::lowering::blueprint::Blueprint;
 use crate::model::tensor::Finiteness;
 use crate::model::{Checkpoint, Statistics, Tensor};
 use crate::text::listed;
-use ckpt_nn::graph::Graph;
 
 /// The state of torch's optimizers whose square root an update takes.
 const SECOND_MOMENTS: [&str; 5] = [
@@ -56,11 +56,11 @@ impl Checkpoint {
         Ok(found)
     }
 
-    pub(super) fn non_finite(&self, graph: Option<&Graph>) -> Result<Vec<Finding>> {
+    pub(super) fn non_finite(&self, blueprint: Option<&Blueprint>) -> Result<Vec<Finding>> {
         let mut found = Vec::new();
         // A user's own layer may hold infinity on purpose, as an attention mask does.
         let tolerated = |name| {
-            if graph.is_some_and(|graph| graph.shapes.contains_key(name)) {
+            if blueprint.is_some_and(|blueprint| blueprint.shapes.contains_key(name)) {
                 Finiteness::Finite
             } else {
                 Finiteness::HasInfinity

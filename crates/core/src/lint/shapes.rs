@@ -2,26 +2,26 @@
 
 use super::{Finding, Rule};
 use crate::error::{Error, ErrorKind, Result};
+use crate::lowering::blueprint::Blueprint;
 use crate::model::Checkpoint;
 use crate::text::listed;
-use ckpt_nn::graph::Graph;
 
 impl Checkpoint {
-    /// The graph, once it is proved that the tensors are those that it calls for.
+    /// The blueprint, once it is proved that the tensors are those that it calls for.
     #[doc(hidden)]
-    pub fn checked_graph(&self) -> Result<Graph> {
+    pub fn checked_blueprint(&self) -> Result<Blueprint> {
         self.observation_space.check(0)?;
         self.action_space.check(0)?;
-        let graph = self.graph()?;
-        match self.wrong_shapes(&graph)? {
+        let blueprint = self.blueprint()?;
+        match self.wrong_shapes(&blueprint)? {
             Some(finding) => Err(Error::from_findings(ErrorKind::Invalid, vec![finding])),
-            None => Ok(graph),
+            None => Ok(blueprint),
         }
     }
 
-    pub(super) fn wrong_shapes(&self, graph: &Graph) -> Result<Option<Finding>> {
+    pub(super) fn wrong_shapes(&self, blueprint: &Blueprint) -> Result<Option<Finding>> {
         let mut problems = Vec::new();
-        for (name, shape) in graph.shapes.iter() {
+        for (name, shape) in blueprint.shapes.iter() {
             match self.tensors.get(name) {
                 None => problems.push(format!("`{name}` is missing")),
                 Some(tensor) if tensor.shape() != shape => problems.push(format!(
@@ -32,7 +32,7 @@ impl Checkpoint {
             }
         }
         for (name, tensor) in self.tensors.iter() {
-            if !graph.is_open && !graph.shapes.contains_key(name) {
+            if !blueprint.is_open && !blueprint.shapes.contains_key(name) {
                 problems.push(format!("`{name}` has no place"));
             } else if let Some(original) = self.original_of(name)
                 && !self

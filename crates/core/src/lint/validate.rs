@@ -37,13 +37,13 @@ impl Checkpoint {
 
     pub(crate) fn findings(&self) -> Result<Vec<Finding>> {
         let mut found = Vec::new();
-        let graph = if self.is_network_refused() {
+        let blueprint = if self.is_network_refused() {
             Ok(None)
         } else {
             crate::lowering::lower(self)
         };
-        match &graph {
-            Ok(Some(graph)) => found.extend(self.wrong_shapes(graph)?),
+        match &blueprint {
+            Ok(Some(blueprint)) => found.extend(self.wrong_shapes(blueprint)?),
             Ok(None) => {}
             Err(error) if error.kind() == ErrorKind::Limit => return Err(error.clone()),
             Err(error) => found.push(Finding::refused(
@@ -52,17 +52,23 @@ impl Checkpoint {
                 error.message().clone(),
             )),
         }
-        let graph = graph.ok().flatten();
+        let blueprint = blueprint.ok().flatten();
         if found.is_empty()
             && !self.is_network_refused()
             && !self.is_refused("pytorch_variables.pth")
             && !self.is_refused(keys::ENT_COEF.name)
         {
-            found.extend(self.wrong_optimizers(graph.as_ref().is_some_and(|graph| !graph.is_open)));
+            found.extend(
+                self.wrong_optimizers(
+                    blueprint
+                        .as_ref()
+                        .is_some_and(|blueprint| !blueprint.is_open),
+                ),
+            );
         }
         found.extend(self.wrong_settings());
         found.extend(self.broken_relations());
-        found.extend(self.non_finite(graph.as_ref())?);
+        found.extend(self.non_finite(blueprint.as_ref())?);
         found.extend(self.negative_variances()?);
         found.extend(self.large_buffer());
         found.extend(self.wrong_schedules());

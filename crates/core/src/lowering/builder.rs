@@ -1,17 +1,17 @@
-//! The modules that SB3's policies are made of. Each method adds its nodes, and registers its
+//! The modules that SB3's policies are made of. Each method adds its parts, and registers its
 //! tensors as torch would.
 
+use super::network::Layer;
 use super::policy_kwargs::Settings;
 use crate::error::{Error, Result};
 use crate::limits::LAYERS;
+use crate::lowering::blueprint::{Kind, Part, PartId};
 use crate::model::{Checkpoint, Extractor, Space, Value};
-use ckpt_kernels::Activation;
-use ckpt_nn::graph::{Node, NodeId, Op};
 
 pub(super) struct Builder<'a> {
     pub checkpoint: &'a Checkpoint,
     pub settings: Settings<'a>,
-    pub nodes: Vec<Node>,
+    pub parts: Vec<Part>,
     pub shapes: indexmap::IndexMap<String, Vec<usize>>,
     pub is_open: bool,
 }
@@ -53,32 +53,49 @@ impl Sequential {
 /// Output channels, kernel size and stride.
 const NATURE_CNN: [(usize, usize, usize); 3] = [(32, 8, 4), (64, 4, 2), (64, 3, 1)];
 
+fn relu() -> Layer {
+    Layer::Activation {
+        function: "ReLU".to_owned(),
+        arguments: Default::default(),
+    }
+}
+
 pub(super) fn total(sizes: impl IntoIterator<Item = usize>) -> usize {
     sizes.into_iter().fold(0, usize::saturating_add)
 }
 
 impl Builder<'_> {
-    pub fn add(&mut self, op: Op, inputs: Vec<NodeId>, width: Option<usize>) -> NodeId {
-        self.nodes.push(Node { op, inputs, width });
-        NodeId(self.nodes.len() - 1)
+    pub fn add(
+        &mut self,
+        kind: impl Into<Kind>,
+        inputs: Vec<PartId>,
+        width: Option<usize>,
+    ) -> PartId {
+        let kind = kind.into();
+        self.parts.push(Part {
+            kind,
+            inputs,
+            width,
+        });
+        PartId(self.parts.len() - 1)
     }
 
-    /// For an operation that keeps the width.
-    pub fn apply(&mut self, op: Op, input: NodeId) -> NodeId {
-        self.add(op, vec![input], self.nodes[input.0].width)
+    /// For a layer that keeps the width.
+    pub fn apply(&mut self, layer: Layer, input: PartId) -> PartId {
+        self.add(layer, vec![input], self.parts[input.0].width)
     }
 
-    pub fn concat(&mut self, inputs: Vec<NodeId>) -> NodeId {
+    pub fn concat(&mut self, inputs: Vec<PartId>) -> PartId {
         let widths: Option<Vec<_>> = inputs
             .iter()
-            .map(|input| self.nodes[input.0].width)
+            .map(|input| self.parts[input.0].width)
             .collect();
-        self.add(Op::Concat, inputs, widths.map(total))
+        self.add(Kind::Concat, inputs, widths.map(total))
     }
 
-    fn foreign(&mut self, name: String, input: NodeId, width: Option<usize>) -> NodeId {
+    fn foreign(&mut self, name: String, input: PartId, width: Option<usize>) -> PartId {
         self.is_open = true;
-        self.add(Op::Foreign(name), vec![input], width)
+        self.add(Layer::Foreign { name }, vec![input], width)
     }
 
     pub fn tensor(&mut self, name: String, shape: &[usize]) -> String {
@@ -87,13 +104,13 @@ impl Builder<'_> {
     }
 
     /// The width of `input`. Behind a foreign layer only the saved `weight` that reads it can tell.
-    pub fn width(&self, input: NodeId, weight: &str) -> usize {
+    pub fn width(&self, input: PartId, weight: &str) -> usize {
         let saved = || self.checkpoint.tensors.get(weight)?.shape().last().copied();
-        self.nodes[input.0].width.or_else(saved).unwrap_or(0)
+        self.parts[input.0].width.or_else(saved).unwrap_or(0)
     }
 
     /// From the observation to the features.
-    pub fn extractor(&mut self, module: &str) -> Result<NodeId> {
+    pub fn extractor(&mut self, module: &str) -> Result<PartId> {
         let mut parts = Vec::new();
         let mut offset = 0;
         for (key, space) in self.checkpoint.observation_space.parts() {
@@ -113,9 +130,9 @@ impl Builder<'_> {
         key: Option<&str>,
         space: &Space,
         offset: usize,
-    ) -> Result<NodeId> {
+    ) -> Result<PartId> {
         let shape = space.shape().ok_or_else(|| self.cannot_read())?;
-        let observation = Op::Observation {
+        let observation = Kind::Observation {
             key: key.map(str::to_owned),
             shape: shape.to_vec(),
             offset,
@@ -123,9 +140,9 @@ impl Builder<'_> {
         let mut part = self.add(observation, Vec::new(), space.flat_len());
         if let Some(sizes) = space.choices() {
             let width = total(sizes.iter().copied());
-            part = self.add(Op::OneHot(sizes), vec![part], Some(width));
+            part = self.add(Layer::OneHot { sizes }, vec![part], Some(width));
         } else if space.is_image() && self.settings.flag("normalize_images", true)? {
-            part = self.apply(Op::ScaleImage, part);
+            part = self.apply(Layer::ScaleImage, part);
         }
         match (&self.settings.extractor, key) {
             (Ok(Extractor::Cnn), None) => {
@@ -154,11 +171,11 @@ impl Builder<'_> {
 
     fn nature_cnn(
         &mut self,
-        input: NodeId,
+        input: PartId,
         module: &str,
         shape: &[usize],
         features: usize,
-    ) -> Result<NodeId> {
+    ) -> Result<PartId> {
         let too_small = || {
             Error::invalid(format!(
                 "NatureCNN cannot read observations of shape {shape:?}"
@@ -176,11 +193,9 @@ impl Builder<'_> {
                 &[outputs, channels, kernel, kernel],
             );
             let bias = self.tensor(format!("{module}.cnn.{}.bias", 2 * index), &[outputs]);
-            let convolution = Op::Conv2d {
+            let convolution = Layer::Conv2d {
                 weight,
                 bias,
-                image,
-                kernel,
                 stride,
             };
             image = [
@@ -189,30 +204,30 @@ impl Builder<'_> {
                 (width - kernel) / stride + 1,
             ];
             last = self.add(convolution, vec![last], Some(image.iter().product()));
-            last = self.apply(Op::Activation(Activation::ReLU), last);
+            last = self.apply(relu(), last);
         }
         last = self.linear(last, &format!("{module}.linear.0"), features, true);
-        Ok(self.apply(Op::Activation(Activation::ReLU), last))
+        Ok(self.apply(relu(), last))
     }
 
     /// SB3's `create_mlp` with an output layer.
     pub fn mlp(
         &mut self,
-        input: NodeId,
+        input: PartId,
         mut sequential: Sequential,
         sizes: &[usize],
         outputs: usize,
-    ) -> Result<NodeId> {
+    ) -> Result<PartId> {
         let hidden = self.hidden_layers(input, &mut sequential, sizes)?;
         self.linear_in(hidden, &mut sequential, outputs)
     }
 
     pub fn hidden_layers(
         &mut self,
-        input: NodeId,
+        input: PartId,
         sequential: &mut Sequential,
         sizes: &[usize],
-    ) -> Result<NodeId> {
+    ) -> Result<PartId> {
         LAYERS.check(sizes.len())?;
         let mut last = input;
         for &size in sizes {
@@ -222,24 +237,24 @@ impl Builder<'_> {
         Ok(last)
     }
 
-    fn activation(&mut self, input: NodeId, module: &str) -> Result<NodeId> {
+    fn activation(&mut self, input: PartId, module: &str) -> Result<PartId> {
         let (class, arguments) = self.settings.activation()?;
         if !class.is_users() {
-            match super::activation::kernel(&class, &arguments) {
-                Some(activation) => return Ok(self.apply(Op::Activation(activation), input)),
+            match super::activation::layer(&class, &arguments) {
+                Some(activation) => return Ok(self.apply(activation, input)),
                 // PReLU, the only one of torch's with a weight.
                 None => self.tensor(format!("{module}.weight"), &[1]),
             };
         }
-        Ok(self.foreign(class.to_string(), input, self.nodes[input.0].width))
+        Ok(self.foreign(class.to_string(), input, self.parts[input.0].width))
     }
 
     fn linear_in(
         &mut self,
-        mut input: NodeId,
+        mut input: PartId,
         sequential: &mut Sequential,
         outputs: usize,
-    ) -> Result<NodeId> {
+    ) -> Result<PartId> {
         if sequential.has_renorm {
             input = self.batch_renorm(input, sequential.next_module())?;
         }
@@ -253,11 +268,11 @@ impl Builder<'_> {
 
     pub fn linear(
         &mut self,
-        input: NodeId,
+        input: PartId,
         module: &str,
         outputs: usize,
         has_bias: bool,
-    ) -> NodeId {
+    ) -> PartId {
         let weight = format!("{module}.weight");
         let inputs = self.width(input, &weight);
         let weight = self.tensor(weight, &[outputs, inputs]);
@@ -266,20 +281,28 @@ impl Builder<'_> {
         } else {
             None
         };
-        self.add(Op::Linear { weight, bias }, vec![input], Some(outputs))
+        self.add(Layer::Linear { weight, bias }, vec![input], Some(outputs))
     }
 
-    pub fn batch_renorm(&mut self, input: NodeId, module: String) -> Result<NodeId> {
+    pub fn batch_renorm(&mut self, input: PartId, module: String) -> Result<PartId> {
         let width = self.width(input, &format!("{module}.scale"));
-        for name in ["scale", "bias", "ra_mean", "ra_var"] {
-            self.tensor(format!("{module}.{name}"), &[width]);
-        }
+        let [scale, bias, mean, var] = ["scale", "bias", "ra_mean", "ra_var"]
+            .map(|name| self.tensor(format!("{module}.{name}"), &[width]));
         self.tensor(format!("{module}.steps"), &[]);
         let epsilon = self.settings.number("batch_norm_eps", 0.001)?;
-        Ok(self.apply(Op::BatchRenorm { module, epsilon }, input))
+        Ok(self.apply(
+            Layer::Normalize {
+                mean,
+                var,
+                scale,
+                bias,
+                epsilon,
+            },
+            input,
+        ))
     }
 
-    pub fn lstm(&mut self, input: NodeId, module: &str, hidden: usize) -> Result<NodeId> {
+    pub fn lstm(&mut self, input: PartId, module: &str, hidden: usize) -> Result<PartId> {
         if ["bidirectional", "proj_size", "batch_first"]
             .into_iter()
             .any(|name| self.lstm_option(name) == Some(true))
@@ -301,7 +324,7 @@ impl Builder<'_> {
                 biases.push(self.tensor(format!("{module}.bias_hh_l{layer}"), &[gates]));
             }
             last = self.add(
-                Op::Lstm {
+                Layer::Lstm {
                     weight_ih,
                     weight_hh,
                     biases,

@@ -1,11 +1,12 @@
-//! The graph that a checkpoint's settings call for, one family of policies after another.
+//! The blueprint that a checkpoint's settings call for, one family of policies after another.
 
 use super::builder::{Builder, Sequential, total};
+use super::network::Layer;
 use super::policy_kwargs::Settings;
 use crate::error::{Error, Result};
 use crate::limits::LAYERS;
+use crate::lowering::blueprint::{Actor, Blueprint, Exploration, Head, Kind, PartId};
 use crate::model::{Checkpoint, Family, Role, Space, Value};
-use ckpt_nn::graph::{Actor, Exploration, Graph, Head, NodeId, Op};
 
 const SQUASHED: Head = Head::Continuous {
     tanh: true,
@@ -13,7 +14,7 @@ const SQUASHED: Head = Head::Continuous {
 };
 
 /// `None` for a user's own policy class.
-pub(crate) fn lower(checkpoint: &Checkpoint) -> Result<Option<Graph>> {
+pub(crate) fn lower(checkpoint: &Checkpoint) -> Result<Option<Blueprint>> {
     let Some(Role::Policy(family, default_extractor)) = checkpoint.policy_class.role() else {
         return Ok(None);
     };
@@ -21,11 +22,11 @@ pub(crate) fn lower(checkpoint: &Checkpoint) -> Result<Option<Graph>> {
     let builder = Builder {
         checkpoint,
         settings,
-        nodes: Vec::new(),
+        parts: Vec::new(),
         shapes: Default::default(),
         is_open: false,
     };
-    let mut graph = match family {
+    let mut blueprint = match family {
         Family::ActorCritic | Family::Maskable | Family::Recurrent => builder.actor_critic(),
         Family::Dqn | Family::QrDqn => builder.q_network(),
         Family::Sac | Family::Tqc | Family::CrossQ => builder.soft_actor(),
@@ -38,22 +39,22 @@ pub(crate) fn lower(checkpoint: &Checkpoint) -> Result<Option<Graph>> {
         .get("sde_net_arch")
         .is_some_and(|layers| !layers.is_none())
     {
-        graph.is_open = true;
-        graph.shapes.shift_remove(if family.is_on_policy() {
+        blueprint.is_open = true;
+        blueprint.shapes.shift_remove(if family.is_on_policy() {
             "log_std"
         } else {
             "actor.log_std"
         });
     }
-    Ok(Some(graph))
+    Ok(Some(blueprint))
 }
 
 impl Checkpoint {
-    /// The graph, for those who cannot do without one.
+    /// The blueprint, for those who cannot do without one.
     #[doc(hidden)]
-    pub fn graph(&self) -> Result<Graph> {
+    pub fn blueprint(&self) -> Result<Blueprint> {
         match lower(self)? {
-            Some(graph) if !self.is_network_refused() => Ok(graph),
+            Some(blueprint) if !self.is_network_refused() => Ok(blueprint),
             _ => Err(Error::unsupported(format!(
                 "the network of {} is defined by code that only Python can run",
                 self.policy_class
@@ -63,9 +64,9 @@ impl Checkpoint {
 }
 
 impl Builder<'_> {
-    fn finish(self, actor: Actor) -> Graph {
-        Graph {
-            nodes: self.nodes,
+    fn finish(self, actor: Actor) -> Blueprint {
+        Blueprint {
+            parts: self.parts,
             actor,
             value: None,
             critics: Vec::new(),
@@ -78,7 +79,7 @@ impl Builder<'_> {
     }
 
     /// PPO, A2C, TRPO, MaskablePPO and RecurrentPPO.
-    fn actor_critic(mut self) -> Result<Graph> {
+    fn actor_critic(mut self) -> Result<Blueprint> {
         let architecture = self.settings.architecture()?;
         let (outputs, mut head) = self.head(self.settings.flag("squash_output", false)?)?;
         // `state_dict` lists the policy's own parameter first.
@@ -133,7 +134,7 @@ impl Builder<'_> {
             *tanh &= matches!(noise, Exploration::StateDependent { .. });
             exploration = Some(noise);
         }
-        Ok(Graph {
+        Ok(Blueprint {
             value: Some(value),
             ..self.finish(Actor {
                 output,
@@ -143,11 +144,11 @@ impl Builder<'_> {
         })
     }
 
-    fn recurrent_layers(&mut self, actor: NodeId, critic: NodeId) -> Result<(NodeId, NodeId)> {
+    fn recurrent_layers(&mut self, actor: PartId, critic: PartId) -> Result<(PartId, PartId)> {
         let hidden = self.settings.size("lstm_hidden_size", 256)?;
         let actor = self.lstm(actor, "lstm_actor", hidden)?;
         let critic = if self.settings.flag("shared_lstm", false)? {
-            self.apply(Op::StopGradient, actor)
+            self.apply(Layer::StopGradient, actor)
         } else if self.settings.flag("enable_critic_lstm", true)? {
             self.lstm(critic, "lstm_critic", hidden)?
         } else {
@@ -156,7 +157,7 @@ impl Builder<'_> {
         Ok((actor, critic))
     }
 
-    fn on_policy_exploration(&mut self, latent: NodeId, actions: usize) -> Result<Exploration> {
+    fn on_policy_exploration(&mut self, latent: PartId, actions: usize) -> Result<Exploration> {
         let log_std = "log_std".to_owned();
         let expln = self.settings.flag("use_expln", false)?;
         if self
@@ -183,7 +184,7 @@ impl Builder<'_> {
     }
 
     /// DQN and QR-DQN.
-    fn q_network(mut self) -> Result<Graph> {
+    fn q_network(mut self) -> Result<Blueprint> {
         let Space::Discrete { n: actions, .. } = self.checkpoint.action_space else {
             return Err(self.wrong_actions());
         };
@@ -199,13 +200,13 @@ impl Builder<'_> {
             head: Head::Categorical(vec![actions]),
             exploration: None,
         };
-        Ok(Graph {
+        Ok(Blueprint {
             target_actor: Some(target),
             ..self.finish(actor)
         })
     }
 
-    fn action_values(&mut self, owner: &str, name: &str, actions: usize) -> Result<NodeId> {
+    fn action_values(&mut self, owner: &str, name: &str, actions: usize) -> Result<PartId> {
         let has_quantiles = self.settings.family == Family::QrDqn;
         let quantiles = if has_quantiles {
             self.settings.size("n_quantiles", 200)?
@@ -221,14 +222,18 @@ impl Builder<'_> {
             actions.saturating_mul(quantiles),
         )?;
         Ok(if has_quantiles {
-            self.add(Op::QuantileMean(quantiles), vec![values], Some(actions))
+            self.add(
+                Layer::QuantileMean { quantiles },
+                vec![values],
+                Some(actions),
+            )
         } else {
             values
         })
     }
 
     /// SAC, TQC and CrossQ.
-    fn soft_actor(mut self) -> Result<Graph> {
+    fn soft_actor(mut self) -> Result<Blueprint> {
         let actions = self.continuous_actions()?;
         let architecture = self.settings.architecture()?;
         let is_crossq = self.settings.family == Family::CrossQ;
@@ -250,7 +255,7 @@ impl Builder<'_> {
         let mean_layer = if is_clamped { "actor.mu.0" } else { "actor.mu" };
         let mut output = self.linear(latent, mean_layer, actions, true);
         if is_clamped && bound.is_finite() {
-            output = self.apply(Op::Clamp(bound), output);
+            output = self.apply(Layer::Clamp { bound }, output);
         }
         let exploration = if uses_sde {
             let rows = self.width(latent, &format!("{mean_layer}.weight"));
@@ -288,7 +293,7 @@ impl Builder<'_> {
             head: SQUASHED,
             exploration: Some(exploration),
         };
-        Ok(Graph {
+        Ok(Blueprint {
             critics,
             target_critics,
             ..self.finish(actor)
@@ -296,7 +301,7 @@ impl Builder<'_> {
     }
 
     /// TD3 and DDPG.
-    fn deterministic_actor(mut self) -> Result<Graph> {
+    fn deterministic_actor(mut self) -> Result<Blueprint> {
         let actions = self.continuous_actions()?;
         let architecture = self.settings.architecture()?;
         let features = self.extractor("actor.features_extractor")?;
@@ -320,7 +325,7 @@ impl Builder<'_> {
             head: SQUASHED,
             exploration: None,
         };
-        Ok(Graph {
+        Ok(Blueprint {
             critics,
             target_actor: Some(target),
             target_critics,
@@ -334,15 +339,15 @@ impl Builder<'_> {
         sizes: &[usize],
         outputs: usize,
         has_renorm: bool,
-    ) -> Result<Vec<NodeId>> {
+    ) -> Result<Vec<PartId>> {
         let count = self.settings.size("n_critics", 2)?;
         LAYERS.check(count.saturating_mul(sizes.len() + 1))?;
         let mut features = self.extractor(&format!("{owner}.features_extractor"))?;
         // Only the actor's loss trains an extractor that is shared.
         if self.checkpoint.shares_extractor() {
-            features = self.apply(Op::StopGradient, features);
+            features = self.apply(Layer::StopGradient, features);
         }
-        let action = self.add(Op::Action, Vec::new(), Some(self.continuous_actions()?));
+        let action = self.add(Kind::Action, Vec::new(), Some(self.continuous_actions()?));
         let input = self.concat(vec![features, action]);
         let mut critics = Vec::new();
         for index in 0..count {
@@ -353,7 +358,7 @@ impl Builder<'_> {
     }
 
     /// ARS.
-    fn random_search(mut self) -> Result<Graph> {
+    fn random_search(mut self) -> Result<Blueprint> {
         let is_deep = self.settings.family == Family::Ars;
         let (outputs, head) = self.head(self.settings.flag("squash_output", is_deep)?)?;
         let layers =

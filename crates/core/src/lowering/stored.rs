@@ -1,11 +1,10 @@
-//! The part of a graph that an archive stores. Format 1 froze it, so nothing here may change.
+//! The part of a blueprint that an archive stores. Format 1 froze it, so nothing here may change.
 
 use super::network;
 use super::network::{Branch, Input, Layer, Network, Noise};
 use crate::error::Result;
+use crate::lowering::blueprint::{Blueprint, Exploration, Head, Kind, PartId};
 use crate::model::{Checkpoint, Value};
-use ckpt_kernels::Activation;
-use ckpt_nn::graph::{Exploration, Graph, Head, NodeId, Op};
 
 impl Checkpoint {
     /// The network that the policy class, its arguments and the spaces describe.
@@ -13,8 +12,8 @@ impl Checkpoint {
     /// # Errors
     /// If the policy class is a user's own, or the settings contradict each other.
     pub fn network(&self) -> Result<Network> {
-        let graph = self.graph()?;
-        let action = match &graph.actor.head {
+        let blueprint = self.blueprint()?;
+        let action = match &blueprint.actor.head {
             Head::Categorical(sizes) => network::Head::Categorical {
                 sizes: sizes.clone(),
             },
@@ -22,11 +21,11 @@ impl Checkpoint {
             &Head::Continuous { tanh, rescale } => network::Head::Continuous {
                 tanh,
                 rescale,
-                noise: self.noise(&graph),
+                noise: self.noise(&blueprint),
             },
         };
-        let actor = branch(&graph, graph.actor.output);
-        let critic = graph.value.map(|value| branch(&graph, value));
+        let actor = branch(&blueprint, blueprint.actor.output);
+        let critic = blueprint.value.map(|value| branch(&blueprint, value));
         Ok(Network {
             actor,
             critic,
@@ -35,9 +34,9 @@ impl Checkpoint {
     }
 
     /// Only that of the on-policy algorithms is stored.
-    fn noise(&self, graph: &Graph) -> Option<Noise> {
-        graph.value?;
-        let (log_std, state_dependent) = match graph.actor.exploration.as_ref()? {
+    fn noise(&self, blueprint: &Blueprint) -> Option<Noise> {
+        blueprint.value?;
+        let (log_std, state_dependent) = match blueprint.actor.exploration.as_ref()? {
             Exploration::Fixed { log_std } => (log_std.clone(), false),
             Exploration::StateDependent { log_std, .. } => (log_std.clone(), true),
             Exploration::Predicted { .. } => return None,
@@ -51,12 +50,12 @@ impl Checkpoint {
     }
 }
 
-fn branch(graph: &Graph, output: NodeId) -> Branch {
-    let (features, layers) = layers_before(graph, output);
+fn branch(blueprint: &Blueprint, output: PartId) -> Branch {
+    let (features, layers) = layers_before(blueprint, output);
     let mut inputs = Vec::new();
-    for &part in &graph[features].inputs {
-        let (start, layers) = layers_before(graph, part);
-        if let Op::Observation { key, shape, .. } = &graph[start].op {
+    for &part in &blueprint[features].inputs {
+        let (start, layers) = layers_before(blueprint, part);
+        if let Kind::Observation { key, shape, .. } = &blueprint[start].kind {
             inputs.push(Input {
                 key: key.clone(),
                 shape: shape.clone(),
@@ -67,64 +66,13 @@ fn branch(graph: &Graph, output: NodeId) -> Branch {
     Branch { inputs, layers }
 }
 
-/// The chain of layers that ends with `last`, and the node from which it starts.
-fn layers_before(graph: &Graph, mut last: NodeId) -> (NodeId, Vec<Layer>) {
+/// The chain of layers that ends with `last`, and the part from which it starts.
+fn layers_before(blueprint: &Blueprint, mut last: PartId) -> (PartId, Vec<Layer>) {
     let mut layers = Vec::new();
-    while let Some(layer) = layer(graph[last].op.clone()) {
-        layers.push(layer);
-        last = graph[last].inputs[0];
+    while let Some(layer) = blueprint[last].layer() {
+        layers.push(layer.clone());
+        last = blueprint[last].inputs[0];
     }
     layers.reverse();
     (last, layers)
-}
-
-fn layer(op: Op) -> Option<Layer> {
-    Some(match op {
-        Op::Observation { .. } | Op::Action | Op::Concat => return None,
-        Op::ScaleImage => Layer::ScaleImage,
-        Op::OneHot(sizes) => Layer::OneHot { sizes },
-        Op::Linear { weight, bias } => Layer::Linear { weight, bias },
-        Op::Conv2d {
-            weight,
-            bias,
-            stride,
-            ..
-        } => Layer::Conv2d {
-            weight,
-            bias,
-            stride,
-        },
-        Op::Activation(activation) => Layer::Activation {
-            function: activation.name().to_owned(),
-            arguments: match activation {
-                Activation::Tuned(function) => function
-                    .described()
-                    .1
-                    .into_iter()
-                    .map(|(name, value)| (name.to_owned(), value.into()))
-                    .collect(),
-                _ => Default::default(),
-            },
-        },
-        Op::Lstm {
-            weight_ih,
-            weight_hh,
-            biases,
-        } => Layer::Lstm {
-            weight_ih,
-            weight_hh,
-            biases,
-        },
-        Op::BatchRenorm { module, epsilon } => Layer::Normalize {
-            mean: format!("{module}.ra_mean"),
-            var: format!("{module}.ra_var"),
-            scale: format!("{module}.scale"),
-            bias: format!("{module}.bias"),
-            epsilon,
-        },
-        Op::Clamp(bound) => Layer::Clamp { bound },
-        Op::QuantileMean(quantiles) => Layer::QuantileMean { quantiles },
-        Op::StopGradient => Layer::StopGradient,
-        Op::Foreign(name) => Layer::Foreign { name },
-    })
 }

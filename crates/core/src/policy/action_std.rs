@@ -3,22 +3,20 @@
 use ckpt_kernels::{Cpu, Left, Start};
 
 use crate::error::{Error, Result};
-use crate::model::Checkpoint;
-use ckpt_nn::graph::{Exploration, Graph, NodeId};
-use ckpt_nn::program::{Program, SlotId};
+use crate::lowering::blueprint::{Blueprint, Exploration, PartId};
 
 /// What gSDE adds to its variance, and SB3 to whatever else might be 0 in a logarithm.
 pub const EPSILON: f32 = 1e-6;
 /// SAC's limits on what its layer gives.
 pub const LOG_STD_RANGE: std::ops::RangeInclusive<f32> = -20.0..=2.0;
 
-/// As [`Exploration`]. A deterministic policy has neither `slot` nor `node`, and gSDE has both.
+/// As [`Exploration`]. A deterministic policy has neither `parameter` nor `part`, and gSDE has both.
 #[derive(Clone, Debug, Default)]
 pub struct ActionStd {
-    /// A parameter with log standard deviations.
-    pub slot: Option<SlotId>,
+    /// The name of the log standard deviations.
+    pub parameter: Option<String>,
     /// The layer that gives such logarithms, or gSDE's latent.
-    pub node: Option<NodeId>,
+    pub part: Option<PartId>,
     pub actions: usize,
     /// The width of gSDE's latent.
     pub latent: usize,
@@ -40,31 +38,28 @@ pub struct StdDevs {
 }
 
 impl ActionStd {
-    /// Gives its parameter a slot.
-    pub fn new(checkpoint: &Checkpoint, graph: &Graph, program: &mut Program) -> Result<Self> {
+    pub fn new(blueprint: &Blueprint) -> Result<Self> {
         let mut action_std = Self::default();
-        let Some(exploration) = &graph.actor.exploration else {
+        let Some(exploration) = &blueprint.actor.exploration else {
             return Ok(action_std);
         };
-        if graph.is_open {
+        if blueprint.is_open {
             return Err(Error::unsupported(
                 "the policy explores with layers that only Python can run",
             ));
         }
-        action_std.actions = graph[graph.actor.output].width.unwrap_or(0);
+        action_std.actions = blueprint[blueprint.actor.output].width.unwrap_or(0);
         match exploration {
-            Exploration::Fixed { log_std } => {
-                action_std.slot = Some(program.place(checkpoint, log_std)?)
-            }
-            Exploration::Predicted { log_std } => action_std.node = Some(*log_std),
+            Exploration::Fixed { log_std } => action_std.parameter = Some(log_std.clone()),
+            Exploration::Predicted { log_std } => action_std.part = Some(*log_std),
             Exploration::StateDependent {
                 latent,
                 log_std,
                 expln,
             } => {
-                action_std.slot = Some(program.place(checkpoint, log_std)?);
-                action_std.node = Some(*latent);
-                action_std.latent = graph[*latent].width.unwrap_or(0);
+                action_std.parameter = Some(log_std.clone());
+                action_std.part = Some(*latent);
+                action_std.latent = blueprint[*latent].width.unwrap_or(0);
                 action_std.expln = *expln;
             }
         }
@@ -76,7 +71,7 @@ impl ActionStd {
         self.latent > 0
     }
 
-    /// Takes the values of its slot.
+    /// Takes the values of its parameter.
     pub fn set_log_std(&mut self, log_std: &[f32]) {
         if self.log_std == log_std {
             return;
@@ -106,7 +101,7 @@ impl ActionStd {
         }
     }
 
-    /// `source` is the result of its node.
+    /// `source` is the result of its part.
     pub fn compute(&self, cpu: &Cpu, source: &[f32], rows: usize, std_devs: &mut StdDevs) {
         let StdDevs { values, squares } = std_devs;
         values.clear();
@@ -124,7 +119,7 @@ impl ActionStd {
             for value in values {
                 *value = (*value + EPSILON).sqrt();
             }
-        } else if self.node.is_some() {
+        } else if self.part.is_some() {
             let (least, most) = LOG_STD_RANGE.into_inner();
             values.extend(
                 source

@@ -4,12 +4,11 @@ use ckpt_kernels::Cpu;
 
 use super::action_std::ActionStd;
 use super::distribution::Distribution;
-use crate::error::{Error, Result};
-use crate::lowering::Scaling;
-use crate::model::{Checkpoint, Family, keys};
-use ckpt_nn::graph::NodeId;
-use ckpt_nn::program::Program;
-use ckpt_nn::weights::Weights;
+use crate::error::Result;
+use crate::lowering::{Emitter, Mode, Scaling};
+use crate::model::{Algorithm, Checkpoint, keys};
+use ckpt_nn::cpu::Function;
+use ckpt_nn::slots::Slots;
 
 /// A checkpoint's actor, ready to act. It never changes, so threads can share one.
 ///
@@ -34,20 +33,23 @@ use ckpt_nn::weights::Weights;
 /// ```
 pub struct Policy {
     pub(super) cpu: Cpu,
-    pub(super) program: Program,
-    pub(super) weights: Weights,
+    pub(super) algorithm: Algorithm,
+    pub(super) observation_len: usize,
+    pub(super) memory_len: usize,
     pub(super) scalings: Vec<Scaling>,
     pub(super) distribution: Distribution,
     /// `None` if only Python can work it out.
     pub(super) action_std: Option<ActionStd>,
     /// For DQN and QR-DQN, whose outputs are the values of the actions.
     pub(super) exploration_rate: Option<f64>,
-    pub(super) output: NodeId,
-    pub(super) value: Option<NodeId>,
-    /// The nodes that compute the output; the output and its standard deviation; and the value too.
-    pub(super) acting: Vec<NodeId>,
-    pub(super) sampling: Vec<NodeId>,
-    pub(super) valuing: Vec<NodeId>,
+    pub(super) has_value: bool,
+    /// Each gives the actor's output, and then the next LSTM states if there are any. The second adds
+    /// the source of the standard deviations, and the third the value too.
+    pub(super) acting: Function,
+    pub(super) sampling: Function,
+    pub(super) valuing: Function,
+    /// The Q-value of each critic of a continuous action.
+    pub(super) critics: Option<Function>,
     /// The size of each LSTM layer.
     pub(super) actor_lstms: Vec<usize>,
     pub(super) critic_lstms: Vec<usize>,
@@ -90,7 +92,7 @@ pub struct Memory {
 impl std::fmt::Debug for Policy {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_struct("Policy")
-            .field("observation_len", &self.program.observation_len)
+            .field("observation_len", &self.observation_len)
             .field("head", &self.distribution.head)
             .finish_non_exhaustive()
     }
@@ -103,55 +105,67 @@ impl Policy {
     /// If the actor has a layer that only Python can run, the checkpoint is inconsistent, or its
     /// statistics are missing or were taken before frames were stacked.
     pub fn new(checkpoint: &Checkpoint) -> Result<Self> {
+        Self::build(checkpoint, true)
+    }
+
+    /// As [`new`](Self::new), without the critics of a continuous action. They can be most of the weights.
+    #[doc(hidden)]
+    pub fn without_critics(checkpoint: &Checkpoint) -> Result<Self> {
+        Self::build(checkpoint, false)
+    }
+
+    fn build(checkpoint: &Checkpoint, with_critics: bool) -> Result<Self> {
         checkpoint.check_statistics_to_act()?;
-        let graph = checkpoint.checked_graph()?;
-        let mut program = Program::default();
-        let mut action_std = ActionStd::new(checkpoint, &graph, &mut program).ok();
-        let mut outputs = vec![graph.actor.output];
-        let acting = graph.leading_to(&outputs);
-        outputs.extend(action_std.as_ref().and_then(|action_std| action_std.node));
-        let sampling = graph.leading_to(&outputs);
-        outputs.extend(graph.value);
-        let valuing = graph.leading_to(&outputs);
-        program.compile(checkpoint, &graph, &outputs)?;
-        if program.observation_len == 0 {
-            return Err(Error::unsupported("an observation holds no number"));
+        let blueprint = checkpoint.checked_blueprint()?;
+        let mut action_std = ActionStd::new(&blueprint).ok();
+        if let Some(action_std) = &mut action_std
+            && let Some(name) = &action_std.parameter
+        {
+            action_std.set_log_std(&checkpoint.tensor_named(name)?.to_f32()?);
         }
 
-        let cpu = Cpu::new();
-        let mut weights = crate::lowering::load_weights(&program, checkpoint)?;
-        weights.refresh(&cpu, &program, &valuing);
-        if let Some(action_std) = &mut action_std
-            && let Some(slot) = action_std.slot
-        {
-            action_std.set_log_std(weights.get(slot));
-        }
-        let mut actor_lstms: Vec<_> = program
-            .lstms(&valuing)
-            .iter()
-            .map(|&(size, _)| size)
-            .collect();
-        let critic_lstms = actor_lstms.split_off(program.lstms(&acting).len());
-        let exploration_rate = match checkpoint.algorithm.family() {
-            Family::Dqn | Family::QrDqn => checkpoint
-                .attributes
-                .setting(keys::EXPLORATION_RATE)
-                .or(Some(0.0)),
-            _ => None,
+        let no_slots = Slots::default();
+        let mut emitter =
+            Emitter::new(checkpoint, &blueprint, &no_slots, Mode::Evaluation).with_flat_inputs()?;
+        let memory_len = blueprint.memory_len();
+        let mut parts = vec![blueprint.actor.output];
+        let mut with = |part| -> Result<Function> {
+            parts.extend(part);
+            let mut outputs = emitter.emit(&parts)?;
+            if memory_len > 0 {
+                outputs.insert(1, emitter.next_memory()?);
+            }
+            Ok(Function::new(&mut emitter.graph, &outputs)?)
         };
+        let acting = with(None)?;
+        let sampling = with(action_std.as_ref().and_then(|action_std| action_std.part))?;
+        let valuing = with(blueprint.value)?;
+        let mut critics = None;
+        if with_critics && !blueprint.critics.is_empty() {
+            let q_values = emitter.q_values()?;
+            critics = Some(Function::new(&mut emitter.graph, &[q_values])?);
+        }
+
+        let [actor_lstms, critic_lstms] = blueprint
+            .lstms_by_network()
+            .map(|lstms| lstms.iter().map(|lstm| lstm.hidden()).collect());
+        let exploration_rate = checkpoint.attributes.setting(keys::EXPLORATION_RATE);
         Ok(Self {
-            cpu,
-            program,
-            weights,
+            cpu: Cpu::new(),
+            algorithm: checkpoint.algorithm,
+            observation_len: blueprint.observation_len,
+            memory_len,
             scalings: Scaling::of(checkpoint)?,
-            distribution: Distribution::new(checkpoint, &graph)?,
+            distribution: Distribution::new(checkpoint, &blueprint)?,
             action_std,
-            exploration_rate,
-            output: graph.actor.output,
-            value: graph.value,
+            exploration_rate: blueprint
+                .has_q_head()
+                .then(|| exploration_rate.unwrap_or(0.0)),
+            has_value: blueprint.value.is_some(),
             acting,
             sampling,
             valuing,
+            critics,
             actor_lstms,
             critic_lstms,
         })

@@ -8,10 +8,10 @@ use rand::{RngExt, SeedableRng};
 
 use super::action_std::StdDevs;
 use super::actor::{Action, Memory, Policy};
-use super::distribution::{Row, Score, best};
+use super::distribution::{FORBIDDEN, Row, Score, apply_mask, best, groups};
 use crate::error::{Error, Result};
-use ckpt_nn::forward::{Activations, Input, Machine};
-use ckpt_nn::graph::{Head, NodeId};
+use crate::lowering::blueprint::Head;
+use ckpt_nn::cpu::{self, Function};
 
 /// A batch runs in blocks of about this many numbers of input, or `MOST_ROWS`, which bounds the
 /// memory that a thread keeps.
@@ -37,7 +37,7 @@ const MOST_ROWS: usize = 128;
 #[derive(Debug)]
 #[must_use]
 pub struct Batch<'a> {
-    policy: &'a Policy,
+    pub(super) policy: &'a Policy,
     observations: &'a [f32],
     doubles: Option<&'a [f64]>,
     memories: Option<&'a mut [Memory]>,
@@ -72,7 +72,7 @@ pub struct Decision {
 /// What a thread keeps between calls, so that a call allocates only its result.
 #[derive(Default)]
 struct Workspace {
-    activations: Activations,
+    buffers: cpu::Workspace,
     observations: Vec<f32>,
     memory: Vec<f32>,
     std_devs: StdDevs,
@@ -128,13 +128,13 @@ impl Policy {
         }
     }
 
-    fn has_probabilities(&self) -> bool {
+    pub(super) fn has_probabilities(&self) -> bool {
         match self.distribution.head {
             Head::Continuous { .. } => self
                 .action_std
                 .as_ref()
                 .is_some_and(|action_std| action_std.actions > 0),
-            _ => self.exploration_rate.is_none() && self.value.is_some(),
+            _ => self.exploration_rate.is_none() && self.has_value,
         }
     }
 
@@ -232,7 +232,7 @@ impl<'a> Batch<'a> {
     /// As [`Policy::step`].
     pub fn actions(self) -> Result<Vec<Action>> {
         let mut actions = Vec::new();
-        self.run(false, |decision| actions.push(decision.action))?;
+        self.decide_all(false, |decision| actions.push(decision.action))?;
         Ok(actions)
     }
 
@@ -242,22 +242,28 @@ impl<'a> Batch<'a> {
     /// As [`Policy::step`].
     pub fn decisions(self) -> Result<Vec<Decision>> {
         let mut decisions = Vec::new();
-        self.run(true, |decision| decisions.push(decision))?;
+        self.decide_all(true, |decision| decisions.push(decision))?;
         Ok(decisions)
+    }
+
+    /// Fails unless there is exactly one observation.
+    pub(super) fn single(self) -> Result<Self> {
+        if self.observations.len() != self.policy.observation_len {
+            return Err(self.wrong_observation()());
+        }
+        Ok(self)
     }
 
     fn only_action(self) -> Result<Action> {
         let wrong = self.wrong_observation();
-        if self.observations.len() != self.policy.program.observation_len {
-            return Err(wrong());
-        }
         let mut action = None;
-        self.run(false, |decision| action = Some(decision.action))?;
+        self.single()?
+            .decide_all(false, |decision| action = Some(decision.action))?;
         action.ok_or_else(wrong)
     }
 
     fn wrong_observation(&self) -> impl Fn() -> Error + use<> {
-        let wanted = self.policy.program.observation_len;
+        let wanted = self.policy.observation_len;
         let given = self.observations.len();
         move || {
             Error::invalid(format!(
@@ -269,7 +275,7 @@ impl<'a> Batch<'a> {
     /// Returns how many observations there are.
     fn check(&self) -> Result<usize> {
         let policy = self.policy;
-        let rows = self.observations.len() / policy.program.observation_len;
+        let rows = self.observations.len() / policy.observation_len;
         let has_nan = self
             .observations
             .iter()
@@ -277,7 +283,7 @@ impl<'a> Batch<'a> {
         if has_nan {
             return Err(Error::invalid("an observation must be numbers and no NaN"));
         }
-        if rows * policy.program.observation_len != self.observations.len() {
+        if rows * policy.observation_len != self.observations.len() {
             return Err(self.wrong_observation()());
         }
         if self
@@ -319,34 +325,82 @@ impl<'a> Batch<'a> {
         }
     }
 
-    fn run(mut self, has_decisions: bool, mut take: impl FnMut(Decision)) -> Result<()> {
-        let rows = self.check()?;
+    fn decide_all(self, has_decisions: bool, mut take: impl FnMut(Decision)) -> Result<()> {
         let policy = self.policy;
-        let nodes = match self.choice {
-            _ if has_decisions => &policy.valuing,
-            Choice::Sampled(_) => &policy.sampling,
+        let is_sampled = matches!(self.choice, Choice::Sampled(_));
+        let function = match (has_decisions, is_sampled) {
+            (true, _) => &policy.valuing,
+            (_, true) => &policy.sampling,
             _ => &policy.acting,
         };
-        let block = (BLOCK / policy.program.observation_len).clamp(1, MOST_ROWS);
+        self.run(function, has_decisions, |batch, workspace, rows| {
+            if has_decisions || is_sampled {
+                batch.action_std(function, workspace, rows.len());
+            }
+            for (place, row) in rows.enumerate() {
+                take(batch.decide(function, workspace, [row, place], has_decisions)?);
+            }
+            Ok(())
+        })
+    }
+
+    /// Calls `take` with the actor's outputs for each observation, after the mask.
+    pub(super) fn each_output(self, mut take: impl FnMut(&[f32])) -> Result<()> {
+        let function = &self.policy.acting;
+        self.run(function, false, |batch, workspace, rows| {
+            let all = function.output(&workspace.buffers, 0);
+            for (place, row) in rows.enumerate() {
+                take(batch.outputs(all, [row, place], &mut workspace.outputs)?);
+            }
+            Ok(())
+        })
+    }
+
+    /// What `critics` give for each observation and its action.
+    pub(super) fn criticize(self, critics: &Function) -> Result<Vec<f32>> {
+        let function = &self.policy.acting;
+        let (mut actions, mut q_values) = (Vec::new(), Vec::new());
+        self.run(function, false, |batch, workspace, rows| {
+            actions.clear();
+            for (place, row) in rows.clone().enumerate() {
+                batch.decide(function, workspace, [row, place], false)?;
+                actions.extend(&workspace.action);
+            }
+            let observations = batch.normalized(rows.clone(), &mut workspace.observations);
+            critics.run(
+                &mut workspace.buffers,
+                rows.len(),
+                &[observations, &actions],
+            )?;
+            q_values.extend(critics.output(&workspace.buffers, 0));
+            Ok(())
+        })?;
+        Ok(q_values)
+    }
+
+    /// Runs `function` block by block, and calls `visit` with the rows of each.
+    fn run(
+        mut self,
+        function: &Function,
+        runs_critic: bool,
+        mut visit: impl FnMut(&mut Self, &mut Workspace, Range<usize>) -> Result<()>,
+    ) -> Result<()> {
+        let rows = self.check()?;
+        let block = (BLOCK / self.policy.observation_len).clamp(1, MOST_ROWS);
         WORKSPACE.with_borrow_mut(|workspace| {
             self.read_memories(rows, &mut workspace.memory);
             for first in (0..rows).step_by(block) {
                 let block = first..rows.min(first + block);
-                self.forward(workspace, nodes, block.clone())?;
-                if has_decisions || matches!(self.choice, Choice::Sampled(_)) {
-                    self.action_std(workspace, block.len());
-                }
-                for row in block {
-                    take(self.decide(workspace, row, row - first, has_decisions)?);
-                }
+                self.forward(function, workspace, block.clone())?;
+                visit(&mut self, workspace, block)?;
             }
-            self.write_memories(&workspace.memory, has_decisions);
+            self.write_memories(&workspace.memory, runs_critic);
             Ok(())
         })
     }
 
     fn read_memories(&self, rows: usize, flat: &mut Vec<f32>) {
-        let len = self.policy.program.memory_len;
+        let len = self.policy.memory_len;
         flat.clear();
         for (row, memory) in self
             .memories
@@ -368,7 +422,7 @@ impl<'a> Batch<'a> {
     }
 
     fn write_memories(&mut self, flat: &[f32], has_run_critic: bool) {
-        let len = self.policy.program.memory_len;
+        let len = self.policy.memory_len;
         for (row, memory) in self
             .memories
             .as_deref_mut()
@@ -392,60 +446,56 @@ impl<'a> Batch<'a> {
         }
     }
 
-    fn forward(
-        &self,
-        workspace: &mut Workspace,
-        nodes: &[NodeId],
-        rows: Range<usize>,
-    ) -> Result<()> {
-        let Policy {
-            cpu,
-            program,
-            weights,
-            scalings,
-            ..
-        } = self.policy;
-        let len = program.observation_len;
-        let mut observations = &self.observations[rows.start * len..rows.end * len];
-        if !scalings.is_empty() {
-            observations.clone_into(&mut workspace.observations);
-            for (row, scaled) in rows.clone().zip(workspace.observations.chunks_mut(len)) {
-                for scaling in scalings {
-                    match self.doubles {
-                        Some(doubles) => scaling.apply(&doubles[row * len..], scaled),
-                        None => scaling.apply(&self.observations[row * len..], scaled),
-                    }
+    /// The observations of `rows` as the network sees them. `buffer` holds them if they are not the raw ones.
+    fn normalized<'b>(&'b self, rows: Range<usize>, buffer: &'b mut Vec<f32>) -> &'b [f32] {
+        let len = self.policy.observation_len;
+        let raw = &self.observations[rows.start * len..rows.end * len];
+        if self.policy.scalings.is_empty() {
+            return raw;
+        }
+        raw.clone_into(buffer);
+        for (row, scaled) in rows.zip(buffer.chunks_mut(len)) {
+            for scaling in &self.policy.scalings {
+                match self.doubles {
+                    Some(doubles) => scaling.apply(&doubles[row * len..], scaled),
+                    None => scaling.apply(&self.observations[row * len..], scaled),
                 }
             }
-            observations = &workspace.observations;
         }
-        let memory =
-            &mut workspace.memory[rows.start * program.memory_len..rows.end * program.memory_len];
-        let input = Input {
-            memory,
-            ..Input::of(observations)
-        };
-        workspace.activations.run(
-            Machine {
-                cpu,
-                program,
-                weights,
-            },
-            nodes,
-            input,
+        buffer
+    }
+
+    fn forward(
+        &self,
+        function: &Function,
+        workspace: &mut Workspace,
+        rows: Range<usize>,
+    ) -> Result<()> {
+        let len = self.policy.memory_len;
+        let observations = self.normalized(rows.clone(), &mut workspace.observations);
+        let memory = &mut workspace.memory[rows.start * len..rows.end * len];
+        function.run(
+            &mut workspace.buffers,
+            rows.len(),
+            &[observations, &[], memory],
         )?;
-        if !memory.is_empty() {
-            workspace.activations.write_memory(program, nodes, memory);
+        if len > 0 {
+            memory.copy_from_slice(function.output(&workspace.buffers, 1));
         }
         Ok(())
     }
 
-    fn action_std(&self, workspace: &mut Workspace, rows: usize) {
+    /// The position of the first of a function's outputs after the LSTM states.
+    fn after_memory(&self) -> usize {
+        1 + usize::from(self.policy.memory_len > 0)
+    }
+
+    fn action_std(&self, function: &Function, workspace: &mut Workspace, rows: usize) {
         let policy = self.policy;
         if let Some(action_std) = &policy.action_std {
             let source = action_std
-                .node
-                .map(|node| workspace.activations.of(&policy.program, node));
+                .part
+                .map(|_| function.output(&workspace.buffers, self.after_memory()));
             action_std.compute(
                 &policy.cpu,
                 source.unwrap_or_default(),
@@ -455,31 +505,44 @@ impl<'a> Batch<'a> {
         }
     }
 
-    /// `row` counts within the batch, and `place` within its block.
+    /// One row of `all`, with its mask applied in `masked`. `row` counts within the batch, and `place` within its block.
+    #[inline]
+    fn outputs<'b>(
+        &self,
+        all: &'b [f32],
+        [row, place]: [usize; 2],
+        masked: &'b mut Vec<f32>,
+    ) -> Result<&'b [f32]> {
+        let distribution = &self.policy.distribution;
+        let width = distribution.outputs;
+        let outputs = &all[place * width..][..width];
+        if outputs.iter().any(|value| value.is_nan()) {
+            return Err(Error::invalid("the policy gives NaN for this observation"));
+        }
+        let (Some(masks), Head::Categorical(sizes)) = (self.masks, &distribution.head) else {
+            return Ok(outputs);
+        };
+        outputs.clone_into(masked);
+        apply_mask(&masks[row * width..][..width], masked);
+        if groups(sizes, masked).any(|logits| logits[best(logits)] == FORBIDDEN) {
+            return Err(Error::invalid("the mask allows no action"));
+        }
+        Ok(masked)
+    }
+
+    /// Leaves the action in the workspace too, as its distribution sees it.
     fn decide(
         &mut self,
+        function: &Function,
         workspace: &mut Workspace,
-        row: usize,
-        place: usize,
+        [row, place]: [usize; 2],
         has_decisions: bool,
     ) -> Result<Decision> {
         let policy = self.policy;
         let distribution = &policy.distribution;
         let width = distribution.outputs;
-        let mut outputs =
-            &workspace.activations.of(&policy.program, policy.output)[place * width..][..width];
-        if outputs.iter().any(|value| value.is_nan()) {
-            return Err(Error::invalid("the policy gives NaN for this observation"));
-        }
-        if let Some(masks) = self.masks {
-            outputs.clone_into(&mut workspace.outputs);
-            forbid(
-                &distribution.head,
-                &masks[row * width..][..width],
-                &mut workspace.outputs,
-            )?;
-            outputs = &workspace.outputs;
-        }
+        let all = function.output(&workspace.buffers, 0);
+        let outputs = self.outputs(all, [row, place], &mut workspace.outputs)?;
         let std_devs = workspace
             .std_devs
             .values
@@ -523,13 +586,16 @@ impl<'a> Batch<'a> {
             .memories
             .as_ref()
             .is_none_or(|memories| memories[row].critic_layers.is_some());
-        decision.value = match policy.value {
-            Some(value) if knows_episode => {
-                Some(workspace.activations.of(&policy.program, value)[place])
-            }
-            None if policy.exploration_rate.is_some() => Some(outputs[action[0] as usize]),
-            _ => None,
-        };
+        if policy.exploration_rate.is_some() {
+            decision.value = Some(outputs[action[0] as usize]);
+        } else if policy.has_value && knows_episode {
+            let has_source = policy
+                .action_std
+                .as_ref()
+                .is_some_and(|action_std| action_std.part.is_some());
+            let position = self.after_memory() + usize::from(has_source);
+            decision.value = Some(function.output(&workspace.buffers, position)[place]);
+        }
         Ok(decision)
     }
 }
@@ -539,34 +605,12 @@ fn has_sizes(layers: &[[Vec<f32>; 2]], sizes: &[usize]) -> bool {
     found.eq(sizes.iter().map(|&size| [size; 2]))
 }
 
-/// Puts each forbidden choice below every allowed one.
-fn forbid(head: &Head, mask: &[bool], outputs: &mut [f32]) -> Result<()> {
-    for (output, &is_allowed) in outputs.iter_mut().zip(mask) {
-        *output = if is_allowed {
-            output.max(f32::MIN)
-        } else {
-            f32::NEG_INFINITY
-        };
-    }
-    let Head::Categorical(sizes) = head else {
-        return Ok(());
-    };
-    let mut start = 0;
-    for size in sizes {
-        if !mask[start..start + size].contains(&true) {
-            return Err(Error::invalid("the mask allows no action"));
-        }
-        start += size;
-    }
-    Ok(())
-}
-
 /// The best action, or at this rate any that is not forbidden.
 fn explore(values: &[f32], rate: f64, random: &mut Xoshiro256PlusPlus) -> usize {
     if random.random::<f64>() >= rate {
         return best(values);
     }
-    let mut allowed = (0..values.len()).filter(|&choice| values[choice] > f32::NEG_INFINITY);
+    let mut allowed = (0..values.len()).filter(|&choice| values[choice] > FORBIDDEN);
     let drawn = random.random_range(0..allowed.clone().count().max(1));
     allowed.nth(drawn).unwrap_or(0)
 }

@@ -5,12 +5,14 @@ use rand_distr::StandardNormal;
 
 use super::action_std::EPSILON;
 use crate::error::Result;
+use crate::lowering::blueprint::{Blueprint, Head};
 use crate::model::{Checkpoint, Space};
-use ckpt_nn::graph::{Graph, Head};
 
 pub const LOG_ROOT_TWO_PI: f32 = 0.918_938_5;
-/// What sb3-contrib puts in place of a forbidden choice's logit.
-pub const FORBIDDEN: f32 = -1e8;
+/// The logit of a choice that a mask forbids.
+pub const FORBIDDEN: f32 = f32::MIN;
+/// The least log-probability in an entropy, so that a forbidden choice adds 0 to it.
+const LEAST_LOG_PROB: f32 = -1e8;
 
 #[derive(Clone, Debug)]
 pub struct Distribution {
@@ -60,14 +62,14 @@ impl Softmax {
 }
 
 impl Distribution {
-    pub fn new(checkpoint: &Checkpoint, graph: &Graph) -> Result<Self> {
+    pub fn new(checkpoint: &Checkpoint, blueprint: &Blueprint) -> Result<Self> {
         let bounds = match &checkpoint.action_space {
             Space::Box { low, high } => low.to_f32()?.into_iter().zip(high.to_f32()?).collect(),
             _ => Vec::new(),
         };
         Ok(Self {
-            head: graph.actor.head.clone(),
-            outputs: graph[graph.actor.output].width.unwrap_or(0),
+            head: blueprint.actor.head.clone(),
+            outputs: blueprint[blueprint.actor.output].width.unwrap_or(0),
             bounds,
         })
     }
@@ -144,6 +146,17 @@ impl Distribution {
         }
     }
 
+    /// Appends the probability of each choice, or that of a 1 for each element of a `MultiBinary`.
+    pub fn probabilities(&self, logits: &[f32], probabilities: &mut Vec<f32>) {
+        let Head::Categorical(sizes) = &self.head else {
+            return probabilities.extend(logits.iter().copied().map(sigmoid));
+        };
+        for logits in groups(sizes, logits) {
+            let softmax = Softmax::of(logits);
+            probabilities.extend(logits.iter().map(|&logit| softmax.log_prob(logit).exp()));
+        }
+    }
+
     /// Scores `action`. `grads` gets the gradient with respect to each output, and then each standard deviation.
     #[inline]
     pub fn score(&self, row: Row, action: &[f32], grads: &mut Vec<Score>) -> Score {
@@ -182,7 +195,7 @@ fn score_choices(
         let first = grads.len();
         let mut entropy = 0.0;
         for &logit in logits {
-            let log_prob = softmax.log_prob(logit).max(FORBIDDEN);
+            let log_prob = softmax.log_prob(logit).max(LEAST_LOG_PROB);
             let chance = log_prob.exp();
             entropy -= chance * log_prob;
             grads.push(Score {
@@ -243,6 +256,18 @@ fn score_gaussian(row: Row, is_squashed: bool, action: &[f32], grads: &mut Vec<S
         }
     }
     total
+}
+
+/// Puts each choice that `mask` forbids below every allowed one.
+#[inline]
+pub fn apply_mask(mask: &[bool], logits: &mut [f32]) {
+    for (logit, &is_allowed) in logits.iter_mut().zip(mask) {
+        *logit = if is_allowed {
+            logit.max(FORBIDDEN.next_up())
+        } else {
+            FORBIDDEN
+        };
+    }
 }
 
 /// The nearest number whose `atanh` is finite.

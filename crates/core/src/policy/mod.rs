@@ -7,6 +7,7 @@ pub mod action_std;
 mod actor;
 mod batch;
 pub mod distribution;
+mod estimates;
 
 pub use actor::{Action, Memory, Policy};
 pub use batch::{Batch, Decision};

@@ -9,9 +9,9 @@ use crate::agent::Agent;
 use crate::error::{Error, Result};
 use crate::settings::{Settings, zeros};
 use crate::vec_env::VecEnv;
+use ckpt_core::lowering::blueprint::Head;
 use ckpt_core::model::{Value, keys};
 use ckpt_core::{Remedy, message};
-use ckpt_nn::graph::Head;
 
 /// What differs between the algorithms.
 pub(crate) trait Learner: Send {
@@ -101,7 +101,7 @@ impl OffPolicy {
         }
         let gradient_steps = settings.number(keys::GRADIENT_STEPS)?;
         let batch_size = settings.count(keys::BATCH_SIZE)?;
-        let widths = agent.program.layers.iter().map(|layer| layer.width).sum();
+        let widths = agent.widest_pass;
         zeros::<f32>(
             &[batch_size, widths],
             "a sample of `batch_size` transitions",

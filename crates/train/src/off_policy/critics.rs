@@ -1,14 +1,15 @@
 //! The critics of a continuous action, as TD3, DDPG, SAC, TQC and CrossQ use them.
 
 use super::replay::Sample;
+use crate::agent::Input;
+use crate::agent::Purpose;
 use crate::agent::{Agent, OptimizerId};
 use crate::error::Result;
 use crate::settings::Settings;
 use crate::update::Metric;
+use ckpt_core::lowering::blueprint::PartId;
 use ckpt_core::model::keys;
-use ckpt_nn::backend::{Goal, Pass};
-use ckpt_nn::forward::Input;
-use ckpt_nn::graph::NodeId;
+use ckpt_nn::pass::Pass;
 
 /// Each pass has an output for each critic.
 pub(super) struct Critics {
@@ -19,11 +20,11 @@ pub(super) struct Critics {
 }
 
 impl Critics {
-    /// The actor follows the `critic_nodes`.
-    pub fn new(settings: Settings, agent: &mut Agent, critic_nodes: &[NodeId]) -> Result<Self> {
-        let learning = agent.pass(&agent.graph.critics, Goal::WEIGHTS);
+    /// The actor follows the `critic_parts`.
+    pub fn new(settings: Settings, agent: &mut Agent, critic_parts: &[PartId]) -> Result<Self> {
+        let learning = agent.pass(&agent.blueprint.critics.clone(), Purpose::Learn)?;
         Ok(Self {
-            action_pass: agent.pass(critic_nodes, Goal::Action),
+            action_pass: agent.pass(critic_parts, Purpose::ActionGradient)?,
             optimizer: agent.optimizer(settings.0, keys::optimizer::CRITIC, &learning.slots)?,
             learning,
         })
@@ -48,7 +49,7 @@ impl Critics {
     /// One optimizer step, from the output gradients of `learning`.
     pub fn step(&mut self, agent: &mut Agent, loss: f32) -> Result<()> {
         agent.metrics.add(Metric::CriticLoss, loss);
-        agent.backend.backward(&mut self.learning)?;
+        agent.backward(&mut self.learning)?;
         agent.step(self.optimizer, None)
     }
 
@@ -74,7 +75,7 @@ impl Critics {
             self.action_pass.outputs[critic].with_grads().1[row] = -share;
             mean += share * value;
         }
-        agent.backend.backward(&mut self.action_pass)?;
+        agent.backward(&mut self.action_pass)?;
         Ok(mean)
     }
 }

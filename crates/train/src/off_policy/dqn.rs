@@ -3,14 +3,15 @@
 use super::collect::Learner;
 use super::epsilon_greedy::EpsilonGreedy;
 use super::replay::Sample;
+use crate::agent::Input;
+use crate::agent::Purpose;
 use crate::agent::{Agent, OptimizerId};
 use crate::error::Result;
 use crate::settings::Settings;
 use crate::update::Metric;
 use ckpt_core::model::keys;
 use ckpt_core::policy::distribution::best;
-use ckpt_nn::backend::{Goal, Pass};
-use ckpt_nn::forward::Input;
+use ckpt_nn::pass::Pass;
 
 pub(crate) struct Dqn {
     max_grad_norm: f64,
@@ -22,11 +23,11 @@ pub(crate) struct Dqn {
 
 impl Dqn {
     pub fn new(settings: Settings, agent: &mut Agent) -> Result<Self> {
-        let online = agent.pass(&[agent.graph.actor.output], Goal::WEIGHTS);
+        let online = agent.pass(&[agent.blueprint.actor.output], Purpose::Learn)?;
         Ok(Self {
             max_grad_norm: settings.number(keys::MAX_GRAD_NORM)?,
             greedy: EpsilonGreedy::new(settings, agent, "q_net")?,
-            target: agent.pass(agent.graph.target_actor.as_slice(), Goal::Nothing),
+            target: agent.pass(&Vec::from_iter(agent.blueprint.target_actor), Purpose::Act)?,
             optimizer: agent.optimizer(settings.0, keys::optimizer::POLICY, &online.slots)?,
             online,
         })
@@ -63,7 +64,7 @@ impl Learner for Dqn {
                 .metrics
                 .add(Metric::Loss, clamped * (error - 0.5 * clamped));
         }
-        agent.backend.backward(&mut self.online)?;
+        agent.backward(&mut self.online)?;
         agent.step(self.optimizer, Some(self.max_grad_norm))
     }
 }

@@ -3,6 +3,8 @@
 use rand::RngExt;
 
 use super::collect::draw_uniformly;
+use crate::agent::Input;
+use crate::agent::Purpose;
 use crate::agent::{Agent, EpsilonState, Targets};
 use crate::error::Result;
 use crate::settings::Settings;
@@ -10,8 +12,7 @@ use crate::update::Metric;
 use ckpt_core::model::keys;
 use ckpt_core::policy::distribution::best;
 use ckpt_core::schedule::Schedule;
-use ckpt_nn::backend::{Goal, Pass};
-use ckpt_nn::forward::Input;
+use ckpt_nn::pass::Pass;
 
 pub(super) struct EpsilonGreedy {
     exploration_schedule: Schedule,
@@ -35,7 +36,7 @@ impl EpsilonGreedy {
             },
             target_update_interval: settings.number(keys::TARGET_UPDATE_INTERVAL)?,
             tau: settings.number(keys::TAU)? as f32,
-            acting: agent.pass(&[agent.graph.actor.output], Goal::Nothing),
+            acting: agent.pass(&[agent.blueprint.actor.output], Purpose::Act)?,
             targets: agent.targets(settings.0, network),
         })
     }
@@ -55,7 +56,7 @@ impl EpsilonGreedy {
                 .unwrap_or_default()
                 .exploration_rate
         {
-            let envs = input.rows(&agent.program);
+            let envs = agent.rows(input);
             draw_uniformly(agent, envs, actions);
             return Ok(());
         }

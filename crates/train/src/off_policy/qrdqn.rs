@@ -5,14 +5,15 @@ use ckpt_kernels::Cpu;
 use super::collect::Learner;
 use super::epsilon_greedy::EpsilonGreedy;
 use super::replay::Sample;
+use crate::agent::Input;
+use crate::agent::Purpose;
 use crate::agent::{Agent, OptimizerId};
 use crate::error::Result;
 use crate::settings::Settings;
 use crate::update::Metric;
 use ckpt_core::model::keys;
 use ckpt_core::policy::distribution::best;
-use ckpt_nn::backend::{Goal, Pass};
-use ckpt_nn::forward::Input;
+use ckpt_nn::pass::Pass;
 
 pub(crate) struct QrDqn {
     max_grad_norm: Option<f64>,
@@ -30,16 +31,17 @@ pub(crate) struct QrDqn {
 
 impl QrDqn {
     pub fn new(settings: Settings, agent: &mut Agent) -> Result<Self> {
-        let graph = &agent.graph;
-        let online = agent.pass(&graph[graph.actor.output].inputs, Goal::WEIGHTS);
-        let of_target: Vec<_> = graph
+        let blueprint = &agent.blueprint;
+        let quantiles = blueprint[blueprint.actor.output].inputs[0];
+        let of_target: Vec<_> = blueprint
             .target_actor
             .iter()
-            .flat_map(|&means| [means, graph[means].inputs[0]])
+            .flat_map(|&means| [means, blueprint[means].inputs[0]])
             .collect();
+        let online = agent.pass(&[quantiles], Purpose::Learn)?;
         Ok(Self {
             max_grad_norm: settings.optional_number(keys::MAX_GRAD_NORM)?,
-            target: agent.pass(&of_target, Goal::Nothing),
+            target: agent.pass(&of_target, Purpose::Act)?,
             greedy: EpsilonGreedy::new(settings, agent, "quantile_net")?,
             optimizer: agent.optimizer(settings.0, keys::optimizer::POLICY, &online.slots)?,
             online,
@@ -94,7 +96,7 @@ impl Learner for QrDqn {
             }
             agent.metrics.add(Metric::Loss, loss / count as f32);
         }
-        agent.backend.backward(&mut self.online)?;
+        agent.backward(&mut self.online)?;
         agent.step(self.optimizer, self.max_grad_norm)
     }
 }

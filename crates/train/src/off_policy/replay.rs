@@ -3,6 +3,7 @@
 use rand::{Rng, RngExt};
 
 use super::column::Column;
+use crate::agent::Input;
 use crate::env::{End, Frames};
 use crate::error::{Error, Result};
 use crate::normalizer::Normalizer;
@@ -10,7 +11,6 @@ use crate::settings::Settings;
 use crate::vec_env::VecEnv;
 use ckpt_core::model::{Checkpoint, DType, ReplayBuffer, Space, Transitions, Value, keys};
 use ckpt_core::{Remedy, message};
-use ckpt_nn::forward::Input;
 
 const N_STEP_CLASS: &str = "NStepReplayBuffer";
 

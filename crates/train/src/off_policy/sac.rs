@@ -4,12 +4,13 @@ use super::collect::Learner;
 use super::critics::{Critics, least};
 use super::replay::Sample;
 use super::soft::{Entropy, SoftActor};
+use crate::agent::Input;
+use crate::agent::Purpose;
 use crate::agent::{Agent, Targets};
 use crate::error::Result;
 use crate::settings::Settings;
 use ckpt_core::model::keys;
-use ckpt_nn::backend::{Goal, Pass};
-use ckpt_nn::forward::Input;
+use ckpt_nn::pass::Pass;
 
 /// The settings have SB3's names and meaning.
 pub(crate) struct Sac {
@@ -25,14 +26,14 @@ pub(crate) struct Sac {
 
 impl Sac {
     pub fn new(settings: Settings, agent: &mut Agent) -> Result<Self> {
-        let critic_nodes = agent.graph.critics.clone();
+        let critic_parts = agent.blueprint.critics.clone();
         Ok(Self {
             tau: settings.number(keys::TAU)? as f32,
             target_update_interval: settings.period(keys::TARGET_UPDATE_INTERVAL)?,
             actor: SoftActor::new(settings, agent)?,
             entropy: Entropy::new(settings, agent)?,
-            critics: Critics::new(settings, agent, &critic_nodes)?,
-            target_critics: agent.pass(&agent.graph.target_critics, Goal::Nothing),
+            critics: Critics::new(settings, agent, &critic_parts)?,
+            target_critics: agent.pass(&agent.blueprint.target_critics.clone(), Purpose::Act)?,
             slow_copies: agent.targets(settings.0, "critic"),
             targets: Vec::new(),
         })
@@ -54,38 +55,37 @@ impl Learner for Sac {
     }
 
     fn train(&mut self, agent: &mut Agent, sample: &Sample, step: usize) -> Result<()> {
-        self.actor.reset_noise(agent, 1)?;
+        self.actor.reset_training_noise(agent)?;
         let alpha = self.entropy.alpha(agent)?;
+        self.actor
+            .present
+            .draw(agent, Input::of(&sample.observations))?;
+        self.entropy
+            .learn(agent, alpha, self.actor.present.mean_log_prob())?;
 
-        // The targets come first, since the actor must keep its last draw. No weight that they use
-        // has moved yet in SB3 either.
         let next = Input::of(&sample.next_observations);
-        self.actor.draw(agent, next)?;
+        self.actor.next.draw(agent, next)?;
         agent.forward(
             &mut self.target_critics,
             Input {
-                actions: &self.actor.actions,
+                actions: &self.actor.next.actions,
                 ..next
             },
         )?;
         self.targets.clear();
-        for (row, log_prob) in self.actor.log_probs.iter().enumerate() {
+        for (row, log_prob) in self.actor.next.log_probs.iter().enumerate() {
             let soft_value = least(&self.target_critics, row).1 - alpha * log_prob;
             self.targets.push(sample.target(row, soft_value));
         }
-
-        self.actor.draw(agent, Input::of(&sample.observations))?;
-        self.entropy
-            .learn(agent, alpha, self.actor.mean_log_prob())?;
 
         agent.forward(&mut self.critics.learning, sample.taken())?;
         self.critics.regress(agent, &self.targets, 0.5)?;
 
         let value = self
             .critics
-            .min_q_value(agent, sample, &self.actor.actions)?;
+            .min_q_value(agent, sample, &self.actor.present.actions)?;
         self.actor
-            .improve(agent, alpha, value, &self.critics.action_pass.action_grads)?;
+            .improve(agent, alpha, value, &self.critics.action_pass.input_grads)?;
 
         if step as f64 % self.target_update_interval == 0.0 {
             agent.follow(&self.slow_copies, self.tau)?;

@@ -6,6 +6,8 @@ use rand::RngExt;
 use rand_distr::StandardNormal;
 
 use crate::actor::Actor;
+use crate::agent::Input;
+use crate::agent::Purpose;
 use crate::agent::{Agent, OptimizerId};
 use crate::error::Result;
 use crate::settings::Settings;
@@ -13,14 +15,21 @@ use crate::update::Metric;
 use ckpt_core::model::{ENTROPY, domain, keys};
 use ckpt_core::policy::action_std::EPSILON;
 use ckpt_core::policy::distribution::{LOG_ROOT_TWO_PI, invertible};
-use ckpt_nn::backend::{Array, Goal};
-use ckpt_nn::forward::Input;
-use ckpt_nn::program::SlotId;
+use ckpt_nn::backend::Array;
+use ckpt_nn::slots::SlotId;
 
 /// `action = tanh(mean + noise)`, through which the gradient goes.
 pub(super) struct SoftActor {
-    actor: Actor,
+    acting: Actor,
+    /// For a sample's observations, and for the next ones.
+    pub present: Draws,
+    pub next: Draws,
     optimizer: OptimizerId,
+}
+
+/// The actions of one pass.
+pub(super) struct Draws {
+    actor: Actor,
     pub actions: Vec<f32>,
     pub log_probs: Vec<f32>,
     /// Each action's noise, in standard deviations.
@@ -29,24 +38,33 @@ pub(super) struct SoftActor {
 
 impl SoftActor {
     pub fn new(settings: Settings, agent: &mut Agent) -> Result<Self> {
-        let actor = Actor::new(agent, None, Goal::WEIGHTS);
+        let present = Draws::new(agent, Purpose::Learn)?;
         Ok(Self {
-            optimizer: agent.optimizer(settings.0, keys::optimizer::ACTOR, &actor.slots())?,
-            actor,
-            actions: Vec::new(),
-            log_probs: Vec::new(),
-            z: Vec::new(),
+            optimizer: agent.optimizer(
+                settings.0,
+                keys::optimizer::ACTOR,
+                &present.actor.slots(),
+            )?,
+            acting: Actor::new(agent, None, Purpose::Act)?,
+            present,
+            next: Draws::new(agent, Purpose::Sample)?,
         })
     }
 
-    pub fn reset_noise(&mut self, agent: &mut Agent, count: usize) -> Result<()> {
-        self.actor.reset_noise(agent, count)?;
-        let std = &self.actor.action_std.std;
+    /// Draws gSDE's noise for each environment.
+    pub fn reset_noise(&mut self, agent: &mut Agent, envs: usize) -> Result<()> {
+        self.acting.reset_noise(agent, envs)
+    }
+
+    /// Draws it for one gradient step.
+    pub fn reset_training_noise(&mut self, agent: &mut Agent) -> Result<()> {
+        let actor = &mut self.present.actor;
+        actor.reset_noise(agent, 1)?;
+        self.next.actor.share_noise(actor);
+        let std = &actor.action_std.std;
         if !std.is_empty() {
-            agent.metrics.set(
-                Metric::Std,
-                Some(f64::from(std.iter().sum::<f32>()) / std.len() as f64),
-            );
+            let mean = f64::from(std.iter().sum::<f32>()) / std.len() as f64;
+            agent.metrics.set(Metric::Std, Some(mean));
         }
         Ok(())
     }
@@ -57,9 +75,35 @@ impl SoftActor {
         observations: &[f32],
         actions: &mut Vec<f32>,
     ) -> Result<()> {
-        self.actor.forward(agent, Input::of(observations), &[])?;
-        self.actor.sample(agent, actions);
+        self.acting.forward(agent, Input::of(observations), &[])?;
+        self.acting.sample(agent, actions);
         Ok(())
+    }
+
+    /// One step on the mean of `α log π - Q`, given the mean `value` of the present draw and the
+    /// actions' gradients of its negative.
+    pub fn improve(
+        &mut self,
+        agent: &mut Agent,
+        alpha: f32,
+        value: f32,
+        action_grads: &[f32],
+    ) -> Result<()> {
+        let loss = alpha * self.present.mean_log_prob() - value;
+        agent.metrics.add(Metric::ActorLoss, loss);
+        self.present.backward(agent, alpha, action_grads)?;
+        agent.step(self.optimizer, None)
+    }
+}
+
+impl Draws {
+    fn new(agent: &mut Agent, purpose: Purpose) -> Result<Self> {
+        Ok(Self {
+            actor: Actor::new(agent, None, purpose)?,
+            actions: Vec::new(),
+            log_probs: Vec::new(),
+            z: Vec::new(),
+        })
     }
 
     /// Fills the actions and their log-probabilities.
@@ -81,7 +125,7 @@ impl SoftActor {
                 self.z.push(z);
                 self.actions.push(mean + std_dev * z);
             }
-            Activation::Tanh.forward(&Cpu::new(), &mut self.actions, 1);
+            Activation::Tanh.forward(&Cpu::new(), &mut self.actions);
         }
 
         let width = self.actor.action_std.actions;
@@ -109,18 +153,8 @@ impl SoftActor {
         self.log_probs.iter().sum::<f32>() / self.log_probs.len() as f32
     }
 
-    /// One step on the mean of `α log π - Q`, given the mean `value` of the last draw and the
-    /// actions' gradients of its negative.
-    pub fn improve(
-        &mut self,
-        agent: &mut Agent,
-        alpha: f32,
-        value: f32,
-        action_grads: &[f32],
-    ) -> Result<()> {
-        agent
-            .metrics
-            .add(Metric::ActorLoss, alpha * self.mean_log_prob() - value);
+    /// The gradient of `α log π - Q`, given that of `-Q` for each action.
+    fn backward(&mut self, agent: &mut Agent, alpha: f32, action_grads: &[f32]) -> Result<()> {
         let weight = alpha / self.log_probs.len() as f32;
         for (place, &action) in self.actions.iter().enumerate() {
             let z = self.z[place];
@@ -147,8 +181,7 @@ impl SoftActor {
             means[place] = by_mean;
             std_devs[place] = by_std_dev;
         }
-        self.actor.backward(agent)?;
-        agent.step(self.optimizer, None)
+        self.actor.backward(agent)
     }
 }
 
@@ -164,10 +197,7 @@ pub(super) enum Entropy {
 impl Entropy {
     pub fn new(settings: Settings, agent: &mut Agent) -> Result<Self> {
         let checkpoint = settings.0;
-        let log_alpha = match (
-            checkpoint.entropy(),
-            agent.program.find(checkpoint, "log_ent_coef"),
-        ) {
+        let log_alpha = match (checkpoint.entropy(), agent.slot("log_ent_coef")) {
             (Some(domain::Entropy::Fixed(alpha)), _) => return Ok(Self::Fixed(alpha as f32)),
             (Some(domain::Entropy::Learned { .. }), Some(slot)) => slot,
             _ => return Err(settings.wrong(keys::ENT_COEF.name, "a number or 'auto'")),
@@ -194,7 +224,7 @@ impl Entropy {
                 let mut value = [0.0];
                 agent.backend.read(
                     Array::Weights,
-                    agent.program[log_alpha].range.start,
+                    agent.slots[log_alpha].range.start,
                     &mut value,
                 )?;
                 value[0].exp()
@@ -216,11 +246,9 @@ impl Entropy {
         };
         let grad = -(mean_log_prob + target);
         agent.metrics.add(Metric::EntCoefLoss, alpha.ln() * grad);
-        agent.backend.write(
-            Array::Gradient,
-            agent.program[log_alpha].range.start,
-            &[grad],
-        )?;
+        agent
+            .backend
+            .write(Array::Gradient, agent.slots[log_alpha].range.start, &[grad])?;
         agent.step(optimizer, None)
     }
 }

@@ -8,13 +8,14 @@ use rand_distr::StandardNormal;
 use super::collect::Learner;
 use super::critics::{Critics, least};
 use super::replay::Sample;
+use crate::agent::Input;
+use crate::agent::Purpose;
 use crate::agent::{Agent, OptimizerId, Targets};
 use crate::error::Result;
 use crate::settings::Settings;
 use crate::update::Metric;
 use ckpt_core::model::keys;
-use ckpt_nn::backend::{Goal, Pass};
-use ckpt_nn::forward::Input;
+use ckpt_nn::pass::Pass;
 
 /// The settings have SB3's names and meaning.
 pub(crate) struct Td3 {
@@ -22,6 +23,7 @@ pub(crate) struct Td3 {
     policy_delay: f64,
     target_policy_noise: f32,
     target_noise_clip: f32,
+    acting: Pass,
     actor: Pass,
     optimizer: OptimizerId,
     critics: Critics,
@@ -35,18 +37,20 @@ pub(crate) struct Td3 {
 
 impl Td3 {
     pub fn new(settings: Settings, agent: &mut Agent) -> Result<Self> {
-        let actor = agent.pass(&[agent.graph.actor.output], Goal::WEIGHTS);
-        let first_critic = agent.graph.critics[0];
+        let actor = agent.pass(&[agent.blueprint.actor.output], Purpose::Learn)?;
+        let first_critic = agent.blueprint.critics[0];
         Ok(Self {
             tau: settings.number(keys::TAU)? as f32,
             policy_delay: settings.period(keys::POLICY_DELAY)?,
             target_policy_noise: settings.number(keys::TARGET_POLICY_NOISE)? as f32,
             target_noise_clip: settings.number(keys::TARGET_NOISE_CLIP)? as f32,
             optimizer: agent.optimizer(settings.0, keys::optimizer::ACTOR, &actor.slots)?,
+            acting: agent.pass(&[agent.blueprint.actor.output], Purpose::Act)?,
             actor,
             critics: Critics::new(settings, agent, &[first_critic])?,
-            target_actor: agent.pass(agent.graph.target_actor.as_slice(), Goal::Nothing),
-            target_critics: agent.pass(&agent.graph.target_critics, Goal::Nothing),
+            target_actor: agent
+                .pass(&Vec::from_iter(agent.blueprint.target_actor), Purpose::Act)?,
+            target_critics: agent.pass(&agent.blueprint.target_critics.clone(), Purpose::Act)?,
             slow_copies: ["critic", "actor"].map(|network| agent.targets(settings.0, network)),
             actions: Vec::new(),
             targets: Vec::new(),
@@ -63,7 +67,7 @@ fn run_actor(
 ) -> Result<()> {
     agent.forward(actor, Input::of(observations))?;
     actions.clone_from(&actor.outputs[0].values);
-    Activation::Tanh.forward(&Cpu::new(), actions, 1);
+    Activation::Tanh.forward(&Cpu::new(), actions);
     Ok(())
 }
 
@@ -74,7 +78,7 @@ impl Learner for Td3 {
         observations: &[f32],
         actions: &mut Vec<f32>,
     ) -> Result<()> {
-        run_actor(agent, &mut self.actor, observations, actions)
+        run_actor(agent, &mut self.acting, observations, actions)
     }
 
     fn train(&mut self, agent: &mut Agent, sample: &Sample, _: usize) -> Result<()> {
@@ -118,9 +122,9 @@ impl Learner for Td3 {
         let value = self.critics.min_q_value(agent, sample, &self.actions)?;
         agent.metrics.add(Metric::ActorLoss, -value);
         let grads = &mut self.actor.outputs[0].grads;
-        grads.clone_from(&self.critics.action_pass.action_grads);
-        Activation::Tanh.backward(&Cpu::new(), [&self.actions, &self.actions], 1, grads);
-        agent.backend.backward(&mut self.actor)?;
+        grads.clone_from(&self.critics.action_pass.input_grads);
+        Activation::Tanh.backward(&Cpu::new(), &self.actions, grads);
+        agent.backward(&mut self.actor)?;
         agent.step(self.optimizer, None)?;
 
         for targets in &self.slow_copies {

@@ -6,12 +6,13 @@ use super::collect::Learner;
 use super::critics::Critics;
 use super::replay::Sample;
 use super::soft::{Entropy, SoftActor};
+use crate::agent::Input;
+use crate::agent::Purpose;
 use crate::agent::{Agent, Targets};
 use crate::error::Result;
 use crate::settings::Settings;
 use ckpt_core::model::keys;
-use ckpt_nn::backend::{Goal, Pass};
-use ckpt_nn::forward::Input;
+use ckpt_nn::pass::Pass;
 
 /// The settings have SB3's names and meaning.
 pub(crate) struct Tqc {
@@ -30,8 +31,8 @@ pub(crate) struct Tqc {
 
 impl Tqc {
     pub fn new(settings: Settings, agent: &mut Agent) -> Result<Self> {
-        let critic_nodes = agent.graph.critics.clone();
-        let quantiles = agent.program[critic_nodes[0]].width;
+        let critic_parts = agent.blueprint.critics.clone();
+        let quantiles = agent.blueprint[critic_parts[0]].width.unwrap_or(0);
         let dropped = settings.whole(keys::TOP_QUANTILES_TO_DROP_PER_NET)?;
         if dropped >= quantiles {
             return Err(settings.wrong(
@@ -42,11 +43,11 @@ impl Tqc {
         Ok(Self {
             tau: settings.number(keys::TAU)? as f32,
             target_update_interval: settings.period(keys::TARGET_UPDATE_INTERVAL)?,
-            kept: (quantiles - dropped) * critic_nodes.len(),
+            kept: (quantiles - dropped) * critic_parts.len(),
             actor: SoftActor::new(settings, agent)?,
             entropy: Entropy::new(settings, agent)?,
-            critics: Critics::new(settings, agent, &critic_nodes)?,
-            target_critics: agent.pass(&agent.graph.target_critics, Goal::Nothing),
+            critics: Critics::new(settings, agent, &critic_parts)?,
+            target_critics: agent.pass(&agent.blueprint.target_critics.clone(), Purpose::Act)?,
             slow_copies: agent.targets(settings.0, "critic"),
             targets: Vec::new(),
         })
@@ -54,7 +55,7 @@ impl Tqc {
 
     fn truncate_targets(&mut self, sample: &Sample, alpha: f32) {
         self.targets.clear();
-        for (row, log_prob) in self.actor.log_probs.iter().enumerate() {
+        for (row, log_prob) in self.actor.next.log_probs.iter().enumerate() {
             let start = self.targets.len();
             for critic in &self.target_critics.outputs {
                 self.targets.extend(critic.row(row));
@@ -94,7 +95,7 @@ impl Tqc {
         agent.forward(
             action_pass,
             Input {
-                actions: &self.actor.actions,
+                actions: &self.actor.present.actions,
                 ..sample.taken()
             },
         )?;
@@ -105,7 +106,7 @@ impl Tqc {
             grads.fill(-share);
             mean += share * values.iter().sum::<f32>();
         }
-        agent.backend.backward(action_pass)?;
+        agent.backward(action_pass)?;
         Ok(mean)
     }
 }
@@ -125,24 +126,24 @@ impl Learner for Tqc {
     }
 
     fn train(&mut self, agent: &mut Agent, sample: &Sample, step: usize) -> Result<()> {
-        self.actor.reset_noise(agent, 1)?;
+        self.actor.reset_training_noise(agent)?;
         let alpha = self.entropy.alpha(agent)?;
+        self.actor
+            .present
+            .draw(agent, Input::of(&sample.observations))?;
+        self.entropy
+            .learn(agent, alpha, self.actor.present.mean_log_prob())?;
 
-        // As in SAC, the targets come first.
         let next = Input::of(&sample.next_observations);
-        self.actor.draw(agent, next)?;
+        self.actor.next.draw(agent, next)?;
         agent.forward(
             &mut self.target_critics,
             Input {
-                actions: &self.actor.actions,
+                actions: &self.actor.next.actions,
                 ..next
             },
         )?;
         self.truncate_targets(sample, alpha);
-
-        self.actor.draw(agent, Input::of(&sample.observations))?;
-        self.entropy
-            .learn(agent, alpha, self.actor.mean_log_prob())?;
 
         agent.forward(&mut self.critics.learning, sample.taken())?;
         let loss = self.quantile_loss();
@@ -150,7 +151,7 @@ impl Learner for Tqc {
 
         let value = self.mean_q_value(agent, sample)?;
         self.actor
-            .improve(agent, alpha, value, &self.critics.action_pass.action_grads)?;
+            .improve(agent, alpha, value, &self.critics.action_pass.input_grads)?;
 
         if step as f64 % self.target_update_interval == 0.0 {
             agent.follow(&self.slow_copies, self.tau)?;

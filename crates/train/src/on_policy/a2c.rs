@@ -3,6 +3,7 @@
 use super::collect::Learner;
 use super::rollout::{Minibatch, Rollout};
 use crate::actor::Actor;
+use crate::agent::Purpose;
 use crate::agent::{Agent, OptimizerId};
 use crate::error::Result;
 use crate::settings::Settings;
@@ -10,7 +11,6 @@ use crate::update::Metric;
 use crate::vec_env::VecEnv;
 use ckpt_core::model::keys;
 use ckpt_core::policy::distribution::Score;
-use ckpt_nn::backend::Goal;
 
 /// The settings have SB3's names and meaning.
 pub(crate) struct A2c {
@@ -26,7 +26,7 @@ pub(crate) struct A2c {
 
 impl A2c {
     pub fn new(settings: Settings, agent: &mut Agent) -> Result<Self> {
-        let actor = Actor::new(agent, agent.graph.value, Goal::WEIGHTS);
+        let actor = Actor::new(agent, agent.blueprint.value, Purpose::Learn)?;
         Ok(Self {
             ent_coef: settings.number(keys::ENT_COEF)? as f32,
             vf_coef: settings.number(keys::VF_COEF)? as f32,

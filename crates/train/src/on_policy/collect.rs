@@ -4,14 +4,15 @@
 use super::rollout::{Minibatch, Rollout};
 use crate::actor::Actor;
 use crate::agent::Agent;
+use crate::agent::Input;
+use crate::agent::Purpose;
 use crate::env::End;
 use crate::error::Result;
 use crate::settings::Settings;
 use crate::update::Metric;
 use crate::vec_env::VecEnv;
 use ckpt_core::model::keys;
-use ckpt_nn::backend::{Goal, Pass};
-use ckpt_nn::forward::Input;
+use ckpt_nn::pass::Pass;
 
 /// An algorithm's `train`.
 pub(crate) trait Learner: Send {
@@ -40,12 +41,16 @@ pub(crate) struct OnPolicy {
 }
 
 impl OnPolicy {
-    pub fn new(settings: Settings, agent: &Agent, learner: Box<dyn Learner>) -> Result<Self> {
-        let value = agent.graph.value;
-        let of_critic = agent.pass(value.as_slice(), Goal::WEIGHTS).slots;
-        let of_actor = agent.pass(&[agent.graph.actor.output], Goal::WEIGHTS).slots;
-        let critic_waits =
-            agent.program.memory_len == 0 && !of_critic.iter().any(|slot| of_actor.contains(slot));
+    pub fn new(settings: Settings, agent: &mut Agent, learner: Box<dyn Learner>) -> Result<Self> {
+        let value = agent.blueprint.value;
+        let blueprint = &agent.blueprint;
+        let of_actor = blueprint.leading_to(&[blueprint.actor.output]);
+        let mut shared = blueprint
+            .leading_to(value.as_slice())
+            .into_iter()
+            .filter(|part| of_actor.contains(part));
+        let shares_work = shared.any(|part| blueprint[part].is_costly());
+        let critic_waits = agent.memory_len == 0 && !shares_work;
         Ok(Self {
             critic_waits,
             rows: Vec::new(),
@@ -55,12 +60,8 @@ impl OnPolicy {
             gae_lambda: settings.number(keys::GAE_LAMBDA)? as f32,
             sde_sample_freq: settings.count(keys::SDE_SAMPLE_FREQ).ok(),
             learner,
-            actor: Actor::new(
-                agent,
-                if critic_waits { None } else { value },
-                Goal::Nothing,
-            ),
-            critic: agent.pass(value.as_slice(), Goal::Nothing),
+            actor: Actor::new(agent, if critic_waits { None } else { value }, Purpose::Act)?,
+            critic: agent.pass(value.as_slice(), Purpose::Act)?,
             rollout: None,
             memory: Vec::new(),
             actions: Vec::new(),
@@ -100,7 +101,7 @@ impl OnPolicy {
         rollout: &mut Rollout,
     ) -> Result<()> {
         let envs = vec_env.count();
-        let memory_len = agent.program.memory_len;
+        let memory_len = agent.memory_len;
         // RecurrentPPO only ever clips while it collects.
         let rescales = agent.distribution.rescales() && memory_len == 0;
         self.memory.resize(envs * memory_len, 0.0);
@@ -125,7 +126,9 @@ impl OnPolicy {
             for (env, row) in rows.clone().enumerate() {
                 rollout.log_probs[row] = self.actor.score(env, rollout.action(row)).log_prob;
             }
-            self.memory.copy_from_slice(&self.actor.pass.memory);
+            if memory_len > 0 {
+                self.memory.copy_from_slice(self.actor.next_memory());
+            }
 
             agent.distribution.bound(&mut self.actions, rescales);
             vec_env.step(&self.actions)?;
@@ -170,8 +173,8 @@ impl OnPolicy {
         vec_env: &VecEnv,
         rewards: &mut [f32],
     ) -> Result<()> {
-        let len = agent.program.observation_len;
-        let memory_len = agent.program.memory_len;
+        let len = agent.blueprint.observation_len;
+        let memory_len = agent.memory_len;
         for (env, reward) in rewards.iter_mut().enumerate() {
             if vec_env.ends()[env] == End::Truncated {
                 let memory = &self.memory[env * memory_len..][..memory_len];

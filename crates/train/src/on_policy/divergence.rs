@@ -3,8 +3,8 @@
 //! sb3-contrib sums it over the groups of a discrete action, and averages it over the axes of any
 //! other.
 
+use ckpt_core::lowering::blueprint::Head;
 use ckpt_core::policy::distribution::{Row, Softmax, groups, sigmoid, softplus};
-use ckpt_nn::graph::Head;
 
 /// KL(new ‖ old)
 pub(super) fn divergence(head: &Head, new: Row, old: Row) -> f32 {

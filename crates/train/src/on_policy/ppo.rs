@@ -4,6 +4,7 @@
 use super::collect::Learner;
 use super::rollout::{Minibatch, Rollout};
 use crate::actor::Actor;
+use crate::agent::Purpose;
 use crate::agent::{Agent, OptimizerId};
 use crate::error::Result;
 use crate::settings::Settings;
@@ -12,7 +13,6 @@ use crate::vec_env::VecEnv;
 use ckpt_core::model::keys;
 use ckpt_core::policy::distribution::Score;
 use ckpt_core::schedule::Schedule;
-use ckpt_nn::backend::Goal;
 
 /// The settings have SB3's names and meaning.
 pub(crate) struct Ppo {
@@ -50,7 +50,7 @@ struct Losses {
 
 impl Ppo {
     pub fn new(settings: Settings, agent: &mut Agent) -> Result<Self> {
-        let actor = Actor::new(agent, agent.graph.value, Goal::WEIGHTS);
+        let actor = Actor::new(agent, agent.blueprint.value, Purpose::Learn)?;
         Ok(Self {
             batch_size: settings
                 .optional_count(keys::BATCH_SIZE)?

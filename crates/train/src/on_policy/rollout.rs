@@ -1,15 +1,13 @@
 //! The steps that one update learns from, and minibatches of them.
 
-use std::ops::Range;
-
 use rand::seq::SliceRandom;
 use rand::{Rng, RngExt};
 
 use crate::agent::Agent;
+use crate::agent::Input;
 use crate::error::Result;
 use crate::settings::zeros;
 use crate::vec_env::VecEnv;
-use ckpt_nn::forward::Input;
 
 /// Row `step * envs + env` is one step of one environment.
 pub(crate) struct Rollout {
@@ -37,7 +35,7 @@ enum Observations {
 pub(super) struct Minibatch {
     observations: Vec<f32>,
     memory: Vec<f32>,
-    runs: Vec<Range<usize>>,
+    starts: Vec<f32>,
     pub masks: Vec<bool>,
     pub advantages: Vec<f32>,
 }
@@ -64,7 +62,7 @@ impl Rollout {
             } else {
                 Observations::Numbers(zeros(&observations, WHAT)?)
             },
-            memory: zeros(&[steps, envs, agent.program.memory_len], WHAT)?,
+            memory: zeros(&[steps, envs, agent.memory_len], WHAT)?,
             masks: zeros(&[steps, vec_env.masks().len()], WHAT)?,
             starts: zeros(&rows, WHAT)?,
             actions: zeros(&[steps, envs, agent.distribution.action_len()], WHAT)?,
@@ -130,8 +128,8 @@ impl Rollout {
 
     /// NaN if the returns are all equal.
     pub fn explained_variance(&self) -> f64 {
-        let total = action_std((0..self.len()).map(|row| self.return_of(row))).1;
-        let unexplained = action_std(self.advantages.iter().copied()).1;
+        let total = mean_and_squares((0..self.len()).map(|row| self.return_of(row))).1;
+        let unexplained = mean_and_squares(self.advantages.iter().copied()).1;
         if total == 0.0 {
             f64::NAN
         } else {
@@ -158,7 +156,7 @@ impl Minibatch {
         let all = rollout.len();
         self.observations.clear();
         self.memory.clear();
-        self.runs.clear();
+        self.starts.clear();
         self.masks.clear();
         self.advantages.clear();
         for (place, &row) in rows.iter().enumerate() {
@@ -177,20 +175,16 @@ impl Minibatch {
             if rollout.memory.is_empty() {
                 continue;
             }
-            match self.runs.last_mut() {
-                Some(run) if row >= rollout.envs && !rollout.starts[row] => run.end += 1,
-                _ => {
-                    self.runs.push(place..place + 1);
-                    self.memory.extend(row_of(&rollout.memory, row, all));
-                }
-            }
+            let goes_on = place > 0 && row >= rollout.envs && !rollout.starts[row];
+            self.starts.push(f32::from(!goes_on));
+            self.memory.extend(row_of(&rollout.memory, row, all));
         }
     }
 
     pub fn input(&self) -> Input<'_> {
         Input {
             memory: &self.memory,
-            runs: &self.runs,
+            starts: &self.starts,
             ..Input::of(&self.observations)
         }
     }
@@ -200,7 +194,7 @@ impl Minibatch {
         if self.advantages.len() < 2 {
             return;
         }
-        let (mean, squares) = action_std(self.advantages.iter().copied());
+        let (mean, squares) = mean_and_squares(self.advantages.iter().copied());
         let std_dev = (squares / (self.advantages.len() - 1) as f64).sqrt() + 1e-8;
         for advantage in &mut self.advantages {
             *advantage = ((f64::from(*advantage) - mean) / std_dev) as f32;
@@ -209,7 +203,7 @@ impl Minibatch {
 }
 
 /// The mean, and the sum of squared distances from it.
-fn action_std(values: impl ExactSizeIterator<Item = f32> + Clone) -> (f64, f64) {
+fn mean_and_squares(values: impl ExactSizeIterator<Item = f32> + Clone) -> (f64, f64) {
     let mean = values.clone().map(f64::from).sum::<f64>() / values.len() as f64;
     let squares = values.map(|value| (f64::from(value) - mean).powi(2)).sum();
     (mean, squares)

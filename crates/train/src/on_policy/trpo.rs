@@ -7,6 +7,7 @@ use super::collect::Learner;
 use super::divergence::{apply_fisher, divergence};
 use super::rollout::{Minibatch, Rollout};
 use crate::actor::Actor;
+use crate::agent::Purpose;
 use crate::agent::{Agent, OptimizerId};
 use crate::error::{Error, Result};
 use crate::settings::Settings;
@@ -14,7 +15,8 @@ use crate::update::Metric;
 use crate::vec_env::VecEnv;
 use ckpt_core::model::keys;
 use ckpt_core::policy::distribution::{Row, Score};
-use ckpt_nn::backend::{Array, Goal, Pass};
+use ckpt_nn::backend::Array;
+use ckpt_nn::pass::Pass;
 
 /// The conjugate gradients stop at this squared residual.
 const TOLERANCE: f64 = 1e-10;
@@ -41,11 +43,17 @@ pub(crate) struct Trpo {
 
 impl Trpo {
     pub fn new(settings: Settings, agent: &mut Agent) -> Result<Self> {
-        let actor = Actor::new(agent, None, Goal::WEIGHTS);
-        let critic = agent.pass(
-            agent.graph.value.as_slice(),
-            Goal::WeightsBut(&actor.slots()),
-        );
+        // sb3-contrib takes every parameter with this word in its name for the critic's.
+        let named_value = agent
+            .slots
+            .iter()
+            .filter(|(name, _)| name.contains("value"));
+        let of_critic: Vec<_> = named_value
+            .filter_map(|(name, _)| agent.slot(name))
+            .collect();
+        let actor = Actor::new(agent, None, Purpose::CurvatureBut(&of_critic))?;
+        let value = agent.blueprint.value;
+        let critic = agent.pass(value.as_slice(), Purpose::LearnBut(&actor.slots()))?;
         Ok(Self {
             batch_size: settings
                 .optional_count(keys::BATCH_SIZE)?
@@ -80,6 +88,10 @@ impl Trpo {
         self.batch.gather(rollout, &self.rows);
         if self.normalize_advantage {
             self.batch.normalize_advantages();
+        }
+        // sb3-contrib runs the batch once more, for the old distribution. That moves batch norm's statistics.
+        if !self.actor.pass.updated.is_empty() {
+            self.actor.forward(agent, self.batch.input(), &[])?;
         }
         let objective = self.objective(agent, rollout)?;
         self.old[0].clone_from(&self.actor.pass.outputs[0].values);
@@ -129,7 +141,7 @@ impl Trpo {
     fn actor_gradient(&mut self, agent: &mut Agent, gradient: &mut [f32]) -> Result<()> {
         self.actor.backward(agent)?;
         for slot in self.actor.slots() {
-            let range = agent.program[slot].range.clone();
+            let range = agent.slots[slot].range.clone();
             agent
                 .backend
                 .read(Array::Gradient, range.start, &mut gradient[range])?;
@@ -242,7 +254,7 @@ impl Trpo {
                 *grad = 2.0 * error / rows.len() as f32;
                 agent.metrics.add(Metric::ValueLoss, error * error);
             }
-            agent.backend.backward(&mut self.critic)?;
+            agent.backward(&mut self.critic)?;
             agent.step(self.optimizer, None)?;
         }
         Ok(())

@@ -7,9 +7,9 @@ use super::{buffer, network, state};
 use crate::edit::Edit;
 use crate::error::{Error, Result};
 use crate::lint::{Finding, Reading, Rule};
+use crate::lowering::blueprint::{Blueprint, Head};
 use crate::model::{Algorithm, Checkpoint, ReplayBuffer, Statistics, keys};
 use crate::{Remedy, message};
-use ckpt_nn::graph::{Graph, Head, Op};
 
 /// `edits` are those that the reshape [awaits](Reshape::awaits).
 pub(crate) fn reshape_checkpoint(
@@ -18,7 +18,7 @@ pub(crate) fn reshape_checkpoint(
     edits: &[Edit],
     reading: &mut Reading,
 ) -> Result<()> {
-    let graph = known_graph(checkpoint)?;
+    let blueprint = known_blueprint(checkpoint)?;
     let plan = Plan::new(
         [&checkpoint.observation_space, &checkpoint.action_space],
         reshape,
@@ -30,9 +30,9 @@ pub(crate) fn reshape_checkpoint(
     }
     let mut found = plan.findings(edits);
     found.extend(feature_findings(checkpoint, &plan));
-    found.extend(action_findings(checkpoint, &graph, &plan)?);
+    found.extend(action_findings(checkpoint, &blueprint, &plan)?);
 
-    network::reshape(checkpoint, &graph, &plan)?;
+    network::reshape(checkpoint, &blueprint, &plan)?;
     state::attributes(checkpoint, &plan)?;
     if let Some(statistics) = &mut checkpoint.statistics {
         state::statistics(statistics, &plan)?;
@@ -121,14 +121,16 @@ pub(crate) fn unknown_network(part: &str) -> Error {
 }
 
 /// Proves that we know every tensor and moment that depends on the spaces.
-fn known_graph(checkpoint: &Checkpoint) -> Result<Graph> {
-    let graph = checkpoint.checked_graph()?;
-    let foreign = graph.nodes.iter().find_map(|node| match &node.op {
-        Op::Foreign(name) => Some(name.clone()),
-        _ => None,
-    });
-    let unknown = foreign
-        .or_else(|| graph.is_open.then(|| format!("`{}`", keys::SDE_NET_ARCH)))
+fn known_blueprint(checkpoint: &Checkpoint) -> Result<Blueprint> {
+    let blueprint = checkpoint.checked_blueprint()?;
+    let unknown = blueprint
+        .foreign()
+        .map(str::to_owned)
+        .or_else(|| {
+            blueprint
+                .is_open
+                .then(|| format!("`{}`", keys::SDE_NET_ARCH))
+        })
         .or_else(|| {
             checkpoint
                 .modules
@@ -156,7 +158,7 @@ fn known_graph(checkpoint: &Checkpoint) -> Result<Graph> {
             format!("`{key}` cannot follow the change; add "),
             Remedy::drop(key)
         ])),
-        None => Ok(graph),
+        None => Ok(blueprint),
     }
 }
 
@@ -209,7 +211,11 @@ fn feature_findings(checkpoint: &Checkpoint, plan: &Plan) -> Vec<Finding> {
     found
 }
 
-fn action_findings(checkpoint: &Checkpoint, graph: &Graph, plan: &Plan) -> Result<Vec<Finding>> {
+fn action_findings(
+    checkpoint: &Checkpoint,
+    blueprint: &Blueprint,
+    plan: &Plan,
+) -> Result<Vec<Finding>> {
     const KEY: &str = "action_space";
     let mut found = Vec::new();
     if let Some((old_len, sources)) = plan.continuous() {
@@ -220,7 +226,8 @@ fn action_findings(checkpoint: &Checkpoint, graph: &Graph, plan: &Plan) -> Resul
         found.extend(changes(KEY, "action", sources, old_len, sentences));
         let rebounded = plan.rebounded()?;
         if !rebounded.is_empty() {
-            let is_rescaled = matches!(graph.actor.head, Head::Continuous { rescale: true, .. });
+            let is_rescaled =
+                matches!(blueprint.actor.head, Head::Continuous { rescale: true, .. });
             let effect = if is_rescaled { "stretches" } else { "clips" };
             let message = format!(
                 "has other bounds for {}. Behaviour changes: the agent {effect} its actions to them",

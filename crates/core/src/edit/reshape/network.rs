@@ -8,8 +8,9 @@ use super::list::{Sources, dropped, unchanged};
 use super::plan::{Plan, bounds};
 use super::spaces::{Actions, Group};
 use crate::error::{Error, Result, Within};
+use crate::lowering::blueprint::{Blueprint, Exploration, Head, Kind, Part, PartId};
+use crate::lowering::network::Layer;
 use crate::model::{Checkpoint, Family, Tensor, Value};
-use ckpt_nn::graph::{Exploration, Graph, Head, Node, NodeId, Op};
 
 /// A new choice starts at the mean of the others, less this. So it is never the best.
 const LOGIT_MARGIN: f64 = 1.0;
@@ -19,7 +20,7 @@ const VALUE_MARGIN: f64 = 0.1;
 /// the first steps several times too long.
 const SIGNED_MOMENTS: [&str; 4] = ["exp_avg", "momentum_buffer", "grad_avg", "prev"];
 
-/// What has become of a node's result.
+/// What has become of a part's result.
 #[derive(Clone)]
 struct Columns {
     sources: Sources,
@@ -60,30 +61,37 @@ impl Columns {
 
 struct Surgery<'a> {
     checkpoint: &'a mut Checkpoint,
-    graph: &'a Graph,
+    blueprint: &'a Blueprint,
     plan: &'a Plan,
     changed: HashMap<usize, Columns>,
     /// Two branches may read through one layer.
     done: HashSet<&'a str>,
 }
 
-/// `graph` is the old one, and the statistics are still the old ones.
-pub(super) fn reshape(checkpoint: &mut Checkpoint, graph: &Graph, plan: &Plan) -> Result<()> {
+/// `blueprint` is the old one, and the statistics are still the old ones.
+pub(super) fn reshape(
+    checkpoint: &mut Checkpoint,
+    blueprint: &Blueprint,
+    plan: &Plan,
+) -> Result<()> {
     let mut surgery = Surgery {
         checkpoint,
-        graph,
+        blueprint,
         plan,
         changed: HashMap::new(),
         done: HashSet::new(),
     };
-    for (position, node) in graph.nodes.iter().enumerate() {
-        let columns = surgery.inputs(node)?;
+    for (position, part) in blueprint.parts.iter().enumerate() {
+        let columns = surgery.inputs(part)?;
         surgery
             .changed
             .extend(columns.map(|columns| (position, columns)));
     }
     surgery.exploration_inputs()?;
-    for output in [graph.actor.output].into_iter().chain(graph.target_actor) {
+    for output in [blueprint.actor.output]
+        .into_iter()
+        .chain(blueprint.target_actor)
+    {
         match &plan.actions {
             Some(Actions::Continuous(sources)) => surgery.continuous_outputs(output, sources)?,
             Some(Actions::Discrete(groups)) => surgery.discrete_outputs(output, groups)?,
@@ -117,36 +125,43 @@ pub(super) fn usual_feature(
 }
 
 impl<'a> Surgery<'a> {
-    /// Moves what `node` reads with, and returns what becomes of its own result.
-    fn inputs(&mut self, node: &'a Node) -> Result<Option<Columns>> {
-        let input = node
+    /// Moves what `part` reads with, and returns what becomes of its own result.
+    fn inputs(&mut self, part: &'a Part) -> Result<Option<Columns>> {
+        let input = part
             .inputs
             .first()
             .and_then(|input| self.changed.get(&input.0))
             .cloned();
-        Ok(match (&node.op, input) {
-            (Op::Observation { key, .. }, _) => self.plan.part(key.as_deref()).map(|part| {
+        Ok(match (&part.kind, input) {
+            (Kind::Observation { key, .. }, _) => self.plan.part(key.as_deref()).map(|part| {
                 let usual = |index| usual_feature(self.checkpoint, key.as_deref(), index);
                 Columns::new(part.sources.clone(), part.old_len, usual)
             }),
-            (Op::Action, _) => self
+            (Kind::Action, _) => self
                 .plan
                 .continuous()
                 .map(|(old_len, sources)| Columns::new(sources.clone(), old_len, |_| None)),
-            (Op::Concat, _) => self.joined(&node.inputs),
+            (Kind::Concat, _) => self.joined(&part.inputs),
             (_, None) => None,
-            (Op::StopGradient, columns) => columns,
-            (Op::BatchRenorm { module, epsilon }, Some(columns)) => {
-                Some(self.renormalized(module, *epsilon, columns)?)
-            }
-            (Op::Linear { weight, bias }, Some(columns)) => {
+            (Kind::Layer(Layer::StopGradient), columns) => columns,
+            (
+                Kind::Layer(Layer::Normalize {
+                    mean,
+                    var,
+                    scale,
+                    bias,
+                    epsilon,
+                }),
+                Some(columns),
+            ) => Some(self.renormalized([scale, bias, mean, var], *epsilon, columns)?),
+            (Kind::Layer(Layer::Linear { weight, bias }), Some(columns)) => {
                 self.read(weight, bias.as_ref(), &columns)?;
                 None
             }
             (
-                Op::Lstm {
+                Kind::Layer(Layer::Lstm {
                     weight_ih, biases, ..
-                },
+                }),
                 Some(columns),
             ) => {
                 self.read(weight_ih, biases.first(), &columns)?;
@@ -160,7 +175,7 @@ impl<'a> Surgery<'a> {
         })
     }
 
-    fn joined(&self, inputs: &[NodeId]) -> Option<Columns> {
+    fn joined(&self, inputs: &[PartId]) -> Option<Columns> {
         if !inputs
             .iter()
             .any(|input| self.changed.contains_key(&input.0))
@@ -169,7 +184,7 @@ impl<'a> Surgery<'a> {
         }
         let mut whole = Columns::new(Vec::new(), 0, |_| None);
         for &input in inputs {
-            let len = self.graph[input].width.unwrap_or(0);
+            let len = self.blueprint[input].width.unwrap_or(0);
             match self.changed.get(&input.0) {
                 Some(columns) => whole.append(columns),
                 None => whole.append(&Columns::new(unchanged(len), len, |_| None)),
@@ -180,18 +195,11 @@ impl<'a> Surgery<'a> {
 
     fn renormalized(
         &mut self,
-        module: &str,
+        names: [&String; 4],
         epsilon: f64,
         mut columns: Columns,
     ) -> Result<Columns> {
-        let starts = [
-            ("scale", 1.0),
-            ("bias", 0.0),
-            ("ra_mean", 0.0),
-            ("ra_var", 1.0),
-        ];
-        let [scale, bias, mean, variance] =
-            starts.map(|(name, _)| self.tensor(&format!("{module}.{name}"))?.to_f64());
+        let [scale, bias, mean, variance] = names.map(|name| self.tensor(name)?.to_f64());
         let [scale, bias, mean, variance] = [scale?, bias?, mean?, variance?];
         for (index, usual) in &mut columns.dropped {
             // Its running mean is as good as the statistics'.
@@ -199,13 +207,8 @@ impl<'a> Surgery<'a> {
             *usual =
                 Some(scale[*index] * distance / (variance[*index] + epsilon).sqrt() + bias[*index]);
         }
-        for (name, start) in starts {
-            self.gather(
-                &format!("{module}.{name}"),
-                0,
-                &columns.sources,
-                Fill::Number(start),
-            )?;
+        for (name, start) in names.into_iter().zip([1.0, 0.0, 0.0, 1.0]) {
+            self.gather(name, 0, &columns.sources, Fill::Number(start))?;
         }
         Ok(columns)
     }
@@ -243,7 +246,7 @@ impl<'a> Surgery<'a> {
     fn exploration_inputs(&mut self) -> Result<()> {
         if let Some(Exploration::StateDependent {
             latent, log_std, ..
-        }) = &self.graph.actor.exploration
+        }) = &self.blueprint.actor.exploration
             && let Some(columns) = self.changed.get(&latent.0).cloned()
         {
             self.gather(log_std, 0, &columns.sources, Fill::Mean)?;
@@ -252,28 +255,30 @@ impl<'a> Surgery<'a> {
     }
 
     /// The weight and the bias of the layer that gives `output`, and how many rows each action has.
-    fn last_layer(&self, mut output: NodeId) -> Result<(&'a str, Option<&'a String>, usize)> {
+    fn last_layer(&self, mut output: PartId) -> Result<(&'a str, Option<&'a String>, usize)> {
         let mut repeats = 1;
         loop {
-            let node = &self.graph[output];
-            match &node.op {
-                Op::Linear { weight, bias } => return Ok((weight, bias.as_ref(), repeats)),
-                Op::QuantileMean(quantiles) => repeats = *quantiles,
-                Op::Clamp(_) => {}
+            let part = &self.blueprint[output];
+            match &part.kind {
+                Kind::Layer(Layer::Linear { weight, bias }) => {
+                    return Ok((weight, bias.as_ref(), repeats));
+                }
+                Kind::Layer(Layer::QuantileMean { quantiles }) => repeats = *quantiles,
+                Kind::Layer(Layer::Clamp { .. }) => {}
                 other => {
                     return Err(Error::unsupported(format!(
                         "{other:?} cannot give other actions"
                     )));
                 }
             }
-            output = node.inputs[0];
+            output = part.inputs[0];
         }
     }
 
-    fn continuous_outputs(&mut self, output: NodeId, sources: &Sources) -> Result<()> {
+    fn continuous_outputs(&mut self, output: PartId, sources: &Sources) -> Result<()> {
         let (weight, bias, _) = self.last_layer(output)?;
         let is_rescaled = matches!(
-            self.graph.actor.head,
+            self.blueprint.actor.head,
             Head::Continuous { rescale: true, .. }
         );
         let middles: Vec<_> = bounds(&self.plan.action_space)?
@@ -303,7 +308,7 @@ impl<'a> Surgery<'a> {
         let Some((_, sources)) = self.plan.continuous() else {
             return Ok(());
         };
-        match &self.graph.actor.exploration {
+        match &self.blueprint.actor.exploration {
             Some(Exploration::Fixed { log_std }) => self.gather(log_std, 0, sources, Fill::Mean),
             Some(Exploration::Predicted { log_std }) => {
                 let (weight, bias, _) = self.last_layer(*log_std)?;
@@ -326,7 +331,7 @@ impl<'a> Surgery<'a> {
         }
     }
 
-    fn discrete_outputs(&mut self, output: NodeId, groups: &[Group]) -> Result<()> {
+    fn discrete_outputs(&mut self, output: PartId, groups: &[Group]) -> Result<()> {
         let (weight, bias, repeats) = self.last_layer(output)?;
         let sizes = self.plan.old_actions.choices().unwrap_or_default();
         let mut sources = Sources::new();

@@ -3,9 +3,9 @@
 use super::{required, tidied};
 use crate::Remedy;
 use crate::lint::{Finding, Rule};
+use crate::lowering::network::Layer;
 use crate::lowering::policy_kwargs::Architecture;
 use crate::model::{Algorithm, Checkpoint, Family, Map, Optimizer, Tensor, Value, keys};
-use ckpt_nn::graph::Op;
 
 const COMPILED: &str = "_orig_mod.";
 
@@ -311,20 +311,19 @@ fn lacks_default_layers(checkpoint: &Checkpoint) -> bool {
     if checkpoint.policy_kwargs.contains(keys::NET_ARCH.name) {
         return false;
     }
-    let Ok(graph) = checkpoint.graph() else {
+    let Ok(blueprint) = checkpoint.blueprint() else {
         return false;
     };
-    let is_flat = graph
-        .nodes
-        .iter()
-        .all(|node| !matches!(node.op, Op::Conv2d { .. } | Op::Foreign(_)));
-    if is_flat || checkpoint.checked_graph().is_ok() {
+    let is_flat = blueprint
+        .layers()
+        .all(|layer| !matches!(layer, Layer::Conv2d { .. } | Layer::Foreign { .. }));
+    if is_flat || checkpoint.checked_blueprint().is_ok() {
         return false;
     }
     let mut old = checkpoint.clone();
     old.policy_kwargs
         .insert(keys::NET_ARCH.name, Value::List(Vec::new()));
-    old.checked_graph().is_ok()
+    old.checked_blueprint().is_ok()
 }
 
 fn has_equal_extractors(checkpoint: &Checkpoint) -> bool {

@@ -1,0 +1,165 @@
+//! The back end on our own kernels.
+
+use std::ops::Range;
+
+use ckpt_kernels::{Buffer, Cpu, all_finite};
+
+use super::machine::Machine;
+use super::weights::Weights;
+use crate::backend::{Array, Backend, Method, ProgramId, Run, Seeds, Sink, Stage, Step};
+use crate::error::Result;
+use crate::graph::Graph;
+use crate::plan::{Place, Plan};
+use crate::slots::Slots;
+
+pub struct OwnKernels {
+    cpu: Cpu,
+    weights: Weights,
+    gradient: Buffer,
+    moments: [Buffer; 3],
+    programs: Vec<Program>,
+    /// All programs share these, so that they stay in the cache.
+    scratch: Vec<Buffer>,
+    seeds: Seeds,
+}
+
+struct Program {
+    plan: Plan,
+    kept: Vec<Buffer>,
+    /// The permuted weights that each stage reads.
+    permuted: Vec<Vec<usize>>,
+}
+
+impl OwnKernels {
+    /// Its arrays start as zeros. `seed` is for dropout.
+    pub fn new(cpu: Cpu, slots: &Slots, seed: u64) -> Self {
+        Self {
+            cpu,
+            weights: Weights::zeros(slots.clone()),
+            gradient: Buffer::zeros(slots.array_len()),
+            moments: std::array::from_fn(|_| Buffer::zeros(slots.array_len())),
+            programs: Vec::new(),
+            scratch: Vec::new(),
+            seeds: Seeds(seed),
+        }
+    }
+
+    fn array(&self, array: Array) -> &[f32] {
+        match array {
+            Array::Weights => self.weights.all(),
+            Array::Gradient => &self.gradient,
+            Array::Moment(which) => &self.moments[which],
+        }
+    }
+}
+
+impl Backend for OwnKernels {
+    fn load(&mut self, graph: Graph, stages: Vec<Stage>) -> Result<ProgramId> {
+        let plan = Plan::new(&graph, &stages, &mut self.weights.permuted);
+        self.weights.allocate_copies();
+        let buffers = plan.scratch.len().max(self.scratch.len());
+        self.scratch.resize_with(buffers, Buffer::default);
+        let permuted = plan.routines.iter().map(|routine| {
+            let operands = routine
+                .instructions
+                .iter()
+                .flat_map(|instruction| &instruction.inputs);
+            let indices = operands.filter_map(|operand| match operand.place {
+                Place::Permuted(index) => Some(index),
+                _ => None,
+            });
+            indices.collect()
+        });
+        self.programs.push(Program {
+            kept: vec![Buffer::default(); plan.kept],
+            permuted: permuted.collect(),
+            plan,
+        });
+        Ok(ProgramId(self.programs.len() - 1))
+    }
+
+    fn run(&mut self, run: Run) -> Result<()> {
+        let program = &mut self.programs[run.program.0];
+        for &index in &program.permuted[run.stage] {
+            self.weights.refresh(&self.cpu, index);
+        }
+        let routine = &program.plan.routines[run.stage];
+        let mut machine = Machine {
+            cpu: &self.cpu,
+            rows: run.rows,
+            input: &|position| (run.input)(position),
+            weights: &self.weights,
+            scratch: &mut self.scratch,
+            kept: &mut program.kept,
+            gradient: &mut self.gradient,
+        };
+        machine.run(routine, &mut self.seeds)?;
+        for (result, sink) in &routine.results {
+            let values: &[f32] = match result.place {
+                Place::Scratch(index) => &self.scratch[index],
+                Place::Kept(index) => &program.kept[index],
+                _ => &[],
+            };
+            match *sink {
+                Sink::Output(position) => (run.output)(position, values),
+                Sink::State(slot) => {
+                    let range = self.weights.slots[slot].range.clone();
+                    self.weights.change(&range)[range].copy_from_slice(values);
+                }
+                Sink::Gradient(_) => {}
+            }
+        }
+        Ok(())
+    }
+
+    fn squared_gradient(&self, range: Range<usize>) -> Result<f64> {
+        let gradient = &self.gradient[range];
+        Ok(self.cpu.dot(gradient, gradient))
+    }
+
+    fn step(&mut self, step: &Step) -> Result<()> {
+        let weights = &mut self.weights.change(&step.range)[step.range.clone()];
+        let gradient = &self.gradient[step.range.clone()];
+        let mut moments = self
+            .moments
+            .each_mut()
+            .map(|moment| &mut moment[step.range.clone()]);
+        for (moment, is_used) in moments.iter_mut().zip(step.has_moment) {
+            if !is_used {
+                *moment = &mut [];
+            }
+        }
+        match step.method {
+            Method::Adam(adam) => adam.apply(&self.cpu, step.decay, weights, gradient, moments),
+            Method::RmsProp(rms) => rms.apply(&self.cpu, step.decay, weights, gradient, moments),
+        }
+        Ok(())
+    }
+
+    fn average(&mut self, online: Range<usize>, target: Range<usize>, tau: f32) -> Result<()> {
+        let (before, rest) = self.weights.change(&target).split_at_mut(target.start);
+        self.cpu
+            .average(&before[online], tau, &mut rest[..target.len()]);
+        Ok(())
+    }
+
+    fn is_finite(&self, array: Array) -> Result<bool> {
+        Ok(all_finite(self.array(array)))
+    }
+
+    fn read(&self, array: Array, start: usize, values: &mut [f32]) -> Result<()> {
+        values.copy_from_slice(&self.array(array)[start..start + values.len()]);
+        Ok(())
+    }
+
+    fn write(&mut self, array: Array, start: usize, values: &[f32]) -> Result<()> {
+        let range = start..start + values.len();
+        let whole = match array {
+            Array::Weights => self.weights.change(&range),
+            Array::Gradient => &mut self.gradient,
+            Array::Moment(which) => &mut self.moments[which],
+        };
+        whole[range].copy_from_slice(values);
+        Ok(())
+    }
+}
