@@ -49,12 +49,12 @@ pub use ckpt_core::{
     Action, Agent, AgentFiles, Algorithm, Batch, Candidate, Checkpoint, Choice, ClassName, DType,
     Decision, Error, ErrorKind, FileKind, Finding, Format, LstmStates, Map, Memory, Message,
     Moments, Optimizer, Outcome, ParameterGroup, ParameterState, Policy, Progress, ReadOptions,
-    Reason, Release, Remedy, ReplayBuffer, Report, Result, Rule, Schedule, Severity, Space,
-    Statistics, Tensor, Transitions, Value, WriteOptions, network,
+    Reason, RecoveredNetwork, Release, Remedy, ReplayBuffer, Report, Result, Rule, Schedule,
+    Severity, Space, Statistics, Tensor, Transitions, Value, WriteOptions, network,
 };
 pub use export::{Export, ExportOptions, export};
 #[cfg(feature = "train")]
-pub use {resume::ResumeOptions, resume::Run, train::Notice};
+pub use {ckpt_train::import_modules, resume::ResumeOptions, resume::Run, train::Notice};
 
 /// The README's Rust examples are tests.
 #[cfg(doctest)]

@@ -8,7 +8,7 @@ from typing import Any
 
 from . import _native
 from ._call import Call, Source, Target, label
-from ._options import Allowed, Statistics, reading
+from ._options import Imports, with_allowed, Allowed, Statistics, reading
 
 
 def export(
@@ -20,6 +20,7 @@ def export(
     engine: str | None = None,
     vecnormalize: Statistics = None,
     allow: Allowed = (),
+    imports: Imports = (),
     set: Mapping[str, object] | None = None,
     drop: Iterable[str] = (),
     force: bool = False,
@@ -36,7 +37,7 @@ def export(
     with Call() as call:
         old = call.source(path)
         new = call.target(out, force, name if name.endswith(".h") else "agent.onnx")
-        options = reading(call, vecnormalize, allow, set, drop, max_size)
+        options = reading(call, vecnormalize, allow, set, drop, max_size, with_allowed(imports, allow))
         names = outputs.split(",") if isinstance(outputs, str) else list(outputs)
         report = _native.export(old, new, options, force, names, opset, engine)
         for warning in report["warnings"]:

@@ -11,6 +11,7 @@ from ._errors import Error, Finding, refusal
 from ._options import (
     Allowed,
     Changed,
+    Imports,
     Statistics,
     allowed_names,
     listed,
@@ -25,6 +26,7 @@ def migrate(
     new: Target,
     *,
     allow: Allowed = (),
+    imports: Imports = (),
     set: Mapping[str, object] | None = None,
     drop: Iterable[str] = (),
     vecnormalize: Statistics = None,
@@ -38,7 +40,8 @@ def migrate(
 ) -> list[Finding]:
     """Migrates a file or a folder, as ckpt-migrate does, and returns what it found.
 
-    A string in `set` is parsed, so "3e-4 * p" is a schedule. So is a
+    `imports` has your classes or their modules, from which a network that the file only names is
+    recovered. `allow` keeps a class by name instead. A string in `set` is parsed, so "3e-4 * p" is a schedule. So is a
     function of progress. `observations` and `actions` are a LIST such as "0:4,new", or its items,
     as in [range(4), "new"]; for a Dict or a MultiDiscrete's choices, a mapping to those.
 
@@ -49,7 +52,7 @@ def migrate(
             call,
             call.source(old),
             call.target(new, force),
-            reading(call, vecnormalize, allow, set, drop, max_size),
+            reading(call, vecnormalize, allow, set, drop, max_size, imports),
             format=format,
             sb3=sb3,
             observations=lists(observations),

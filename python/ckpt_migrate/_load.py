@@ -19,7 +19,7 @@ from ._errors import Error, Finding, arguments, refusal, wanted_classes
 from ._fitting import check_alike, fitted
 from ._jobs import inspect, lint, run_migration
 from ._native import Reading
-from ._options import Allowed, Statistics, dotted, listed, reading
+from ._options import Imports, Allowed, Statistics, dotted, listed, reading
 from ._save import UNAPPLIED_STATISTICS
 
 if TYPE_CHECKING:
@@ -37,6 +37,7 @@ def load(
     env: Any = None,
     *,
     allow: Allowed = (),
+    imports: Imports = (),
     set: Mapping[str, object] | None = None,
     drop: Iterable[str] = (),
     vecnormalize: Statistics = None,
@@ -47,7 +48,8 @@ def load(
 ) -> BaseAlgorithm:
     """Returns the model in `path`, as the right class of SB3 or sb3-contrib, and runs none of it.
 
-    `allow`, `set`, `drop`, `vecnormalize` and `max_size` are as for migrate(). `replay_buffer` is
+    `allow`, `imports`, `set`, `drop`, `vecnormalize` and `max_size` are as for migrate(), so a class
+    in `allow` is the one that the model gets. `replay_buffer` is
     what save_replay_buffer() wrote; with `env` it defaults to the agent's sidecar file. `cls` is
     your own subclass of the algorithm. Other arguments, such as `device`, go to SB3's load(). If
     there are statistics, `env` is wrapped in their VecNormalize, or the one that it has takes them
@@ -63,7 +65,7 @@ def load(
             allow = with_old_names(old, listed(allow), max_size)
         copy = call.temporary("model.zip", call.subject)
         twin = os.path.join(os.path.dirname(copy), "model.vecnormalize.pkl")
-        found = clean(call, old, copy, reading(call, vecnormalize, allow, set, drop, max_size))
+        found = clean(call, old, copy, reading(call, vecnormalize, allow, set, drop, max_size, imports))
         missing = [each for each in found if (each.rule, each.outcome) == MISSING_STATISTICS]
         if missing and not has_statistics(env):
             raise refusal([replace(each, outcome="refused") for each in missing])
@@ -191,7 +193,7 @@ def is_worth_a_warning(finding: Finding) -> bool:
     if finding.rule == "type-changed":
         # SB3's notes on the last steps, and the statistics, which are only ever computed with.
         return not finding.key.startswith(("_", "ep_", "statistics"))
-    if finding.rule in ("random-generator", "follows-edit", "observation-bounds"):
+    if finding.rule in ("recovered-network", "random-generator", "follows-edit", "observation-bounds"):
         return False
     return (
         finding.outcome == "loss"
@@ -245,6 +247,7 @@ def with_old_names(
         # The migration says why.
         found = []
     wanted = [name for _, name in wanted_classes(found)]
+    wanted += [f"__main__.{entry.__name__}" for entry in classes if entry.__module__ != "__main__"]
     matches = {
         old: [new for new in classes if new.__name__ == old.rpartition(".")[2]] for old in wanted
     }

@@ -3,16 +3,21 @@
 from __future__ import annotations
 
 import numbers
+import types
 from collections.abc import Iterable, Mapping
 from typing import Any, Literal, Union
 
 from . import _native
 from ._call import Call, Source
+from ._errors import Error
 from ._functions import formula
+from ._imports import pickled
 
 #: Classes or their dotted names. A mapping gives each name in the file the class that it means
 #: today.
 Allowed = Union["Iterable[type | str]", "Mapping[str, type | str]"]
+#: Classes, modules or the names of modules, whose code is read to recover a network.
+Imports = Iterable[Union[type, types.ModuleType, str]]
 #: A file of VecNormalize's. False is for observations that are normalised already.
 Statistics = Union[Source, Literal[False], None]
 #: The features or actions of a new space: old indices, ranges, and "new" or None.
@@ -27,6 +32,7 @@ def reading(
     set: Mapping[str, object] | None,
     drop: Iterable[str],
     max_size: int | str | None,
+    imports: Imports = (),
 ) -> _native.Reading:
     return _native.Reading(
         allowed_names(allow),
@@ -35,7 +41,25 @@ def reading(
         statistics_path(call, vecnormalize),
         vecnormalize is False,
         optional_text(max_size),
+        imported(imports),
     )
+
+
+def imported(imports: Imports) -> bytes | None:
+    try:
+        return pickled(entries) if (entries := listed(imports)) else None
+    except Exception as error:
+        raise Error(f"imports: {type(error).__name__}: {error}") from error
+
+
+def with_allowed(imports: Imports, allow: Allowed) -> list[Any]:
+    """A call that runs the network has no use for a class by name, so it reads each that it is given."""
+    allowed = allow.values() if isinstance(allow, Mapping) else listed(allow)
+    return [*listed(imports), *(entry for entry in allowed if is_network(entry))]
+
+
+def is_network(entry: object) -> bool:
+    return isinstance(entry, type) and any(base.__name__ == "Module" for base in entry.__mro__)
 
 
 def statistics_path(call: Call, vecnormalize: Statistics) -> str | None:
@@ -123,4 +147,4 @@ def dotted(entry: type | str) -> str:
 
 def listed(entries: Iterable[Any]) -> list[Any]:
     """A lone string is one entry, not its letters."""
-    return [entries] if isinstance(entries, (str, type)) else list(entries)
+    return [entries] if isinstance(entries, (str, type, types.ModuleType)) else list(entries)

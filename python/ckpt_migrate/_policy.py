@@ -11,7 +11,7 @@ import numpy as np
 
 from . import _native
 from ._call import Call, Source
-from ._options import Allowed, Statistics, allowed_names, reading
+from ._options import Imports, with_allowed, Allowed, Statistics, allowed_names, reading
 
 #: The LSTM's hidden and cell states, each with the axes layer, environment and unit.
 State = Tuple[np.ndarray, np.ndarray]
@@ -40,14 +40,15 @@ class Policy:
         *,
         seed: int | None = None,
         allow: Allowed = (),
+        imports: Imports = (),
         set: Mapping[str, object] | None = None,
         drop: Iterable[str] = (),
         max_size: int | str | None = None,
     ) -> None:
-        allow = allowed_names(allow)
+        imports, allow = with_allowed(imports, allow), allowed_names(allow)
         with Call() as call:
             file = call.source(path)
-            actor = _native.Actor(file, reading(call, vecnormalize, allow, set, drop, max_size))
+            actor = _native.Actor(file, reading(call, vecnormalize, allow, set, drop, max_size, imports))
             for warning in actor.warnings:
                 call.warn(warning)
         self._actor = actor

@@ -11,7 +11,7 @@ from . import _native
 from ._call import Call, Source, StrPath, Target, is_path, zipped
 from ._environments import Environments
 from ._errors import Error
-from ._options import Allowed, Statistics, reading
+from ._options import Imports, with_allowed, Allowed, Statistics, reading
 from ._progress import Progress
 
 REWARD = "rollout/ep_rew_mean"
@@ -50,6 +50,7 @@ def evaluate(
     use_masking: bool = True,
     vecnormalize: Statistics = None,
     allow: Allowed = (),
+    imports: Imports = (),
     set: Mapping[str, object] | None = None,
     drop: Iterable[str] = (),
     max_size: int | str | None = None,
@@ -61,7 +62,7 @@ def evaluate(
     with Call() as call:
         file = call.source(path)
         envs = Environments(call, env, None)
-        options = reading(call, vecnormalize, allow, set, drop, max_size)
+        options = reading(call, vecnormalize, allow, set, drop, max_size, with_allowed(imports, allow))
         settings = {
             "episodes": whole("episodes", episodes, 1),
             "seed": whole("seed", seed, 0),
@@ -92,6 +93,7 @@ def resume(
     progress_bar: bool | None = None,
     threads: int | None = None,
     allow: Allowed = (),
+    imports: Imports = (),
     set: Mapping[str, object] | None = None,
     drop: Iterable[str] = (),
     force: bool = False,
@@ -128,7 +130,7 @@ def resume(
             "seed": None if seed is None else whole("seed", seed, 0),
             "threads": None if threads is None else whole("threads", threads, 1),
         }
-        options = reading(call, vecnormalize, allow, set, drop, max_size)
+        options = reading(call, vecnormalize, allow, set, drop, max_size, with_allowed(imports, allow))
         run = _native.Run(old, new, options, settings, envs.start)
         progress = Progress(run.num_timesteps, run.last_step, progress_bar)
         tell(call, run, progress)

@@ -20,6 +20,7 @@ fn keyword<'py>(py: Python<'py>, remedy: &Remedy) -> PyResult<(&'static str, Arg
         Remedy::Set { key, value: text } => ("set", value(py, [(key, text)].into_py_dict(py)?)?),
         Remedy::Drop(key) => ("drop", value(py, [key])?),
         Remedy::Allow(class) => ("allow", value(py, [class])?),
+        Remedy::Import(module) => ("imports", value(py, [module])?),
         Remedy::Statistics(Some(path)) => ("vecnormalize", value(py, path.as_os_str())?),
         Remedy::Statistics(None) => ("vecnormalize", Argument::Placeholder("FILE")),
         Remedy::NoStatistics => ("vecnormalize", value(py, false)?),

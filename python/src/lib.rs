@@ -25,7 +25,7 @@ mod _native {
         export::export,
         failure::Failure,
         jobs::{inspect, lint, migrate},
-        reading::{Reading, formula},
+        reading::{Reading, checked_network, formula},
         run::Run,
     };
 

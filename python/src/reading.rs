@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use ckpt_migrate::{ReadOptions, Schedule, parse_size};
+use ckpt_migrate::{ReadOptions, RecoveredNetwork, Schedule, parse_size};
 use pyo3::prelude::*;
 
 use crate::failure::Result;
@@ -22,6 +22,7 @@ impl Reading {
         vecnormalize: Option<PathBuf>,
         without_statistics: bool,
         max_size: Option<&str>,
+        imported: Option<&[u8]>,
     ) -> Result<Self> {
         let mut options = ReadOptions::new();
         for class in &allow {
@@ -42,6 +43,9 @@ impl Reading {
         if let Some(size) = max_size {
             options = options.max_size(parse_size(size)?);
         }
+        if let Some(pickle) = imported {
+            options = options.imported(pickle);
+        }
         Ok(Self { options })
     }
 }
@@ -51,4 +55,10 @@ pub fn formula(py: Python<'_>, pickle: &[u8], numpy: Option<&str>) -> Result<Str
     Ok(py
         .detach(|| Schedule::from_pickle(pickle, numpy))?
         .to_string())
+}
+
+/// The description as the library writes it, so that Python reads nothing that was not checked.
+#[pyfunction]
+pub fn checked_network(description: &str) -> Result<String> {
+    Ok(RecoveredNetwork::from_json(description)?.to_json()?)
 }

@@ -8,6 +8,8 @@ use anyhow::Context;
 
 use crate::train::{Envs, Python};
 
+pub const USUAL_PYTHON: &str = if cfg!(windows) { "python" } else { "python3" };
+
 #[derive(clap::Args)]
 #[group(skip)]
 #[command(group = clap::ArgGroup::new("environment").required(true).multiple(true))]
@@ -34,8 +36,7 @@ impl Environment {
     }
 
     pub fn start(&self, count: usize, stop: &Arc<AtomicBool>) -> anyhow::Result<Envs> {
-        let usual = if cfg!(windows) { "python" } else { "python3" };
-        let program = self.python.as_deref().unwrap_or(usual.as_ref());
+        let program = self.python.as_deref().unwrap_or(USUAL_PYTHON.as_ref());
         let id = self.env.as_deref().unwrap_or_default();
         let python = match &self.env_factory {
             Some(function) => Python::factory(program, function),

@@ -13,6 +13,7 @@ fn words(remedy: &Remedy) -> Vec<OsString> {
         Remedy::Set { key, value } => ("--set", Some(format!("{key}={value}").into())),
         Remedy::Drop(key) => ("--drop", Some(key.into())),
         Remedy::Allow(class) => ("--allow", Some(class.into())),
+        Remedy::Import(module) => ("--import", Some(module.into())),
         Remedy::Statistics(Some(file)) => ("--vecnormalize", Some(path_argument(file))),
         Remedy::Statistics(None) => ("--vecnormalize", Some("FILE".into())),
         Remedy::NoStatistics => ("--no-vecnormalize", None),

@@ -18,6 +18,7 @@ pub mod model;
 mod pickle;
 pub mod policy;
 pub mod read;
+pub mod recovered;
 pub mod remedy;
 pub mod schedule;
 pub mod sidecar;
@@ -35,6 +36,7 @@ pub use model::{
 };
 pub use policy::{Action, Batch, Decision, Memory, Policy};
 pub use read::{Agent, FileKind, ReadOptions, Report};
+pub use recovered::RecoveredNetwork;
 pub use remedy::Remedy;
 pub use schedule::Schedule;
 pub use sidecar::{AgentFiles, Candidate, Choice, Reason};

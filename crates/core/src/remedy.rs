@@ -22,6 +22,8 @@ pub enum Remedy {
     Drop(String),
     /// Keep this class of the user's as a reference by name.
     Allow(String),
+    /// Import this module of the user's, to recover a network from its code.
+    Import(String),
     /// Take the `VecNormalize` statistics from this file, or from one that only the user knows.
     Statistics(Option<PathBuf>),
     /// Take no statistics.
@@ -80,6 +82,7 @@ impl fmt::Display for Remedy {
             Self::Set { key, value } => write!(f, "set({key:?}, {value:?})"),
             Self::Drop(key) => write!(f, "drop({key:?})"),
             Self::Allow(class) => write!(f, "allow({class:?})"),
+            Self::Import(module) => write!(f, "imported(import_modules(&[{module:?}], python)?)"),
             Self::Statistics(Some(path)) => write!(f, "vecnormalize({path:?})"),
             Self::Statistics(None) => f.write_str("vecnormalize(FILE)"),
             Self::NoStatistics => f.write_str("no_vecnormalize()"),

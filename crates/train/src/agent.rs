@@ -128,7 +128,11 @@ impl Agent {
             }
         }
         let trained_len = slots.array_len();
-        for name in blueprint.shapes.keys() {
+        for name in blueprint
+            .shapes
+            .keys()
+            .filter(|name| !checkpoint.is_constant(name))
+        {
             place(&mut slots, name)?;
         }
 

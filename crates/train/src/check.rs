@@ -7,6 +7,7 @@ use crate::optimizer;
 use crate::options::Options;
 use ckpt_core::model::Lookup;
 use ckpt_core::model::{Algorithm, Checkpoint, DType, Value, keys};
+use ckpt_core::recovered::Op;
 use ckpt_core::text::printable;
 
 /// Proves that this runtime can train `checkpoint`, before any environment is started.
@@ -111,9 +112,28 @@ fn unsupported_network(checkpoint: &Checkpoint) -> Result<Option<String>> {
     {
         return Ok(Some("an LSTM with dropout".to_owned()));
     }
+    for network in checkpoint.recovered_networks() {
+        // SB3's statistics would count the padding of the sequences, which this runtime does without.
+        if checkpoint.algorithm == Algorithm::RecurrentPpo && network.has_step(Op::updates_state) {
+            return Ok(Some(format!(
+                "RecurrentPPO with the batch norm of {}",
+                network.class()
+            )));
+        }
+        // Its Hessian is the Fisher matrix only if two passes give the same distribution.
+        if checkpoint.algorithm == Algorithm::Trpo && network.has_step(Op::is_random) {
+            return Ok(Some(format!(
+                "TRPO with the dropout of {}",
+                network.class()
+            )));
+        }
+    }
+    let is_counter =
+        |name: &str| name.ends_with(".steps") || name.ends_with(".num_batches_tracked");
     let mut tensors = checkpoint.tensors.iter();
-    let odd =
-        tensors.find(|(name, tensor)| tensor.dtype() != DType::F32 && !name.ends_with(".steps"));
+    let odd = tensors.find(|(name, tensor)| {
+        tensor.dtype() != DType::F32 && !is_counter(name) && !checkpoint.is_constant(name)
+    });
     Ok(odd.map(|(name, tensor)| format!("`{name}` in {}", tensor.dtype())))
 }
 

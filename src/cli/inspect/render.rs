@@ -221,6 +221,15 @@ fn layer(layer: &Layer, checkpoint: &Checkpoint) -> String {
             format!("{function}({})", values.join(", "))
         }
         Layer::Activation { function: name, .. } | Layer::Foreign { name, .. } => name.clone(),
+        Layer::Recovered { name, method, .. } => {
+            let network = checkpoint
+                .recovered_networks()
+                .find(|network| network.class() == name);
+            let layers = network
+                .map(|network| network.layers(method))
+                .unwrap_or_default();
+            format!("{name}({})", layers.join(" → "))
+        }
         Layer::Normalize { .. } => "BatchRenorm".to_owned(),
         Layer::Clamp { bound, .. } => format!("clamp({bound})"),
         Layer::QuantileMean { quantiles, .. } => format!("mean of {quantiles} quantiles"),

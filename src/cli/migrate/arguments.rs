@@ -2,9 +2,11 @@
 
 use std::path::PathBuf;
 
+use anyhow::Context;
 use clap::Parser;
 
 use crate::cli::command::Command;
+use crate::cli::environment::USUAL_PYTHON;
 use crate::cli::shell::shell_path;
 use crate::cli::{options, wildcards};
 use crate::jobs::MigratedFile;
@@ -43,6 +45,12 @@ pub struct Arguments {
     /// Leave a key out, or reset an optimizer
     #[arg(long, value_name = "KEY")]
     drop: Vec<String>,
+    /// Import this module of yours, to recover a network whose class the file only names
+    #[arg(long = "import", value_name = "MODULE")]
+    imports: Vec<String>,
+    /// The Python that imports it [default: python3]
+    #[arg(long, value_name = "PY", requires = "imports")]
+    python: Option<String>,
     /// Keep a class of yours as a reference by name, or by a new name
     #[arg(long, value_name = "NAME[=NEW_NAME]")]
     allow: Vec<String>,
@@ -95,6 +103,11 @@ impl Arguments {
     pub fn read_options(&self) -> anyhow::Result<ReadOptions> {
         let options = options::reading(self.max_size, &self.allow)?;
         let mut options = options::with_edits(options, &self.drop, &self.set)?;
+        if !self.imports.is_empty() {
+            let python = self.python.as_deref().unwrap_or(USUAL_PYTHON);
+            options =
+                options.imported(crate::import_modules(&self.imports, python).context("--import")?);
+        }
         for list in &self.observations {
             options = options.observations(list)?;
         }
@@ -152,6 +165,12 @@ impl Arguments {
         }
         if let Some(bytes) = self.max_size {
             command.add_flag("--max-size", &bytes.to_string());
+        }
+        for module in &self.imports {
+            command.add_flag("--import", module);
+        }
+        if let Some(python) = &self.python {
+            command.add_flag("--python", python);
         }
         for class in &self.allow {
             command.add_flag("--allow", class);

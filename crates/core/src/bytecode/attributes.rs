@@ -5,6 +5,7 @@ use std::rc::Rc;
 use super::library;
 use super::machine::Machine;
 use super::stop::{Flow, refuse};
+use super::torch::table;
 use super::value::{Class, Object, Value, field};
 use super::versions::NumpyChange;
 use crate::bytecode::signatures::always_has;
@@ -32,6 +33,9 @@ const MOST_ANCESTORS: usize = 32;
 impl Machine<'_, '_> {
     /// A name of a module that is not in the file.
     pub fn library(&mut self, module: &str, name: &str) -> Flow<Value> {
+        if let Some(value) = self.saved.of_network(module, name) {
+            return self.require_no_try().map(|()| value);
+        }
         if !always_has(module, name) {
             self.require_no_try()?;
         }
@@ -59,6 +63,11 @@ impl Machine<'_, '_> {
 
     /// `None` only where the attribute is certainly missing.
     pub fn find_attribute(&mut self, owner: Value, name: &Rc<str>) -> Flow<Option<Value>> {
+        if self.saved.knows_torch
+            && let Some(found) = self.torch_attribute(owner, name)?
+        {
+            return Ok(Some(found));
+        }
         match (self.object(owner).as_deref(), &**name) {
             (Some(Object::Module(module)), _) => self.library(module, name).map(Some),
             (None, "__new__") if owner == Value::Native("tuple") => {
@@ -85,6 +94,7 @@ impl Machine<'_, '_> {
                 match (field(fields, name).filter(|_| !is_property), inherited) {
                     (None, Some(found)) => self.bound(found, Some(owner), *class).map(Some),
                     (None, None) if items.is_some() => self.builtin_method(owner, name),
+                    (None, None) if self.is_module(owner) => self.module_attribute(owner, name),
                     (own, _) => Ok(own),
                 }
             }
@@ -109,6 +119,9 @@ impl Machine<'_, '_> {
                         .map(|found| self.bound(found, Some(this), actual))
                         .transpose(),
                 }
+            }
+            (None, "forward") if matches!(owner, Value::Native(class) if table::is_module_class(class)) => {
+                self.class_attribute(owner, name)
             }
             (Some(Object::Class(_)), _) | (None, "__call__" | "__init__") => {
                 self.class_attribute(owner, name)
@@ -157,7 +170,12 @@ impl Machine<'_, '_> {
     }
 
     pub fn set_attribute(&mut self, owner: Value, name: &Rc<str>, value: Value) -> Flow<()> {
-        self.object_mut(owner, &format!("the attribute `{name}`"))?;
+        if self.is_tensor(owner) {
+            return self.set_tensor_attribute(owner, name, value);
+        }
+        if !self.is_module(owner) {
+            self.object_mut(owner, &format!("the attribute `{name}`"))?;
+        }
         let Some(&Object::Instance(class, ..)) = self.object(owner).as_deref() else {
             return self.cannot("sets an attribute of", owner);
         };
@@ -169,6 +187,9 @@ impl Machine<'_, '_> {
             || matches!(inherited.as_deref(), Some(Object::Descriptor(..)))
         {
             return refuse(format!("sets `{name}` through code of its class"));
+        }
+        if self.is_module(owner) {
+            return self.set_module_attribute(owner, name, value);
         }
         self.reserve(1)?;
         if let Object::Instance(_, fields, _) = self.object_mut(owner, name)? {
@@ -199,6 +220,8 @@ impl Machine<'_, '_> {
                 None if matches!(next, Value::Native("object" | "abc.ABC" | "np.finfo")) => {
                     continue;
                 }
+                // As in `class Net(BaseFeaturesExtractor, nn.Module)`.
+                None if found.last() == Some(&next) => continue,
                 // Without a diamond, depth first is Python's order.
                 _ if found.contains(&next) || found.len() > MOST_ANCESTORS => {
                     return refuse("uses a class that inherits from one base twice");
@@ -220,6 +243,9 @@ impl Machine<'_, '_> {
                 }
                 None if matches!(next, Value::Native(name)
                     if library::schedule_fields(name).is_some()) => {}
+                None if matches!(next, Value::Native(name) if table::is_module_class(name)) => {
+                    pending.extend(table::base_of(next).map(Value::Native));
+                }
                 _ => return self.cannot("inherits from", next),
             }
             found.push(next);
@@ -233,7 +259,7 @@ impl Machine<'_, '_> {
                 (_, Some(Object::Class(class))) if field(&class.fields, name).is_some() => {
                     return Ok(field(&class.fields, name));
                 }
-                (Value::Native(class), _) if matches!(name, "__call__" | "__init__") => {
+                (Value::Native(class), _) if has_method(class, name) => {
                     return self
                         .make(Object::ReadyMadeMethod(class, name.into()))
                         .map(Some);
@@ -294,4 +320,13 @@ fn makes_tuples(class: &Class) -> bool {
         class.bases[..],
         [Value::Native("tuple" | "typing.NamedTuple")]
     ) && field(&class.fields, "_fields").is_some()
+}
+
+/// Whether this very class of the library defines `method`.
+fn has_method(class: &str, method: &str) -> bool {
+    if library::schedule_fields(class).is_some() {
+        matches!(method, "__call__" | "__init__")
+    } else {
+        table::has_method(class, method)
+    }
 }

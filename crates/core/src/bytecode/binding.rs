@@ -70,7 +70,7 @@ impl Machine<'_, '_> {
         Ok(Some(bound))
     }
 
-    fn literal(&mut self, text: &str) -> Flow<Value> {
+    pub fn literal(&mut self, text: &str) -> Flow<Value> {
         Ok(match text {
             "None" => Value::None,
             "True" | "False" => Value::bool(text == "True"),
@@ -85,7 +85,7 @@ impl Machine<'_, '_> {
 }
 
 /// The arguments that go to each parameter, or `None` if one is missing or left over.
-fn distribute(signature: &Signature, arguments: &Arguments) -> Option<Vec<Vec<Value>>> {
+pub(super) fn distribute(signature: &Signature, arguments: &Arguments) -> Option<Vec<Vec<Value>>> {
     let mut positional = arguments.positional.iter().copied();
     let mut rest = Arguments {
         positional: Vec::new(),

@@ -16,6 +16,11 @@ impl Machine<'_, '_> {
     /// Every call goes through the table, so each function below sees exactly the parameters of one
     /// of its rows.
     pub fn call_native(&mut self, name: &'static str, arguments: Arguments) -> Flow<Value> {
+        if self.saved.knows_torch
+            && let Some(result) = self.torch_call(name, &arguments)?
+        {
+            return Ok(result);
+        }
         let Arguments {
             positional: args,
             keywords,

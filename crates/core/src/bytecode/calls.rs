@@ -61,6 +61,11 @@ impl Machine<'_, '_> {
                     let attribute = machine.attribute(*owner, name)?;
                     machine.call(attribute, arguments)
                 }
+                (_, Some(Object::ReadyMadeMethod(class, name)))
+                    if super::torch::table::has(class) =>
+                {
+                    machine.call_torch_method(class, name, arguments)
+                }
                 (_, Some(Object::ReadyMadeMethod(class, name))) => {
                     machine.call_ready_made_method(class, name, arguments)
                 }
@@ -85,7 +90,7 @@ impl Machine<'_, '_> {
         )
     }
 
-    fn instantiate(&mut self, class: Value, mut arguments: Arguments) -> Flow<Value> {
+    pub fn instantiate(&mut self, class: Value, mut arguments: Arguments) -> Flow<Value> {
         if self.is_named_tuple(class)? {
             let new = self
                 .class_attribute(class, "__new__")?
@@ -95,7 +100,10 @@ impl Machine<'_, '_> {
         }
         let instance = self.make(Object::Instance(class, Vec::new(), None))?;
         match self.special_method(instance, "__init__")? {
-            Some(initialise) => self.call(initialise, arguments).map(|_| instance),
+            Some(initialise) => {
+                let result = self.call(initialise, arguments).map(|_| instance);
+                self.noting_class(instance, result)
+            }
             None if arguments.positional.is_empty() && arguments.keywords.is_empty() => {
                 Ok(instance)
             }

@@ -143,6 +143,11 @@ impl Code {
         minor > 10 || (covered == self.bytes.len()) == (minor == 10)
     }
 
+    /// The function and the line of the instruction at byte `offset`, for a message.
+    pub fn place(&self, minor: u8, offset: usize) -> String {
+        format!("`{}` (line {})", self.name, self.line(minor, offset))
+    }
+
     /// The source line of the instruction at byte `offset`.
     pub fn line(&self, minor: u8, offset: usize) -> i64 {
         let mut line = self.first_line;

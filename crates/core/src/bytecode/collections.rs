@@ -70,6 +70,9 @@ impl Machine<'_, '_> {
         {
             return self.call(method, [key].into());
         }
+        if let Some(item) = self.torch_subscript(owner, key)? {
+            return Ok(item);
+        }
         match (self.object(owner).as_deref(), self.object(key).as_deref()) {
             (Some(Object::Items(Dict, items)), _) => {
                 self.require_hashable(key)?;
@@ -211,6 +214,9 @@ impl Machine<'_, '_> {
     }
 
     pub fn set_item(&mut self, owner: Value, key: Value, value: Value) -> Flow<()> {
+        if self.set_torch_item(owner, key, value)? {
+            return Ok(());
+        }
         self.object_mut(owner, "an item of a collection")?;
         let position = match self.object(owner).as_deref() {
             Some(Object::Items(Dict, _)) => None,
@@ -286,6 +292,7 @@ impl Machine<'_, '_> {
 
     /// The keys and values of a dict, or of an iterable of pairs.
     pub fn entries(&mut self, source: Value) -> Flow<Vec<(Value, Value)>> {
+        let source = self.torch_collection(source)?.unwrap_or(source);
         if let Some(Object::Items(Dict, items)) = self.object(source).as_deref() {
             self.charge(items.len())?;
             return Ok(items
@@ -309,6 +316,7 @@ impl Machine<'_, '_> {
     }
 
     pub fn contains(&mut self, container: Value, item: Value) -> Flow<bool> {
+        let container = self.torch_collection(container)?.unwrap_or(container);
         match (self.object(container).as_deref(), self.text(item)) {
             (Some(Object::Str(text)), Some(part)) => {
                 self.charge(text.len() / 4)?;

@@ -59,11 +59,12 @@ fn read(code: &Code, python: &Python) -> Option<Reading> {
     // Generators and inlined comprehensions have handlers of their own, which only pass the
     // exception on.
     let mut tries = code.handlers()?;
-    let handler_names: Option<Vec<_>> = tries
-        .iter()
-        .map(|&(_, handler)| Some(raws[position(handler)?].name))
-        .collect();
-    let catches = handler_names?.contains(&"PUSH_EXC_INFO");
+    let mut catches = false;
+    for &(_, handler) in &tries {
+        // That of a `with` statement only passes the exception to `__exit__`.
+        let names = [0, 1].map(|ahead| Some(raws.get(position(handler)? + ahead)?.name));
+        catches |= names[0]? == "PUSH_EXC_INFO" && names[1] != Some("WITH_EXCEPT_START");
+    }
     tries.sort_by_key(|(range, _)| range.start);
     let is_covered = |offset| {
         catches

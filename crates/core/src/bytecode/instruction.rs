@@ -12,6 +12,16 @@ pub(super) enum Collection {
     Dict,
 }
 
+/// A block of 3.10 and older.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Block {
+    /// It ends at this target.
+    Loop(usize),
+    Try,
+    /// The stack has `__exit__` and then the result of `__enter__`.
+    With,
+}
+
 /// Depths count from 1 at the top of the stack. Names, constants and slots are indexes into the
 /// code's tables.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -46,6 +56,7 @@ pub(super) enum Instruction {
     Unary(Op),
     Binary(Op),
     InPlace(Op),
+    MatrixProduct,
     Is,
     In,
     /// Calls a function of the library with this many arguments.
@@ -65,6 +76,10 @@ pub(super) enum Instruction {
     Unpack(usize, Option<usize>),
     /// Turns this many values into a string whose content no longer matters.
     Format(usize),
+    /// Joins this many values as `str` shows them.
+    JoinText(usize),
+    /// `__enter__` or `__exit__` of the context manager on top.
+    ContextMethod(&'static str),
 
     Jump(usize),
     JumpIf(bool, usize),
@@ -75,8 +90,7 @@ pub(super) enum Instruction {
         stays: bool,
         end: usize,
     },
-    /// Up to 3.10: a loop that ends at this target, or else a `try`.
-    EnterBlock(Option<usize>),
+    EnterBlock(Block),
     LeaveBlock,
     Break,
     Continue(usize),
@@ -110,13 +124,18 @@ impl Instruction {
             MakeCell(_) | Jump(_) | EnterBlock(_) | LeaveBlock | Break | Continue(_) | Raise
             | Unsupported(_) => (0, 0),
             Pop | Store(_) | StoreCell(_) | StoreGlobal(_) | JumpIf(..) | Return => (1, 0),
-            LoadAttribute(_) | Unary(_) | MakeFunction | Yield => (1, 1),
-            LoadItem | Import(_) | Binary(_) | InPlace(_) | Is | In | SetFunctionPart(_) => (2, 1),
+            LoadAttribute(_) | ContextMethod(_) | Unary(_) | MakeFunction | Yield => (1, 1),
+            LoadItem | Import(_) | Binary(_) | InPlace(_) | MatrixProduct | Is | In
+            | SetFunctionPart(_) => (2, 1),
             StoreAttribute(_) => (2, 0),
             StoreItem => (3, 0),
             Copy(depth) | Next { depth, .. } => (depth, depth + 1),
             Swap(depth) | Sink(depth) => (depth, depth),
-            Library(_, count) | Build(_, count) | Join(_, count) | Format(count) => (count, 1),
+            Library(_, count)
+            | Build(_, count)
+            | Join(_, count)
+            | Format(count)
+            | JoinText(count) => (count, 1),
             BuildKeyed(count) => (count + 1, 1),
             Add(count, depth) => (depth + count, depth),
             Extend(depth) => (depth + 1, depth),
@@ -131,7 +150,7 @@ impl Instruction {
             Jump(target)
             | JumpIf(_, target)
             | Next { end: target, .. }
-            | EnterBlock(Some(target))
+            | EnterBlock(Block::Loop(target))
             | Continue(target) => Some(target),
             _ => None,
         }

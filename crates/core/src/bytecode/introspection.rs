@@ -148,6 +148,11 @@ impl Machine<'_, '_> {
     }
 
     fn is_instance(&mut self, value: Value, wanted: Value) -> Flow<bool> {
+        if self.saved.knows_torch
+            && let Some(is_instance) = self.torch_is_instance(value, wanted)?
+        {
+            return Ok(is_instance);
+        }
         let wanted_name = match (wanted, self.object(wanted).as_deref()) {
             (_, Some(Object::Items(Tuple, alternatives))) => {
                 for &class in alternatives {

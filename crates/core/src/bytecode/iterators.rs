@@ -47,6 +47,7 @@ impl Machine<'_, '_> {
     }
 
     pub fn iterate(&mut self, iterable: Value) -> Flow<Value> {
+        let iterable = self.torch_collection(iterable)?.unwrap_or(iterable);
         if self.is_of_kind(iterable, Kind::Iterator)? {
             return Ok(iterable);
         }

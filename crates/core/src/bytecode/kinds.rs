@@ -12,10 +12,12 @@ impl Machine<'_, '_> {
     /// `value` as the function receives it, if it is of one of `kinds`.
     pub fn admit(&mut self, value: Value, kinds: &[Kind]) -> Flow<Option<Value>> {
         for &kind in kinds {
-            let passed = if matches!(kind, Kind::Number | Kind::Integer) {
-                self.unboxed(value)
-            } else {
-                value
+            let passed = match kind {
+                Kind::Number | Kind::Integer => self.unboxed(value),
+                Kind::Sequence | Kind::Iterable | Kind::Pairs => {
+                    self.torch_collection(value)?.unwrap_or(value)
+                }
+                _ => value,
             };
             if self.is_of_kind(passed, kind)? {
                 return Ok(Some(passed));

@@ -52,7 +52,7 @@ pub(super) fn schedule_fields(class: &str) -> Option<&'static [&'static str]> {
 }
 
 /// Why a name outside the library is refused.
-pub(super) fn why_not(name: &str) -> String {
+pub(super) fn why_not(name: &str, is_network: bool) -> String {
     const WELL_KNOWN: [&str; 15] = [
         "builtins",
         "collections",
@@ -79,6 +79,8 @@ pub(super) fn why_not(name: &str) -> String {
         "which reads the environment"
     } else if has(&["open", "io", "pathlib", "path", "load", "loadtxt"]) {
         "which reads files"
+    } else if is_network && has(&WELL_KNOWN) {
+        "which is not among the functions and layers that we know"
     } else if has(&WELL_KNOWN) || !name.contains('.') {
         "which is not among the pure functions that we know"
     } else {

@@ -16,6 +16,7 @@ use super::paths::Paths;
 use super::pickled_objects::Saved;
 use super::span::Span;
 use super::stop::{Flow, Stop, refuse};
+use super::torch::{Item, Torch};
 use super::types::{Type, Types};
 use super::value::{Object, Program, Value};
 use super::versions::{NumpyChange, SUM_VERSION, Versions};
@@ -40,7 +41,10 @@ pub(super) struct Machine<'a, 'b> {
     pub is_named_like_progress: bool,
     /// Whether the function may call the constructor of a torch activation.
     pub builds_activation: bool,
+    pub torch: Torch,
     fresh: Vec<Rc<Object>>,
+    /// How many of the fresh objects a module's `__init__` made. A pass may not change them.
+    pub frozen: usize,
     items: Meter,
     pub depth: usize,
     /// Whether some caller would catch an exception.
@@ -71,7 +75,9 @@ impl<'a, 'b> Machine<'a, 'b> {
             takes_progress: false,
             is_named_like_progress: false,
             builds_activation: false,
+            torch: Torch::default(),
             fresh: Vec::new(),
+            frozen: 0,
             items,
             depth: 0,
             in_try: false,
@@ -159,9 +165,13 @@ impl<'a, 'b> Machine<'a, 'b> {
     /// Only what this call made may change. A change to anything else would outlive it.
     pub fn object_mut(&mut self, value: Value, what: &str) -> Flow<&mut Object> {
         match value {
-            Value::Fresh(index) => Ok(Rc::make_mut(&mut self.fresh[index])),
+            Value::Fresh(index) if index >= self.frozen => Ok(Rc::make_mut(&mut self.fresh[index])),
             _ => refuse(format!("changes {what}, and so keeps state between calls")),
         }
+    }
+
+    pub fn freeze(&mut self) {
+        self.frozen = self.fresh.len();
     }
 
     pub fn text(&mut self, value: Value) -> Option<Rc<str>> {
@@ -176,13 +186,17 @@ impl<'a, 'b> Machine<'a, 'b> {
     pub fn cannot<T>(&mut self, verb: &str, value: Value) -> Flow<T> {
         let what = match (value, self.object(value).as_deref()) {
             (_, Some(Object::Foreign(name) | Object::Module(name))) => {
-                return refuse(super::library::why_not(name));
+                return refuse(super::library::why_not(name, self.saved.knows_torch));
             }
             (_, Some(Object::Opaque)) => "a formatted string",
             (_, Some(Object::Str(_))) => "a string",
             (_, Some(Object::Items(Collection::Set, _))) => "a set, whose order is not defined",
             (_, Some(Object::Items(..) | Object::Range(_) | Object::View(..))) => "a collection",
             (_, Some(Object::Array(_))) => "an array",
+            (_, Some(Object::Torch(Item::Tensor(_) | Item::SavedTensor(_)))) => "a tensor",
+            (_, Some(Object::Torch(Item::BatchSize(_)))) => "the batch size",
+            (_, Some(Object::Torch(Item::Space(_)))) => "a space",
+            (_, Some(Object::Torch(Item::Device))) => "a device",
             (Value::Number(_) | Value::Symbol(_), _) => "a number",
             (Value::None, _) => "None",
             _ => "an object",

@@ -1,8 +1,8 @@
-//! Recovers a schedule from pickled CPython bytecode, by symbolic execution of our own instruction
-//! set.
+//! Recovers a schedule or a network from pickled CPython bytecode, by symbolic execution of our own
+//! instruction set.
 //!
-//! `decode` reads the bytecode, `machine` and its helpers run it, and `paths` joins the runs into a
-//! formula.
+//! `decode` reads the bytecode, and `machine` and its helpers run it. For a schedule, `paths` joins the
+//! runs into a formula. For a network, `torch` records the steps.
 
 mod activation;
 mod arithmetic;
@@ -38,6 +38,7 @@ mod run;
 pub(crate) mod signatures;
 mod span;
 mod stop;
+mod torch;
 mod translate;
 mod types;
 mod value;
@@ -45,6 +46,7 @@ mod versions;
 
 pub(crate) use cloudpickle::{attachment, builtin_type, definition};
 pub(crate) use decode::newest_python;
+pub(crate) use torch::{Agent, Recovery, Subject};
 
 use std::collections::HashMap;
 use std::rc::Rc;
@@ -137,21 +139,25 @@ pub(crate) fn recover_activation(
     budget: &Budget,
 ) -> Result<model::Value, String> {
     on_large_stack(|| {
+        Attempts::new(source, budget)
+            .agreed_on(root, |machine, function| machine.activation_of(function))
+    })
+}
+
+/// What is to stand in the place of the user's classes, or a sentence that says why that cannot be proved.
+/// `kwargs` is the `policy_kwargs`, and `imported` a dict of what the user has imported, by `module:name`.
+pub(crate) fn recover_network(
+    source: &Source,
+    (subject, kwargs, imported): (Subject, Id, Option<Id>),
+    agent: &Agent,
+    budget: &Budget,
+) -> Result<Recovery, String> {
+    on_large_stack(|| {
         let mut attempts = Attempts::new(source, budget);
-        let mut first = None;
-        for _ in 0..MOST_READINGS {
-            let built = attempts.attempt(root, DOMAIN, |machine, function| {
-                charged(machine, |machine| machine.activation_of(function))
-            });
-            let built = built.map_err(|failure| failure.why)?;
-            if *first.get_or_insert_with(|| built.clone()) != built {
-                break;
-            }
-            if !attempts.choices.advance() {
-                return Ok(built);
-            }
-        }
-        Err(AMBIGUOUS.to_owned())
+        (attempts.saved.knows_torch, attempts.saved.imported) = (true, imported);
+        attempts.agreed_on(kwargs, |machine, kwargs| {
+            machine.recover_network(subject, kwargs, agent)
+        })
     })
 }
 
@@ -247,6 +253,29 @@ impl<'a> Attempts<'a> {
         })
     }
 
+    /// What `examine` finds, if every reading gives the same.
+    fn agreed_on<T: PartialEq>(
+        &mut self,
+        root: Id,
+        examine: impl Fn(&mut Machine, Value) -> Flow<T>,
+    ) -> Result<T, String> {
+        let mut first = None;
+        for _ in 0..MOST_READINGS {
+            let found = self.attempt(root, DOMAIN, |machine, value| {
+                charged(machine, |machine| examine(machine, value))
+            });
+            let found = found.map_err(|failure| failure.why)?;
+            if first.is_some_and(|first| first != found) {
+                break;
+            }
+            if !self.choices.advance() {
+                return Ok(found);
+            }
+            first = Some(found);
+        }
+        Err(AMBIGUOUS.to_owned())
+    }
+
     fn attempt<T>(
         &mut self,
         root: Id,
@@ -268,11 +297,25 @@ impl<'a> Attempts<'a> {
                 (why, machine.paths.has_branched())
             }
             Err(Stop::Refused(why)) => (why, false),
+            Err(Stop::Located(why)) => {
+                return Err(Failure {
+                    why,
+                    may_narrow: false,
+                });
+            }
             Err(Stop::Raises | Stop::NoValue(_)) => ("raises an exception".to_owned(), false),
         };
-        let subject = machine
-            .stopped_at
-            .map_or_else(|| "it".to_owned(), |place| format!("the function {place}"));
+        let subject = match (
+            machine.stopped_at,
+            machine
+                .torch
+                .stopped_in
+                .filter(|_| machine.saved.knows_torch),
+        ) {
+            (Some(place), Some(class)) => format!("in `{class}`, the function {place}"),
+            (Some(place), None) => format!("the function {place}"),
+            (None, _) => "it".to_owned(),
+        };
         Err(Failure {
             why: format!("{subject} {why}"),
             may_narrow,

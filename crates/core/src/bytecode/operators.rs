@@ -10,6 +10,9 @@ use crate::schedule::Op;
 
 impl Machine<'_, '_> {
     pub fn truth(&mut self, value: Value) -> Flow<bool> {
+        if let Some(truth) = self.torch_truth(value)? {
+            return Ok(truth);
+        }
         Ok(match (value, self.object(value).as_deref()) {
             (Value::None, _) => false,
             (Value::Number(number), _) => number.is_true(),
@@ -57,6 +60,7 @@ impl Machine<'_, '_> {
 
     pub fn unary(&mut self, op: Op, value: Value) -> Flow<Value> {
         match op {
+            _ if self.is_tensor(value) => self.tensor_unary(op, value),
             Op::Not | Op::ToBool if !value.is_number() => {
                 Ok(Value::bool(self.truth(value)? == (op == Op::ToBool)))
             }
@@ -68,6 +72,11 @@ impl Machine<'_, '_> {
     pub fn binary(&mut self, op: Op, left: Value, right: Value) -> Flow<Value> {
         if left.is_number() && right.is_number() {
             return self.compute(op, &[left, right]);
+        }
+        if self.saved.knows_torch
+            && let Some(result) = self.torch_binary(op, left, right)?
+        {
+            return Ok(result);
         }
         self.require_no_hidden_array(left, right)?;
         self.nested(|machine| {
@@ -160,6 +169,12 @@ impl Machine<'_, '_> {
 
     /// `+=` changes a list or an array where it is, so every other reference sees it.
     pub fn in_place(&mut self, op: Op, left: Value, right: Value) -> Flow<Value> {
+        if self.is_tensor(left) {
+            return self.tensor_in_place(op, left, right);
+        }
+        if op == Op::Add && self.extend_in_place(left, right)? {
+            return Ok(left);
+        }
         match self.object(left).as_deref() {
             Some(Object::Items(List, _))
                 if op == Op::Add && !self.is_of_kind(right, Kind::Ndarray)? =>
@@ -211,6 +226,11 @@ impl Machine<'_, '_> {
         if left.is_number() && right.is_number() {
             self.charge(1)?;
             return self.test(Op::Eq, left, right);
+        }
+        if self.saved.knows_torch
+            && let Some(is_equal) = self.torch_equals(left, right)?
+        {
+            return Ok(is_equal);
         }
         self.require_no_hidden_array(left, right)?;
         self.require_distinct_names(left, right)?;
@@ -268,7 +288,10 @@ impl Machine<'_, '_> {
         ];
         match (left, right) {
             (Value::Native(a), Value::Native(b))
-                if a != b && !(TYPES.contains(&a) && TYPES.contains(&b)) =>
+                if a != b
+                    && !super::torch::table::has(a)
+                    && !super::torch::table::has(b)
+                    && !(TYPES.contains(&a) && TYPES.contains(&b)) =>
             {
                 self.cannot("compares", left)
             }
@@ -282,6 +305,10 @@ impl Machine<'_, '_> {
         for (value, other) in [(left, right), (right, left)] {
             match (value, self.object(value).as_deref()) {
                 (_, Some(Object::Module(_))) => return self.cannot("compares", value),
+                // Whether an operation returns its input itself is not modelled.
+                (_, Some(Object::Torch(_))) if self.object(other).is_some() => {
+                    return self.cannot("compares", value);
+                }
                 (_, Some(Object::Foreign(_)))
                     if other != Value::None || matches!(value, Value::Fresh(_)) =>
                 {

@@ -7,6 +7,7 @@ use std::rc::Rc;
 use super::cloudpickle::{builtin_type, definition};
 use super::instruction::Collection;
 use super::library;
+use super::torch::{Item, table};
 use super::types::Type;
 use super::value::{Arguments, Array, Class, Fields, Function, Object, Value};
 use crate::limits::Budget;
@@ -22,6 +23,10 @@ pub(super) struct Saved<'a> {
     pub budget: &'a Budget,
     /// What cloudpickle attaches to each function and class by side effect.
     pub states: &'a HashMap<Id, Id>,
+    /// Whether a network is being read, which may use torch, spaces and what the user has imported.
+    pub knows_torch: bool,
+    /// A dict of what the user has imported, by `module:name`.
+    pub imported: Option<Id>,
     objects: HashMap<Id, Rc<Object>>,
     /// Ids past the graph's own are for the members of enums.
     members: u32,
@@ -33,6 +38,8 @@ impl<'a> Saved<'a> {
             graph,
             budget,
             states,
+            knows_torch: false,
+            imported: None,
             objects: HashMap::new(),
             members: 0,
         }
@@ -47,12 +54,33 @@ impl<'a> Saved<'a> {
             Node::Int(value) => Number::Int(*value),
             Node::Float(value) => Number::Float(*value),
             Node::Name(name) => {
-                return library::lookup(&name.0, &name.1).unwrap_or(Value::Saved(id));
+                let known = self.of_network(&name.0, &name.1);
+                return known
+                    .or_else(|| library::lookup(&name.0, &name.1))
+                    .unwrap_or(Value::Saved(id));
             }
             Node::Call(call) => return self.plain_call(id, call).unwrap_or(Value::Saved(id)),
             _ => return Value::Saved(id),
         };
         Value::Number(number)
+    }
+
+    /// A name that only a network may use.
+    pub fn of_network(&self, module: &str, name: &str) -> Option<Value> {
+        let imported = || {
+            let id = self
+                .graph
+                .field(self.imported?, &format!("{module}:{name}"))?;
+            // What is only named there is no nearer to its code.
+            let named = self.graph.name(id);
+            let known = |(module, name)| {
+                table::lookup(module, name).or_else(|| library::lookup(module, name))
+            };
+            named.map_or_else(|| Some(self.value(id)), known)
+        };
+        self.knows_torch
+            .then(|| table::lookup(module, name).or_else(imported))
+            .flatten()
     }
 
     /// A call whose result is a number or a function of the library.
@@ -140,6 +168,10 @@ impl<'a> Saved<'a> {
                 Object::Items(Collection::Set, self.values(items)?)
             }
             Node::Dict(entries) => self.dict(entries)?,
+            // torch's functions are pickled as attributes of this.
+            Node::Name(_) if graph.name(id) == Some(("torch._C", "_VariableFunctionsClass")) => {
+                Object::Module("torch".into())
+            }
             Node::Call(call) => {
                 match (graph.known(call.callee), builtin_type(graph, call.callee)) {
                     (Some(Known::Code(code)), _) => self.code_part(id, code, call)?,
@@ -168,6 +200,12 @@ impl<'a> Saved<'a> {
                     bound(step).filter(|&step| step != 0)?,
                 ])
             }
+            (Known::Device, _) if self.knows_torch => Object::Torch(Item::Device),
+            (Known::RebuildTensor | Known::RebuildTypedTensor, _) if self.knows_torch => {
+                let saved =
+                    crate::pickle::torch::tensor(graph, id, &Default::default(), self.budget);
+                Object::Torch(Item::SavedTensor(saved.ok()??))
+            }
             (Known::Record(RecordKind::Namespace), []) => {
                 self.instance(Value::Native("object"), call)?
             }
@@ -179,11 +217,11 @@ impl<'a> Saved<'a> {
         })
     }
 
-    fn array(&self, array: &Tensor, is_v1: bool) -> Option<Object> {
-        self.budget.bytecode.charge(16 * array.len() as u64).ok()?;
+    pub fn array(&self, array: &Tensor, is_v1: bool) -> Option<Object> {
         if !matches!(*array.shape(), [] | [_] | [_, (1..)]) {
             return None;
         }
+        self.budget.bytecode.charge(16 * array.len() as u64).ok()?;
         let dtype = array.dtype();
         let zero = typed(
             &crate::model::Value::decode(dtype, &vec![0; dtype.size()])?,

@@ -2,9 +2,9 @@
 
 use std::rc::Rc;
 
-use super::instruction::Collection;
 use super::instruction::Instruction;
 use super::instruction::Instruction::*;
+use super::instruction::{Block, Collection};
 use super::library;
 use super::machine::{CATCHES, Machine};
 use super::stop::{Flow, Stop, refuse};
@@ -46,8 +46,12 @@ impl Machine<'_, '_> {
                 return refuse("has bytecode that runs off its end");
             };
             frame.next += 1;
-            self.in_try =
-                caller.0 || is_covered || frame.blocks.iter().any(|(end, _)| end.is_none());
+            self.in_try = caller.0
+                || is_covered
+                || frame.blocks.iter().any(|(block, _)| *block == Block::Try);
+            if self.saved.knows_torch {
+                self.torch.place = Some((Rc::clone(&program), reading.minors.0, offset));
+            }
             let stop = match self.step(frame, instruction) {
                 Ok(None) => continue,
                 Ok(Some(exit)) => {
@@ -59,13 +63,8 @@ impl Machine<'_, '_> {
                 }
                 Err(stop) => stop,
             };
-            self.stopped_at.get_or_insert_with(|| {
-                format!(
-                    "`{}` (line {})",
-                    program.code.name,
-                    program.code.line(reading.minors.0, offset)
-                )
-            });
+            self.stopped_at
+                .get_or_insert_with(|| program.code.place(reading.minors.0, offset));
             return Err(stop);
         }
     }
@@ -77,7 +76,11 @@ impl Machine<'_, '_> {
             return refuse("has bytecode that no compiler writes");
         }
         match instruction {
-            Return => return Ok(Some(Exit::Returned(frame.pop()))),
+            Return => {
+                let value = frame.pop();
+                while self.leave_block(frame, true)? {}
+                return Ok(Some(Exit::Returned(value)));
+            }
             Yield => {
                 let value = frame.pop();
                 frame.stack.push(Value::None);
@@ -190,18 +193,21 @@ impl Machine<'_, '_> {
                 }))
             }
             Unary(op) => self.unary(op, frame.pop()),
-            Binary(_) | InPlace(_) | Is | In | LoadItem => {
+            ContextMethod(name) => self.context_method(frame.pop(), name),
+            Binary(_) | InPlace(_) | MatrixProduct | Is | In | LoadItem => {
                 let right = frame.pop();
                 let left = frame.pop();
                 match instruction {
                     Binary(op) => self.binary(op, left, right),
                     InPlace(op) => self.in_place(op, left, right),
+                    MatrixProduct => self.matrix_product(left, right),
                     Is => self.is_identical(left, right).map(Value::bool),
                     In => self.contains(right, left).map(Value::bool),
                     _ => self.item(left, right),
                 }
             }
             Format(count) => self.format(&frame.pop_many(count)),
+            JoinText(count) => self.joined_text(&frame.pop_many(count)),
             Build(..) | Join(..) | BuildKeyed(_) => self.build(frame, instruction),
             MakeFunction | SetFunctionPart(_) => self.make_function(frame, instruction),
             Library(name, count) if name.starts_with("match ") => {
@@ -385,7 +391,14 @@ impl Machine<'_, '_> {
     fn jump(&mut self, frame: &mut Frame, instruction: Instruction) -> Flow<()> {
         match instruction {
             Jump(target) => frame.next = target,
-            JumpIf(wanted, target) if self.truth(frame.pop())? == wanted => frame.next = target,
+            JumpIf(wanted, target) => {
+                let condition = frame.pop();
+                if self.is_undecided(condition)? {
+                    self.pass_check(frame, target)?;
+                } else if self.truth(condition)? == wanted {
+                    frame.next = target;
+                }
+            }
             Next { depth, stays, end } => match self.next(frame.stack[frame.at_depth(depth)])? {
                 Some(item) => frame.stack.push(item),
                 None => {
@@ -400,15 +413,15 @@ impl Machine<'_, '_> {
                     frame.next = end;
                 }
             },
-            EnterBlock(end) => frame.blocks.push((end, frame.stack.len())),
+            EnterBlock(block) => frame.blocks.push((block, frame.stack.len())),
             LeaveBlock => {
                 frame.blocks.pop();
             }
             Break | Continue(_) => {
-                while frame.blocks.pop_if(|(end, _)| end.is_none()).is_some() {}
+                while self.leave_block(frame, false)? {}
                 if let Continue(target) = instruction {
                     frame.next = target;
-                } else if let Some((Some(end), depth)) = frame.blocks.pop() {
+                } else if let Some((Block::Loop(end), depth)) = frame.blocks.pop() {
                     frame.stack.truncate(depth);
                     frame.next = end;
                 }
@@ -416,6 +429,18 @@ impl Machine<'_, '_> {
             _ => {}
         }
         Ok(())
+    }
+
+    /// Before 3.8 a jump out of a block closes it. Returns whether there was one.
+    fn leave_block(&mut self, frame: &mut Frame, leaves_loops: bool) -> Flow<bool> {
+        let left = frame
+            .blocks
+            .pop_if(|(block, _)| leaves_loops || !matches!(block, Block::Loop(_)));
+        if let Some((Block::With, depth)) = left {
+            frame.stack.truncate(depth.saturating_sub(1));
+            self.call(frame.pop(), [Value::None; 3].into())?;
+        }
+        Ok(left.is_some())
     }
 
     fn unpack(&mut self, iterable: Value, before: usize, after: Option<usize>) -> Flow<Vec<Value>> {
@@ -446,6 +471,7 @@ impl Machine<'_, '_> {
             for &value in shown {
                 if let Some(Object::Instance(Value::Saved(_), _, None)) =
                     self.object(value).as_deref()
+                    && !self.prints_plainly(value)?
                 {
                     return self.cannot("formats", value);
                 }

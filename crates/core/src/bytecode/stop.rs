@@ -10,6 +10,8 @@ pub(super) enum Stop {
     NoValue(Term),
     /// We cannot prove what happens. The text goes on from "the function ...".
     Refused(String),
+    /// The same, as a whole sentence, for a cause that lies at an earlier place.
+    Located(String),
     /// The same, for some value of a number. It is worth trying again over a narrower range of
     /// progress.
     Unmodelled(String),

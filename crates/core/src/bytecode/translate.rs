@@ -2,13 +2,13 @@
 
 use super::code::Code;
 use super::instruction::Collection::{Dict, List, Set, Tuple};
-use super::instruction::Instruction;
 use super::instruction::Instruction::*;
+use super::instruction::{Block, Instruction};
 use super::opcodes::Python;
 use crate::schedule::Op;
 
-/// In the order of `BINARY_OP`'s argument, with the opcode's name up to 3.10. There is no matrix
-/// product.
+/// In the order of `BINARY_OP`'s argument, with the opcode's name up to 3.10. The matrix
+/// product is no operation of a formula.
 const OPERATORS: [(&str, Option<Op>); 13] = [
     ("ADD", Some(Op::Add)),
     ("AND", Some(Op::BitAnd)),
@@ -50,6 +50,7 @@ impl Translator<'_> {
             Self::variables,
             Self::operators,
             Self::collections,
+            Self::context_managers,
         ];
         let group = groups.iter().find_map(|group| group(self, name, n));
         let instructions = group
@@ -178,6 +179,7 @@ impl Translator<'_> {
             ("BINARY_SUBSCR", _) => vec![LoadItem],
             ("BINARY_SLICE", _) => vec![Library("slice", 2), LoadItem],
             ("STORE_SUBSCR", _) => vec![StoreItem],
+            ("STORE_SLICE", _) => vec![Library("slice", 2), StoreItem],
             ("IS_OP", 0 | 1) => negated(Is, n == 1),
             ("CONTAINS_OP", 0 | 1) => negated(In, n == 1),
             ("COMPARE_OP", 6 | 7) if !self.since(9) => negated(In, n == 7),
@@ -229,10 +231,13 @@ impl Translator<'_> {
             "LIST_EXTEND" | "SET_UPDATE" | "DICT_UPDATE" | "DICT_MERGE" => vec![Extend(n)],
             "UNPACK_SEQUENCE" => vec![Unpack(n, None)],
             "UNPACK_EX" => vec![Unpack(n & 0xff, Some(n >> 8))],
+            // The conversion 1 is `str`.
+            "FORMAT_VALUE" | "CONVERT_VALUE" if n <= 1 => vec![JoinText(1)],
             "FORMAT_VALUE" => vec![Format(if n & 4 == 0 { 1 } else { 2 })],
-            "FORMAT_SIMPLE" | "CONVERT_VALUE" => vec![Format(1)],
+            "FORMAT_SIMPLE" => vec![JoinText(1)],
+            "CONVERT_VALUE" => vec![Format(1)],
             "FORMAT_WITH_SPEC" => vec![Format(2)],
-            "BUILD_STRING" => vec![Format(n)],
+            "BUILD_STRING" => vec![JoinText(n)],
             "GET_LEN" => vec![Copy(1), Library("len", 1)],
             "MATCH_SEQUENCE" => vec![Copy(1), Library("match sequence", 1)],
             "MATCH_MAPPING" => vec![Copy(1), Library("match mapping", 1)],
@@ -255,6 +260,35 @@ impl Translator<'_> {
                 Is,
                 NOT,
             ],
+            _ => return None,
+        })
+    }
+
+    /// No exception is ever followed, so only the way out without one is modelled.
+    fn context_managers(&self, name: &'static str, n: usize) -> Option<Vec<Instruction>> {
+        let call = |args| Call {
+            args,
+            slots: 1,
+            named: false,
+        };
+        let enter = [
+            Copy(1),
+            ContextMethod("__exit__"),
+            Swap(2),
+            ContextMethod("__enter__"),
+            call(0),
+        ];
+        Some(match (name, n) {
+            ("BEFORE_WITH", _) => enter.into(),
+            ("SETUP_WITH", _) => [&enter[..], &[EnterBlock(Block::With)]].concat(),
+            ("LOAD_SPECIAL", 0) => vec![ContextMethod("__enter__"), Null],
+            ("LOAD_SPECIAL", 1) => vec![ContextMethod("__exit__"), Null],
+            // Up to 3.8, `None` on the stack says that nothing was raised.
+            ("BEGIN_FINALLY", _) => vec![NONE],
+            ("WITH_CLEANUP_START", _) => vec![Copy(1), Copy(1), call(3), NONE, NONE],
+            ("WITH_CLEANUP_FINISH", _) => vec![Pop, Pop],
+            ("END_FINALLY", _) | ("POP_FINALLY", 0) => vec![Pop],
+            ("POP_FINALLY", 1) => vec![Swap(2), Pop],
             _ => return None,
         })
     }
@@ -284,10 +318,10 @@ impl Translator<'_> {
                 stays: self.since(12),
                 end: target,
             }],
-            "SETUP_LOOP" => vec![EnterBlock(Some(target))],
-            "SETUP_EXCEPT" => vec![EnterBlock(None)],
+            "SETUP_LOOP" => vec![EnterBlock(Block::Loop(target))],
+            "SETUP_EXCEPT" => vec![EnterBlock(Block::Try)],
             // Before 3.8 it is always a `finally`, which a `return` would run unseen.
-            "SETUP_FINALLY" if self.since(8) => vec![EnterBlock(None)],
+            "SETUP_FINALLY" if self.since(8) => vec![EnterBlock(Block::Try)],
             "POP_BLOCK" => vec![LeaveBlock],
             "BREAK_LOOP" => vec![Break],
             "CONTINUE_LOOP" => vec![Continue(target)],
@@ -354,11 +388,7 @@ impl Translator<'_> {
 }
 
 fn operator(index: usize, make: fn(Op) -> Instruction) -> Vec<Instruction> {
-    vec![
-        OPERATORS[index]
-            .1
-            .map_or(Unsupported("a matrix product"), make),
-    ]
+    vec![OPERATORS[index].1.map_or(MatrixProduct, make)]
 }
 
 fn negated(test: Instruction, is_negated: bool) -> Vec<Instruction> {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::code::Code;
 use super::decode::Reading;
-use super::instruction::Collection;
+use super::instruction::{Block, Collection};
 use super::types::Type;
 use crate::pickle::Id;
 use crate::schedule::{Number, Table, Term};
@@ -125,7 +125,7 @@ pub(super) enum Object {
     ItemGetter(Value),
     /// An attribute that the pickle names with `getattr`, such as a bound method.
     Attribute(Value, Rc<str>),
-    /// A ready-made schedule class, and its `__init__` or `__call__`.
+    /// A class of the library, and one of its methods.
     ReadyMadeMethod(&'static str, Rc<str>),
     Class(Class),
     /// The third part holds the items of a named tuple.
@@ -140,6 +140,7 @@ pub(super) enum Object {
     /// An activation that the function has built, as the data that builds it again.
     Activation(crate::model::Value),
     Iterator(Iter),
+    Torch(super::torch::Item),
     /// Something outside the file and the library, by its name. Any use of it is refused.
     Foreign(Rc<str>),
 }
@@ -216,8 +217,7 @@ pub(super) struct Frame {
     pub globals: [Option<Id>; 2],
     pub slots: Vec<Value>,
     pub stack: Vec<Value>,
-    /// Open blocks of 3.10 and older: a loop's end or else a `try`, with the stack's depth at its
-    /// start.
-    pub blocks: Vec<(Option<usize>, usize)>,
+    /// The open blocks of 3.10 and older, each with the stack's depth at its start.
+    pub blocks: Vec<(Block, usize)>,
     pub next: usize,
 }

@@ -26,3 +26,5 @@ pub(super) enum NumpyChange {
 
 /// The choice of how `sum` rounds. Like those of numpy's changes, it is past every code object.
 pub(super) const SUM_VERSION: Id = Id(u32::MAX);
+/// The choice of whether a GPU is available.
+pub(super) const HAS_GPU: Id = Id(u32::MAX - 8);

@@ -123,7 +123,11 @@ impl<'a> Plan<'a> {
     }
 
     pub(super) fn check_finite(&self, name: &str) -> Result<()> {
-        if ckpt_kernels::all_finite(&self.checkpoint.tensor_named(name)?.to_f32()?) {
+        // A mask may hold infinity.
+        let values = self.checkpoint.tensor_named(name)?.to_f32()?;
+        if ckpt_kernels::all_finite(&values)
+            || self.checkpoint.is_constant(name) && !values.iter().any(|value| value.is_nan())
+        {
             return Ok(());
         }
         Err(Error::unsupported(format!(

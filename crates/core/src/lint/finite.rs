@@ -44,7 +44,10 @@ impl Checkpoint {
         }
         let message = "is a variance below 0, so the policy gives NaN";
         for (name, tensor) in self.tensors.iter() {
-            if name.ends_with(".ra_var") && tensor.has_negative()? {
+            if (name.ends_with(".ra_var")
+                || name.ends_with(".running_var") && self.recovered_tensor(name).is_some())
+                && tensor.has_negative()?
+            {
                 found.push(Finding::unfit(Rule::NonFinite, name, message));
             }
         }
@@ -60,7 +63,9 @@ impl Checkpoint {
         let mut found = Vec::new();
         // A user's own layer may hold infinity on purpose, as an attention mask does.
         let tolerated = |name| {
-            if blueprint.is_some_and(|blueprint| blueprint.shapes.contains_key(name)) {
+            if blueprint.is_some_and(|blueprint| blueprint.shapes.contains_key(name))
+                && !self.is_constant(name)
+            {
                 Finiteness::Finite
             } else {
                 Finiteness::HasInfinity

@@ -35,6 +35,8 @@ impl Allowed {
 
 pub struct Reading<'a> {
     pub allowed: &'a Allowed,
+    /// A pickle of the classes that the user has imported.
+    pub imported: Option<&'a [u8]>,
     /// The keys that are set or dropped.
     pub edited: Vec<&'a str>,
     pub budget: &'a Budget,
@@ -54,6 +56,7 @@ impl<'a> Reading<'a> {
     pub fn new(allowed: &'a Allowed, edited: Vec<&'a str>, budget: &'a Budget) -> Self {
         Self {
             allowed,
+            imported: None,
             edited,
             budget,
             findings: Vec::new(),
@@ -104,6 +107,33 @@ impl<'a> Reading<'a> {
         .push(key.to_owned());
     }
 
+    /// Takes back what was found and refused at the keys that pass `test`, whose values have been replaced.
+    pub(crate) fn withdraw(&mut self, test: impl Fn(&str) -> bool) {
+        let is_withdrawn = |finding: &Finding| {
+            test(&finding.exact_key)
+                && matches!(
+                    finding.rule,
+                    Rule::UserClass | Rule::Bytecode | Rule::UnknownName | Rule::UnsupportedValue
+                )
+        };
+        let (withdrawn, kept): (Vec<_>, Vec<_>) = std::mem::take(&mut self.findings)
+            .into_iter()
+            .partition(is_withdrawn);
+        self.findings = kept;
+        self.refused.retain(|key| !test(key));
+        for remedy in withdrawn.iter().flat_map(|finding| &finding.remedy) {
+            if let Remedy::Allow(class) = remedy
+                && !self
+                    .findings
+                    .iter()
+                    .any(|finding| finding.remedy.contains(remedy))
+            {
+                self.refused
+                    .retain(|refused| *refused != format!("the class {class}"));
+            }
+        }
+    }
+
     /// The name to keep for the class at `key`. A user's class that was not allowed is reported,
     /// and kept only to be shown.
     pub fn class(&mut self, key: &str, class: ClassName, is_embedded: bool) -> ClassName {
@@ -128,23 +158,23 @@ impl<'a> Reading<'a> {
             return new;
         }
         if class.is_users() {
-            let how = match (is_embedded, class.module()) {
-                (false, _) => "which loading would import".to_owned(),
-                (true, module) => format!(
-                    "and holds a copy of its code. Only the name can be kept: define the class \
-                     in `{module}` where you load, or add `=module.{}` to the name if it lives \
-                     elsewhere",
-                    class.name()
-                ),
+            let how = if is_embedded {
+                "and holds a copy of its code"
+            } else {
+                "which loading would import"
             };
-            self.report(
-                Finding::refused(
-                    Rule::UserClass,
-                    key,
-                    format!("names the class {class}, {how}"),
-                )
-                .with(Remedy::Allow(class.to_string())),
-            );
+            let message = format!("names the class {class}, {how}");
+            let mut finding = Finding::refused(Rule::UserClass, key, message)
+                .with(Remedy::Allow(class.to_string()));
+            if is_embedded {
+                finding.message = finding.message.then(format!(
+                    ". Only the name can be kept: define the class in `{}` where you load, or add \
+                     `=module.{}` to the name if it lives elsewhere",
+                    class.module(),
+                    class.name()
+                ));
+            }
+            self.report(finding);
             self.refused.push(format!("the class {class}"));
         }
         class

@@ -83,10 +83,10 @@ rules! {
         "Python's own pickler does not write this, so the file was edited to do something on load."
         "Do not load the file in Python. It is safe to migrate it with {drop} or {set} for the key.";
     UserClass "user-class" Error
-        "The model needs a class of yours that was not allowed."
+        "The model needs a class of yours that could not be recovered, and was not allowed."
         "Loading runs that class's code, and fails wherever it cannot be imported."
-        "If the class is yours, name it with {allow}, as `NAME=module.Name` if it has \
-         moved.";
+        "For a network, give the module that defines it with {import}. To keep a class by name, \
+         give it with {allow}, as `NAME=module.Name` if it has moved.";
     UnreadMember "unread-member" Error
         "The archive has a member that is no part of the checkpoint, and that Python may unpickle."
         "It was not checked. SB3 reads a member `data` at the top of any zip, and every member \
@@ -229,6 +229,10 @@ rules! {
         "SB3 loads the archive only if the class builds the same layers or state as when it was \
          saved."
         "Load the archive once in SB3 before you delete the original.";
+    RecoveredNetwork "recovered-network" Error
+        "The policy has a class of yours, whose network is recovered as data."
+        "Loading the file runs that class's code. Its bytecode fails in other versions of Python."
+        "Migrate the file. Stock SB3 then builds the network with ckpt-migrate's wheel.";
     FollowsEdit "follows-edit" Note
         "An edit changes a second value, which SB3 derives from the first and also saves. Only \
          migration reports this."

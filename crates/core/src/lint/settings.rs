@@ -4,7 +4,7 @@ use super::{Finding, Rule};
 use crate::Remedy;
 use crate::model::domain::Domain;
 use crate::model::settings::{
-    CNN, COMBINED, HINDSIGHT, N_STEP_REPLAY, REPLAY, Setting, Table, find, policy_tables,
+    CNN, COMBINED, HINDSIGHT, N_STEP_REPLAY, RECOVERED, REPLAY, Setting, Table, find, policy_tables,
 };
 use crate::model::{Checkpoint, Extractor, Map, Role, Value, keys};
 use crate::text::shortened;
@@ -52,11 +52,13 @@ impl Checkpoint {
         let Some(Role::Policy(family, default_extractor)) = self.policy_class.role() else {
             return;
         };
+        let trunk = self.policy_class.is_of_networks().then_some(RECOVERED);
+        let tables: Vec<_> = policy_tables(family).iter().copied().chain(trunk).collect();
         check_arguments(
             "policy_kwargs",
             &self.policy_kwargs,
             self.policy_class.name(),
-            policy_tables(family),
+            &tables,
             found,
         );
         let extractor = match self
@@ -68,17 +70,20 @@ impl Checkpoint {
             None if self.is_refused("policy_kwargs") => None,
             None => Some(Role::Extractor(default_extractor)),
         };
-        let (class, table): (_, Table) = match extractor {
-            Some(Role::Extractor(Extractor::Flatten)) => ("FlattenExtractor", &[]),
-            Some(Role::Extractor(Extractor::Cnn)) => ("NatureCNN", CNN),
-            Some(Role::Extractor(Extractor::Combined)) => ("CombinedExtractor", COMBINED),
-            _ => return,
+        let Some(Role::Extractor(extractor)) = extractor else {
+            return;
+        };
+        let table = match extractor {
+            Extractor::Flatten => &[],
+            Extractor::Cnn => CNN,
+            Extractor::Combined => COMBINED,
+            Extractor::Recovered => RECOVERED,
         };
         let given = arguments(self.policy_kwargs.get(keys::FEATURES_EXTRACTOR_KWARGS.name));
         check_arguments(
             "policy_kwargs.features_extractor_kwargs",
             &given,
-            class,
+            extractor.class(),
             &[table],
             found,
         );

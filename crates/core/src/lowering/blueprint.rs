@@ -3,11 +3,14 @@
 //! It needs no weights, and may hold layers that only Python can run. Lint checks shapes against it, and
 //! reshaping follows it. Nothing runs it: [`Emitter`](super::Emitter) makes a tensor graph of it.
 
+use std::collections::HashMap;
 use std::ops::Range;
+use std::sync::Arc;
 
 use indexmap::IndexMap;
 
 use super::network::Layer;
+use crate::recovered::RecoveredNetwork;
 
 /// The position of a part. A part's inputs come before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -27,6 +30,8 @@ pub struct Blueprint {
     pub target_critics: Vec<PartId>,
     /// Each tensor's shape, in `state_dict` order.
     pub shapes: IndexMap<String, Vec<usize>>,
+    /// The description of each recovered layer, by its module.
+    pub recovered: HashMap<String, Arc<RecoveredNetwork>>,
     /// The numbers in one flat observation.
     pub observation_len: usize,
     /// Whether a part that only Python can build may have further tensors.

@@ -1,18 +1,23 @@
 //! The modules that SB3's policies are made of. Each method adds its parts, and registers its
 //! tensors as torch would.
 
+use std::collections::HashMap;
+use std::sync::Arc;
+
 use super::network::Layer;
 use super::policy_kwargs::Settings;
 use crate::error::{Error, Result};
 use crate::limits::LAYERS;
 use crate::lowering::blueprint::{Kind, Part, PartId};
 use crate::model::{Checkpoint, Extractor, Space, Value};
+use crate::recovered::{BRANCHES, FORWARD, NetworkInput, Position, RecoveredNetwork};
 
 pub(super) struct Builder<'a> {
     pub checkpoint: &'a Checkpoint,
     pub settings: Settings<'a>,
     pub parts: Vec<Part>,
     pub shapes: indexmap::IndexMap<String, Vec<usize>>,
+    pub recovered: HashMap<String, Arc<RecoveredNetwork>>,
     pub is_open: bool,
 }
 
@@ -51,7 +56,7 @@ impl Sequential {
 }
 
 /// Output channels, kernel size and stride.
-const NATURE_CNN: [(usize, usize, usize); 3] = [(32, 8, 4), (64, 4, 2), (64, 3, 1)];
+pub(crate) const NATURE_CNN: [(usize, usize, usize); 3] = [(32, 8, 4), (64, 4, 2), (64, 3, 1)];
 
 fn relu() -> Layer {
     Layer::Activation {
@@ -119,6 +124,18 @@ impl Builder<'_> {
         }
         let features = self.concat(parts);
         Ok(match &self.settings.extractor {
+            Ok(Extractor::Recovered) => {
+                let parts = self.checkpoint.observation_space.parts().into_iter();
+                let inputs = parts.map(|(key, space)| NetworkInput {
+                    key: key.map(str::to_owned),
+                    shape: space.prepared_shape().unwrap_or_default(),
+                });
+                let network = self.description(Position::Extractor)?;
+                if !inputs.eq(network.inputs.iter().cloned()) {
+                    return Err(self.cannot_read());
+                }
+                self.recovered_layer(&network, module, FORWARD, features, Some(network.widths[0]))
+            }
             Ok(_) => features,
             Err(users_class) => self.foreign(users_class.to_string(), features, None),
         })
@@ -155,11 +172,65 @@ impl Builder<'_> {
                 let features = self.settings.extractor_size("cnn_output_dim", 256)?;
                 self.nature_cnn(part, &format!("{module}.extractors.{key}"), shape, features)
             }
-            (Ok(Extractor::Flatten), None) | (Ok(Extractor::Combined), Some(_)) | (Err(_), _) => {
-                Ok(part)
-            }
+            (Ok(Extractor::Flatten), None)
+            | (Ok(Extractor::Combined), Some(_))
+            | (Ok(Extractor::Recovered) | Err(_), _) => Ok(part),
             _ => Err(self.cannot_read()),
         }
+    }
+
+    fn description(&self, position: Position) -> Result<Arc<RecoveredNetwork>> {
+        let network = self.checkpoint.recovered(position).cloned();
+        network
+            .ok_or_else(|| Error::invalid("a class of ckpt_migrate.networks lacks its description"))
+    }
+
+    fn recovered_layer(
+        &mut self,
+        network: &Arc<RecoveredNetwork>,
+        module: &str,
+        method: &str,
+        input: PartId,
+        width: Option<usize>,
+    ) -> PartId {
+        for tensor in &network.tensors {
+            self.tensor(format!("{module}.{}", tensor.name), &tensor.shape);
+        }
+        self.recovered
+            .insert(module.to_owned(), Arc::clone(network));
+        let layer = Layer::Recovered {
+            name: network.class.clone(),
+            module: module.to_owned(),
+            method: method.to_owned(),
+        };
+        self.add(layer, vec![input], width)
+    }
+
+    /// A trunk of the user's, from the actor's and the critic's features to their latent vectors.
+    pub fn recovered_trunk(&mut self, features: [PartId; 2]) -> Result<[PartId; 2]> {
+        let network = self.description(Position::Trunk)?;
+        let width = network.inputs[0].shape.first().copied();
+        if network.inputs[0].shape.len() != 1
+            || features.iter().any(|part| {
+                self.parts[part.0]
+                    .width
+                    .is_some_and(|own| Some(own) != width)
+            })
+        {
+            return Err(Error::invalid(format!(
+                "the trunk {} cannot read the policy's features",
+                network.class
+            )));
+        }
+        Ok([0, 1].map(|at| {
+            self.recovered_layer(
+                &network,
+                "mlp_extractor",
+                BRANCHES[at],
+                features[at],
+                Some(network.widths[at]),
+            )
+        }))
     }
 
     fn cannot_read(&self) -> Error {
@@ -239,6 +310,16 @@ impl Builder<'_> {
 
     fn activation(&mut self, input: PartId, module: &str) -> Result<PartId> {
         let (class, arguments) = self.settings.activation()?;
+        if class.is_of_networks() {
+            let network = self.description(Position::Activation)?;
+            return Ok(self.recovered_layer(
+                &network,
+                module,
+                FORWARD,
+                input,
+                self.parts[input.0].width,
+            ));
+        }
         if !class.is_users() {
             match super::activation::layer(&class, &arguments) {
                 Some(activation) => return Ok(self.apply(activation, input)),

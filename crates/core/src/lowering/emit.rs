@@ -10,6 +10,7 @@ use super::blueprint::{Blueprint, Kind, PartId};
 use super::network::Layer;
 use crate::error::{Error, Result};
 use crate::model::{Checkpoint, Tensor, keys};
+use crate::recovered::{BRANCHES, FORWARD, Op, Position};
 
 /// torch's `Module.training`.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -117,10 +118,11 @@ impl<'a> Emitter<'a> {
 
     /// The result of each of `parts`, as `[batch, width]`.
     pub fn emit(&mut self, parts: &[PartId]) -> Result<Vec<NodeId>> {
-        for id in self.blueprint.leading_to(parts) {
+        let needed = self.blueprint.leading_to(parts);
+        for &id in &needed {
             let is_empty = self.blueprint[id].width == Some(0);
             if !is_empty && !self.values.contains_key(&id) {
-                let value = self.part(id)?;
+                let value = self.part(id, &needed)?;
                 self.values.insert(id, value);
             }
         }
@@ -183,7 +185,7 @@ impl<'a> Emitter<'a> {
         Ok(node)
     }
 
-    fn part(&mut self, id: PartId) -> Result<NodeId> {
+    fn part(&mut self, id: PartId, needed: &[PartId]) -> Result<NodeId> {
         let part = &self.blueprint[id];
         match &part.kind {
             Kind::Observation { shape, offset, .. } => {
@@ -205,11 +207,12 @@ impl<'a> Emitter<'a> {
                     .collect::<Result<Vec<_>>>()?;
                 Ok(self.graph.concat(&parts, 1)?)
             }
-            Kind::Layer(layer) => self.layer(id, layer, self.value(part.inputs[0])?),
+            Kind::Layer(layer) => self.layer(id, layer, needed),
         }
     }
 
-    fn layer(&mut self, id: PartId, layer: &Layer, x: NodeId) -> Result<NodeId> {
+    fn layer(&mut self, id: PartId, layer: &Layer, needed: &[PartId]) -> Result<NodeId> {
+        let x = self.value(self.blueprint[id].inputs[0])?;
         Ok(match layer {
             Layer::ScaleImage => self.graph.with_scalar(Binary::Div, x, 255.0)?,
             Layer::OneHot { sizes } => self.graph.one_hot(x, sizes)?,
@@ -283,12 +286,55 @@ impl<'a> Emitter<'a> {
                 self.graph.mean(by_quantile, &[1])?
             }
             Layer::StopGradient => self.graph.stop_gradient(x)?,
+            Layer::Recovered { module, method, .. } => {
+                self.recovered(id, module, method, needed)?
+            }
             Layer::Foreign { name } => {
                 return Err(Error::unsupported(format!(
                     "the policy has {name}, which only Python can run"
                 )));
             }
         })
+    }
+
+    fn recovered(
+        &mut self,
+        id: PartId,
+        module: &str,
+        method: &str,
+        needed: &[PartId],
+    ) -> Result<NodeId> {
+        let blueprint = self.blueprint;
+        let network = &blueprint.recovered[module];
+        let source = blueprint[id].inputs[0];
+        let mut inputs = Vec::new();
+        if network.position() == Position::Extractor {
+            for (&part, input) in blueprint[source].inputs.iter().zip(&network.inputs) {
+                inputs.push(
+                    self.graph
+                        .reshape_to(self.value(part)?, Shape::batch_of(&input.shape)?)?,
+                );
+            }
+        } else {
+            inputs.push(self.flat(source)?);
+        }
+        // SB3 gets both of a trunk's outputs from one call of `forward`, if they have the same input.
+        let critic = needed.iter().copied().find(|&other| {
+            let is_critic = matches!(blueprint[other].layer(), Some(Layer::Recovered { method, .. }) if method == BRANCHES[1]);
+            method == BRANCHES[0] && is_critic && blueprint[other].inputs == [source]
+        });
+        let method = if critic.is_some() { FORWARD } else { method };
+        let trace = network.methods[method].trace(self.mode != Mode::Evaluation);
+        let mut tensors = vec![None; network.tensors.len()];
+        for step in &trace.steps {
+            if let Op::Tensor(at) = step.op {
+                tensors[at] = Some(self.tensor(&format!("{module}.{}", network.tensors[at].name))?);
+            }
+        }
+        let outputs = trace.returned(&trace.emit(&mut self.graph, &inputs, &tensors)?)?;
+        self.values
+            .extend(critic.map(|critic| (critic, outputs[1])));
+        Ok(outputs[0])
     }
 
     fn lstm(&mut self, id: PartId, share: NodeId, weight_hh: NodeId) -> Result<NodeId> {

@@ -13,6 +13,7 @@ pub(crate) mod policy_kwargs;
 mod scaling;
 mod stored;
 
+pub(crate) use builder::NATURE_CNN;
 pub use emit::{Emitter, Mode};
 pub(crate) use policies::lower;
 pub use scaling::Scaling;

@@ -125,6 +125,17 @@ records! {
         },
         /// Passes its input on, and no gradient back.
         StopGradient,
+        /// A network that was recovered from a user's class. Its description is among `policy_kwargs`.
+        /// An extractor reads the inputs one by one, rather than joined.
+        #[non_exhaustive]
+        Recovered {
+            /// The class that it was.
+            name: String,
+            /// What the names of its tensors begin with.
+            module: String,
+            /// `forward`, or a trunk's `forward_actor` or `forward_critic`.
+            method: String,
+        },
         /// Something that only Python can run, such as a user's features extractor.
         #[non_exhaustive]
         Foreign {

@@ -24,6 +24,7 @@ pub(crate) fn lower(checkpoint: &Checkpoint) -> Result<Option<Blueprint>> {
         settings,
         parts: Vec::new(),
         shapes: Default::default(),
+        recovered: Default::default(),
         is_open: false,
     };
     let mut blueprint = match family {
@@ -73,6 +74,7 @@ impl Builder<'_> {
             target_actor: None,
             target_critics: Vec::new(),
             shapes: self.shapes,
+            recovered: self.recovered,
             observation_len: self.checkpoint.observation_space.flat_len().unwrap_or(0),
             is_open: self.is_open,
         }
@@ -80,7 +82,6 @@ impl Builder<'_> {
 
     /// PPO, A2C, TRPO, MaskablePPO and RecurrentPPO.
     fn actor_critic(mut self) -> Result<Blueprint> {
-        let architecture = self.settings.architecture()?;
         let (outputs, mut head) = self.head(self.settings.flag("squash_output", false)?)?;
         // `state_dict` lists the policy's own parameter first.
         if matches!(head, Head::Continuous { .. }) {
@@ -100,30 +101,11 @@ impl Builder<'_> {
         }
         let recurrent_shapes = std::mem::replace(&mut self.shapes, earlier);
 
-        let shared = self.hidden_layers(
-            actor,
-            &mut Sequential::new("mlp_extractor.shared_net"),
-            &architecture.shared,
-        )?;
-        critic = if critic == actor {
-            shared
+        let [latent, critic] = if self.checkpoint.policy_class.is_of_networks() {
+            self.recovered_trunk([actor, critic])?
         } else {
-            self.hidden_layers(
-                critic,
-                &mut Sequential::new("mlp_extractor.shared_net"),
-                &architecture.shared,
-            )?
+            self.mlp_extractor([actor, critic])?
         };
-        let latent = self.hidden_layers(
-            shared,
-            &mut Sequential::new("mlp_extractor.policy_net"),
-            &architecture.actor,
-        )?;
-        critic = self.hidden_layers(
-            critic,
-            &mut Sequential::new("mlp_extractor.value_net"),
-            &architecture.critic,
-        )?;
         let output = self.linear(latent, "action_net", outputs, true);
         let value = self.linear(critic, "value_net", 1, true);
         self.shapes.extend(recurrent_shapes);
@@ -142,6 +124,27 @@ impl Builder<'_> {
                 exploration,
             })
         })
+    }
+
+    fn mlp_extractor(&mut self, [actor, critic]: [PartId; 2]) -> Result<[PartId; 2]> {
+        let architecture = self.settings.architecture()?;
+        let mut layers = |input, name: &str, sizes: &[usize]| {
+            self.hidden_layers(
+                input,
+                &mut Sequential::new(format!("mlp_extractor.{name}")),
+                sizes,
+            )
+        };
+        let shared = layers(actor, "shared_net", &architecture.shared)?;
+        let critic = if critic == actor {
+            shared
+        } else {
+            layers(critic, "shared_net", &architecture.shared)?
+        };
+        Ok([
+            layers(shared, "policy_net", &architecture.actor)?,
+            layers(critic, "value_net", &architecture.critic)?,
+        ])
     }
 
     fn recurrent_layers(&mut self, actor: PartId, critic: PartId) -> Result<(PartId, PartId)> {

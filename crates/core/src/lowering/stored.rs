@@ -1,4 +1,5 @@
-//! The part of a blueprint that an archive stores. Format 1 froze it, so nothing here may change.
+//! The part of a blueprint that an archive stores. Archives are compared with it, so what it gives for
+//! a policy may never change.
 
 use super::network;
 use super::network::{Branch, Input, Layer, Network, Noise};

@@ -4,6 +4,7 @@
 
 use super::{ClassName, Map, Role, Value};
 use crate::error::{Error, Result};
+use crate::recovered::{KEYWORD, Position};
 
 /// The parameters of each constructor, in order.
 fn parameters(class: &str) -> &'static [&'static str] {
@@ -14,6 +15,7 @@ fn parameters(class: &str) -> &'static [&'static str] {
         "RReLU" => &["lower", "upper", "inplace"],
         "Softplus" => &["beta", "threshold"],
         "Softshrink" | "Hardshrink" => &["lambd"],
+        "Activation" => &[KEYWORD],
         "GELU" => &["approximate"],
         "PReLU" => &["num_parameters", "init"],
         "Softmax" | "Softmin" | "LogSoftmax" => &["dim"],
@@ -45,6 +47,9 @@ impl Value {
                 class.name()
             )));
         }
+        arguments
+            .get_mut(KEYWORD)
+            .map_or(Ok(()), Self::read_network)?;
         check_arguments(&class, &arguments)?;
         Ok(if arguments.is_empty() {
             class.into()
@@ -67,6 +72,9 @@ pub(super) fn check_arguments(class: &ClassName, arguments: &Map<Value>) -> Resu
             .is_some_and(|number| (number as f32).is_finite());
         let is_valid = match name {
             _ if !parameters(class.name()).contains(&name) => false,
+            KEYWORD => value
+                .as_network()
+                .is_some_and(|network| network.position() == Position::Activation),
             "approximate" => matches!(value.as_str(), Some("none" | "tanh")),
             // A layer's input has one row for each sample.
             "dim" => matches!(value, Value::None | Value::Int(1 | -1)),

@@ -59,6 +59,8 @@ pub enum Extractor {
     Flatten,
     Cnn,
     Combined,
+    /// Ours, which builds a description.
+    Recovered,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -134,7 +136,27 @@ impl SpaceKind {
     }
 }
 
+impl Extractor {
+    pub fn class(self) -> &'static str {
+        match self {
+            Self::Flatten => "FlattenExtractor",
+            Self::Cnn => "NatureCNN",
+            Self::Combined => "CombinedExtractor",
+            Self::Recovered => "Extractor",
+        }
+    }
+}
+
 impl Family {
+    /// Our policy that takes a description of its trunk, for an on-policy family.
+    pub fn trunk_policy(self) -> &'static str {
+        match self {
+            Self::Maskable => "MaskableActorCriticPolicy",
+            Self::Recurrent => "RecurrentActorCriticPolicy",
+            _ => "ActorCriticPolicy",
+        }
+    }
+
     pub fn is_on_policy(self) -> bool {
         matches!(self, Self::ActorCritic | Self::Maskable | Self::Recurrent)
     }
@@ -157,11 +179,24 @@ impl ClassKind {
                 .map(Self::Record)
                 .or_else(|| sb3_role(inner, name).map(Self::Role)),
             ("sb3_contrib", inner) => contrib_role(inner, name).map(Self::Role),
+            ("ckpt_migrate", "networks") => own_role(name).map(Self::Role),
             ("argparse", "") if name == "Namespace" => Some(Self::Record(RecordKind::Namespace)),
             ("types", "") if name == "SimpleNamespace" => Some(Self::Record(RecordKind::Namespace)),
             _ => None,
         }
     }
+}
+
+fn own_role(name: &str) -> Option<Role> {
+    let mut families = [Family::ActorCritic, Family::Maskable, Family::Recurrent].into_iter();
+    Some(match name {
+        "Extractor" => Role::Extractor(Extractor::Recovered),
+        "Activation" => Role::Activation,
+        _ => Role::Policy(
+            families.find(|family| family.trunk_policy() == name)?,
+            Extractor::Flatten,
+        ),
+    })
 }
 
 fn torch_role(module: &str, name: &str) -> Option<Role> {

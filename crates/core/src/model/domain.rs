@@ -27,6 +27,8 @@ pub(crate) enum Domain {
     Dict,
     /// One of SB3's or torch's that has this use, or one of the user's.
     Class(Use),
+    /// The description of a recovered network.
+    Network,
     Noise,
     TrainFrequency,
     EntropyCoefficient,
@@ -74,6 +76,7 @@ impl Domain {
                 true
             }
             Self::Class(wanted) => value.as_class().is_some_and(|class| wanted.fits(class)),
+            Self::Network => value.as_network().is_some(),
             Self::Noise => {
                 matches!(value, Value::Object(class, _)
                     if class.kind() == Some(ClassKind::Record(RecordKind::Noise)))
@@ -116,6 +119,7 @@ impl Domain {
             Self::Class(Use::Optimizer) => "an optimizer class",
             Self::Class(Use::RolloutBuffer) => "a rollout buffer class",
             Self::Class(Use::ReplayBuffer) => "a replay buffer class",
+            Self::Network => "the description of a recovered network",
             Self::Noise => "one of SB3's action noises",
             Self::TrainFrequency => {
                 "a whole number from 1 on, or one with its unit, as in (4, 'step') or (1, \

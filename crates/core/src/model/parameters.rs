@@ -1,6 +1,7 @@
 //! Which tensors are the same tensor, and which of them each optimizer holds.
 
 use super::{Checkpoint, Family, Optimizer, Value, keys};
+use crate::recovered::TensorKind;
 
 const EXTRACTOR: &str = "features_extractor.";
 /// What torch's own layers and CrossQ's register as buffers. Files do not mark them.
@@ -54,26 +55,49 @@ impl Checkpoint {
     pub fn original_of(&self, name: &str) -> Option<String> {
         let original =
             |(original, alias)| Some(format!("{original}{}", name.strip_prefix::<&str>(alias)?));
-        name.contains(EXTRACTOR)
+        let shared = name
+            .contains(EXTRACTOR)
             .then(|| self.alias_prefixes().into_iter().find_map(original))
-            .flatten()
-            .filter(|name| self.tensors.contains(name))
+            .flatten();
+        let tied = self.tied_original(shared.as_deref().unwrap_or(name));
+        tied.or(shared).filter(|name| self.tensors.contains(name))
+    }
+
+    /// The same for a tensor that one recovered network holds under several names.
+    fn tied_original(&self, name: &str) -> Option<String> {
+        let (network, position) = self.recovered_tensor(name)?;
+        let tensor = &network.tensors[position];
+        let first = &network.tensors[tensor.same_as?].name;
+        Some(format!("{}{first}", name.strip_suffix(&tensor.name)?))
     }
 
     pub(crate) fn aliases_of(&self, name: &str) -> Vec<String> {
-        let alias =
-            |(original, alias)| Some(format!("{alias}{}", name.strip_prefix::<&str>(original)?));
-        self.alias_prefixes()
-            .into_iter()
-            .filter_map(alias)
-            .filter(|name| self.tensors.contains(name))
-            .collect()
+        let names = self.tensors.names();
+        let aliases = names.filter(|alias| self.original_of(alias).as_deref() == Some(name));
+        aliases.map(str::to_owned).collect()
+    }
+
+    fn is_buffer(&self, name: &str) -> bool {
+        match self.recovered_tensor(name) {
+            Some((network, position)) => network.tensors[position].kind == TensorKind::Buffer,
+            None => BUFFERS.iter().any(|buffer| name.ends_with(buffer)),
+        }
+    }
+
+    /// Whether the tensor is a buffer of a recovered network that training never changes, such as a mask.
+    #[doc(hidden)]
+    pub fn is_constant(&self, name: &str) -> bool {
+        let found = self.recovered_tensor(name);
+        self.is_buffer(name)
+            && found.is_some_and(|(network, at)| {
+                !network.is_updated(network.tensors[at].same_as.unwrap_or(at))
+            })
     }
 
     /// Whether the tensor is learned: no buffer, and no second name or slow copy of another.
     #[doc(hidden)]
     pub fn is_weight(&self, name: &str) -> bool {
-        !is_buffer(name) && online_name(name).is_none() && self.original_of(name).is_none()
+        !self.is_buffer(name) && online_name(name).is_none() && self.original_of(name).is_none()
     }
 
     /// The parameters of one of SB3's own optimizers, in order, with their shapes.
@@ -94,9 +118,12 @@ impl Checkpoint {
             _ => return None,
         };
         // TD3 gives a shared extractor to both of its optimizers.
-        let is_held = |name: &str| family == Family::Td3 || self.original_of(name).is_none();
+        let is_held = |name: &str| {
+            family == Family::Td3 && self.tied_original(name).is_none()
+                || self.original_of(name).is_none()
+        };
         let is_parameter =
-            |name: &str| name.starts_with(prefix) && !is_buffer(name) && is_held(name);
+            |name: &str| name.starts_with(prefix) && !self.is_buffer(name) && is_held(name);
         Some(
             self.tensors
                 .iter()
@@ -139,10 +166,6 @@ impl Checkpoint {
             }
         }
     }
-}
-
-fn is_buffer(name: &str) -> bool {
-    BUFFERS.iter().any(|buffer| name.ends_with(buffer))
 }
 
 /// For a tensor of a target network, the one that it follows.

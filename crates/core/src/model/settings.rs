@@ -229,6 +229,8 @@ pub(crate) const COMBINED: Table = &[
     setting("normalized_image", Flag),
 ];
 
+pub(crate) const RECOVERED: Table = &[setting(crate::recovered::KEYWORD, Network)];
+
 pub(crate) const REPLAY: Table = &[setting(keys::HANDLE_TIMEOUT_TERMINATION.name, Flag)];
 pub(crate) const N_STEP_REPLAY: Table = &[
     setting(keys::N_STEPS.name, Integer(1)),

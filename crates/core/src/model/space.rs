@@ -191,6 +191,14 @@ impl Space {
         }
     }
 
+    /// The shape of one observation once SB3 has prepared it, which makes choices one-hot.
+    pub(crate) fn prepared_shape(&self) -> Option<Vec<usize>> {
+        match self.choices() {
+            Some(sizes) => Some(vec![sizes.into_iter().fold(0, usize::saturating_add)]),
+            None => self.shape().map(<[_]>::to_vec),
+        }
+    }
+
     /// The shape of one sample in a replay buffer, where a `Discrete` has an axis of its own.
     #[doc(hidden)]
     pub fn stored_shape(&self) -> &[usize] {

@@ -1,8 +1,10 @@
 //! The plain Python values that a checkpoint can carry.
 
 use std::fmt;
+use std::sync::Arc;
 
 use super::{ClassName, DType, Map, Space, Tensor};
+use crate::recovered::RecoveredNetwork;
 use crate::schedule::Schedule;
 use crate::text::{printable, python_float};
 
@@ -48,6 +50,8 @@ pub enum Value {
     Space(Box<Space>),
     /// A function of progress.
     Schedule(Box<Schedule>),
+    /// A network that was recovered from a user's class.
+    Network(Arc<RecoveredNetwork>),
     /// A class.
     Class(ClassName),
     /// An instance that is nothing but its attributes, such as SB3's action noise. torch's CPU
@@ -274,6 +278,7 @@ impl Value {
             (Self::DType(a), Self::DType(b)) => a == b,
             (Self::Space(a), Self::Space(b)) => a == b,
             (Self::Schedule(a), Self::Schedule(b)) => same_schedule(a, b),
+            (Self::Network(a), Self::Network(b)) => a == b,
             (Self::Class(a), Self::Class(b)) => a == b,
             (Self::Object(a_class, a), Self::Object(b_class, b)) => {
                 let mut fields = a.iter().map(|(name, field)| (field, b.get(name)));
@@ -372,6 +377,7 @@ impl fmt::Display for Value {
             Self::Tensor(tensor) => write!(f, "tensor({tensor:?})"),
             Self::DType(dtype) => write!(f, "{dtype}"),
             Self::Space(space) => write!(f, "{space}"),
+            Self::Network(network) => network.fmt(f),
             Self::Schedule(schedule) => write!(f, "lambda p: {schedule}"),
             Self::Class(class) => write!(f, "{class}"),
             Self::Object(class, arguments) if class.is_activation() => {

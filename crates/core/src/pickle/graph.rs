@@ -72,6 +72,45 @@ impl Graph {
         self.nodes.len()
     }
 
+    /// Takes in the nodes of another pickle, and returns its root.
+    pub fn append(&mut self, other: Self) -> Id {
+        let offset = self.nodes.len() as u32;
+        let shift = |id: &mut Id| id.0 += offset;
+        let both = |(key, value): &mut (Id, Id)| [key, value].into_iter().for_each(shift);
+        for mut node in other.nodes {
+            match &mut node {
+                Node::List(items)
+                | Node::Tuple(items)
+                | Node::Set(items)
+                | Node::FrozenSet(items) => items.iter_mut().for_each(shift),
+                Node::Dict(entries) => entries.iter_mut().for_each(both),
+                Node::Persistent(inner) => shift(inner),
+                Node::Call(call) => {
+                    let Call {
+                        callee,
+                        args,
+                        keywords,
+                        state,
+                        items,
+                        entries,
+                        ..
+                    } = &mut **call;
+                    [callee]
+                        .into_iter()
+                        .chain(args)
+                        .chain(keywords)
+                        .chain(state)
+                        .chain(items)
+                        .for_each(shift);
+                    entries.iter_mut().for_each(both);
+                }
+                _ => {}
+            }
+            self.nodes.push(node);
+        }
+        Id(other.root.0 + offset)
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = (Id, &Node)> {
         (0..).map(Id).zip(&self.nodes)
     }

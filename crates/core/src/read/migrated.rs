@@ -22,6 +22,7 @@ pub fn read(members: &Members, options: &ReadOptions, reading: &mut Reading) -> 
     if let Some(own) = &mut checkpoint.statistics {
         ask_about_statistics(own, options, reading)?;
     }
+    sb3::recover_imported(&mut data, &checkpoint, reading)?;
     sb3::repair(&mut data, reading);
     Ok(Draft {
         checkpoint,

@@ -31,6 +31,7 @@ use crate::sidecar::listing::Listings;
 #[derive(Clone, Debug)]
 pub struct ReadOptions {
     pub(crate) allowed: Allowed,
+    imported: Option<Arc<[u8]>>,
     pub(crate) edits: Edits,
     pub(crate) statistics: Wanted,
     listings: Option<Arc<Listings>>,
@@ -53,6 +54,7 @@ impl Default for ReadOptions {
     fn default() -> Self {
         Self {
             allowed: Allowed::default(),
+            imported: None,
             edits: Edits::default(),
             statistics: Wanted::Found,
             listings: None,
@@ -83,6 +85,14 @@ impl ReadOptions {
         }
         self.allowed.add(old, new);
         Ok(self)
+    }
+
+    /// Gives the code of classes that a file only names, so that its network can be recovered. `pickle` is
+    /// what `ckpt_migrate::import_modules` returns. Like a file, it is read and never run.
+    #[must_use]
+    pub fn imported(mut self, pickle: impl Into<Arc<[u8]>>) -> Self {
+        self.imported = Some(pickle.into());
+        self
     }
 
     /// Replaces the value at a dotted `key` by a Python literal, a class name, a space or a
@@ -193,7 +203,9 @@ impl ReadOptions {
             .iter()
             .map(|edit| edit.key.as_str())
             .collect();
-        Reading::new(&self.allowed, edited, budget)
+        let mut reading = Reading::new(&self.allowed, edited, budget);
+        reading.imported = self.imported.as_deref();
+        reading
     }
 
     /// For a replay buffer, which the edits and the statistics of its checkpoint do not concern.

@@ -7,9 +7,18 @@ use ckpt_nn::{Activation, Binary, DType, Graph, NodeId, Reduction, Result, Shape
 /// Cases whose gradient is by design not the derivative of their value.
 pub const STOP_A_GRADIENT: [&str; 2] = ["stop_gradient", "warm batch_renorm"];
 /// Cases that mix the rows of the batch, and so are not exported.
-pub const ONLY_IN_TRAINING: [&str; 4] = ["batch_norm", "cold batch_renorm", "warm batch_renorm", "lstm_along_batch"];
+pub const ONLY_IN_TRAINING: [&str; 4] = [
+    "batch_norm",
+    "cold batch_renorm",
+    "warm batch_renorm",
+    "lstm_along_batch",
+];
 /// The slots of a batch norm's mean, variance and count. Those of the inputs follow.
-pub const STATE: [(&str, &[f32]); 3] = [("mean", &[0.0; 4]), ("variance", &[1.0; 4]), ("batches", &[0.0])];
+pub const STATE: [(&str, &[f32]); 3] = [
+    ("mean", &[0.0; 4]),
+    ("variance", &[1.0; 4]),
+    ("batches", &[0.0]),
+];
 
 fn running(graph: &mut Graph) -> Result<Running> {
     Ok(Running {
@@ -21,13 +30,19 @@ fn running(graph: &mut Graph) -> Result<Running> {
 
 fn unary(name: &str) -> Option<Unary> {
     use Unary::*;
-    let all = [Neg, Abs, Sign, Floor, Round, Square, Exp, Sin, Cos, Atan, Erf];
-    all.into_iter().find(|function| format!("{function:?}").to_lowercase() == name)
+    let all = [
+        Neg, Abs, Sign, Floor, Round, Square, Exp, Sin, Cos, Atan, Erf,
+    ];
+    all.into_iter()
+        .find(|function| format!("{function:?}").to_lowercase() == name)
 }
 
 pub fn build(name: &str, graph: &mut Graph, inputs: &[NodeId]) -> Result<NodeId> {
     let [x, second, third, fourth] = [0, 1, 2, 3].map(|at| inputs[at.min(inputs.len() - 1)]);
-    let affine = Affine { weight: Some(second), bias: Some(third) };
+    let affine = Affine {
+        weight: Some(second),
+        bias: Some(third),
+    };
     if ACTIVATIONS.iter().any(|(class, _)| *class == name) {
         return graph.activation(name, |_| None, x);
     } else if let Some(function) = unary(name) {
@@ -36,12 +51,16 @@ pub fn build(name: &str, graph: &mut Graph, inputs: &[NodeId]) -> Result<NodeId>
     match name {
         "trunc" => graph.trunc(x),
         "CELU with alpha" => graph.activation("CELU", |_| Some(2.0), x),
-        "Softplus with a threshold" => {
-            graph.activation("Softplus", |name| Some(if name == "beta" { 2.0 } else { 1.0 }), x)
-        }
+        "Softplus with a threshold" => graph.activation(
+            "Softplus",
+            |name| Some(if name == "beta" { 2.0 } else { 1.0 }),
+            x,
+        ),
         "sqrt and log" => {
             let functions = [Unary::Abs, Unary::Sqrt, Unary::Log];
-            functions.into_iter().try_fold(x, |x, function| graph.unary(function, x))
+            functions
+                .into_iter()
+                .try_fold(x, |x, function| graph.unary(function, x))
         }
         "clamp" => graph.clamp(x, -0.5, 1.0),
         "add" => graph.plus(x, second),
@@ -116,16 +135,30 @@ pub fn build(name: &str, graph: &mut Graph, inputs: &[NodeId]) -> Result<NodeId>
         "matmul" => graph.matmul(x, second),
         "attention" => graph.attention([x, second, third], Some(fourth), 0.0),
         "conv2d" => {
-            let layer = Conv2d { stride: [2; 2], dilation: [1; 2], padding: [[0; 2]; 2], groups: 1 };
+            let layer = Conv2d {
+                stride: [2; 2],
+                dilation: [1; 2],
+                padding: [[0; 2]; 2],
+                groups: 1,
+            };
             let planes = graph.conv2d(x, second, Some(third), layer)?;
             graph.activate(Activation::ReLU, planes)
         }
         "grouped conv2d" => {
-            let layer = Conv2d { stride: [1, 2], dilation: [2; 2], padding: [[1; 2]; 2], groups: 2 };
+            let layer = Conv2d {
+                stride: [1, 2],
+                dilation: [2; 2],
+                padding: [[1; 2]; 2],
+                groups: 2,
+            };
             graph.conv2d(x, second, Some(third), layer)
         }
         "max_pool2d" => {
-            let window = Window { kernel: [3; 2], stride: [2; 2], dilation: [1, 2] };
+            let window = Window {
+                kernel: [3; 2],
+                stride: [2; 2],
+                dilation: [1, 2],
+            };
             graph.max_pool2d(x, window, [[1; 2]; 2])
         }
         "average pooling" => graph.average_along(x, 2, &[(0..3, 3), (2..5, 3)]),
@@ -137,7 +170,11 @@ pub fn build(name: &str, graph: &mut Graph, inputs: &[NodeId]) -> Result<NodeId>
         }
         "cold batch_renorm" | "warm batch_renorm" => {
             let warmup_steps = if name.starts_with("warm") { -1.0 } else { 1e6 };
-            let layer = Renorm { epsilon: 0.001, momentum: 0.0, warmup_steps };
+            let layer = Renorm {
+                epsilon: 0.001,
+                momentum: 0.0,
+                warmup_steps,
+            };
             let running = running(graph)?;
             graph.batch_renorm(x, running, layer, affine)
         }

@@ -32,7 +32,8 @@ struct Case {
 }
 
 fn cases() -> Vec<Case> {
-    let all: BTreeMap<String, serde_json::Value> = serde_json::from_str(include_str!("torch.json")).unwrap();
+    let all: BTreeMap<String, serde_json::Value> =
+        serde_json::from_str(include_str!("torch.json")).unwrap();
     let case = |(name, fields): (String, serde_json::Value)| Case {
         name,
         shapes: serde_json::from_value(fields["shapes"].clone()).unwrap(),
@@ -104,7 +105,15 @@ impl Case {
         let tangent = graph.jvp(&seeds, &[y]);
         assert_eq!(tangent.is_ok(), has_jvp, "{}", self.name);
         let tangent = tangent.ok().and_then(|tangents| tangents[0]);
-        Built { graph, slots, inputs, weights, y, gradients, tangent }
+        Built {
+            graph,
+            slots,
+            inputs,
+            weights,
+            y,
+            gradients,
+            tangent,
+        }
     }
 
     #[track_caller]
@@ -112,22 +121,40 @@ impl Case {
         assert_eq!(got.len(), wanted.len(), "{}: {what}", self.name);
         let scale = wanted.iter().fold(1.0, |most, value| value.abs().max(most));
         for (got, wanted) in got.iter().zip(wanted) {
-            assert!((got - wanted).abs() <= tolerance * scale, "{}: {what} is {got}, not {wanted}", self.name);
+            assert!(
+                (got - wanted).abs() <= tolerance * scale,
+                "{}: {what} is {got}, not {wanted}",
+                self.name
+            );
         }
     }
 
     /// `results` are those of [`Built::results`].
     fn check_against_torch(&self, built: &Built, consumer: &str, results: Vec<Vec<f32>>) {
         let mut results = results.into_iter();
-        self.check(&format!("y on {consumer}"), &results.next().unwrap(), &self.y, 2e-5);
+        self.check(
+            &format!("y on {consumer}"),
+            &results.next().unwrap(),
+            &self.y,
+            2e-5,
+        );
         for (gradient, wanted) in built.gradients.iter().zip(&self.gradients) {
             let got = gradient.map_or(vec![0.0; wanted.len()], |_| results.next().unwrap());
             self.check(&format!("a gradient on {consumer}"), &got, wanted, 1e-4);
         }
         // dy · (J v) = (Jᵀ dy) · v
         if let Some(tangent) = results.next() {
-            let wanted = self.gradients.iter().map(|gradient| dot(gradient, gradient)).sum();
-            self.check(&format!("the JVP on {consumer}"), &[dot(&self.dy, &tangent)], &[wanted], 1e-4);
+            let wanted = self
+                .gradients
+                .iter()
+                .map(|gradient| dot(gradient, gradient))
+                .sum();
+            self.check(
+                &format!("the JVP on {consumer}"),
+                &[dot(&self.dy, &tangent)],
+                &[wanted],
+                1e-4,
+            );
         }
     }
 }
@@ -149,25 +176,46 @@ impl Built {
             let node = &self.graph[id];
             let shape = node.shape.for_rows(ROWS);
             let mut y = vec![f32::NAN; shape.count()];
-            let view = |input: &NodeId| View { values: &values[input], shape: self.graph.shape(*input).for_rows(ROWS) };
+            let view = |input: &NodeId| View {
+                values: &values[input],
+                shape: self.graph.shape(*input).for_rows(ROWS),
+            };
             match &node.op {
                 Op::Input(input) => y.clone_from(&self.inputs[input.position]),
                 Op::Parameter(parameter) => y.clone_from(&self.weights[parameter.slot.0]),
                 Op::BatchSize(_) => y.fill(ROWS as f32),
-                op => op.reference(&node.inputs.iter().map(view).collect::<Vec<_>>(), &shape, &mut y).unwrap(),
+                op => op
+                    .reference(
+                        &node.inputs.iter().map(view).collect::<Vec<_>>(),
+                        &shape,
+                        &mut y,
+                    )
+                    .unwrap(),
             }
             values.insert(id, y);
         }
-        results.iter().map(|result| values[result].clone()).collect()
+        results
+            .iter()
+            .map(|result| values[result].clone())
+            .collect()
     }
 
     /// In one stage for each result, or all in one.
     fn run_on(&self, backend: &mut dyn Backend, in_stages: bool) -> Vec<Vec<f32>> {
         for ((_, slot), values) in self.slots.iter().zip(&self.weights) {
-            backend.write(Array::Weights, slot.range.start, values).unwrap();
+            backend
+                .write(Array::Weights, slot.range.start, values)
+                .unwrap();
         }
-        let sinks: Vec<_> = self.results().into_iter().zip((0..).map(Sink::Output)).collect();
-        let stages: Vec<_> = sinks.chunks(if in_stages { 1 } else { usize::MAX }).map(<[_]>::to_vec).collect();
+        let sinks: Vec<_> = self
+            .results()
+            .into_iter()
+            .zip((0..).map(Sink::Output))
+            .collect();
+        let stages: Vec<_> = sinks
+            .chunks(if in_stages { 1 } else { usize::MAX })
+            .map(<[_]>::to_vec)
+            .collect();
         let mut results = vec![Vec::new(); sinks.len()];
         let program = backend.load(self.graph.clone(), stages.clone()).unwrap();
         for stage in 0..stages.len() {
@@ -190,7 +238,10 @@ fn backends(slots: &Slots) -> Vec<(String, Box<dyn Backend>)> {
         all.push((format!("{cpu:?}"), Box::new(OwnKernels::new(cpu, slots, 7))));
     }
     #[cfg(feature = "torch")]
-    all.push(("libtorch".to_owned(), Box::new(ckpt_nn::torch::Torch::new(tch::Device::Cpu, 1, slots, 7).unwrap())));
+    all.push((
+        "libtorch".to_owned(),
+        Box::new(ckpt_nn::torch::Torch::new(tch::Device::Cpu, 1, slots, 7).unwrap()),
+    ));
     all
 }
 
@@ -226,27 +277,55 @@ fn the_plain_loops_and_each_back_end_agree_with_torch() {
 
 #[test]
 fn the_derivatives_agree_with_finite_differences() {
-    for case in cases().iter().filter(|case| !cases::STOP_A_GRADIENT.contains(&case.name.as_str())) {
-        let longest = case.gradients.iter().flatten().fold(1.0, |most, value| value.abs().max(most));
+    for case in cases()
+        .iter()
+        .filter(|case| !cases::STOP_A_GRADIENT.contains(&case.name.as_str()))
+    {
+        let longest = case
+            .gradients
+            .iter()
+            .flatten()
+            .fold(1.0, |most, value| value.abs().max(most));
         let step = 1e-3 / longest;
         let [above, below] = [step, -step].map(|step| {
             let mut moved = case.clone();
-            for (value, direction) in moved.inputs.iter_mut().flatten().zip(case.gradients.iter().flatten()) {
+            for (value, direction) in moved
+                .inputs
+                .iter_mut()
+                .flatten()
+                .zip(case.gradients.iter().flatten())
+            {
                 *value += step * direction;
             }
             let built = moved.build();
             built.run_plainly(&[built.y]).remove(0)
         });
-        let estimate: Vec<_> = above.iter().zip(below).map(|(above, below)| (above - below) / (2.0 * step)).collect();
+        let estimate: Vec<_> = above
+            .iter()
+            .zip(below)
+            .map(|(above, below)| (above - below) / (2.0 * step))
+            .collect();
 
         let built = case.build();
         let of_gradient = |(gradient, direction): (&Option<NodeId>, &Vec<f32>)| {
-            gradient.map_or(0.0, |gradient| dot(&built.run_plainly(&[gradient])[0], direction))
+            gradient.map_or(0.0, |gradient| {
+                dot(&built.run_plainly(&[gradient])[0], direction)
+            })
         };
-        let along = built.gradients.iter().zip(&case.gradients).map(of_gradient).sum();
+        let along = built
+            .gradients
+            .iter()
+            .zip(&case.gradients)
+            .map(of_gradient)
+            .sum();
         case.check("the gradient", &[along], &[dot(&estimate, &case.dy)], 1e-2);
         if let Some(tangent) = built.tangent {
-            case.check("the JVP", &built.run_plainly(&[tangent])[0], &estimate, 1e-2);
+            case.check(
+                "the JVP",
+                &built.run_plainly(&[tangent])[0],
+                &estimate,
+                1e-2,
+            );
         }
     }
 }
@@ -263,7 +342,11 @@ fn each_case_exports_unless_it_is_for_training() {
         for (position, values) in case.inputs.iter().enumerate() {
             if case.is_batched(position) {
                 sources.push(graph.input(case.shape(position)).unwrap());
-                ports.push(onnx::Port::new(format!("x{position}"), sources[position], Element::F32));
+                ports.push(onnx::Port::new(
+                    format!("x{position}"),
+                    sources[position],
+                    Element::F32,
+                ));
             } else {
                 sources.push(graph.constant(&case.shapes[position], values).unwrap());
             }
@@ -272,19 +355,49 @@ fn each_case_exports_unless_it_is_for_training() {
         if cases::ONLY_IN_TRAINING.contains(&case.name.as_str()) {
             continue;
         }
-        let input = |port: &onnx::Port| c::Input { array: port.name.clone(), offset: 0, element: "float", centre: None };
+        let input = |port: &onnx::Port| c::Input {
+            array: port.name.clone(),
+            offset: 0,
+            element: "float",
+            centre: None,
+        };
         let inputs: Vec<_> = ports.iter().map(input).collect();
-        let output = c::Output { array: "y".to_owned(), element: "float", node };
-        let source = c::Source::new(&case.name.replace(' ', "_"), &mut graph, &inputs, &[output], &[]).unwrap();
+        let output = c::Output {
+            array: "y".to_owned(),
+            element: "float",
+            node,
+        };
+        let source = c::Source::new(
+            &case.name.replace(' ', "_"),
+            &mut graph,
+            &inputs,
+            &[output],
+            &[],
+        )
+        .unwrap();
         let parts = serde_json::json!({"constants": source.constants, "body": source.body});
-        std::fs::write(folder.join(format!("{}.json", case.name)), parts.to_string()).unwrap();
+        std::fs::write(
+            folder.join(format!("{}.json", case.name)),
+            parts.to_string(),
+        )
+        .unwrap();
 
         let outputs = vec![onnx::Port::new("y", node, Element::F32)];
-        let mut model = onnx::Model { graph, inputs: ports, outputs, metadata: Vec::new() };
+        let mut model = onnx::Model {
+            graph,
+            inputs: ports,
+            outputs,
+            metadata: Vec::new(),
+        };
         let lowest = model.encode(None).unwrap().1;
         for opset in onnx::OPSETS {
             let encoded = model.encode(Some(opset));
-            assert_eq!(encoded.is_ok(), opset >= lowest, "{} in opset {opset}", case.name);
+            assert_eq!(
+                encoded.is_ok(),
+                opset >= lowest,
+                "{} in opset {opset}",
+                case.name
+            );
             if let Ok((bytes, _)) = encoded {
                 std::fs::write(folder.join(format!("{}.{opset}.onnx", case.name)), bytes).unwrap();
             }
@@ -324,7 +437,13 @@ fn a_pass_moves_its_state_and_every_back_end_drops_the_same() {
         for (got, wanted) in [(state[0], 0.45), (state[16], 6.5 / 3.0), (state[32], 1.0)] {
             assert!((got - wanted).abs() < 1e-5, "{name}: {got}, not {wanted}");
         }
-        outputs.push(pass.outputs[0].values.iter().map(|&y| y == 0.0).collect::<Vec<_>>());
+        outputs.push(
+            pass.outputs[0]
+                .values
+                .iter()
+                .map(|&y| y == 0.0)
+                .collect::<Vec<_>>(),
+        );
     }
     assert!(outputs[0].contains(&true) && outputs[0].contains(&false));
     assert!(outputs.iter().all(|dropped| *dropped == outputs[0]));
@@ -335,13 +454,30 @@ fn a_second_run_allocates_nothing() {
     for case in cases() {
         let built = case.build();
         let mut backend = OwnKernels::new(Cpu::new(), &built.slots, 0);
-        let stage = built.results().into_iter().zip((0..).map(Sink::Output)).collect();
+        let stage = built
+            .results()
+            .into_iter()
+            .zip((0..).map(Sink::Output))
+            .collect();
         let program = backend.load(built.graph.clone(), vec![stage]).unwrap();
         let mut run = || {
             let input = &|position: usize| &built.inputs[position][..];
-            backend.run(Run { program, stage: 0, rows: ROWS, input, output: &mut |_, _| {} }).unwrap();
+            backend
+                .run(Run {
+                    program,
+                    stage: 0,
+                    rows: ROWS,
+                    input,
+                    output: &mut |_, _| {},
+                })
+                .unwrap();
         };
         run();
-        assert_eq!(allocation_counter::measure(run).count_total, 0, "{}", case.name);
+        assert_eq!(
+            allocation_counter::measure(run).count_total,
+            0,
+            "{}",
+            case.name
+        );
     }
 }

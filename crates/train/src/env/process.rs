@@ -1,8 +1,8 @@
 //! A Python child process that runs `_bridge.py`.
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::io::{self, BufRead, BufReader, Read, Write};
-use std::process::{Child, ChildStdin, ChildStdout, Command, ExitStatus, Stdio};
+use std::process::{Child, ChildStdin, ChildStdout, ExitStatus};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 use std::thread;
@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 
 use super::bridge::{Link, SOURCE};
 use crate::error::EnvError;
+use crate::script::script_command;
 
 const GREETING: &[u8] = b"ckpt-resume bridge\n";
 const POLL: Duration = Duration::from_millis(2);
@@ -82,18 +83,9 @@ struct Family {
 
 impl Process {
     pub fn start(python: &Python, count: usize) -> Result<Self, EnvError> {
-        let mut command = Command::new(located(&python.program));
-        // The script goes through the pipe, since a batch file takes no argument with line ends.
-        command.args([
-            "-c",
-            &format!(
-                "exec(__import__('sys').stdin.buffer.read({}))",
-                SOURCE.len()
-            ),
-        ]);
+        let mut command = script_command(&python.program, SOURCE);
         command.arg(if python.is_factory { "factory" } else { "make" });
         command.args([&python.name, &count.to_string()]);
-        command.stdin(Stdio::piped()).stdout(Stdio::piped());
         // Ctrl-C is for the trainer, which saves and then closes the pipe.
         #[cfg(unix)]
         std::os::unix::process::CommandExt::process_group(&mut command, 0);
@@ -213,18 +205,6 @@ impl Drop for Process {
     }
 }
 
-/// Windows looks for a bare name beside the running program before it tries `PATH`. For a command
-/// of the wheel that is the base Python, and not the virtual environment's.
-#[cfg(windows)]
-fn located(program: &OsStr) -> OsString {
-    which::which(program).map_or_else(|_| program.to_owned(), Into::into)
-}
-
-#[cfg(not(windows))]
-fn located(program: &OsStr) -> OsString {
-    program.to_owned()
-}
-
 /// Waits a little for the child to leave, then kills it. Unless it has left in order, its workers
 /// are killed too.
 fn end(family: &Mutex<Family>) -> io::Result<ExitStatus> {
@@ -245,7 +225,7 @@ fn end(family: &Mutex<Family>) -> io::Result<ExitStatus> {
         );
         // The child may be cmd, which runs a script that has started Python.
         #[cfg(windows)]
-        let _ = Command::new("taskkill")
+        let _ = std::process::Command::new("taskkill")
             .args(["/t", "/f", "/pid", &child.id().to_string()])
             .output();
         child.kill()?;

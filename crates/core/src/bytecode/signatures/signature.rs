@@ -28,6 +28,8 @@ pub(crate) struct Parameter {
     pub passing: Passing,
     pub kinds: Vec<Kind>,
     pub default: Option<&'static str>,
+    /// Whether only the default is modelled.
+    pub is_fixed: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -74,6 +76,14 @@ fn rows() -> impl Iterator<Item = &'static str> {
 fn parse_row(row: &'static str) -> Option<(&'static str, Signature)> {
     let (names, rest) = row.split_once('(')?;
     let (list, condition) = rest.split_once(')')?;
+    let signature = Signature {
+        parameters: parse_parameters(list)?,
+        is_everywhere: condition.is_empty(),
+    };
+    Some((names, signature))
+}
+
+pub(crate) fn parse_parameters(list: &'static str) -> Option<Vec<Parameter>> {
     let mut passing = if list.contains('/') {
         Passing::Position
     } else {
@@ -82,6 +92,7 @@ fn parse_row(row: &'static str) -> Option<(&'static str, Signature)> {
     let mut parameters = Vec::new();
     for text in list.split(", ") {
         match text {
+            "" => {}
             "/" => passing = Passing::Either,
             "*" => passing = Passing::Keyword,
             _ => parameters.push(parse_parameter(text, passing)?),
@@ -90,31 +101,26 @@ fn parse_row(row: &'static str) -> Option<(&'static str, Signature)> {
             passing = Passing::Keyword;
         }
     }
-    Some((
-        names,
-        Signature {
-            parameters,
-            is_everywhere: condition.is_empty(),
-        },
-    ))
+    Some(parameters)
 }
 
 fn parse_parameter(text: &'static str, passing: Passing) -> Option<Parameter> {
-    let (name, rest) = text.split_once(": ")?;
-    let (kinds, default) = rest
-        .split_once(" = ")
-        .map_or((rest, None), |(kinds, default)| (kinds, Some(default)));
+    let split = text.split_once(" = ").or(text.split_once(" == "));
+    let (declared, default) = split.map_or((text, None), |(declared, default)| {
+        (declared, Some(default))
+    });
+    let (name, kinds) = declared.split_once(": ").unwrap_or((declared, "any"));
     let passing = match name.matches('*').count() {
         0 => passing,
         1 => Passing::OtherPositions,
         _ => Passing::OtherKeywords,
     };
-    let kinds = kinds.split('|').map(Kind::named).collect::<Option<_>>()?;
     Some(Parameter {
         name,
         passing,
-        kinds,
+        kinds: kinds.split('|').map(Kind::named).collect::<Option<_>>()?,
         default,
+        is_fixed: text.contains(" == "),
     })
 }
 

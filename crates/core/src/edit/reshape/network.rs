@@ -1,5 +1,7 @@
 //! Moves the weights that read a feature or an action, and those that give an action.
 
+mod recovered;
+
 use std::collections::{HashMap, HashSet};
 
 use super::gather;
@@ -65,7 +67,7 @@ struct Surgery<'a> {
     plan: &'a Plan,
     changed: HashMap<usize, Columns>,
     /// Two branches may read through one layer.
-    done: HashSet<&'a str>,
+    done: HashSet<String>,
 }
 
 /// `blueprint` is the old one, and the statistics are still the old ones.
@@ -143,6 +145,10 @@ impl<'a> Surgery<'a> {
                 .map(|(old_len, sources)| Columns::new(sources.clone(), old_len, |_| None)),
             (Kind::Concat, _) => self.joined(&part.inputs),
             (_, None) => None,
+            (Kind::Layer(Layer::Recovered { module, .. }), Some(_)) => {
+                self.recovered_inputs(module, part.inputs[0])?;
+                None
+            }
             (Kind::Layer(Layer::StopGradient), columns) => columns,
             (
                 Kind::Layer(Layer::Normalize {
@@ -214,8 +220,8 @@ impl<'a> Surgery<'a> {
     }
 
     /// Gives a layer its new columns. What a dropped one usually gave goes into the bias.
-    fn read(&mut self, weight: &'a str, bias: Option<&String>, columns: &Columns) -> Result<()> {
-        if !self.done.insert(weight) {
+    fn read(&mut self, weight: &str, bias: Option<&String>, columns: &Columns) -> Result<()> {
+        if !self.done.insert(weight.to_owned()) {
             return Ok(());
         }
         let known = columns

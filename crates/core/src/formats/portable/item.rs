@@ -11,6 +11,7 @@ use super::store::{Loaded, Store};
 use super::wire::{Table, dtype, wire};
 use crate::error::{Error, Result};
 use crate::model::{ClassName, Map, Value};
+use crate::recovered::RecoveredNetwork;
 use crate::schedule::Schedule;
 use crate::text::python_float;
 
@@ -54,6 +55,7 @@ wire! {
         Dtype(String),
         Space(SpaceRecord),
         Schedule(ScheduleRecord),
+        Network(RecoveredNetwork),
         Class(Class),
         /// An instance that is nothing but its attributes.
         Object { class: Class, fields: Table<Item> },
@@ -191,6 +193,7 @@ impl Item {
             Value::DType(dtype) => Tagged::Dtype(dtype.name().to_owned()),
             Value::Space(space) => Tagged::Space(SpaceRecord::write(space, place, store)),
             Value::Schedule(schedule) => Tagged::Schedule(ScheduleRecord::from(&**schedule)),
+            Value::Network(network) => Tagged::Network(RecoveredNetwork::clone(network)),
             Value::Class(class) => Tagged::Class(class.into()),
             Value::Object(class, fields) => Tagged::Object {
                 class: class.into(),
@@ -276,6 +279,7 @@ impl Item {
             Tagged::Dtype(name) => Value::DType(dtype(&name)?),
             Tagged::Space(space) => space.read(loaded)?.into(),
             Tagged::Schedule(record) => Schedule::try_from(record)?.into(),
+            Tagged::Network(network) => Value::Network(network.checked()?.into()),
             Tagged::Class(class) => class.read()?.into(),
             Tagged::Object { class, fields } => {
                 Value::Object(class.read()?, Box::new(Self::read_all(fields, loaded)?))

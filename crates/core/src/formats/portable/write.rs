@@ -98,7 +98,8 @@ fn lowest_version(checkpoint: &Checkpoint) -> u64 {
         checkpoint.policy_kwargs.get("activation_fn"),
         Some(Value::Object(..))
     );
-    if has_tuned_activation || checkpoint.attributes.contains(NEEDS_STATISTICS) {
+    let is_recovered = checkpoint.recovered_networks().next().is_some();
+    if has_tuned_activation || is_recovered || checkpoint.attributes.contains(NEEDS_STATISTICS) {
         VERSION
     } else {
         1

@@ -239,16 +239,12 @@ impl Decoder<'_, '_> {
     }
 
     fn source(&self, contents: &Contents) -> Result<Source<'_>, String> {
-        let newest = bytecode::newest_python();
-        if let Some(minor) = self
+        if let Some(why) = self
             .origin
-            .python_minor
-            .filter(|&minor| minor > newest.into() && !contents.code.is_empty())
+            .unknown_python()
+            .filter(|_| !contents.code.is_empty())
         {
-            return Err(format!(
-                "system_info.txt names Python 3.{minor}, and this release reads bytecode up to \
-                 3.{newest}"
-            ));
+            return Err(why);
         }
         let is_numpy_1 = self.audit.is_numpy_1.or(self.origin.is_numpy_1);
         Ok(Source {

@@ -74,6 +74,7 @@ impl Encoder<'_> {
             Value::DType(dtype) => writer.call("numpy", "dtype", |writer| writer.str(dtype.name())),
             Value::Space(space) => self.space(writer, space),
             Value::Schedule(schedule) => self.forms.of(schedule, Caller::User)?.write(writer),
+            Value::Network(network) => writer.str(&network.to_json()?),
             Value::Class(class) => writer.name(class.module(), class.name()),
             Value::Object(class, _) if class.kind() == Some(ClassKind::Device) => {
                 writer.call("torch", "device", |writer| writer.str("cpu"))

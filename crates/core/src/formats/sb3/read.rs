@@ -2,8 +2,8 @@
 
 use base64::Engine;
 
-use super::Parts;
 use super::decode::{Origin, decode};
+use super::{Parts, networks};
 use crate::error::{Error, ErrorKind, Result, Within};
 use crate::formats::archive::Members;
 use crate::formats::json;
@@ -13,7 +13,7 @@ use crate::fs::blob::Blob;
 use crate::limits::{ENTRIES, KEY};
 use crate::lint::{Finding, Outcome, Reading, Rule};
 use crate::model::saver::SB3;
-use crate::model::{Map, Release, Value, keys};
+use crate::model::{Checkpoint, Map, Release, Value, keys};
 use crate::pickle;
 use crate::pickle::names::Place;
 use crate::pickle::torch;
@@ -44,15 +44,24 @@ pub fn read(members: &Members, reading: &mut Reading) -> Result<Parts> {
             .iter()
             .find_map(|key| is_numpy_1(data.get(key)?))
     });
+    let mut of_policy = Map::new();
     for (key, value) in data.into_iter() {
-        let value = match value.get(SERIALIZED) {
-            Some(text) => {
-                let result = unpickle(&key, text, origin, reading);
-                settle(&mut first_error, &key, result, reading).within("data")?
-            }
-            None => Some(value),
+        let mut result = match value.get(SERIALIZED).map(pickle_in) {
+            Some(blob) => blob.and_then(|blob| {
+                if [networks::CLASS, networks::KWARGS].contains(&&*key) {
+                    of_policy.insert(&key, blob.clone());
+                }
+                value_of(&key, &blob, origin, reading)
+            }),
+            None => Ok(Some(value)),
         };
-        if let Some(value) = value {
+        if key == networks::KWARGS
+            && let Ok(Some(kwargs)) = &mut result
+            && let Err(error) = networks::read_descriptions(kwargs)
+        {
+            result = Err(error);
+        }
+        if let Some(value) = settle(&mut first_error, &key, result, reading).within("data")? {
             parts.data.insert(key, value);
         }
     }
@@ -70,7 +79,38 @@ pub fn read(members: &Members, reading: &mut Reading) -> Result<Parts> {
             parts.states.insert(name, state);
         }
     }
-    first_error.map_or(Ok(parts), Err)
+    if let Some(error) = first_error {
+        return Err(error);
+    }
+    if let Some(Value::Dict(state)) = parts.states.get("policy") {
+        let tensors = state.iter().filter_map(|entry| match entry {
+            (Value::Str(name), Value::Tensor(tensor)) => Some((name, tensor.clone())),
+            _ => None,
+        });
+        networks::recover(
+            &mut parts.data,
+            &of_policy,
+            &tensors.collect(),
+            origin,
+            reading,
+        )?;
+    }
+    Ok(parts)
+}
+
+/// For an archive of ours that keeps classes by name, whose `data` this is.
+pub(crate) fn recover_imported(
+    data: &mut Map<Value>,
+    checkpoint: &Checkpoint,
+    reading: &mut Reading,
+) -> Result<()> {
+    networks::recover(
+        data,
+        &Map::new(),
+        &checkpoint.tensors,
+        origin_of(&checkpoint.saved_by),
+        reading,
+    )
 }
 
 /// Keeps the first error for later, unless an edit settles it or the read cannot go on.
@@ -159,17 +199,13 @@ fn is_numpy_1(entry: &Value) -> Option<bool> {
 }
 
 /// The readable fields beside the pickle are never looked at: SB3 does not load them either.
-fn unpickle(
-    key: &str,
-    text: &Value,
-    origin: Origin,
-    reading: &mut Reading,
-) -> Result<Option<Value>> {
+fn pickle_in(text: &Value) -> Result<Blob> {
     let bytes = text
         .as_str()
         .and_then(|text| base64::engine::general_purpose::STANDARD.decode(text).ok());
-    let blob = Blob::from(bytes.ok_or_else(|| Error::damaged("the pickle is not strict base64"))?);
-    value_of(key, &blob, origin, reading)
+    bytes
+        .map(Blob::from)
+        .ok_or_else(|| Error::damaged("the pickle is not strict base64"))
 }
 
 /// A pickle of its own, read as a learning rate would be.

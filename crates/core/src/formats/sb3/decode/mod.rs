@@ -25,12 +25,23 @@ const BYTEARRAY: &str = "a bytearray becomes bytes";
 
 /// What the archive says of the software that wrote its pickles.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Origin {
+pub(crate) struct Origin {
     pub python_minor: Option<u32>,
     pub is_numpy_1: Option<bool>,
     /// Whether the pickle is a file of its own.
     pub is_standalone: bool,
     pub numpy_2_minor: Option<u32>,
+}
+
+impl Origin {
+    /// Why bytecode from this Python cannot be read, if that is so.
+    pub fn unknown_python(self) -> Option<String> {
+        let newest = crate::bytecode::newest_python();
+        let minor = self.python_minor.filter(|&minor| minor > newest.into())?;
+        Some(format!(
+            "system_info.txt names Python 3.{minor}, and this release reads bytecode up to 3.{newest}"
+        ))
+    }
 }
 
 pub(super) struct Decoder<'a, 'r> {

@@ -314,9 +314,12 @@ fn lacks_default_layers(checkpoint: &Checkpoint) -> bool {
     let Ok(blueprint) = checkpoint.blueprint() else {
         return false;
     };
-    let is_flat = blueprint
-        .layers()
-        .all(|layer| !matches!(layer, Layer::Conv2d { .. } | Layer::Foreign { .. }));
+    let is_flat = blueprint.layers().all(|layer| {
+        !matches!(
+            layer,
+            Layer::Conv2d { .. } | Layer::Foreign { .. } | Layer::Recovered { .. }
+        )
+    });
     if is_flat || checkpoint.checked_blueprint().is_ok() {
         return false;
     }
