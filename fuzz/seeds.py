@@ -81,6 +81,11 @@ def main() -> None:
         for row in map(json.loads, path.read_text().splitlines()):
             if not row["name"].startswith("bomb"):
                 add("bytecode", unframed(base64.b64decode(row["pickle"])))
+    for path in FIXTURES.glob("networks/*.txt"):
+        add("network", unframed(base64.b64decode(path.read_text())))
+    manifest = json.loads(zipfile.ZipFile(FIXTURES / "format-2/ppo-recovered.zip").read("manifest.json"))
+    kwargs = manifest["policy_kwargs"]["features_extractor_kwargs"]["dict"]
+    add("description", json.dumps(kwargs["ckpt_migrate_network"]["network"], separators=(",", ":")).encode())
     for which in range(5):
         for lists in LISTS:
             add("list", bytes([which]) + lists.encode())

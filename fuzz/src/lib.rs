@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 use base64::Engine;
 use ckpt_migrate::jobs::{Lint, Verdict};
 use ckpt_migrate::{
-    Checkpoint, ErrorKind, Format, Map, Policy, ReadOptions, Schedule, Space, Value, WriteOptions,
+    Checkpoint, ErrorKind, Format, Map, Policy, ReadOptions, RecoveredNetwork, Schedule, Space, Value, WriteOptions,
 };
 use zip::write::SimpleFileOptions;
 
@@ -54,6 +54,22 @@ pub fn pickle(input: &[u8]) {
 /// The key suggests a schedule, so a function under it is executed.
 pub fn bytecode(input: &[u8]) {
     check(with_pickle("extra_schedule", input));
+}
+
+/// The `policy_kwargs` of an agent with a features extractor of its own.
+pub fn network(input: &[u8]) {
+    static AGENT: LazyLock<Members> = LazyLock::new(|| unzip(include_bytes!("../../fixtures/networks/agent.zip")));
+    let data = &AGENT.iter().find(|(name, _)| name == "data").unwrap().1;
+    let mut data: serde_json::Value = serde_json::from_slice(data).unwrap();
+    data["policy_kwargs"][":serialized:"] = base64::engine::general_purpose::STANDARD.encode(input).into();
+    check(zip(&AGENT, "data", data.to_string().as_bytes()));
+}
+
+/// The description of a network. One that is accepted must read back.
+pub fn description(input: &[u8]) {
+    if let Ok(network) = RecoveredNetwork::from_json(&String::from_utf8_lossy(input)) {
+        assert!(RecoveredNetwork::from_json(&network.to_json().unwrap()).unwrap() == network);
+    }
 }
 
 /// A legacy stream, or the pickle of a zipped one whose storages have 32 bytes each.

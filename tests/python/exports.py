@@ -2,6 +2,7 @@
 
 import ctypes
 import json
+import os
 import subprocess
 from pathlib import Path
 
@@ -11,7 +12,7 @@ import tract
 
 STRICT = ["-Wall", "-Wextra", "-Werror", "-pedantic"]
 C_TYPES = {"double": np.float64, "float": np.float32, "int": np.intc, "unsigned char": np.uint8}
-PROGRAMS = Path(__file__).resolve().parents[2] / "target/release"
+PROGRAMS = Path(__file__).resolve().parents[2] / os.environ.get("PROGRAMS", "target/release")
 
 
 def export(old, new, *flags):

@@ -17,7 +17,7 @@ import torch
 
 ROOT = Path(__file__).resolve().parents[2]
 LEGACY = ROOT / "fixtures/legacy"
-PROGRAMS = ROOT / "target/release"
+PROGRAMS = ROOT / os.environ.get("PROGRAMS", "target/release")
 EXAMPLES = ROOT / "target/debug/examples"
 os.environ["PATH"] = f"{PROGRAMS}{os.pathsep}{os.environ['PATH']}"
 os.environ["PYTHONPATH"] = str(Path(__file__).parent)

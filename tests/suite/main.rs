@@ -14,6 +14,7 @@ mod jobs;
 mod library;
 mod limits;
 mod lint;
+mod networks;
 mod packaging;
 mod platforms;
 mod portable_shell;

@@ -19,7 +19,9 @@ impl Machine<'_, '_> {
             .parse::<ClassName>()
             .ok()
             .filter(ClassName::is_activation);
-        let Some(class) = class.filter(|_| self.builds_activation && name.starts_with("torch."))
+        // `nn.ReLU` would parse too, though no pickle names it so.
+        let is_real = |class: &ClassName| name.starts_with("torch.") || class.is_of_networks();
+        let Some(class) = class.filter(|class| self.builds_activation && is_real(class))
         else {
             return self.cannot("calls", callable);
         };

@@ -71,7 +71,10 @@ impl Machine<'_, '_> {
             ("list", &[source]) => self.new_collection(List, source),
             ("tuple", &[source]) => self.new_collection(Tuple, source),
             ("set" | "frozenset", &[source]) => self.new_collection(Set, source),
-            ("dict", &[source]) => self.new_dict(source, keywords),
+            ("dict", &[source]) => {
+ let dict = self.new_collection(Dict, Value::Null)?;
+ self.update_dict(dict, source, &keywords).map(|()| dict)
+}
             ("iter" | "reversed" | "enumerate" | "zip" | "map" | "filter", _) => {
                 self.make_iterator(name, args)
             }
@@ -173,13 +176,16 @@ impl Machine<'_, '_> {
         Ok(collection)
     }
 
-    fn new_dict(&mut self, source: Value, keywords: Fields) -> Flow<Value> {
-        let dict = self.new_collection(Dict, source)?;
-        for (name, value) in keywords {
-            let key = self.string(&name)?;
-            self.add_all(dict, &[key, value])?;
+    /// `source` may be left out.
+    pub fn update_dict(&mut self, dict: Value, source: Value, keywords: &Fields) -> Flow<()> {
+        if source != Value::Null {
+            self.extend(dict, source)?;
         }
-        Ok(dict)
+        for (name, value) in keywords {
+            let key = self.string(name)?;
+            self.add_all(dict, &[key, *value])?;
+        }
+        Ok(())
     }
 
     /// Whether some item's truth is `wanted`. Later items are not asked for.

@@ -40,7 +40,8 @@ impl Machine<'_, '_> {
     pub fn call_method(&mut self, name: &str, args: &[Value], keywords: &Fields) -> Flow<Value> {
         match (name, args) {
             ("list.append" | "set.add", &[owner, item]) => self.add_all(owner, &[item])?,
-            ("list.extend" | "set.update" | "dict.update", &[owner, more]) => {
+            ("dict.update", &[dict, source]) => self.update_dict(dict, source, keywords)?,
+            ("list.extend" | "set.update", &[owner, more]) => {
                 self.extend(owner, more)?
             }
             ("list.insert", &[list, index, item]) => {

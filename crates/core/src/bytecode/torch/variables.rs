@@ -186,8 +186,9 @@ impl Machine<'_, '_> {
             let whole = self.tensor(parent)?;
             let whole = self.with_selection(&whole, &selection, &new)?;
             self.nested(|machine| machine.assign(parent, whole))?;
+        } else {
+            self.torch.storages[storage].version += 1;
         }
-        self.torch.storages[storage].version += 1;
         let version = self.torch.storages[storage].version;
         self.change_variable(target, |variable| {
             (variable.tensor, variable.version) = (new, version)
