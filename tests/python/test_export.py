@@ -94,7 +94,7 @@ def test_two_agents_link_into_one_program(tmp_path):
 @pytest.mark.parametrize(
     ("name", "output", "code", "words"),
     [
-        ("ppo-extractor", "agent.h", 1, "__main__.Extractor"),
+        ("ppo-opaque", "agent.h", 1, "__main__.Opaque"),
         ("ppo-default", "agent.zip", 2, ".onnx or .h"),
     ],
 )

@@ -20,7 +20,7 @@ def test_every_manifest_fits_the_schema(tmp_path):
     validator = jsonschema.Draft202012Validator(
         json.loads((ROOT / "docs/manifest.schema.json").read_text())
     )
-    run("ckpt-migrate", LEGACY, tmp_path, "--drop", "sym", "--allow", "__main__.Extractor", code=2)
+    run("ckpt-migrate", LEGACY, tmp_path, "--drop", "sym", "--allow", "__main__.Opaque", code=2)
     manifests = [
         json.loads(zipfile.ZipFile(path).read("manifest.json")) for path in tmp_path.glob("*.zip")
     ]

@@ -13,7 +13,7 @@ from own_classes import Outer
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 from support import LEGACY, ROOT, Archive, Toy, truth_of
-from test_view import Extractor, assert_trains, assert_true
+from test_view import Opaque, assert_trains, assert_true
 
 
 @pytest.mark.parametrize(
@@ -56,11 +56,11 @@ def test_load_applies_the_statistics(env):
     assert_true(model, truth_of("a2c-normalized"))
 
 
-@pytest.mark.parametrize("allow", [[Extractor], Extractor, {"__main__.Extractor": Extractor}])
+@pytest.mark.parametrize("allow", [[Opaque], Opaque, {"__main__.Opaque": Opaque}])
 def test_load_uses_the_callers_class(allow):
     assert (
-        type(ckpt_migrate.load(LEGACY / "ppo-extractor.zip", allow=allow).policy.features_extractor)
-        is Extractor
+        type(ckpt_migrate.load(LEGACY / "ppo-opaque.zip", allow=allow).policy.features_extractor)
+        is Opaque
     )
 
 
@@ -104,8 +104,8 @@ def test_the_readmes_example_runs(monkeypatch, tmp_path):
 
 
 def test_load_raises_if_an_allowed_class_is_not_there():
-    with pytest.raises(ckpt_migrate.Error, match=r"__main__\.Extractor, which cannot be imported"):
-        ckpt_migrate.load(LEGACY / "ppo-extractor.zip", allow=["__main__.Extractor"])
+    with pytest.raises(ckpt_migrate.Error, match=r"__main__\.Opaque, which cannot be imported"):
+        ckpt_migrate.load(LEGACY / "ppo-opaque.zip", allow=["__main__.Opaque"])
 
 
 def test_a_nested_class_can_be_allowed(tmp_path):

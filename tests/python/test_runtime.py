@@ -291,8 +291,8 @@ def test_old_shared_layers_stay_shared(tmp_path):
     [
         ("ars-linear", [], 1, "ARS"),
         ("sac-her", [], 1, "HER"),
-        ("ppo-extractor", [], 1, "__main__.Extractor"),
-        ("ppo-extractor", ["--allow=__main__.Extractor"], 1, "__main__.Extractor"),
+        ("ppo-opaque", [], 1, "__main__.Opaque"),
+        ("ppo-opaque", ["--allow=__main__.Opaque"], 1, "__main__.Opaque"),
         ("ppo-sym", [], 1, "--drop sym"),
         ("ppo-default", ["--set=policy_kwargs.optimizer_class=torch.optim.Adagrad"], 1, "Adagrad"),
         ("ppo-default", ["--set=n_steps=0"], 2, "n_steps"),

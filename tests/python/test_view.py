@@ -20,7 +20,7 @@ from support import LEGACY, ROOT, Archive, Toy, algorithm, migrate, run, truth_o
 IS_OLDEST = sb3.__version__ == "2.0.0"
 FLAGS = {
     "ppo-sym": ["--drop", "sym"],
-    "ppo-extractor": ["--allow", "__main__.Extractor=test_view.Extractor"],
+    "ppo-opaque": ["--allow", "__main__.Opaque=test_view.Opaque"],
 }
 # CrossQ came with SB3 2.4.
 NAMES = sorted(
@@ -28,13 +28,13 @@ NAMES = sorted(
 )
 
 
-class Extractor(sb3.common.torch_layers.BaseFeaturesExtractor):
+class Opaque(sb3.common.torch_layers.BaseFeaturesExtractor):
     def __init__(self, observation_space):
         super().__init__(observation_space, 4)
         self.linear = torch.nn.Linear(4, 4)
 
     def forward(self, observations):
-        return self.linear(observations)
+        return self.linear(observations).sort().values
 
 
 def load(path, name="PPO"):

@@ -39,11 +39,11 @@ fn a_carried_attribute_is_refused_by_name_and_can_be_dropped() {
 
 #[test]
 fn each_run_needs_its_own_allow() {
-    let folder = folder("ppo-extractor.zip");
+    let folder = folder("ppo-opaque.zip");
     let refusal = folder
         .run("ckpt-migrate old.zip new.zip", 1)
         .says("policy_kwargs.features_extractor_class");
-    assert!(refusal.suggestion().ends_with("--allow __main__.Extractor"));
+    assert!(refusal.suggestion().ends_with("--allow __main__.Opaque"));
     folder
         .run(
             "ckpt-migrate old.zip new.zip --drop policy_kwargs.features_extractor_class",
@@ -51,7 +51,7 @@ fn each_run_needs_its_own_allow() {
         )
         .says("contradict");
     folder.run(
-        "ckpt-migrate old.zip new.zip --allow __main__.Extractor=models.Net",
+        "ckpt-migrate old.zip new.zip --allow __main__.Opaque=models.Net",
         0,
     );
     folder

@@ -43,7 +43,7 @@ fn agents() -> Vec<(String, Checkpoint)> {
         (name, checkpoint)
     };
     let agents: Vec<_> = names
-        .filter(|name| name != "ppo-extractor")
+        .filter(|name| name != "ppo-opaque")
         .map(agent)
         .collect();
     assert!(agents.len() >= 20);

@@ -159,13 +159,13 @@ fn a_policy_obeys_masks_and_rejects_what_does_not_fit() {
 #[test]
 fn a_policy_names_the_class_that_it_cannot_run() {
     let agent = ReadOptions::new()
-        .allow("__main__.Extractor")
+        .allow("__main__.Opaque")
         .unwrap()
-        .from_bytes(fixture("ppo-extractor.zip"))
+        .from_bytes(fixture("ppo-opaque.zip"))
         .unwrap();
     let error = Policy::new(&agent).unwrap_err();
     assert!(
-        error.kind() == ErrorKind::Unsupported && error.to_string().contains("__main__.Extractor"),
+        error.kind() == ErrorKind::Unsupported && error.to_string().contains("__main__.Opaque"),
         "{error}"
     );
 }

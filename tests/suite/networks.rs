@@ -18,7 +18,9 @@ fn agent() -> Vec<u8> {
 
 fn pickled_by(minor: u8) -> Vec<u8> {
     let text = file(&format!("networks/py3{minor}.txt"));
-    base64::engine::general_purpose::STANDARD.decode(text.trim_ascii()).unwrap()
+    base64::engine::general_purpose::STANDARD
+        .decode(text.trim_ascii())
+        .unwrap()
 }
 
 fn network(checkpoint: &Checkpoint) -> RecoveredNetwork {
@@ -31,11 +33,15 @@ fn description() -> Value {
 
 fn assert_gives_the_recorded_values(checkpoint: &Checkpoint) {
     let truth: Value = serde_json::from_slice(&file("networks/agent.json")).unwrap();
-    let observations: Vec<Vec<f32>> = serde_json::from_value(truth["observations"].clone()).unwrap();
+    let observations: Vec<Vec<f32>> =
+        serde_json::from_value(truth["observations"].clone()).unwrap();
     let policy = Policy::new(checkpoint).unwrap();
     for (observation, wanted) in observations.iter().zip(truth["values"].as_array().unwrap()) {
         let value = policy.value(observation).unwrap();
-        assert!((f64::from(value) - wanted.as_f64().unwrap()).abs() < 1e-5, "{value} is not {wanted}");
+        assert!(
+            (f64::from(value) - wanted.as_f64().unwrap()).abs() < 1e-5,
+            "{value} is not {wanted}"
+        );
     }
 }
 
@@ -45,65 +51,123 @@ fn every_python_gives_the_same_network() {
     assert_gives_the_recorded_values(&expected);
     for minor in 6..=15 {
         let zip = Zip::of(&agent()).pickle("policy_kwargs", pickled_by(minor));
-        let checkpoint = Checkpoint::from_bytes(zip).unwrap_or_else(|error| panic!("3.{minor}: {error}"));
+        let checkpoint =
+            Checkpoint::from_bytes(zip).unwrap_or_else(|error| panic!("3.{minor}: {error}"));
         assert!(network(&checkpoint) == network(&expected), "3.{minor}");
     }
 }
 
 #[test]
 fn a_frozen_archive_keeps_its_network() {
-    assert_gives_the_recorded_values(&Checkpoint::from_bytes(file("format-2/ppo-recovered.zip")).unwrap());
+    assert_gives_the_recorded_values(
+        &Checkpoint::from_bytes(file("format-2/ppo-recovered.zip")).unwrap(),
+    );
 }
 
 #[test]
 fn the_original_fails_lint_and_its_migration_is_clean() {
     let report = examine(agent());
-    assert!(has(&report, Rule::Bytecode) && has(&report, Rule::RecoveredNetwork) && !has(&report, Rule::UserClass));
-    Folder::new().with("old.zip", agent()).with("new.zip", migrated(agent())).run("ckpt-lint new.zip --deny-warnings", 0);
+    assert!(
+        has(&report, Rule::Bytecode)
+            && has(&report, Rule::RecoveredNetwork)
+            && !has(&report, Rule::UserClass)
+    );
+    Folder::new()
+        .with("old.zip", agent())
+        .with("new.zip", migrated(agent()))
+        .run("ckpt-lint new.zip --deny-warnings", 0);
 }
 
 #[test]
 fn a_class_that_is_allowed_stays_by_name() {
-    let checkpoint = ReadOptions::new().allow("__main__.Reader").unwrap().from_bytes(agent()).unwrap();
+    let checkpoint = ReadOptions::new()
+        .allow("__main__.Reader")
+        .unwrap()
+        .from_bytes(agent())
+        .unwrap();
     assert_eq!(checkpoint.recovered_networks().count(), 0);
 }
 
 #[test]
 fn inspect_shows_the_layers() {
     let layers = "__main__.Reader(Linear(6) → Linear(6) → Sigmoid → Linear(4) → Linear(4) → Sigmoid → BatchNorm";
-    Folder::new().with("old.zip", agent()).run("ckpt-inspect old.zip", 0).says(layers);
+    Folder::new()
+        .with("old.zip", agent())
+        .run("ckpt-inspect old.zip", 0)
+        .says(layers);
 }
 
 #[test]
 fn weights_that_the_class_does_not_build_are_refused() {
-    let other = Zip::of(&crate::support::fixture("ppo-cartpole.zip")).pickle("policy_kwargs", pickled_by(12));
-    assert_fails(other, ErrorKind::Refused, "has `mix`, which the saved weights lack");
+    let other = Zip::of(&crate::support::fixture("ppo-cartpole.zip"))
+        .pickle("policy_kwargs", pickled_by(12));
+    assert_fails(
+        other,
+        ErrorKind::Refused,
+        "has `mix`, which the saved weights lack",
+    );
 }
 
 #[test]
 fn a_description_that_is_unsound_is_refused() {
     let steps = "/methods/forward/evaluation/steps";
-    let last = description().pointer(steps).unwrap().as_array().unwrap().len() - 1;
+    let last = description()
+        .pointer(steps)
+        .unwrap()
+        .as_array()
+        .unwrap()
+        .len()
+        - 1;
     let last_step = format!("{steps}/{last}");
     let step = |op: Value| json!({"op": op, "inputs": [last - 1]});
     for (place, value, words) in [
         (&*last_step, step(json!({"sum": [0]})), "across the rows"),
-        (&last_step, step(json!({"reshape": [1, 4]})), "mixes the rows"),
+        (
+            &last_step,
+            step(json!({"reshape": [1, 4]})),
+            "mixes the rows",
+        ),
         (&last_step, step(json!({"permute": [1, 0]})), "batch"),
-        (&last_step, step(json!({"dropout": {"rate": 0.5, "shared": []}})), "random"),
-        (&last_step, step(json!({"activation": {"function": "load"}})), "no such activation"),
+        (
+            &last_step,
+            step(json!({"dropout": {"rate": 0.5, "shared": []}})),
+            "random",
+        ),
+        (
+            &last_step,
+            step(json!({"activation": {"function": "load"}})),
+            "no such activation",
+        ),
         (&last_step, step(json!("eval")), "unknown variant"),
-        (&last_step, json!({"op": "detach", "inputs": [last]}), "not there"),
-        (&last_step, step(json!({"pad": {"axis": 1, "sides": [0, 900_000_000], "value": 0}})), "network-numbers"),
-        ("/tensors/0/name", json!("layers..weight"), "no module would list"),
-        ("/tensors/0/name", json!("norm.weight"), "no module would list"),
+        (
+            &last_step,
+            json!({"op": "detach", "inputs": [last]}),
+            "not there",
+        ),
+        (
+            &last_step,
+            step(json!({"pad": {"axis": 1, "sides": [0, 900_000_000], "value": 0}})),
+            "network-numbers",
+        ),
+        (
+            "/tensors/0/name",
+            json!("layers..weight"),
+            "no module would list",
+        ),
+        (
+            "/tensors/0/name",
+            json!("norm.weight"),
+            "no module would list",
+        ),
         ("/tensors/0/dtype", json!("object"), "dtype"),
         ("/widths/0", json!(5), "where SB3 needs"),
         ("/class", json!("os.system('x')"), "not a name"),
     ] {
         let mut changed = description();
         *changed.pointer_mut(place).unwrap() = value;
-        let error = RecoveredNetwork::from_json(&changed.to_string()).unwrap_err().to_string();
+        let error = RecoveredNetwork::from_json(&changed.to_string())
+            .unwrap_err()
+            .to_string();
         assert!(error.contains(words), "{place}: {error}");
     }
 }
@@ -112,8 +176,12 @@ fn a_description_that_is_unsound_is_refused() {
 fn numbers_in(value: &Value, place: &str, found: &mut Vec<String>) {
     match value {
         Value::Number(_) => found.push(place.to_owned()),
-        Value::Array(items) => (0..).zip(items).for_each(|(at, item)| numbers_in(item, &format!("{place}/{at}"), found)),
-        Value::Object(fields) => fields.iter().for_each(|(key, item)| numbers_in(item, &format!("{place}/{key}"), found)),
+        Value::Array(items) => (0..)
+            .zip(items)
+            .for_each(|(at, item)| numbers_in(item, &format!("{place}/{at}"), found)),
+        Value::Object(fields) => fields
+            .iter()
+            .for_each(|(key, item)| numbers_in(item, &format!("{place}/{key}"), found)),
         _ => {}
     }
 }

@@ -108,13 +108,13 @@ fn what_does_not_fit_is_explained_and_writes_nothing() {
         ),
         ("ppo-cnn", "--observations 0,new", "is an image"),
         (
-            "ppo-extractor",
+            "ppo-opaque",
             "--observations 0:4,new",
-            "__main__.Extractor, whose layers",
+            "__main__.Opaque, whose layers",
         ),
         (
-            "ppo-extractor",
-            "--actions 0,new --allow __main__.Extractor",
+            "ppo-opaque",
+            "--actions 0,new --allow __main__.Opaque",
             "only Python knows",
         ),
         ("sac-her", "--observations 0,new", "one of its keys: "),

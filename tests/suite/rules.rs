@@ -120,9 +120,10 @@ fn pair(rule: Rule) -> [Report; 2] {
             ]
             .map(|options| options.examine(legacy("a2c-normalized.zip")))
         }
+        Rule::RecoveredNetwork => fixed("ppo-extractor.zip"),
         Rule::TypeChanged => extra("ccollections\nOrderedDict\n(tR."),
-        Rule::UncheckedClass => ["ppo-extractor.zip", "ppo-cartpole.zip"].map(|name| {
-            let read = ReadOptions::new().allow("__main__.Extractor").unwrap();
+        Rule::UncheckedClass => ["ppo-opaque.zip", "ppo-cartpole.zip"].map(|name| {
+            let read = ReadOptions::new().allow("__main__.Opaque").unwrap();
             migrate(
                 legacy(name),
                 Folder::new().path("new.zip"),

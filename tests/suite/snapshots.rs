@@ -11,7 +11,7 @@ fn run_folder() -> Folder {
         "ppo-cartpole.zip",
         "a2c-normalized.zip",
         "a2c-normalized.vecnormalize.pkl",
-        "ppo-extractor.zip",
+        "ppo-opaque.zip",
         "ppo-sym.zip",
         "sac-her.buffer.pkl",
         "failed-save.zip",
@@ -94,7 +94,7 @@ fn reports() {
 #[test]
 fn refusals() {
     let commands = [
-        "ckpt-migrate runs/ppo-extractor.zip new.zip",
+        "ckpt-migrate runs/ppo-opaque.zip new.zip",
         "ckpt-migrate runs/ppo-sym.zip new.zip",
         "ckpt-migrate runs/hostile.zip new.zip",
         "ckpt-migrate runs/failed-save.zip new.zip",

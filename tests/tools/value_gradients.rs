@@ -14,7 +14,11 @@ use ckpt_nn::pass::{Goal, Pass};
 use ckpt_nn::slots::{SlotId, Slots};
 use serde_json::{Value, json};
 
-fn one_pass(checkpoint: &Checkpoint, mode: Mode, observations: &[f32]) -> Result<Value, Box<dyn Error>> {
+fn one_pass(
+    checkpoint: &Checkpoint,
+    mode: Mode,
+    observations: &[f32],
+) -> Result<Value, Box<dyn Error>> {
     let blueprint = checkpoint.checked_blueprint()?;
     let mut slots = Slots::default();
     for (name, tensor) in checkpoint.tensors.iter() {
@@ -24,13 +28,22 @@ fn one_pass(checkpoint: &Checkpoint, mode: Mode, observations: &[f32]) -> Result
     }
     let mut backend = OwnKernels::new(Cpu::new(), &slots, 0);
     for (name, slot) in slots.iter() {
-        backend.write(Array::Weights, slot.range.start, &checkpoint.tensor_named(name)?.to_f32()?)?;
+        backend.write(
+            Array::Weights,
+            slot.range.start,
+            &checkpoint.tensor_named(name)?.to_f32()?,
+        )?;
     }
     let mut emitter = Emitter::new(checkpoint, &blueprint, &slots, mode).with_flat_inputs()?;
     let outputs = emitter.emit(&[blueprint.value.ok_or("it has no value")?])?;
     emitter.graph.fold_constants(&outputs)?;
     let learns = |slot| checkpoint.is_weight(slots.name(slot));
-    let mut pass = Pass::new(&mut backend, emitter.graph, &outputs, Goal::Parameters(&learns))?;
+    let mut pass = Pass::new(
+        &mut backend,
+        emitter.graph,
+        &outputs,
+        Goal::Parameters(&learns),
+    )?;
 
     let rows = observations.len() / blueprint.observation_len;
     pass.forward(&mut backend, rows, &[observations, &[], &[], &[]])?;
@@ -40,9 +53,14 @@ fn one_pass(checkpoint: &Checkpoint, mode: Mode, observations: &[f32]) -> Result
         let entry = |&slot: &SlotId| {
             let range = slots[slot].range.clone();
             let mut values = vec![0.0; range.len()];
-            backend.read(array, range.start, &mut values).map(|()| (slots.name(slot), values))
+            backend
+                .read(array, range.start, &mut values)
+                .map(|()| (slots.name(slot), values))
         };
-        chosen.iter().map(entry).collect::<Result<BTreeMap<_, _>, _>>()
+        chosen
+            .iter()
+            .map(entry)
+            .collect::<Result<BTreeMap<_, _>, _>>()
     };
     Ok(json!({
         "values": pass.outputs[0].values,
@@ -57,7 +75,8 @@ fn main() -> Result<(), Box<dyn Error>> {
     };
     let checkpoint = Checkpoint::open(path)?;
     let observations: Vec<f32> = serde_json::from_str(observations)?;
-    let [evaluation, training] = [Mode::Evaluation, Mode::Training].map(|mode| one_pass(&checkpoint, mode, &observations));
+    let [evaluation, training] =
+        [Mode::Evaluation, Mode::Training].map(|mode| one_pass(&checkpoint, mode, &observations));
     println!("{}", json!([evaluation?, training?]));
     Ok(())
 }

@@ -21,8 +21,7 @@ impl Machine<'_, '_> {
             .filter(ClassName::is_activation);
         // `nn.ReLU` would parse too, though no pickle names it so.
         let is_real = |class: &ClassName| name.starts_with("torch.") || class.is_of_networks();
-        let Some(class) = class.filter(|class| self.builds_activation && is_real(class))
-        else {
+        let Some(class) = class.filter(|class| self.builds_activation && is_real(class)) else {
             return self.cannot("calls", callable);
         };
         self.require_no_try()?;

@@ -72,9 +72,9 @@ impl Machine<'_, '_> {
             ("tuple", &[source]) => self.new_collection(Tuple, source),
             ("set" | "frozenset", &[source]) => self.new_collection(Set, source),
             ("dict", &[source]) => {
- let dict = self.new_collection(Dict, Value::Null)?;
- self.update_dict(dict, source, &keywords).map(|()| dict)
-}
+                let dict = self.new_collection(Dict, Value::Null)?;
+                self.update_dict(dict, source, &keywords).map(|()| dict)
+            }
             ("iter" | "reversed" | "enumerate" | "zip" | "map" | "filter", _) => {
                 self.make_iterator(name, args)
             }

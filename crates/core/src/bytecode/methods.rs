@@ -41,9 +41,7 @@ impl Machine<'_, '_> {
         match (name, args) {
             ("list.append" | "set.add", &[owner, item]) => self.add_all(owner, &[item])?,
             ("dict.update", &[dict, source]) => self.update_dict(dict, source, keywords)?,
-            ("list.extend" | "set.update", &[owner, more]) => {
-                self.extend(owner, more)?
-            }
+            ("list.extend" | "set.update", &[owner, more]) => self.extend(owner, more)?,
             ("list.insert", &[list, index, item]) => {
                 let len = self.len(list)? as i128;
                 let index = self.integer(index)?;

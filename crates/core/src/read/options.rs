@@ -17,13 +17,13 @@ use crate::sidecar::listing::Listings;
 /// # std::env::set_current_dir("../..").unwrap();
 /// use ckpt_migrate::{ErrorKind, ReadOptions, Remedy};
 ///
-/// let path = "fixtures/legacy/ppo-extractor.zip";
+/// let path = "fixtures/legacy/ppo-opaque.zip";
 /// let refusal = ReadOptions::new().open(path).unwrap_err();
 /// assert_eq!(refusal.kind(), ErrorKind::Refused);
-/// assert_eq!(refusal.findings()[0].remedy, [Remedy::Allow("__main__.Extractor".into())]);
+/// assert_eq!(refusal.findings()[0].remedy, [Remedy::Allow("__main__.Opaque".into())]);
 ///
 /// let options = ReadOptions::new()
-///     .allow("__main__.Extractor=my_models.Extractor")?
+///     .allow("__main__.Opaque=my_models.Opaque")?
 ///     .set("gamma", "0.9");
 /// assert_eq!(options.open(path)?.attributes.get("gamma"), Some(&0.9.into()));
 /// # Ok::<(), ckpt_migrate::Error>(())

@@ -182,8 +182,9 @@ impl Writer<'_> {
             Binary::Equal if self.opset >= 11 => "Equal",
             // Before that, `Equal` takes no floats.
             Binary::Equal => {
-                let [less, greater] = ["Less", "Greater"].map(|operator| self.node(operator, inputs));
- let mut differs = self.node("Or", &[&less, &greater]);
+                let [less, greater] =
+                    ["Less", "Greater"].map(|operator| self.node(operator, inputs));
+                let mut differs = self.node("Or", &[&less, &greater]);
                 for input in inputs {
                     let is_nan = self.node("IsNaN", &[input]);
                     differs = self.node("Or", &[&differs, &is_nan]);
