@@ -41,6 +41,9 @@ pub struct ExportOptions {
     pub opset: Option<u32>,
     /// Name the ONNX inputs and outputs as this program expects.
     pub engine: Option<Engine>,
+    /// Take one raw frame at a time, and carry the stacked frames and the time feature of the agent's
+    /// [environment](crate::Environment) in a `history`.
+    pub raw_frames: bool,
 }
 
 /// What was exported.
@@ -49,7 +52,7 @@ pub struct ExportOptions {
 pub struct Export {
     /// What the ONNX graph or the C function reads.
     pub inputs: Vec<Port>,
-    /// What it writes. A C function also reads its `state`.
+    /// What it writes. A C function also reads its `state` and its `history`.
     pub outputs: Vec<Port>,
     /// The ONNX graph's opset.
     pub opset: Option<u32>,
@@ -127,6 +130,17 @@ pub fn export(
         lacks_statistics,
     )
     .within(old.display())?;
+    let plan = if options.raw_frames {
+        plan.with_raw_frames().within(old.display())?
+    } else {
+        plan
+    };
+    if plan.feed.is_none() && plan.handles_frames() {
+        warnings.push(message![
+            "it takes a stack of raw frames, and older frames of only zeros stand for the time before the episode. If a real frame can be all zeros, pass ",
+            if checkpoint.environment.as_ref().is_some_and(|environment| environment.frames() > 1) { Remedy::RawFrames } else { Remedy::FrameStack(plan.scalings[0].frames) }
+        ]);
+    }
     let prefix = c::prefix(&new.file_stem().unwrap_or_default().to_string_lossy());
     if format == ExportFormat::C && prefix == "math" {
         return Err(
@@ -180,7 +194,7 @@ fn trials(plan: &Plan) -> Result<Trials> {
         }
         let mut exact: Vec<_> = observation.iter().copied().map(f64::from).collect();
         for scaling in &plan.scalings {
-            for (element, place) in scaling.range.clone().enumerate() {
+            for (element, place) in (0..scaling.mean.len()).cycle().zip(scaling.range.clone()) {
                 let value = scaling.mean[element]
                     + scaling.std_dev[element] * random.random_range(-1.0..1.0);
                 observation[place] = value as f32;
@@ -190,6 +204,10 @@ fn trials(plan: &Plan) -> Result<Trials> {
                     observation[place].into()
                 };
             }
+        }
+        if let Some(feed) = &plan.feed {
+            exact = feed.newest(&exact);
+            observation = exact.iter().map(|&number| number as f32).collect();
         }
         let batch = policy.batch(&observation).doubles(&exact);
         for action in batch

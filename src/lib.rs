@@ -47,10 +47,11 @@ pub use ckpt_core::limits::parse_size;
 pub use ckpt_core::migrate::migrate;
 pub use ckpt_core::{
     Action, Agent, AgentFiles, Algorithm, Batch, Candidate, Checkpoint, Choice, ClassName, DType,
-    Decision, Error, ErrorKind, FileKind, Finding, Format, LstmStates, Map, Memory, Message,
-    Moments, Optimizer, Outcome, ParameterGroup, ParameterState, Policy, Progress, ReadOptions,
-    Reason, RecoveredNetwork, Release, Remedy, ReplayBuffer, Report, Result, Rule, Schedule,
-    Severity, Space, Statistics, Tensor, Transitions, Value, WriteOptions, network,
+    Decision, Environment, Error, ErrorKind, FileKind, Finding, Format, LstmStates, Map, Memory,
+    Message, Moments, Optimizer, Outcome, ParameterGroup, ParameterState, Policy, Progress,
+    ReadOptions, Reason, RecoveredNetwork, Release, Remedy, ReplayBuffer, Report, Result, Rule,
+    Schedule, Severity, Space, Statistics, Tensor, Transitions, Value, Wrapper, WriteOptions,
+    network,
 };
 pub use export::{Export, ExportOptions, export};
 #[cfg(feature = "train")]

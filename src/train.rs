@@ -20,6 +20,6 @@
 //! To train on an environment of your own, implement [`Env`].
 
 pub use ckpt_train::{
-    Env, EnvError, Envs, Error, Listener, Notice, Options, Python, Result, Score, Step, Trainer,
-    Update, check, evaluate,
+    Env, EnvError, EnvOptions, Envs, Error, Listener, Notice, Options, Python, Result, Score, Step,
+    Trainer, Update, check, evaluate,
 };

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from ._errors import Error, Finding, RefusedError, SpaceError
     from ._export import export
     from ._jobs import inspect, lint, migrate
+    from ._learn import learn
     from ._load import load
     from ._policy import Policy
     from ._save import save
@@ -44,6 +45,7 @@ _MODULES = {
     "evaluate": "._training",
     "export": "._export",
     "inspect": "._jobs",
+    "learn": "._learn",
     "lint": "._jobs",
     "load": "._load",
     "migrate": "._jobs",
@@ -61,6 +63,7 @@ __all__ = [
     "evaluate",
     "export",
     "inspect",
+    "learn",
     "lint",
     "load",
     "migrate",

@@ -2,82 +2,93 @@
 
 from __future__ import annotations
 
-import sys
+import json
 from collections.abc import Callable
 from typing import Any
 
-from . import _bridge, _native
 from ._call import Call
 from ._errors import Error
+from ._spaces import NORMALIZER_SWITCHES
+from ._vec_envs import Plain, Served, Vectorized, from_vector, is_env, is_made, is_vec_env, is_vector_env, sb3
 
 
 class Environments:
-    """It closes those that it has made, and leaves the caller's as they were."""
+    """It closes those that it has made, and leaves the caller's as they were.
+
+    The library reads `id`, `is_complete` and `count`, and then calls `start`.
+    """
 
     def __init__(self, call: Call, env: Any, count: int | None) -> None:
         self.call = call
         self.env = env
         self.count = count
-        if not (isinstance(env, str) or is_env(env) or is_vec_env(env) or callable(env)):
+        self.id = env if isinstance(env, str) else None
+        #: If not, the agent's record gives the wrappers.
+        self.is_complete = env is not None and self.id is None
+        if self.is_complete and not (is_made(env) or callable(env)):
             raise TypeError(
-                "env must be an id, a gymnasium.Env, an SB3 VecEnv or a function that makes one, "
+                "env must be an id, a gymnasium.Env or VectorEnv, an SB3 VecEnv or a function that makes one, "
                 f"not {type(env).__module__}.{type(env).__name__}"
             )
         if count is not None and count < 1:
             raise Error(f"n_envs must be at least 1, not {count}")
-        #: The caller's own, or the first that their function makes. An id waits for the checkpoint.
-        self.first = self.made() if callable(env) and not (is_env(env) or is_vec_env(env)) else env
+        #: What the caller's function has made before the checkpoint was read.
+        self.spare = [self.made(None)] if self.is_complete and not is_made(env) else []
 
-    def start(self, saved_count: int) -> tuple[str, int] | Callable[[bytes], bytes]:
-        count = self.count or saved_count
-        if isinstance(self.env, str) and self.env in _native.native_ids():
-            return self.env, count
-        if is_env(self.env) or is_vec_env(self.env):
-            envs = [self.env]
-        else:
-            envs = [self.made() if isinstance(self.env, str) else self.first]
-            envs += [self.made() for _ in range(count - 1) if is_env(envs[0])]
-            if any(other is envs[0] for other in envs[1:]):
-                raise Error("the function in `env` must return a new environment each time")
-        served = _bridge.Plain(envs) if is_env(envs[0]) else self.served(envs[0])
+    def start(self, count: int, record: str | None) -> Callable[[bytes], bytes]:
+        from ._bridge import Server
+        from ._recipes import record_of
+
+        recipe = record and json.loads(record)
+        served = self.served(self.all(count, recipe))
         if self.count not in (None, served.num_envs):
             raise Error(
                 f"n_envs is {self.count}, and `env` has {served.num_envs}; "
                 "pass an id, or a function that makes one environment"
             )
-        return _bridge.Server(served).answer
+        return Server(served, record_of(served, recipe)).answer
 
-    def made(self) -> Any:
-        if isinstance(self.env, str):
-            import gymnasium
+    def all(self, count: int, recipe: Any) -> list[Any]:
+        """Gymnasium environments, or one vectorised one."""
+        if is_made(self.env):
+            return [self.env]
+        envs = [self.spare.pop() if self.spare else self.made(recipe)]
+        envs += [self.made(recipe) for _ in range(count - 1) if is_env(envs[0])]
+        if any(other is envs[0] for other in envs[1:]):
+            raise Error("the function in `env` must return a new environment each time")
+        return envs
 
-            env = gymnasium.make(self.env)
-        else:
+    def made(self, recipe: Any) -> Any:
+        if self.is_complete:
             env = self.env()
-        if not (is_env(env) or is_vec_env(env)):
+        else:
+            from ._recipes import Unavailable, make
+
+            try:
+                env = make(recipe)
+            except Unavailable as error:
+                raise Error(f"{self.call.subject}: {error}") from error
+        if not is_made(env):
             raise TypeError(f"the function in `env` returned {type(env).__name__}, not an Env")
         self.call.stack.callback(env.close)
         return env
 
-    def served(self, venv: Any) -> _bridge.Vectorized:
-        normalizer = normalizer_of(venv)
-        if normalizer is not None:
+    def served(self, envs: list[Any]) -> Served:
+        if is_env(envs[0]):
+            return Plain(envs)
+        if is_vector_env(envs[0]):
+            return from_vector(envs[0])
+        if (normalizer := normalizer_of(envs[0])) is not None:
             # The bridge turns it off, since the trainer applies the statistics.
-            for name in _bridge.NORMALIZER_SWITCHES:
+            for name in NORMALIZER_SWITCHES:
                 self.call.stack.callback(setattr, normalizer, name, getattr(normalizer, name))
-        return _bridge.Vectorized(venv, self.call.warn)
+        return Vectorized(envs[0], self.call.warn)
 
 
-def is_env(env: object) -> bool:
-    return "gymnasium" in sys.modules and isinstance(env, sys.modules["gymnasium"].Env)
-
-
-def is_vec_env(env: object) -> bool:
-    return "stable_baselines3" in sys.modules and isinstance(env, _bridge.sb3("vec_env").VecEnv)
 
 
 def normalizer_of(env: object) -> Any:
-    return _bridge.sb3("vec_env").unwrap_vec_normalize(env) if is_vec_env(env) else None
+    return sb3("vec_env").unwrap_vec_normalize(env) if is_vec_env(env) else None
 
 
 def has_statistics(env: Any) -> bool:

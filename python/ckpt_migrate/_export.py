@@ -18,6 +18,9 @@ def export(
     outputs: Iterable[str] = (),
     opset: int | None = None,
     engine: str | None = None,
+    raw_frames: bool = False,
+    frame_stack: int | None = None,
+    time_limit: int | None = None,
     vecnormalize: Statistics = None,
     allow: Allowed = (),
     imports: Imports = (),
@@ -30,6 +33,7 @@ def export(
 
     `outputs` adds "probabilities", "q_values" or "value" to the action. `opset` is by default the
     lowest that the graph needs. engine="godot" gives the names that Godot RL's plugin calls.
+    With `raw_frames` or `frame_stack` it takes one frame at a time, and carries the others as state.
 
     Returns what `ckpt-export --json` prints. Raises RefusedError or Error.
     """
@@ -37,9 +41,10 @@ def export(
     with Call() as call:
         old = call.source(path)
         new = call.target(out, force, name if name.endswith(".h") else "agent.onnx")
-        options = reading(call, vecnormalize, allow, set, drop, max_size, with_allowed(imports, allow))
+        options = reading(call, vecnormalize, allow, set, drop, max_size, with_allowed(imports, allow), frame_stack, time_limit)
         names = outputs.split(",") if isinstance(outputs, str) else list(outputs)
-        report = _native.export(old, new, options, force, names, opset, engine)
+        settings = {"force": force, "outputs": names, "opset": opset, "engine": engine, "raw_frames": raw_frames or (frame_stack or 1) > 1}
+        report = _native.export(old, new, options, settings)
         for warning in report["warnings"]:
             call.warn(warning)
         return {"version": 1, "output": call.shown(new), **report}

@@ -8,6 +8,7 @@ from typing import Any, Literal
 from . import _native
 from ._call import Call, Source, Target, is_path
 from ._errors import Error, Finding, refusal
+from ._notebook import Inspection
 from ._options import (
     Allowed,
     Changed,
@@ -30,6 +31,7 @@ def migrate(
     set: Mapping[str, object] | None = None,
     drop: Iterable[str] = (),
     vecnormalize: Statistics = None,
+    frame_stack: int | None = None,
     format: Literal["both", "portable", "sb3"] = "both",
     sb3: str | None = None,
     observations: Changed = None,
@@ -52,7 +54,7 @@ def migrate(
             call,
             call.source(old),
             call.target(new, force),
-            reading(call, vecnormalize, allow, set, drop, max_size, imports),
+            reading(call, vecnormalize, allow, set, drop, max_size, imports, frame_stack),
             format=format,
             sb3=sb3,
             observations=lists(observations),
@@ -139,8 +141,13 @@ def inspect(
     path: Source, *, at: Iterable[float] = (), max_size: int | str | None = None
 ) -> dict[str, Any]:
     """What `ckpt-inspect --json` prints. Each schedule also gets its values `at` these points of
-    progress. Raises Error.
+    progress. A notebook shows the result as `--html` does. Raises Error.
     """
+
+    def page() -> str:
+        with Call() as call:
+            return _native.page(call.source(path), options)
+
     with Call() as call:
         options = reading(call, None, (), None, (), max_size)
-        return _native.inspect(call.source(path), [float(point) for point in at], options)
+        return Inspection(_native.inspect(call.source(path), [float(point) for point in at], options), page)

@@ -20,7 +20,7 @@ from ._fitting import check_alike, fitted
 from ._jobs import inspect, lint, run_migration
 from ._native import Reading
 from ._options import Imports, Allowed, Statistics, dotted, listed, reading
-from ._save import UNAPPLIED_STATISTICS
+from ._save import LOADED_ENVIRONMENTS, UNAPPLIED_STATISTICS
 
 if TYPE_CHECKING:
     from stable_baselines3.common.base_class import BaseAlgorithm
@@ -92,6 +92,8 @@ def load(
             model = algorithm.load(copy, env=env, **kwargs)
         if env is None and os.path.exists(twin):
             UNAPPLIED_STATISTICS[model] = Path(twin).read_bytes()
+        if env is None:
+            LOADED_ENVIRONMENTS[model] = inspect(old, max_size=max_size)["environment"]
         if replay_buffer:
             load_buffer(call, model, replay_buffer, allow, max_size)
         elif env is not None and hasattr(model, "load_replay_buffer"):

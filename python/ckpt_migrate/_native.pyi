@@ -1,29 +1,31 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypedDict, final
 
-from typing_extensions import Self, TypeAlias
+from typing_extensions import Self
+
+from ._environments import Environments
 
 __all__ = [
     "VERSION",
     "Actor",
     "Failure",
+    "Live",
     "Reading",
     "Run",
+    "check_output",
+    "checked_network",
     "command",
+    "episodes_page",
     "evaluate",
     "export",
     "formula",
     "inspect",
     "lint",
     "migrate",
-    "native_ids",
+    "page",
 ]
 
 VERSION: str
-
-# From the saved number of environments to a native id with a count, or to the method `answer` of a
-# `_bridge.Server`.
-_Start: TypeAlias = Callable[[int], tuple[str, int] | Callable[[bytes], bytes]]
 
 class _Part(TypedDict):
     key: str | None
@@ -51,6 +53,7 @@ class Reading:
         max_size: str | None,
         imported: bytes | None,
     ) -> Self: ...
+    def on_environment(self, frame_stack: int | None, time_limit: int | None, record: str | None) -> Reading: ...
 
 @final
 class Actor:
@@ -59,6 +62,12 @@ class Actor:
     def algorithm(self) -> str: ...
     @property
     def parts(self) -> list[_Part]: ...
+    @property
+    def frame_parts(self) -> list[_Part]: ...
+    @property
+    def frame_obstacle(self) -> str | None: ...
+    @property
+    def history_len(self) -> int: ...
     @property
     def action_shape(self) -> list[int]: ...
     @property
@@ -76,7 +85,7 @@ class Actor:
         self,
         observations: bytes,
         are_doubles: bool,
-        state: bytes,
+        state: tuple[bytes, bytes],
         masks: bytes | None,
         seed: int | None,
     ) -> bytearray: ...
@@ -85,16 +94,36 @@ class Actor:
         name: str,
         observations: bytes,
         are_doubles: bool,
-        state: bytes,
+        state: tuple[bytes, bytes],
         masks: bytes | None,
         actions: list[list[float]] | None,
     ) -> bytearray: ...
 
 @final
+class Live:
+    def __new__(cls, path: str, reading: Reading, seed: int, threads: int | None) -> Self: ...
+    @property
+    def keys(self) -> list[str]: ...
+    def slots(self) -> list[tuple[str, int, int]]: ...
+    def moved(self) -> list[tuple[str, int, int, int, float, list[tuple[int, str]]]]: ...
+    def read(self, moment: int | None) -> bytearray: ...
+    def write_weights(self, start: int, values: bytes) -> None: ...
+    def reset_noise(self, envs: int) -> None: ...
+    def act(self, observations: bytes, memory: bytes, masks: bytes) -> bytearray: ...
+    def values(self, observations: bytes, memory: bytes) -> bytearray: ...
+    def begin(self, n_updates: int, learning_rate: float, clip_range: float | None, clip_range_vf: float | None) -> None: ...
+    def learn_rollout(self, envs: int, arrays: dict[str, bytes]) -> None: ...
+    def learn_sample(self, step: int, arrays: Sequence[bytes]) -> None: ...
+    def finish(self) -> tuple[int, list[tuple[str, float]]]: ...
+
+@final
 class Run:
     def __new__(
-        cls, old: str, new: str, reading: Reading, settings: Mapping[str, object], start: _Start
+        cls, old: str, new: str, reading: Reading, settings: Mapping[str, object], source: Environments, judges: Environments | None
     ) -> Self: ...
+    @property
+    def record(self) -> str | None: ...
+    def release(self) -> None: ...
     @property
     def num_timesteps(self) -> int: ...
     @property
@@ -119,14 +148,16 @@ def lint(
     max_size: str | None,
 ) -> list[tuple[str, list[dict[str, Any]]]]: ...
 def inspect(path: str, at: Sequence[float], reading: Reading) -> dict[str, Any]: ...
-def export(old: str, new: str, reading: Reading, force: bool, outputs: Sequence[str], opset: int | None, engine: str | None) -> dict[str, Any]: ...
+def export(old: str, new: str, reading: Reading, settings: Mapping[str, object]) -> dict[str, Any]: ...
 def evaluate(
     path: str,
     reading: Reading,
-    start: _Start,
+    source: Environments,
     settings: Mapping[str, object],
     warn: Callable[[str], None],
 ) -> dict[str, Any]: ...
 def checked_network(description: str) -> str: ...
 def formula(pickle: bytes, numpy: str | None) -> str: ...
-def native_ids() -> list[str]: ...
+def check_output(old: str, new: str, reading: Reading, force: bool) -> None: ...
+def page(path: str, reading: Reading) -> str: ...
+def episodes_page(rewards: Sequence[float]) -> str: ...

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import numbers
 import types
 from collections.abc import Iterable, Mapping
@@ -33,8 +34,11 @@ def reading(
     drop: Iterable[str],
     max_size: int | str | None,
     imports: Imports = (),
+    frame_stack: int | None = None,
+    time_limit: int | None = None,
+    environment: Mapping[str, object] | None = None,
 ) -> _native.Reading:
-    return _native.Reading(
+    options = _native.Reading(
         allowed_names(allow),
         listed(drop),
         settings(set),
@@ -43,6 +47,22 @@ def reading(
         optional_text(max_size),
         imported(imports),
     )
+    return options.on_environment(
+        optional_whole("frame_stack", frame_stack, 1),
+        optional_whole("time_limit", time_limit, 1),
+        None if environment is None else json.dumps(environment),
+    )
+
+
+def whole(name: str, number: Any, least: int) -> int:
+    """People write 1e5."""
+    if isinstance(number, (str, bool)) or not least <= number < 2**63 or number != int(number):
+        raise Error(f"{name} must be a whole number from {least} on, not {number!r}")
+    return int(number)
+
+
+def optional_whole(name: str, number: Any, least: int) -> int | None:
+    return None if number is None else whole(name, number, least)
 
 
 def imported(imports: Imports) -> bytes | None:

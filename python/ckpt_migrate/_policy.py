@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 import random
 from collections.abc import Iterable, Mapping
@@ -13,8 +14,12 @@ from . import _native
 from ._call import Call, Source
 from ._options import Imports, with_allowed, Allowed, Statistics, allowed_names, reading
 
-#: The LSTM's hidden and cell states, each with the axes layer, environment and unit.
-State = Tuple[np.ndarray, np.ndarray]
+#: The LSTM's hidden and cell states, each with the axes layer, environment and unit. With single
+#: frames, the history of each environment follows.
+State = Tuple[np.ndarray, ...]
+#: The key, the shape, and whether it is an image.
+Part = Tuple[Any, Tuple[int, ...], bool]
+NO_STATE = b"", b""
 
 SINGLE = np.dtype(np.float32)
 DOUBLE = np.dtype(np.float64)
@@ -39,6 +44,8 @@ class Policy:
         vecnormalize: Statistics = None,
         *,
         seed: int | None = None,
+        frame_stack: int | None = None,
+        time_limit: int | None = None,
         allow: Allowed = (),
         imports: Imports = (),
         set: Mapping[str, object] | None = None,
@@ -48,14 +55,15 @@ class Policy:
         imports, allow = with_allowed(imports, allow), allowed_names(allow)
         with Call() as call:
             file = call.source(path)
-            actor = _native.Actor(file, reading(call, vecnormalize, allow, set, drop, max_size, imports))
+            actor = _native.Actor(file, reading(call, vecnormalize, allow, set, drop, max_size, imports, frame_stack, time_limit))
             for warning in actor.warnings:
                 call.warn(warning)
         self._actor = actor
         self._name = call.subject
-        self._parts = [
-            (part["key"], tuple(part["shape"]), part["is_image"]) for part in actor.parts
-        ]
+        self._parts, self._frame_parts = (
+            [(part["key"], tuple(part["shape"]), part["is_image"]) for part in parts]
+            for parts in (actor.parts, actor.frame_parts)
+        )
         self._normalizes = actor.normalizes
         self._action_shape = tuple(actor.action_shape)
         self._action_dtype = np.dtype(np.int64 if actor.chooses else np.float32)
@@ -93,9 +101,10 @@ class Policy:
         deterministic: bool = True,
         action_masks: Any = None,
     ) -> tuple[np.ndarray, State | None]:
-        """The action for one observation, or the actions for a batch, and the next LSTM state.
+        """The action for one observation, or the actions for a batch, and the next state.
 
-        Unlike SB3's, it is deterministic by default. Raises ValueError for an argument that does
+        If the agent's environment stacks frames or ends in a time feature, an observation may be one
+        raw frame. The state then carries the others and the time, as it does an LSTM's. Unlike SB3's, it is deterministic by default. Raises ValueError for an argument that does
         not fit the agent.
         """
         if (
@@ -106,17 +115,22 @@ class Policy:
             and action_masks is None
         ):
             # The usual call of a control loop, where Python's own work is most of the time.
-            answer = self._actor.act(observation.tobytes(), False, b"", None, None)
+            answer = self._actor.act(observation.tobytes(), False, NO_STATE, None, None)
             return np.ndarray(self._action_shape, self._action_dtype, answer), state
         rows, given = self._given(observation, state, episode_start, action_masks)
         seed = None if deterministic else (self._random or random).getrandbits(64)
         answer = self._actor.act(*given, seed)
         action = np.ndarray(rows + self._action_shape, self._action_dtype, answer)
-        if self._lstm_sizes:
-            memory = np.frombuffer(answer, SINGLE, offset=action.nbytes)
-            memory = memory.reshape(-1, len(self._lstm_sizes), 2, self._lstm_sizes[0])
-            hidden, cell = memory.transpose(2, 1, 0, 3).copy()
-            state = hidden, cell
+        memory, history = given[2]
+        if memory or history:
+            state = ()
+        if memory:
+            layers = np.frombuffer(answer, SINGLE, len(memory) // 4, action.nbytes)
+            layers = layers.reshape(-1, len(self._lstm_sizes), 2, self._lstm_sizes[0])
+            state = tuple(layers.transpose(2, 1, 0, 3).copy())
+        if history:
+            histories = np.frombuffer(answer, DOUBLE, offset=action.nbytes + len(memory))
+            state = (*(state or ()), histories.reshape(-1, self._actor.history_len).copy())
         if self._wide_bounds:
             action = action.clip(*self._wide_bounds)
         return action, state
@@ -136,13 +150,13 @@ class Policy:
         rows, given = self._given(observation, state, episode_start, action_masks)
         return with_rows(self._actor.estimate("probabilities", *given, None), rows)
 
-    def q_values(self, observation: Any, action: Any = None) -> np.ndarray:
+    def q_values(self, observation: Any, action: Any = None, state: State | None = None, episode_start: Any = None) -> np.ndarray:
         """In DQN and QR-DQN, the Q-value of each action, on the last axis.
 
         With continuous actions it is each critic's Q-value of `action`, which is by default that of
         predict(). Quantiles are averaged. Raises ValueError for an on-policy agent.
         """
-        rows, given = self._given(observation, None, None, None)
+        rows, given = self._given(observation, state, episode_start, None)
         actions = None
         if action is not None:
             actions = np.asarray(action, SINGLE).reshape(math.prod(rows), -1).tolist()
@@ -161,49 +175,64 @@ class Policy:
 
     def _given(
         self, observation: Any, state: State | None, episode_start: Any, action_masks: Any
-    ) -> tuple[tuple[int, ...], tuple[bytes, bool, bytes, bytes | None]]:
+    ) -> tuple[tuple[int, ...], tuple[bytes, bool, tuple[bytes, bytes], bytes | None]]:
         """The axis of the batch if there is one, and the arguments of the native calls."""
-        key, shape, is_image = self._parts[0]
-        if key is None:
-            numbers, rows = fitted(observation, shape, is_image)
-        else:
-            numbers, rows = self._joined(observation)
+        numbers, rows, is_frame = self._numbers(observation)
         are_doubles = self._normalizes and numbers.dtype != SINGLE
+        has_state = self._lstm_sizes or is_frame
         return rows, (
             numbers.astype(DOUBLE if are_doubles else SINGLE, copy=False).tobytes(),
             are_doubles,
-            self._memory(state, episode_start, math.prod(rows)) if self._lstm_sizes else b"",
+            self._state(state, episode_start, math.prod(rows), is_frame) if has_state else NO_STATE,
             None if action_masks is None else np.asarray(action_masks, bool).tobytes(),
         )
 
-    def _joined(self, observation: Any) -> tuple[np.ndarray, tuple[int, ...]]:
-        """The entries of a Dict side by side, in the order of the space."""
-        keys = [key for key, _, _ in self._parts]
-        if not isinstance(observation, Mapping) or observation.keys() != {*keys}:
-            given = list(observation) if isinstance(observation, Mapping) else kind(observation)
-            raise ValueError(f"the observation must be a dict with the keys {keys}, not {given}")
-        columns, counts = [], {}
-        for key, shape, is_image in self._parts:
-            try:
-                numbers, counts[key] = fitted(observation[key], shape, is_image)
-            except ValueError as error:
-                raise ValueError(f"{key!r}: {error}") from None
-            columns.append(numbers.reshape(-1, math.prod(shape)))
-        if len({len(column) for column in columns}) > 1:
-            raise ValueError(f"the entries have batches of different sizes: {counts}")
-        return np.concatenate(columns, axis=1), max(counts.values())
+    def _numbers(self, observation: Any) -> tuple[np.ndarray, tuple[int, ...], bool]:
+        """Also says whether they are single frames."""
+        try:
+            return (*joined(observation, self._parts), False)
+        except ValueError as error:
+            hint = self._actor.frame_obstacle and f". It cannot be one frame, since {self._actor.frame_obstacle}"
+            if self._frame_parts:
+                with contextlib.suppress(ValueError):
+                    return (*joined(observation, self._frame_parts), True)
+                hint = f". It may also be one frame, of {' and '.join(str(shape) for _, shape, _ in self._frame_parts)}"
+            raise ValueError(f"{error}{hint or ''}") from None
 
-    def _memory(self, state: State | None, episode_start: Any, rows: int) -> bytes:
-        shape = (2, len(self._lstm_sizes), rows, self._lstm_sizes[0])
-        memory = np.zeros(shape, SINGLE) if state is None else np.array(state, SINGLE)
-        if memory.shape != shape:
-            raise ValueError(f"the state must be two arrays of {shape[1:]}, not {memory.shape}")
+    def _state(self, state: State | None, episode_start: Any, rows: int, is_frame: bool) -> tuple[bytes, bytes]:
+        shapes: list[tuple[int, ...]] = [(len(self._lstm_sizes), rows, size) for size in self._lstm_sizes[:1] * 2]
+        shapes += [(rows, self._actor.history_len)] * is_frame
+        arrays = [np.zeros(shape) for shape in shapes] if state is None else [np.array(each, DOUBLE) for each in state]
+        if (given := [array.shape for array in arrays]) != shapes:
+            raise ValueError(f"the state must be arrays of {shapes}, not {given}")
         if episode_start is not None:
             starts = np.asarray(episode_start, bool).reshape(-1)
             if len(starts) != rows:
                 raise ValueError(f"episode_start needs {rows} entries, not {len(starts)}")
-            memory[:, :, starts] = 0
-        return bytes(memory.transpose(2, 1, 0, 3).tobytes())
+            for array in arrays:
+                array[..., starts, :] = 0
+        history = arrays.pop().tobytes() if is_frame else b""
+        return np.array(arrays, SINGLE).transpose(2, 1, 0, 3).tobytes() if arrays else b"", history
+
+
+def joined(observation: Any, parts: list[Part]) -> tuple[np.ndarray, tuple[int, ...]]:
+    """As fitted(). The entries of a Dict come side by side, in the order of the space."""
+    keys = [key for key, _, _ in parts]
+    if keys == [None]:
+        return fitted(observation, *parts[0][1:])
+    if not isinstance(observation, Mapping) or observation.keys() != {*keys}:
+        given = list(observation) if isinstance(observation, Mapping) else kind(observation)
+        raise ValueError(f"the observation must be a dict with the keys {keys}, not {given}")
+    columns, counts = [], {}
+    for key, shape, is_image in parts:
+        try:
+            numbers, counts[key] = fitted(observation[key], shape, is_image)
+        except ValueError as error:
+            raise ValueError(f"{key!r}: {error}") from None
+        columns.append(numbers.reshape(-1, math.prod(shape)))
+    if len({len(column) for column in columns}) > 1:
+        raise ValueError(f"the entries have batches of different sizes: {counts}")
+    return np.concatenate(columns, axis=1), max(counts.values())
 
 
 def with_rows(numbers: bytearray, rows: tuple[int, ...]) -> np.ndarray:

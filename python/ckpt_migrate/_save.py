@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import functools
 import weakref
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Literal
 
+from . import _unsaved
 from ._call import Call, Target, zipped
 from ._errors import Error, Finding, RefusedError, refusal, wanted_classes
 from ._functions import formula
-from ._imports import pickled, users_module
 from ._native import Reading
 from ._jobs import check_sidecars, lint_in, run_migration
 from ._options import Allowed, Statistics, allowed_names, listed, reading, statistics_path
@@ -22,6 +21,8 @@ if TYPE_CHECKING:
 SCHEDULES = ("learning_rate", "clip_range", "clip_range_vf", "delta_std")
 #: Those of each model that load() had no environment to give them to.
 UNAPPLIED_STATISTICS: weakref.WeakKeyDictionary[object, bytes] = weakref.WeakKeyDictionary()
+#: The record of each model that load() had no environment for.
+LOADED_ENVIRONMENTS: weakref.WeakKeyDictionary[object, dict[str, Any] | None] = weakref.WeakKeyDictionary()
 
 
 def save(
@@ -37,7 +38,7 @@ def save(
     format: Literal["both", "portable", "sb3"] = "both",
     max_size: int | str | None = None,
 ) -> list[Finding]:
-    """Writes `model` with the statistics of its VecNormalize, and returns what was changed.
+    """Writes `model` with its environment's record and statistics, and returns what was changed.
 
     As model.save() does, it takes `exclude` and `include`, adds ".zip" to a name without a suffix,
     and replaces the file, but only once the new one is whole. Your network is saved as data. A class
@@ -46,6 +47,7 @@ def save(
     """
     exclude, include, drop = listed(exclude), listed(include), listed(drop)
     with Call() as call:
+        call.subject = "the model"
         raw = call.temporary("model.zip", "the model")
         try:
             model.save(raw, exclude=exclude, include=include)
@@ -61,7 +63,7 @@ def save(
                 "`vecnormalize`, or False to save the model without its statistics"
             )
         kept = allowed_names(allow)
-        imports = [] if kept else code_of(model)
+        imports = [] if kept else _unsaved.code_of(model)
         refused = [finding for finding in found if finding.outcome == "refused"]
         target = call.target(zipped(path), force=True)
         options = reading(
@@ -72,8 +74,9 @@ def save(
             drop,
             max_size,
             imports,
+            environment=environment_of(model),
         )
-        check_importable(model, call, raw, options)
+        check_recovery(model, call, raw, options, any(each.rule in ("recovered-network", "user-class") for each in found))
         found, written = run_migration(
             call,
             raw,
@@ -88,6 +91,12 @@ def save(
         return found
 
 
+def environment_of(model: Any) -> dict[str, Any] | None:
+    from ._recipes import record_of_vec_env
+
+    return LOADED_ENVIRONMENTS.get(model) if model.env is None else record_of_vec_env(model.env)
+
+
 def installed_if_old() -> str | None:
     """An SB3 from before Gymnasium 1 must load what it has saved, with its CartPole's bounds."""
     import stable_baselines3
@@ -96,42 +105,33 @@ def installed_if_old() -> str | None:
     return f"{major}.{minor}" if (major, minor) < (2, 4) else None
 
 
-def code_of(model: Any) -> list[Any]:
-    """The user's classes and functions among the policy's arguments, with the modules that they are from."""
-    pending, found = [model.policy_class, model.policy_kwargs], []
-    while pending:
-        value = pending.pop()
-        if isinstance(value, (dict, list, tuple)):
-            pending.extend(value.values() if isinstance(value, dict) else value)
-        elif isinstance(value, functools.partial):
-            pending.extend([value.func, value.args, value.keywords])
-        elif users_module(value, None):
-            found.append(value)
-    # A class of the script is in the file by value, and names the classes that it is built from.
-    layers = {type(module) for module in model.policy.modules()}
-    return [each for each in {*found, *layers} if users_module(each, None) and can_pickle(each)]
 
 
-def can_pickle(value: object) -> bool:
-    try:
-        pickled([value])
-    except Exception:
-        # Then it is saved by name.
-        return False
-    return True
 
 
-def check_importable(model: Any, call: Call, raw: str, options: Reading) -> None:
-    """A class that is defined in a function has no name to be saved by."""
-    for key, value in [("policy_class", model.policy_class), *model.policy_kwargs.items()]:
-        if isinstance(value, type) and "<locals>" in value.__qualname__:
-            copy = call.temporary("copy.zip", "the model")
-            found, _ = run_migration(call, raw, copy, options, format="portable", sb3=None, force=True)
-            if any(each.rule == "unchecked-class" and each.key.endswith(key) for each in found) or not any(each.rule == "recovered-network" for each in found):
-                raise RefusedError(
-                    f"the model's {key} is {value.__qualname__}, which cannot be recovered, and which no file can name; "
-                    "define it at the top of a module"
-                )
+def check_recovery(model: Any, call: Call, raw: str, options: Reading, has_code: bool) -> None:
+    """A trial migration shows which classes become data."""
+    named = [("policy_class", model.policy_class), *model.policy_kwargs.items()]
+    local = {key: value for key, value in named if isinstance(value, type) and "<locals>" in value.__qualname__}
+    if not (has_code or local):
+        return
+    copy = call.temporary("copy.zip", "the model")
+    found, _ = run_migration(call, raw, copy, options, format="portable", sb3=None, force=True)
+    recovered = {each.key.rpartition(".")[2] for each in found if each.rule == "recovered-network"}
+    for key in local.keys() - recovered:
+        raise RefusedError(
+            f"the model's {key} is {local[key].__qualname__}, which cannot be recovered, and which no file can name; "
+            "define it at the top of a module"
+        )
+    if not recovered:
+        return
+    for change in _unsaved.changed_layers(model.policy, _unsaved.rebuilt(model)):
+        raise RefusedError(
+            f"{change}. No checkpoint holds that, so the saved agent would act otherwise; keep it in a buffer or "
+            "among the class's arguments, or pass the class in `allow` to save it as SB3 does"
+        )
+    for hook in _unsaved.hooks(model.policy):
+        call.warn(f"{hook}, which is not saved")
 
 
 def named_schedules(model: Any, refused: list[Finding], edited: list[str]) -> dict[str, str]:

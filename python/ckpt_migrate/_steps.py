@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import struct
 from typing import Any, Callable
 
 import torch
@@ -99,6 +100,11 @@ def conv2d(given: dict[str, Any], x: Tensor, weight: Tensor, bias: Tensor | None
     return on_images(lambda images: torch.conv2d(images, weight, bias, *settings), x, rest, 0.0)
 
 
+def single(number: Any) -> float:
+    """The shortest decimal of the greatest float32 lies above it, which torch would refuse."""
+    return float(struct.unpack("f", struct.pack("f", float(number)))[0])
+
+
 def max_pool2d(given: dict[str, Any], x: Tensor) -> Tensor:
     settings = given["kernel"], given["stride"], 0, given["dilation"]
     return on_images(lambda images: torch.max_pool2d(images, *settings), x, given["padding"], -torch.inf)
@@ -149,10 +155,10 @@ def recurrent(cell: str, x: Tensor, *tensors: Tensor | None) -> Tensor:
 
 #: Each takes the step's own settings, and then its inputs.
 OPERATIONS: dict[str, Callable[..., Tensor]] = {
-    "full_like": lambda value, x: torch.full_like(x, float(value)),
+    "full_like": lambda value, x: torch.full_like(x, single(value)),
     "unary": lambda name, x: UNARY[name](x),
     "binary": lambda name, a, b: BINARY[name](a, b),
-    "clamp": lambda bounds, x: x.clamp(*map(float, bounds)),
+    "clamp": lambda bounds, x: x.clamp(*map(single, bounds)),
     "activation": activation,
     "where": lambda _, condition, a, b: torch.where(condition != 0, a, b),
     "detach": lambda _, x: x.detach(),

@@ -11,6 +11,8 @@ use pyo3::types::PyByteArray;
 
 use crate::failure::Result;
 use crate::reading::Reading;
+use ckpt_core::environment::Feed;
+use pyo3::pybacked::PyBackedBytes;
 
 /// Below this many weights times rows, a call ends sooner than another thread would hand the GIL
 /// back.
@@ -18,6 +20,9 @@ const WORTH_DETACHING: usize = 200_000;
 
 /// SB3 clips an action to bounds of these types, which makes it `float64`.
 const WIDE: [DType; 5] = [DType::F64, DType::I32, DType::U32, DType::I64, DType::U64];
+
+/// The bytes of the LSTM's states, and those of the histories.
+type State = (PyBackedBytes, PyBackedBytes);
 
 /// One entry of a `Dict` space, or a whole space.
 #[derive(Clone, IntoPyObject)]
@@ -41,6 +46,14 @@ pub struct Actor {
     algorithm: &'static str,
     #[pyo3(get)]
     parts: Vec<Part>,
+    /// The same for one raw frame, or why there is none.
+    #[pyo3(get)]
+    frame_parts: Vec<Part>,
+    #[pyo3(get)]
+    frame_obstacle: Option<String>,
+    /// The numbers in the history of one environment.
+    #[pyo3(get)]
+    history_len: usize,
     #[pyo3(get)]
     action_shape: Vec<usize>,
     /// Those of a `Box` whose actions are doubles.
@@ -74,6 +87,19 @@ impl Actor {
             shape: space.shape().unwrap_or_default().to_vec(),
             is_image: space.is_image(),
         });
+        let parts: Vec<_> = parts.collect();
+        let feed = Feed::of(checkpoint);
+        let of_frame = feed
+            .iter()
+            .flatten()
+            .flat_map(|feed| &feed.parts)
+            .zip(&parts);
+        let frame_parts = of_frame
+            .map(|(fed, part)| Part {
+                shape: fed.frame_shape.clone(),
+                ..part.clone()
+            })
+            .collect();
         let sizes = checkpoint
             .tensors
             .iter()
@@ -86,7 +112,12 @@ impl Actor {
                 Space::Discrete { .. } | Space::MultiDiscrete { .. }
             ),
             algorithm: checkpoint.algorithm.name(),
-            parts: parts.collect(),
+            parts,
+            frame_parts,
+            frame_obstacle: feed
+                .err()
+                .map(|error| crate::keywords::text(error.message())),
+            history_len: 1 + checkpoint.observation_space.flat_len().unwrap_or(0),
             action_shape: actions.shape().unwrap_or_default().to_vec(),
             wide_bounds,
             lstm_sizes: policy
@@ -107,14 +138,14 @@ impl Actor {
         Ok(self.archive.as_deref().map_err(Clone::clone)?)
     }
 
-    /// Returns the actions, and behind them the next `state`. That has the axes row, layer, hidden
-    /// or cell, and unit.
+    /// Returns the actions, and behind them the next `state`. That has the LSTM's states as float32, with the axes row, layer,
+    /// hidden or cell, and unit. With single frames it then has each row's history as float64.
     fn act<'py>(
         &self,
         py: Python<'py>,
         observations: &[u8],
         are_doubles: bool,
-        state: &[u8],
+        state: State,
         masks: Option<&[u8]>,
         seed: Option<u64>,
     ) -> PyResult<Bound<'py, PyByteArray>> {
@@ -144,7 +175,7 @@ impl Actor {
         name: &str,
         observations: &[u8],
         are_doubles: bool,
-        state: &[u8],
+        state: State,
         masks: Option<&[u8]>,
         actions: Option<Vec<Vec<f32>>>,
     ) -> PyResult<Bound<'py, PyByteArray>> {
@@ -214,7 +245,7 @@ impl Actor {
         &self,
         observations: &[u8],
         are_doubles: bool,
-        state: &[u8],
+        state: State,
         masks: Option<&[u8]>,
     ) -> Given {
         let doubles = are_doubles.then(|| numbers(observations, f64::from_ne_bytes));
@@ -224,7 +255,7 @@ impl Actor {
                 None => numbers(observations, f32::from_ne_bytes),
             },
             doubles,
-            memories: self.memories(state),
+            memories: self.memories(&state),
             masks: masks.map(|masks| masks.iter().map(|&byte| byte != 0).collect()),
         }
     }
@@ -234,7 +265,7 @@ impl Actor {
         rows.saturating_mul(self.weights) >= WORTH_DETACHING
     }
 
-    fn memories(&self, state: &[u8]) -> Vec<Memory> {
+    fn memories(&self, (state, histories): &State) -> Vec<Memory> {
         let row_len = 2 * self.lstm_sizes.iter().sum::<usize>();
         let mut memories = Vec::new();
         for row in numbers(state, f32::from_ne_bytes).chunks(row_len.max(1)) {
@@ -243,6 +274,13 @@ impl Actor {
                 *place = number;
             }
             memories.push(memory);
+        }
+        for (row, history) in numbers(histories, f64::from_ne_bytes)
+            .chunks(self.history_len)
+            .enumerate()
+        {
+            memories.resize_with(memories.len().max(row + 1), || self.policy.memory());
+            memories[row].history = history.to_vec();
         }
         memories
     }
@@ -276,6 +314,12 @@ impl Actor {
             let state = memory.layers.iter().flatten().flatten();
             bytes.extend(state.flat_map(|number| number.to_ne_bytes()));
         }
+        bytes.extend(
+            memories
+                .iter()
+                .flat_map(|memory| &memory.history)
+                .flat_map(|number| number.to_ne_bytes()),
+        );
         bytes
     }
 }
@@ -292,6 +336,6 @@ fn archive_of(checkpoint: &Checkpoint) -> ckpt_migrate::Result<Vec<u8>> {
         .to_bytes(&checkpoint)
 }
 
-fn numbers<T, const SIZE: usize>(bytes: &[u8], decode: impl Fn([u8; SIZE]) -> T) -> Vec<T> {
+pub fn numbers<T, const SIZE: usize>(bytes: &[u8], decode: impl Fn([u8; SIZE]) -> T) -> Vec<T> {
     bytes.as_chunks().0.iter().copied().map(decode).collect()
 }

@@ -1,40 +1,52 @@
 //! Environments in this process.
 
-use ckpt_migrate::train::{EnvError, Envs};
-use ckpt_migrate::{Checkpoint, Value};
-use ckpt_train::Link;
+use ckpt_migrate::Checkpoint;
+use ckpt_migrate::train::{EnvError, EnvOptions, Envs};
+use ckpt_train::{Link, Recipe};
+use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 
 use crate::failure::Result;
 
-#[pyfunction]
-pub fn native_ids() -> Vec<&'static str> {
-    Envs::native_ids().collect()
-}
-
-/// What `Environments.start` returns.
+/// What we read of an `_environments.Environments`.
 #[derive(FromPyObject)]
-pub enum Started {
-    /// An id and a count.
-    Native(String, usize),
-    /// The method `answer` of a `_bridge.Server`.
-    Served(Py<PyAny>),
+pub struct Source {
+    id: Option<String>,
+    pub is_complete: bool,
+    pub count: Option<usize>,
+    /// From a count and a record to the method `answer` of a `_bridge.Server`.
+    start: Py<PyAny>,
 }
 
-impl Started {
-    pub fn by(start: &Py<PyAny>, checkpoint: &Checkpoint) -> PyResult<Self> {
-        let saved_count = checkpoint.attributes.get("n_envs").and_then(Value::as_f64);
-        let arguments = (saved_count.unwrap_or(1.0) as usize,);
-        Python::attach(|py| start.call1(py, arguments)?.extract(py))
+impl Source {
+    /// `None` if the caller makes the whole environment.
+    pub fn recipe(&self, checkpoint: &Checkpoint) -> Result<Option<Recipe>> {
+        let mut options = EnvOptions::default();
+        options.id.clone_from(&self.id);
+        Ok((!self.is_complete)
+            .then(|| options.recipe(checkpoint))
+            .transpose()?)
     }
 
-    pub fn into_envs(self) -> Result<Envs> {
-        Ok(match self {
-            Self::Native(id, count) => Envs::native(&id, count)?,
-            Self::Served(answer) => Envs::linked(Server(answer))?,
-        })
+    pub fn start(&self, recipe: Option<&Recipe>, count: usize) -> Result<Envs> {
+        if let Some(id) = recipe.and_then(Recipe::native_id) {
+            return Ok(Envs::native(id, count)?);
+        }
+        let record = recipe.map(record_text).transpose()?.flatten();
+        Ok(Envs::linked(Server(Python::attach(|py| {
+            self.start.call1(py, (count, record))
+        })?))?)
     }
+}
+
+pub fn record_text(recipe: &Recipe) -> PyResult<Option<String>> {
+    let Recipe::Record(record) = recipe else {
+        return Ok(None);
+    };
+    serde_json::to_string(record)
+        .map(Some)
+        .map_err(|error| PyValueError::new_err(error.to_string()))
 }
 
 struct Server(Py<PyAny>);

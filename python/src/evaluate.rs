@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use ckpt_migrate::train::{self, Listener, Options, Score};
 use pyo3::prelude::*;
 
-use crate::environments::Started;
+use crate::environments::Source;
 use crate::failure::Result;
 use crate::interrupt::interruptible;
 use crate::keywords::text;
@@ -27,6 +27,7 @@ pub struct Settings {
     seed: u64,
     max_steps: Option<NonZeroU64>,
     use_masking: bool,
+    deterministic: bool,
 }
 
 #[pyfunction]
@@ -34,14 +35,16 @@ pub fn evaluate(
     py: Python<'_>,
     path: PathBuf,
     reading: &Reading,
-    start: Py<PyAny>,
+    source: Source,
     settings: Settings,
     warn: Py<PyAny>,
 ) -> Result<Evaluation> {
     let agent = py.detach(|| reading.options.open_agent(&path))?;
-    let started = Started::by(&start, &agent.checkpoint)?;
-    let is_native = matches!(started, Started::Native(..));
-    let mut envs = started.into_envs()?;
+    let recipe = source.recipe(&agent.checkpoint)?;
+    let is_native = recipe
+        .as_ref()
+        .is_some_and(|recipe| recipe.native_id().is_some());
+    let mut envs = source.start(recipe.as_ref(), 1)?;
     for warning in &agent.warnings {
         warn.call1(py, (text(warning),))?;
     }
@@ -54,6 +57,7 @@ pub fn evaluate(
     });
     options.max_episode_steps = settings.max_steps;
     options.without_masking = !settings.use_masking;
+    options.stochastic = !settings.deterministic;
     options.seed = Some(settings.seed);
     options.seeds_each_episode = true;
     let mut play = || train::evaluate(&agent.checkpoint, &mut envs, settings.episodes, &options);

@@ -35,24 +35,32 @@ impl From<Port> for Described {
     }
 }
 
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+pub struct Settings {
+    force: bool,
+    outputs: Vec<String>,
+    opset: Option<u32>,
+    engine: Option<String>,
+    raw_frames: bool,
+}
+
 #[pyfunction]
 pub fn export(
     py: Python<'_>,
     old: PathBuf,
     new: PathBuf,
     reading: &Reading,
-    force: bool,
-    outputs: Vec<String>,
-    opset: Option<u32>,
-    engine: Option<&str>,
+    settings: Settings,
 ) -> Result<Exported> {
     let mut options = ExportOptions::default();
-    options.overwrite = force;
-    for name in outputs {
+    options.overwrite = settings.force;
+    for name in settings.outputs {
         options.outputs.push(name.parse()?);
     }
-    options.opset = opset;
-    options.engine = engine.map(str::parse).transpose()?;
+    options.opset = settings.opset;
+    options.engine = settings.engine.as_deref().map(str::parse).transpose()?;
+    options.raw_frames = settings.raw_frames;
     let export = py.detach(|| ckpt_migrate::export(old, new, &reading.options, &options))?;
     Ok(Exported {
         function: export.function,

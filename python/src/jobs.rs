@@ -121,6 +121,19 @@ pub fn inspect<'py>(
     Ok(object(py, &interruptible(py, &control.stop, inspect)??)?)
 }
 
+#[pyfunction]
+pub fn page(py: Python<'_>, path: PathBuf, reading: &Reading) -> Result<String> {
+    let control = Control::default();
+    Ok(interruptible(py, &control.stop, || {
+        ckpt_migrate::cli::page::of(&path, &reading.options, &control)
+    })??)
+}
+
+#[pyfunction]
+pub fn episodes_page(rewards: Vec<f64>) -> String {
+    ckpt_migrate::cli::page::episodes(&rewards)
+}
+
 fn object<'py>(py: Python<'py>, value: &Value) -> PyResult<Bound<'py, PyAny>> {
     match value {
         Value::Null => py.None().into_bound_py_any(py),

@@ -39,6 +39,13 @@ fn keyword<'py>(py: Python<'py>, remedy: &Remedy) -> PyResult<(&'static str, Arg
         Remedy::Refill => ("refill", Argument::Placeholder("N")),
         Remedy::OneEnvironment => ("n_envs", value(py, 1)?),
         Remedy::MaxSteps => ("max_steps", Argument::Placeholder("N")),
+        Remedy::Environment => ("env", Argument::Placeholder("ID")),
+        Remedy::Factory => ("env", Argument::Placeholder("FUNCTION")),
+        Remedy::FrameStack(frames) => ("frame_stack", value(py, frames)?),
+        Remedy::TimeLimit => ("time_limit", Argument::Placeholder("N")),
+        Remedy::RawFrames => ("raw_frames", value(py, true)?),
+        Remedy::Continue => ("continue_run", value(py, true)?),
+        Remedy::Python => ("python", Argument::Placeholder("PY")),
         Remedy::NoMasking => ("use_masking", value(py, false)?),
     })
 }

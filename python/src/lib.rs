@@ -11,6 +11,7 @@ mod failure;
 mod interrupt;
 mod jobs;
 mod keywords;
+mod live;
 mod reading;
 mod run;
 
@@ -20,13 +21,13 @@ mod _native {
     use crate::{
         actor::Actor,
         command::command,
-        environments::native_ids,
         evaluate::evaluate,
         export::export,
         failure::Failure,
-        jobs::{inspect, lint, migrate},
+        jobs::{episodes_page, inspect, lint, migrate, page},
+        live::Live,
         reading::{Reading, checked_network, formula},
-        run::Run,
+        run::{Run, check_output},
     };
 
     #[pymodule_export]

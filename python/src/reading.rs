@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use ckpt_migrate::{ReadOptions, RecoveredNetwork, Schedule, parse_size};
+use ckpt_migrate::{Environment, ReadOptions, RecoveredNetwork, Schedule, parse_size};
 use pyo3::prelude::*;
 
 use crate::failure::Result;
@@ -47,6 +47,29 @@ impl Reading {
             options = options.imported(pickle);
         }
         Ok(Self { options })
+    }
+
+    /// `record` is the JSON of a live environment. One that could not be built again is left out.
+    fn on_environment(
+        &self,
+        frame_stack: Option<usize>,
+        time_limit: Option<u64>,
+        record: Option<&str>,
+    ) -> Self {
+        let record = record
+            .and_then(|text| serde_json::from_str::<Environment>(text).ok())
+            .filter(|record| record.check().is_ok());
+        let options = record
+            .into_iter()
+            .fold(self.options.clone(), ReadOptions::environment);
+        let options = frame_stack
+            .into_iter()
+            .fold(options, ReadOptions::frame_stack);
+        Self {
+            options: time_limit
+                .into_iter()
+                .fold(options, ReadOptions::time_limit),
+        }
     }
 }
 

@@ -1,6 +1,6 @@
 //! Training, one update at a time. Python holds the loop.
 
-use std::num::NonZeroU64;
+use std::num::{NonZeroU64, NonZeroUsize};
 use std::path::PathBuf;
 use std::sync::mpsc::{self, Receiver};
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -8,8 +8,9 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use ckpt_migrate::{Notice, ResumeOptions};
 use pyo3::prelude::*;
 
-use crate::environments::Started;
+use crate::environments::{Source, record_text};
 use crate::failure::Result;
+use crate::interrupt::interruptible;
 use crate::reading::Reading;
 
 #[derive(FromPyObject)]
@@ -22,6 +23,9 @@ struct Settings {
     refill: Option<usize>,
     save_every: Option<NonZeroU64>,
     save_buffers: bool,
+    keep: Option<NonZeroUsize>,
+    continues: bool,
+    eval_episodes: Option<NonZeroUsize>,
     tensorboard: Option<PathBuf>,
     force: bool,
     use_masking: bool,
@@ -40,6 +44,8 @@ impl Settings {
         options.refill = self.refill;
         options.save_every = self.save_every;
         options.save_buffers = self.save_buffers;
+        options.keep = self.keep;
+        options.continues = self.continues;
         options.tensorboard = self.tensorboard;
         options.overwrite = self.force;
         options.training.seed = self.seed;
@@ -52,6 +58,9 @@ impl Settings {
 pub struct Run {
     run: Mutex<ckpt_migrate::Run>,
     notices: Mutex<Receiver<Notice>>,
+    /// The JSON of the environment that was made, unless the caller made it.
+    #[pyo3(get)]
+    record: Option<String>,
 }
 
 #[pymethods]
@@ -63,24 +72,51 @@ impl Run {
         new: PathBuf,
         reading: &Reading,
         settings: Settings,
-        start: Py<PyAny>,
+        source: Source,
+        judges: Option<Source>,
     ) -> Result<Self> {
+        let episodes = settings.eval_episodes;
         let options = settings.into_options();
         let (sender, notices) = mpsc::channel();
-        let run = py.detach(|| {
-            ckpt_migrate::Run::start(
+        let start = || -> Result<_> {
+            let mut recipe = None;
+            let make_envs = |checkpoint: &ckpt_migrate::Checkpoint| {
+                recipe = source.recipe(checkpoint)?;
+                let saved_count = checkpoint
+                    .attributes
+                    .get("n_envs")
+                    .and_then(ckpt_migrate::Value::as_usize);
+                source.start(recipe.as_ref(), source.count.or(saved_count).unwrap_or(1))
+            };
+            let mut run = ckpt_migrate::Run::start(
                 old,
                 new,
                 &reading.options,
                 &options,
-                |checkpoint| Started::by(&start, checkpoint)?.into_envs(),
+                make_envs,
                 move |notice| drop(sender.send(notice)),
-            )
-        })?;
+            )?;
+            if let Some((judges, episodes)) = judges.zip(episodes) {
+                run.judge_by(judges.start(recipe.as_ref(), 1)?, episodes)?;
+            }
+            Ok((run, recipe))
+        };
+        // The caller's own environments stay on the caller's thread, where Python sees Ctrl-C by itself.
+        let (run, recipe) = if source.is_complete {
+            py.detach(start)?
+        } else {
+            interruptible(py, &options.training.stop, start)??
+        };
         Ok(Self {
             run: Mutex::new(run),
             notices: Mutex::new(notices),
+            record: recipe.as_ref().map(record_text).transpose()?.flatten(),
         })
+    }
+
+    /// Lets another run write the output, while Python may still hold on to this one.
+    fn release(&self) {
+        locked(&self.run).release();
     }
 
     #[getter]
@@ -123,6 +159,18 @@ impl Run {
 }
 
 /// A Python class must be `Sync`, though only one call ever holds a run.
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+pub fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Fails now if `new` could not be written after a run on `old`.
+#[pyfunction]
+pub fn check_output(old: PathBuf, new: PathBuf, reading: &Reading, force: bool) -> Result<()> {
+    let trial = ckpt_migrate::WriteOptions::new()
+        .protect(&old)
+        .overwrite(force)
+        .dry_run(true);
+    Ok(trial
+        .save(&reading.options.open_agent(&old)?.checkpoint, new)
+        .map(drop)?)
 }

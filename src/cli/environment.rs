@@ -3,27 +3,25 @@
 use std::ffi::OsString;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
+use std::time::Duration;
 
-use anyhow::Context;
-
-use crate::train::{Envs, Python};
-
-pub const USUAL_PYTHON: &str = if cfg!(windows) { "python" } else { "python3" };
+use crate::train::EnvOptions;
 
 #[derive(clap::Args)]
 #[group(skip)]
-#[command(group = clap::ArgGroup::new("environment").required(true).multiple(true))]
 pub struct Environment {
-    /// A Gymnasium id. CartPole, Acrobot, MountainCar, MountainCarContinuous and Pendulum need no
-    /// Python
-    #[arg(long, value_name = "ID", group = "environment")]
+    /// A Gymnasium id, which keeps the agent's wrappers [default: the one in the archive, or in RL Zoo's files]
+    #[arg(long, value_name = "ID")]
     env: Option<String>,
-    /// A Python function that returns your Env or SB3 VecEnv, to use in place of --env
-    #[arg(long, value_name = "MODULE:FUNCTION", group = "environment")]
+    /// A Python function that returns your whole Env, VectorEnv or SB3 VecEnv, to use in place of --env
+    #[arg(long, value_name = "MODULE:FUNCTION")]
     env_factory: Option<String>,
-    /// Run the environment in this Python [default: python3, unless the environment is built in]
+    /// Run the environment in this Python [default: python3; CartPole, Acrobot, MountainCar and Pendulum need none]
     #[arg(long, value_name = "PY")]
     python: Option<OsString>,
+    /// End a Python whose step takes longer, or 0 for never [default: 60 or more among several workers]
+    #[arg(long, value_name = "SECONDS")]
+    step_timeout: Option<u32>,
     /// Let MaskablePPO choose among all actions, as use_masking=False does
     #[arg(long)]
     pub no_masking: bool,
@@ -35,24 +33,17 @@ impl Environment {
         self.env_factory.is_some()
     }
 
-    pub fn start(&self, count: usize, stop: &Arc<AtomicBool>) -> anyhow::Result<Envs> {
-        let program = self.python.as_deref().unwrap_or(USUAL_PYTHON.as_ref());
-        let id = self.env.as_deref().unwrap_or_default();
-        let python = match &self.env_factory {
-            Some(function) => Python::factory(program, function),
-            None if self.python.is_none() && Envs::native_ids().any(|native| native == id) => {
-                return Ok(Envs::native(id, count)?);
-            }
-            None => Python::make(program, id),
-        };
-        Envs::python(&python.stop(stop.clone()), count).with_context(|| {
-            let name = self.env_factory.as_deref().unwrap_or(id);
-            let mut text = format!("{} cannot make {name}", program.display());
-            if self.python.is_none() {
-                let natives = Envs::native_ids().collect::<Vec<_>>().join(", ");
-                text += &format!(" (choose a Python with --python; {natives} need none)");
-            }
-            text
-        })
+    pub fn options(&self, stop: &Arc<AtomicBool>) -> EnvOptions {
+        let mut options = EnvOptions::default();
+        (options.id, options.factory, options.python) = (
+            self.env.clone(),
+            self.env_factory.clone(),
+            self.python.clone(),
+        );
+        options.step_timeout = self
+            .step_timeout
+            .map(|seconds| Duration::from_secs(seconds.into()));
+        options.stop = stop.clone();
+        options
     }
 }

@@ -14,6 +14,7 @@ use crate::export::{Export, ExportOptions};
 use ckpt_core::error::{Error, ErrorKind};
 use ckpt_core::export::{Engine, ExtraOutput, Port};
 use ckpt_core::text::printable;
+use std::num::NonZeroU64;
 
 /// Write a Stable-Baselines3 agent as ONNX or as a C header, from raw observation to final action.
 #[derive(Parser)]
@@ -35,8 +36,14 @@ pub struct Arguments {
     /// Use the ONNX names that this engine's plugin calls: godot
     #[arg(long = "for", value_name = "ENGINE")]
     engine: Option<Engine>,
+    /// Take one raw frame at a time, and carry the stacked frames and the time feature as state; --frame-stack implies it
+    #[arg(long)]
+    raw_frames: bool,
+    /// The environment's max_episode_steps, for a time feature [default: that of its id]
+    #[arg(long, value_name = "N")]
+    time_limit: Option<NonZeroU64>,
     #[command(flatten)]
-    pub statistics: options::StatisticsFlags,
+    pub wrappers: options::ObservationFlags,
     /// Accept a class of yours that acting does not use
     #[arg(long, value_name = "NAME[=NEW_NAME]")]
     allow: Vec<String>,
@@ -71,10 +78,19 @@ struct Record<'a> {
 
 pub(super) fn run(arguments: &Arguments, command: &Command) -> anyhow::Result<u8> {
     let read = arguments
-        .statistics
+        .wrappers
         .apply(options::reading(arguments.max_size, &arguments.allow)?);
     let read = options::with_edits(read, &arguments.drop, &arguments.set)?;
+    let read = arguments
+        .time_limit
+        .iter()
+        .fold(read, |read, steps| read.time_limit(steps.get()));
     let options = ExportOptions {
+        raw_frames: arguments.raw_frames
+            || arguments
+                .wrappers
+                .frame_stack
+                .is_some_and(|frames| frames.get() > 1),
         overwrite: arguments.force,
         outputs: arguments.outputs.clone(),
         opset: arguments.opset,
@@ -146,8 +162,15 @@ fn text(arguments: &Arguments, exported: &Export) -> String {
             );
         }
     }
-    if exported.outputs.iter().any(|port| port.name == "state") {
-        text += "  It also reads state, which is zeros when an episode starts.\n";
+    for port in exported
+        .outputs
+        .iter()
+        .filter(|port| ["state", "history"].contains(&port.name.as_str()))
+    {
+        text += &format!(
+            "  It also reads {}, which is zeros when an episode starts.\n",
+            port.name
+        );
     }
     text
 }

@@ -38,6 +38,13 @@ fn words(remedy: &Remedy) -> Vec<OsString> {
         Remedy::Refill => ("--refill", Some("N".into())),
         Remedy::OneEnvironment => ("--n-envs", Some("1".into())),
         Remedy::MaxSteps => ("--max-steps", Some("N".into())),
+        Remedy::Environment => ("--env", Some("ID".into())),
+        Remedy::Factory => ("--env-factory", Some("MODULE:FUNCTION".into())),
+        Remedy::FrameStack(frames) => ("--frame-stack", Some(frames.to_string().into())),
+        Remedy::TimeLimit => ("--time-limit", Some("N".into())),
+        Remedy::RawFrames => ("--raw-frames", None),
+        Remedy::Continue => ("--continue", None),
+        Remedy::Python => ("--python", Some("PY".into())),
         Remedy::NoMasking => ("--no-masking", None),
     };
     match argument {

@@ -14,6 +14,7 @@ mod json;
 mod lint;
 mod migrate;
 mod options;
+pub mod page;
 mod program;
 mod resume;
 mod shell;

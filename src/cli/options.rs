@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use anyhow::Context;
 
 use ckpt_core::read::ReadOptions;
+use std::num::NonZeroUsize;
 
 pub fn reading(max_size: Option<u64>, allow: &[String]) -> anyhow::Result<ReadOptions> {
     let mut options = ReadOptions::new().for_many();
@@ -17,20 +18,26 @@ pub fn reading(max_size: Option<u64>, allow: &[String]) -> anyhow::Result<ReadOp
     Ok(options)
 }
 
-/// The flags that choose an agent's statistics.
+/// The flags that say how an agent's observations are normalised and stacked.
 #[derive(Clone, clap::Args)]
 #[group(skip)]
-pub struct StatisticsFlags {
+pub struct ObservationFlags {
     /// Take the VecNormalize statistics from this file [default: the archive's, or the agent's file in its folder]
     #[arg(long, value_name = "FILE", value_parser = super::wildcards::one_path())]
     pub vecnormalize: Option<PathBuf>,
     /// Take no statistics, even if the agent was trained with them
     #[arg(long, conflicts_with = "vecnormalize")]
     pub no_vecnormalize: bool,
+    /// The agent was trained on this many stacked frames [default: as the archive or config.yml says]
+    #[arg(long, value_name = "N")]
+    pub frame_stack: Option<NonZeroUsize>,
 }
 
-impl StatisticsFlags {
-    pub fn apply(&self, options: ReadOptions) -> ReadOptions {
+impl ObservationFlags {
+    pub fn apply(&self, mut options: ReadOptions) -> ReadOptions {
+        if let Some(frames) = self.frame_stack {
+            options = options.frame_stack(frames.get());
+        }
         match &self.vecnormalize {
             Some(path) => options.vecnormalize(path),
             None if self.no_vecnormalize => options.no_vecnormalize(),

@@ -73,8 +73,21 @@ pub struct Caught(Arc<AtomicUsize>);
 impl Caught {
     /// From now on each sets `stop`.
     pub fn setting(stop: &Arc<AtomicBool>) -> io::Result<Self> {
+        Self::catching(ending(), stop)
+    }
+
+    /// The same with SIGUSR1, by which a scheduler warns a job that its time is nearly up.
+    pub fn for_a_job(stop: &Arc<AtomicBool>) -> io::Result<Self> {
+        #[cfg(unix)]
+        let warnings = [libc::SIGUSR1];
+        #[cfg(not(unix))]
+        let warnings = [];
+        Self::catching(ending().into_iter().chain(warnings).collect(), stop)
+    }
+
+    fn catching(signals: Vec<i32>, stop: &Arc<AtomicBool>) -> io::Result<Self> {
         let number = Arc::new(AtomicUsize::new(0));
-        for signal in ending() {
+        for signal in signals {
             signal_hook::flag::register_usize(signal, number.clone(), signal as usize)?;
             signal_hook::flag::register(signal, stop.clone())?;
         }

@@ -22,6 +22,8 @@
 //! ```
 
 pub(crate) mod control;
+#[cfg(feature = "train")]
+mod film;
 pub(crate) mod inspect;
 mod lint;
 mod migrate;
@@ -30,11 +32,14 @@ mod rank;
 pub(crate) mod walk;
 
 pub use control::Control;
+#[cfg(feature = "train")]
+pub use film::{check_video, film};
 pub use inspect::{
-    ChangedValue, CheckpointHealth, Difference, InspectedAgent, Inspection, Metrics, MovedLayer,
-    RunHealth, RunningMoments, SidecarContent, SidecarSummary, check_run, diff, inspect,
+    ChangedValue, CheckpointHealth, Curve, Difference, InspectedAgent, Inspection, Logs, Metrics,
+    MovedLayer, RunHealth, RunningMoments, SidecarContent, SidecarSummary, check_run, diff,
+    inspect,
 };
 pub use lint::{Lint, LintReport, LintedFile, Verdict};
 pub use migrate::{MigratedFile, Migration, MigrationReport, Status, Summary};
 #[cfg(feature = "train")]
-pub use rank::{RankedAgent, Ranking, rank};
+pub use rank::{RankedAgent, Ranking, rank, rank_on};

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError, mpsc};
 
 use ckpt_core::{Agent, Algorithm, Message, ReadOptions, Reason, message};
-use ckpt_train::{Envs, Error, Listener, Options, Score, play_episodes};
+use ckpt_train::{EnvOptions, Envs, Error, Listener, Options, Recipe, Score, play_episodes};
 use rayon::prelude::*;
 
 use super::{Control, walk};
@@ -98,6 +98,65 @@ pub fn rank<E: From<Error> + Send>(
     control: &Control,
     make_env: impl Fn() -> Result<Envs, E> + Sync,
 ) -> Result<Ranking, E> {
+    rank_with(
+        paths,
+        episodes,
+        read,
+        options,
+        control,
+        |_| Ok(()),
+        |()| make_env().map(Ok),
+    )
+}
+
+/// As [`rank`], with each agent on the environment that `environments` and its own record give it.
+///
+/// # Errors
+/// If an environment that `environments` names cannot be made. One from a record fails only its agents.
+pub fn rank_on(
+    paths: &[impl AsRef<Path>],
+    episodes: NonZeroUsize,
+    read: &ReadOptions,
+    options: &Options,
+    control: &Control,
+    environments: &EnvOptions,
+) -> Result<Ranking, Error> {
+    let is_named = environments.id.is_some() || environments.factory.is_some();
+    let unavailable: Mutex<Vec<(Recipe, Message)>> = Mutex::default();
+    let known = || unavailable.lock().unwrap_or_else(PoisonError::into_inner);
+    let make = |recipe: &Recipe| {
+        if let Some((_, why)) = known().iter().find(|(failed, _)| failed == recipe) {
+            return Ok(Err(Error::Unavailable(why.clone())));
+        }
+        match environments.build(recipe, 1) {
+            Err(Error::Unavailable(why)) if !is_named => {
+                known().push((recipe.clone(), why.clone()));
+                Ok(Err(Error::Unavailable(why)))
+            }
+            built => built.map(Ok),
+        }
+    };
+    rank_with(
+        paths,
+        episodes,
+        read,
+        options,
+        control,
+        |agent| environments.recipe(&agent.checkpoint),
+        make,
+    )
+}
+
+/// Agents with the same recipe share environments. The outer error of `make_env` ends the job, and the inner one fails an agent.
+fn rank_with<R: PartialEq + Send, E: From<Error> + Send>(
+    paths: &[impl AsRef<Path>],
+    episodes: NonZeroUsize,
+    read: &ReadOptions,
+    options: &Options,
+    control: &Control,
+    recipe_of: impl Fn(&Agent) -> Result<R, Error> + Sync,
+    make_env: impl Fn(&R) -> Result<Result<Envs, Error>, E> + Sync,
+) -> Result<Ranking, E> {
     let named: Vec<PathBuf> = paths.iter().map(|path| path.as_ref().into()).collect();
     let read = read.clone().for_many();
     let mut options = options.clone();
@@ -108,19 +167,37 @@ pub fn rank<E: From<Error> + Send>(
     let pool = control.pool().map_err(Error::from)?;
     let (paths, failed) = pool.install(|| checkpoints(&named));
     let count_one = control.counter(paths.len());
-    let idle_envs = Mutex::new(Vec::new());
+    let idle_envs: Mutex<Vec<(R, Envs)>> = Mutex::default();
     let idle = || idle_envs.lock().unwrap_or_else(PoisonError::into_inner);
     let open_and_play = |path: &Path| -> Result<_, E> {
         let agent = match read.open_agent(path) {
             Ok(agent) => agent,
             Err(error) => return Ok(Err(error.into())),
         };
-        let kept = idle().pop();
-        let mut envs = kept.map_or_else(&make_env, Ok)?;
+        let recipe = match recipe_of(&agent) {
+            Ok(recipe) => recipe,
+            Err(error) => return Ok(Err(error)),
+        };
+        // An environment of another recipe is closed, so that no more are open than there are threads.
+        let kept = {
+            let mut idle = idle();
+            let position = idle
+                .iter()
+                .position(|(other, _)| *other == recipe)
+                .unwrap_or(0);
+            (!idle.is_empty()).then(|| idle.swap_remove(position))
+        };
+        let mut envs = match kept
+            .filter(|(other, _)| *other == recipe)
+            .map_or_else(|| make_env(&recipe), |(_, envs)| Ok(Ok(envs)))?
+        {
+            Ok(envs) => envs,
+            Err(error) => return Ok(Err(error)),
+        };
         let played = play(path, agent, &mut envs, episodes.get(), &options);
         // A Python that has failed is gone.
         if !matches!(played, Err(Error::Env(_))) {
-            idle().push(envs);
+            idle().push((recipe, envs));
         }
         Ok(played)
     };
@@ -221,5 +298,19 @@ fn checkpoints(named: &[PathBuf]) -> Found {
     }
     let mut seen = HashSet::new();
     paths.retain(|path| seen.insert(std::path::absolute(path).unwrap_or_else(|_| path.clone())));
+    let all = paths.clone();
+    paths.retain(|path| !is_unpacked_copy(path, &all));
     (paths, unreadable)
+}
+
+/// The Hub keeps an archive beside a folder of the same name, with the same agent.
+fn is_unpacked_copy(path: &Path, all: &[PathBuf]) -> bool {
+    let archive = ckpt_core::fs::output::with_suffix(path.components().as_path(), ".zip");
+    let agent = |path: &Path| {
+        ReadOptions::new()
+            .examine(path)
+            .checkpoint
+            .map(|agent| (agent.tensors, agent.progress))
+    };
+    path.is_dir() && all.contains(&archive) && agent(path) == agent(&archive)
 }

@@ -43,6 +43,8 @@ pub struct Saves {
     pub checkpoints: Vec<PathBuf>,
     /// Statistics and replay buffers.
     pub sidecars: Vec<PathBuf>,
+    /// Monitor files, evaluations and progress.
+    pub logs: Vec<PathBuf>,
     /// What may be one of those and cannot be read, each with an error that names it.
     pub unreadable: Vec<(PathBuf, Error)>,
 }
@@ -54,6 +56,7 @@ pub fn saves(root: &Path) -> Saves {
     let mut saves = Saves::default();
     for (path, kind) in paths.map(with_kind).collect::<Vec<_>>() {
         match kind {
+            _ if super::inspect::logs::is_log(&path) => saves.logs.push(path),
             Ok(FileKind::Checkpoint) => saves.checkpoints.push(path),
             Ok(FileKind::Statistics | FileKind::ReplayBuffer) => saves.sidecars.push(path),
             Ok(_) => {}

@@ -1,6 +1,6 @@
 //! The replay buffer that a run starts with.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::options::ResumeOptions;
 use crate::train::{Error, Listener, Result, Trainer};
@@ -62,6 +62,34 @@ impl Start {
             saved,
             refill: options.refill.unwrap_or(usual),
         })
+    }
+
+    /// The run itself has written the buffer beside `archive`, just before that.
+    pub fn of_own_save(
+        archive: &Path,
+        checkpoint: &Checkpoint,
+        read: &ReadOptions,
+    ) -> Result<Self> {
+        let path = ckpt_core::sidecar::buffer_path(archive);
+        Ok(
+            match (checkpoint.algorithm.has_replay_buffer(), path.is_file()) {
+                (true, true) => Self {
+                    saved: Some((
+                        path.clone(),
+                        read.for_replay_buffer().open_replay_buffer(&path)?,
+                    )),
+                    refill: 0,
+                },
+                (true, false) => Self {
+                    saved: None,
+                    refill: default_refill(checkpoint),
+                },
+                (false, _) => Self {
+                    saved: None,
+                    refill: 0,
+                },
+            },
+        )
     }
 
     pub fn load(&mut self, trainer: &mut Trainer, listener: &Listener) -> Result<()> {

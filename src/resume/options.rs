@@ -1,6 +1,6 @@
 //! How long a run trains, and which other files it reads and writes.
 
-use std::num::NonZeroU64;
+use std::num::{NonZeroU64, NonZeroUsize};
 use std::path::PathBuf;
 
 use crate::train::Options;
@@ -24,6 +24,10 @@ pub struct ResumeOptions {
     pub save_every: Option<NonZeroU64>,
     /// Give each of those its replay buffer too.
     pub save_buffers: bool,
+    /// Keep only this many of them, the newest. The best stays too.
+    pub keep: Option<NonZeroUsize>,
+    /// Go on from the newest whole save of the output, if there is one, to the total that its first run planned.
+    pub continues: bool,
     /// Write TensorBoard events into this folder.
     pub tensorboard: Option<PathBuf>,
     /// Replace files that exist.

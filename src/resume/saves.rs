@@ -2,17 +2,22 @@
 
 use std::path::{Path, PathBuf};
 
+use super::best::{Best, Judge};
 use super::options::ResumeOptions;
+use super::{names, zoo};
 use crate::train;
 use crate::train::Listener;
 use crate::train::{Trainer, Update};
 use ckpt_core::error::{Error, ErrorKind, Result, Within};
 use ckpt_core::fs::output::{folder_of, is_same_file, named_after};
 use ckpt_core::lint::Rule;
+use ckpt_core::model::Origin;
 use ckpt_core::model::{Checkpoint, ReplayBuffer};
 use ckpt_core::read::{Agent, ReadOptions};
 use ckpt_core::sidecar;
 use ckpt_core::write::{WriteOptions, outputs};
+use ckpt_core::{Remedy, message};
+use std::collections::VecDeque;
 
 /// What goes into one archive and its sidecar files.
 struct Saved {
@@ -30,24 +35,21 @@ pub(super) struct Saves {
     /// The step count at the last periodic save, or at the start.
     saved_at: u64,
     best: Best,
+    continues: bool,
+    keep: Option<usize>,
+    /// The steps of this run's numbered saves, from the oldest on, as far as pruning needs them.
+    own: VecDeque<u64>,
+    /// Those of an archive that the result replaces.
+    replaced_steps: Option<u64>,
     listener: Listener,
 }
 
-struct Best {
-    path: PathBuf,
-    /// The reward to beat. A resumed run starts with that of the file.
-    reward: Option<f64>,
-    /// Whether this run has written the file.
-    is_ours: bool,
-    /// Whether the file is another agent's, and goes with the archive that this run replaces.
-    is_stale: bool,
-}
-
 impl Saves {
-    /// What would fail at the end of a long run fails here.
+    /// What would fail at the end of a long run fails here. `agent` is the input, and the run begins at the step `first`.
     pub fn new(
         input: &Path,
         agent: &Agent,
+        first: u64,
         output: &Path,
         wanted: &ResumeOptions,
         listener: &Listener,
@@ -55,8 +57,9 @@ impl Saves {
         let checkpoint = &agent.checkpoint;
         outputs::check_suffix(input, output)?;
         let every = wanted.save_every.map(u64::from);
-        let mut best = Best::on_disk(named_after(output, "_best.zip"), checkpoint);
-        best.is_stale &= wanted.overwrite && (every.is_some() || output.exists());
+        let mut best = Best::on_disk(names::best(output), checkpoint);
+        best.is_stale &=
+            wanted.overwrite && !wanted.continues && (every.is_some() || output.exists());
         if is_same_file(&best.path, input) {
             if every.is_some() {
                 return Err(Error::invalid(format!(
@@ -75,15 +78,39 @@ impl Saves {
             options,
             with_buffers: wanted.save_buffers,
             output: output.to_owned(),
-            force: wanted.overwrite,
+            force: wanted.overwrite || wanted.continues,
             every,
-            saved_at: checkpoint.progress.num_timesteps,
+            saved_at: first,
+            continues: wanted.continues,
+            keep: wanted.keep.map(usize::from),
+            own: VecDeque::new(),
+            replaced_steps: (wanted.overwrite && !wanted.continues && output.is_file())
+                .then(|| {
+                    Some(
+                        ReadOptions::new()
+                            .examine(output)
+                            .checkpoint?
+                            .progress
+                            .num_timesteps,
+                    )
+                })
+                .flatten(),
             best,
             listener: listener.clone(),
         };
 
         let trial = saves.options.clone().overwrite(saves.force).dry_run(true);
         for target in saves.targets() {
+            if !saves.force && target.is_file() && !is_same_file(&target, input) {
+                let message = message![
+                    "the file exists; pass ",
+                    Remedy::Continue,
+                    " to go on from this run's newest save, or ",
+                    Remedy::Overwrite,
+                    " to start again and replace it"
+                ];
+                return Err(Error::new(ErrorKind::Io, message).within(target.display()));
+            }
             trial.save(checkpoint, target)?;
         }
         let folder = folder_of(output);
@@ -111,6 +138,66 @@ impl Saves {
         Ok(())
     }
 
+    pub fn judge_by(&mut self, judge: Judge) -> train::Result<()> {
+        self.best.judge_by(judge)
+    }
+
+    /// Finds the saves that earlier starts of this run have left.
+    pub fn recall(&mut self, origin: &Origin, read: &ReadOptions) {
+        let is_own = |steps: &u64| {
+            let saved = read
+                .for_own_save()
+                .examine(names::numbered(&self.output, *steps))
+                .checkpoint;
+            saved.is_some_and(|saved| saved.origin.as_ref() == Some(origin))
+        };
+        let wanted = if self.keep.is_some() {
+            usize::MAX
+        } else {
+            2 * usize::from(self.continues)
+        };
+        let newest = names::numbered_steps(&self.output)
+            .into_iter()
+            .rev()
+            .filter(|&steps| steps <= self.saved_at)
+            .take(wanted);
+        self.own = Vec::from_iter(newest.filter(is_own))
+            .into_iter()
+            .rev()
+            .collect();
+    }
+
+    /// The save at `steps` is whole, so older ones can go. A run that may be continued needs only its newest buffer.
+    fn prune(&mut self, steps: u64) -> Result<()> {
+        let remove = |path: PathBuf| match std::fs::remove_file(&path) {
+            Err(error) if error.kind() != std::io::ErrorKind::NotFound => {
+                Err(error).within(path.display())
+            }
+            _ => Ok(()),
+        };
+        let buffer = |steps| sidecar::buffer_path(&names::numbered(&self.output, steps));
+        if self.continues && !self.with_buffers && buffer(steps).is_file() {
+            self.own
+                .iter()
+                .rev()
+                .take(2)
+                .try_for_each(|&older| remove(buffer(older)))?;
+        }
+        self.own.push_back(steps);
+        while self.own.len() > self.keep.unwrap_or(usize::MAX) {
+            let path = names::numbered(&self.output, self.own.pop_front().unwrap_or(steps));
+            // The archive goes last, so that a later start still finds what is left of it.
+            [
+                sidecar::buffer_path(&path),
+                named_after(&path, ".vecnormalize.pkl"),
+                path,
+            ]
+            .into_iter()
+            .try_for_each(remove)?;
+        }
+        Ok(())
+    }
+
     /// The step of the next periodic save.
     pub fn next_due(&self) -> u64 {
         self.every.map_or(u64::MAX, |every| {
@@ -122,17 +209,10 @@ impl Saves {
     fn targets(&self) -> Vec<PathBuf> {
         let mut targets = vec![self.output.clone()];
         if self.every.is_some() {
-            for entry in folder_of(&self.output)
-                .read_dir()
+            let later = names::numbered_steps(&self.output)
                 .into_iter()
-                .flatten()
-                .flatten()
-            {
-                match steps_in(&entry.file_name().to_string_lossy()) {
-                    Some(steps) if steps > self.saved_at => targets.push(self.numbered(steps)),
-                    _ => {}
-                }
-            }
+                .filter(|&steps| steps > self.saved_at);
+            targets.extend(later.map(|steps| names::numbered(&self.output, steps)));
             targets.push(self.best.path.clone());
         }
         targets
@@ -149,16 +229,35 @@ impl Saves {
             return Ok(());
         }
         self.saved_at = update.num_timesteps;
-        let agent = Saved::of(trainer, self.with_buffers)?;
+        let mut agent = Saved::of(trainer, self.with_buffers || self.continues && is_due)?;
+        let buffer = agent.buffer.take();
+        // The best comes first, so that a run which is killed between the two does not go on past it.
+        let judged = self.keep_if_best(
+            &Saved {
+                checkpoint: agent.checkpoint.clone(),
+                buffer: buffer.clone().filter(|_| self.with_buffers),
+            },
+            update,
+        );
         if is_due {
-            self.save_or_step_aside(&agent, &self.numbered(update.num_timesteps), self.force)?;
+            agent.buffer = buffer;
+            let path = names::numbered(&self.output, update.num_timesteps);
+            if self.save_or_step_aside(&agent, &path, self.force)? == path {
+                self.prune(update.num_timesteps)?;
+            }
         }
-        if update.mean_reward > self.best.reward {
+        judged
+    }
+
+    fn keep_if_best(&mut self, agent: &Saved, update: &Update) -> train::Result<()> {
+        let reward = self
+            .best
+            .reward_of(&agent.checkpoint, update.mean_reward, &self.listener)?;
+        if reward > self.best.reward {
             self.best.retire_if_stale(&self.listener)?;
             self.best.path =
-                self.save_or_step_aside(&agent, &self.best.path, self.force || self.best.is_ours)?;
-            self.best.reward = update.mean_reward;
-            self.best.is_ours = true;
+                self.save_or_step_aside(agent, &self.best.path, self.force || self.best.is_ours)?;
+            (self.best.reward, self.best.is_ours) = (reward, true);
         }
         Ok(())
     }
@@ -168,7 +267,13 @@ impl Saves {
     pub fn last(&mut self, trainer: &Trainer) -> train::Result<()> {
         let agent = Saved::of(trainer, true)?;
         let steps = trainer.progress().num_timesteps;
-        let Err(error) = self.save(&agent, &self.output, self.force) else {
+        let saved = self
+            .spare_further_output(steps)
+            .and_then(|()| self.save(&agent, &self.output, self.force));
+        let Err(error) = saved else {
+            if let Err(error) = zoo::complete_run(&agent.checkpoint, &self.output) {
+                self.listener.warn(error.message().clone());
+            }
             self.listener
                 .note(format!("saved {} at step {steps}", self.output.display()));
             return Ok(self.best.retire_if_stale(&self.listener)?);
@@ -181,6 +286,22 @@ impl Saves {
             |place| format!("Step {steps} is saved {place}"),
         );
         Err(Error::new(ErrorKind::Io, format!("{error}. {fate}")).into())
+    }
+
+    fn spare_further_output(&mut self, steps: u64) -> Result<()> {
+        if let Some(further) = self
+            .replaced_steps
+            .filter(|&further| further > steps && self.output.is_file())
+        {
+            let backup = outputs::set_aside(&self.output)?;
+            self.listener.warn(format!(
+                "{} had come to step {further}, and is now {}",
+                self.output.display(),
+                backup.display()
+            ));
+        }
+        self.replaced_steps = None;
+        Ok(())
     }
 
     /// Saves as much as any place has room for, and says where.
@@ -198,7 +319,8 @@ impl Saves {
         };
         if let (Some(buffer), true) = (
             &agent.buffer,
-            self.save_without_buffer(agent, &self.output, self.force),
+            self.replaced_steps.is_none()
+                && self.save_without_buffer(agent, &self.output, self.force),
         ) {
             let mut spare = places[1..].iter().map(|place| sidecar::buffer_path(place));
             let spare = spare.find(|path| self.options.save_replay_buffer(buffer, path).is_ok());
@@ -286,16 +408,6 @@ impl Saves {
             }
         }
     }
-
-    /// As SB3's `CheckpointCallback` names its files.
-    fn numbered(&self, steps: u64) -> PathBuf {
-        named_after(&self.output, &format!("_{steps}_steps.zip"))
-    }
-}
-
-fn steps_in(name: &str) -> Option<u64> {
-    let (_, steps) = name.strip_suffix("_steps.zip")?.rsplit_once('_')?;
-    steps.parse().ok()
 }
 
 impl Saved {
@@ -317,40 +429,4 @@ impl Saved {
             },
         })
     }
-}
-
-impl Best {
-    fn on_disk(path: PathBuf, input: &Checkpoint) -> Self {
-        let saved = if path.is_file() {
-            ReadOptions::new().examine(&path).checkpoint
-        } else {
-            None
-        };
-        let own = saved.filter(|saved| is_same_agent(saved, input));
-        Self {
-            reward: own.as_ref().and_then(Checkpoint::recent_reward),
-            is_ours: false,
-            is_stale: own.is_none() && path.is_file(),
-            path,
-        }
-    }
-
-    fn retire_if_stale(&mut self, listener: &Listener) -> Result<()> {
-        if std::mem::take(&mut self.is_stale) {
-            let backup = outputs::set_aside(&self.path)?;
-            listener.warn(format!(
-                "{} was another agent's, and is now {}",
-                self.path.display(),
-                backup.display()
-            ));
-        }
-        Ok(())
-    }
-}
-
-/// SB3 notes when `learn` began, and resuming here leaves that as it is.
-fn is_same_agent(a: &Checkpoint, b: &Checkpoint) -> bool {
-    a.attributes.get("start_time") == b.attributes.get("start_time")
-        && a.action_space == b.action_space
-        && a.network().ok() == b.network().ok()
 }

@@ -18,7 +18,18 @@ struct Event {
     file_version: Option<String>,
     #[prost(message, optional, tag = "5")]
     summary: Option<Summary>,
+    #[prost(message, optional, tag = "7")]
+    session_log: Option<SessionLog>,
 }
+
+#[derive(Clone, PartialEq, Message)]
+struct SessionLog {
+    #[prost(int32, tag = "1")]
+    status: i32,
+}
+
+/// The status with which TensorBoard forgets what it has from that step on.
+const START: i32 = 1;
 
 #[derive(Clone, PartialEq, Message)]
 struct Summary {
@@ -40,7 +51,8 @@ const PREFIX: &str = "events.out.tfevents.";
 pub(super) struct Events(File);
 
 impl Events {
-    pub fn create(folder: &Path) -> io::Result<Self> {
+    /// `restart` is the step from which a run goes on that may have charted further.
+    pub fn create(folder: &Path, restart: Option<u64>) -> io::Result<Self> {
         fs::create_dir_all(folder)?;
         // TensorBoard reads a folder's files in the order of their names, so this must come last.
         let mut second = now().as_secs();
@@ -55,6 +67,13 @@ impl Events {
             file_version: Some("brain.Event:2".to_owned()),
             ..Event::default()
         })?;
+        if let Some(step) = restart {
+            events.write(Event {
+                step: step + 1,
+                session_log: Some(SessionLog { status: START }),
+                ..Event::default()
+            })?;
+        }
         Ok(events)
     }
 

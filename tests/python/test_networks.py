@@ -82,7 +82,7 @@ def test_every_algorithm_acts_exports_and_resumes(name, tmp_path):
     for key, theirs in model.policy.state_dict().items():
         assert torch.equal(after[key], start[key]) == torch.equal(theirs, start[key]), key
         assert "num_batches" not in key or after[key] == theirs, key
-    assert "entry.weight" in run("ckpt-inspect", new, "--diff", out).stdout
+    assert ".entry\n" in run("ckpt-inspect", new, "--diff", out).stdout
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@
 
 mod bytecode;
 pub mod edit;
+pub mod environment;
 pub mod error;
 pub mod export;
 pub mod formats;
@@ -25,6 +26,7 @@ pub mod sidecar;
 pub mod text;
 pub mod write;
 
+pub use environment::{Environment, Wrapper};
 pub use error::{Error, ErrorKind, Result};
 pub use lint::{Finding, Outcome, Rule, Severity};
 pub use lowering::network;

@@ -39,6 +39,8 @@ limits! {
     CALLABLES = "callables", 1_000, "functions, classes and refused values in a file";
     LAYERS = "layers", 1_000, "layers in one branch of a network";
     LIST = "list", 100_000, "features or actions in the list of a changed space";
+    CONFIG_SIZE = "config-size", MIB, "bytes in one of RL Zoo's YAML files";
+    CONFIG_NODES = "config-nodes", 100_000, "nodes in such a file, once its aliases are expanded";
     SCHEDULE_STEPS = "schedule-steps", 4_000_000, "units of work for one attempt at a schedule or a network";
     BYTECODE_STEPS = "bytecode-steps", 20_000_000, "units of work for all of a file's code";
     BYTECODE_PATHS = "bytecode-paths", 4_096, "paths through a schedule";

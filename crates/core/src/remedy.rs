@@ -57,6 +57,20 @@ pub enum Remedy {
     OneEnvironment,
     /// Cut episodes off after a number of steps.
     MaxSteps,
+    /// Name the environment by its id.
+    Environment,
+    /// Make the whole environment yourself.
+    Factory,
+    /// Stack this many frames.
+    FrameStack(usize),
+    /// Give the environment's time limit.
+    TimeLimit,
+    /// Export an agent that takes one raw frame at a time.
+    RawFrames,
+    /// Go on from the output's newest save.
+    Continue,
+    /// Run the environment in another Python.
+    Python,
     /// Let MaskablePPO choose among all actions.
     NoMasking,
 }
@@ -98,6 +112,13 @@ impl fmt::Display for Remedy {
             Self::Refill => f.write_str("refill: Some(N)"),
             Self::OneEnvironment => f.write_str("one environment"),
             Self::MaxSteps => f.write_str("max_episode_steps: Some(N)"),
+            Self::Environment => f.write_str("id: Some(ID)"),
+            Self::Factory => f.write_str("factory: Some(MODULE:FUNCTION)"),
+            Self::FrameStack(frames) => write!(f, "frame_stack({frames})"),
+            Self::TimeLimit => f.write_str("time_limit(N)"),
+            Self::RawFrames => f.write_str("raw_frames: true"),
+            Self::Continue => f.write_str("continues: true"),
+            Self::Python => f.write_str("python: Some(PY)"),
             Self::NoMasking => f.write_str("without_masking: true"),
         }
     }

@@ -2,8 +2,10 @@
 
 use std::ops::Range;
 
-use rand::SeedableRng;
 use rand::rngs::Xoshiro256PlusPlus;
+use rand::{RngExt, SeedableRng};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use crate::error::{Error, Result};
 use crate::optimizer;
@@ -43,6 +45,17 @@ pub(super) struct Agent {
     /// The schedules see no less progress than this.
     pub least_remaining: f64,
     learning_rate: Schedule,
+    /// What a live model's own schedules give now, in place of the saved ones.
+    pub given: Option<Scheduled>,
+    stop: Arc<AtomicBool>,
+}
+
+/// The values of the schedules that an update reads.
+#[derive(Clone, Copy)]
+pub struct Scheduled {
+    pub learning_rate: f64,
+    pub clip_range: Option<f64>,
+    pub clip_range_vf: Option<f64>,
 }
 
 /// The counters and rates that training changes, apart from the weights.
@@ -169,6 +182,8 @@ impl Agent {
                 epsilon_state: None,
             },
             metrics: Metrics::default(),
+            given: None,
+            stop: options.stop.clone(),
             least_remaining: f64::NEG_INFINITY,
             learning_rate: settings.schedule(keys::schedule::LEARNING_RATE)?,
         })
@@ -257,6 +272,19 @@ impl Agent {
         targets
     }
 
+    pub fn go_on(&self) -> Result<()> {
+        if self.stop.load(Ordering::Relaxed) {
+            Err(Error::Stopped)
+        } else {
+            Ok(())
+        }
+    }
+
+    /// One for the environments. numpy's legacy generator takes 32 bits, and each environment adds its index.
+    pub fn draw_seed(&mut self) -> u64 {
+        self.random.random_range(0..1 << 31)
+    }
+
     pub fn rows(&self, input: Input) -> usize {
         input.observations.len() / self.blueprint.observation_len
     }
@@ -318,7 +346,10 @@ impl Agent {
     }
 
     pub fn update_learning_rate(&mut self) -> Result<()> {
-        self.counters.learning_rate = Some(self.now(&self.learning_rate)?);
+        self.counters.learning_rate = Some(self.given.map_or_else(
+            || self.now(&self.learning_rate),
+            |given| Ok(given.learning_rate),
+        )?);
         self.metrics
             .set(Metric::LearningRate, self.counters.learning_rate);
         Ok(())

@@ -14,7 +14,7 @@ use ckpt_core::text::printable;
 /// [`Trainer::new`](crate::Trainer::new) does so too.
 ///
 /// # Errors
-/// [`Error::Unsupported`] names ARS, HER, a user's class or an unknown optimizer.
+/// [`Error::Unsupported`] names a user's class or an unknown optimizer.
 /// [`Error::Invalid`] names a bad setting.
 pub fn check(checkpoint: &Checkpoint) -> Result<()> {
     let checkpoint = trainable(checkpoint.clone())?;
@@ -32,17 +32,10 @@ pub(super) fn trainable(mut checkpoint: Checkpoint) -> Result<Checkpoint> {
         None => unsupported_network(&checkpoint)?.or_else(|| unsupported_part(&checkpoint)),
     };
     if let Some(what) = what {
-        let mut message = format!(
+        let message = format!(
             "this runtime cannot train {}; continue in SB3, with a migrated archive or ckpt_migrate.load()",
             printable(&what)
         );
-        if checkpoint.buffer_class() == Some("HerReplayBuffer") {
-            message += &format!(
-                ". There, call load_replay_buffer() first, or set learning_starts to at least one \
-                 episode past step {}, since HER cannot sample before an episode has ended",
-                checkpoint.progress.num_timesteps
-            );
-        }
         return Err(Error::unsupported(message));
     }
     checkpoint.validate()?;
@@ -70,9 +63,6 @@ pub(super) fn forget_statistics(checkpoint: &mut Checkpoint) -> Result<()> {
 }
 
 fn unsupported_algorithm(checkpoint: &Checkpoint) -> Option<String> {
-    if checkpoint.algorithm == Algorithm::Ars {
-        return Some("ARS, which it only evaluates".to_owned());
-    }
     if checkpoint.policy_class.is_users() {
         return Some(format!("the policy class {}", checkpoint.policy_class));
     }
@@ -83,8 +73,13 @@ fn unsupported_algorithm(checkpoint: &Checkpoint) -> Option<String> {
     }
     match checkpoint.attributes.setting(keys::REPLAY_BUFFER_CLASS)? {
         class if class.is_users() => Some(format!("with the replay buffer {class}")),
-        class if class.name() == "HerReplayBuffer" => {
-            Some("HER, which it only evaluates".to_owned())
+        _ if checkpoint
+            .attributes
+            .setting(keys::REPLAY_BUFFER_KWARGS)?
+            .get(keys::COPY_INFO_DICT.name)?
+            .as_bool()? =>
+        {
+            Some("HER with `copy_info_dict`".to_owned())
         }
         _ => None,
     }

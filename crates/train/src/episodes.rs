@@ -45,6 +45,15 @@ impl Episodes {
         self.window = other.window;
     }
 
+    /// ARS keeps only those of its last update.
+    pub fn replace(&mut self, episodes: &[Episode]) {
+        *self = Self {
+            window: episodes.len(),
+            ..Self::default()
+        };
+        episodes.iter().for_each(|episode| self.push(episode));
+    }
+
     pub fn push(&mut self, episode: &Episode) {
         self.rewards_and_lengths
             .push_back((episode.reward, episode.length));

@@ -21,6 +21,8 @@ pub enum Error {
     Invalid(Message),
     /// The environment failed.
     Env(EnvError),
+    /// The environment could not be made.
+    Unavailable(Message),
     /// An update gave NaN or infinity.
     NonFinite,
     /// [`Options::stop`](crate::Options::stop) was set.
@@ -35,7 +37,7 @@ impl Error {
     /// Its text, for a front end that spells remedies in its own way.
     pub fn message(&self) -> Message {
         match self {
-            Self::Unsupported(why) | Self::Invalid(why) => why.clone(),
+            Self::Unsupported(why) | Self::Invalid(why) | Self::Unavailable(why) => why.clone(),
             Self::Env(cause) => format!("the environment failed: {cause}").into(),
             Self::NonFinite => {
                 "training diverged to NaN or infinity; try a lower learning rate".into()

@@ -1,4 +1,4 @@
-//! Plays episodes with deterministic actions.
+//! Plays episodes without learning.
 
 use std::borrow::BorrowMut;
 
@@ -10,6 +10,8 @@ use ckpt_core::model::Checkpoint;
 use ckpt_core::model::Lookup;
 use ckpt_core::policy::Policy;
 use ckpt_core::{Remedy, message};
+use rand::rngs::Xoshiro256PlusPlus;
+use rand::{Rng, SeedableRng};
 
 /// What the rewards of some episodes say.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -46,10 +48,10 @@ impl Score {
     }
 }
 
-/// The raw reward of each of `episodes` new episodes, with deterministic actions and frozen
-/// statistics.
+/// The raw reward of each of `episodes` new episodes, with frozen statistics, and by default with
+/// deterministic actions.
 ///
-/// It takes every agent that [`Policy`] runs, ARS and HER included. The same seed, by default 0,
+/// It takes every agent that [`Policy`] runs. The same seed, by default 0,
 /// starts every agent on the same episodes.
 ///
 /// ```
@@ -147,6 +149,7 @@ pub(super) fn play<E: BorrowMut<Envs>>(
     let mut watch = Watch::new(options);
     let mut rewards = Vec::new();
     let mut actions = Vec::new();
+    let mut random = Xoshiro256PlusPlus::seed_from_u64(seed);
     while rewards.len() < episodes {
         if lanes.iter().all(|lane| lane.is_cut || lane.left == 0) {
             vec_env.reset(seed.wrapping_add(rewards.len() as u64))?;
@@ -156,6 +159,9 @@ pub(super) fn play<E: BorrowMut<Envs>>(
         let mut batch = policy.batch(&vec_env.observations).memories(&mut memories);
         if !vec_env.masks().is_empty() {
             batch = batch.masks(vec_env.masks());
+        }
+        if options.stochastic {
+            batch = batch.sampled(random.next_u64());
         }
         actions.clear();
         for action in batch.actions()? {

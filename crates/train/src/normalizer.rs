@@ -9,33 +9,27 @@ pub(super) struct Normalizer {
     pub statistics: Statistics,
     /// One for each of the statistics' moments.
     scalings: Vec<Scaling>,
-    /// If frames are stacked after normalising, the length of one. Only the newest is then
-    /// normalised.
-    pub frame: Option<usize>,
     /// The discounted return of each environment.
     returns: Vec<f64>,
 }
 
 impl Normalizer {
     pub fn new(statistics: Statistics, space: &Space) -> Result<Self> {
-        let mut frame = None;
-        let mut ranges = Vec::new();
-        match (statistics.observations.as_slice(), space.shape()) {
-            _ if !statistics.norm_obs => {}
-            ([Moments { shape, .. }], Some(&[len]))
-                if shape.len() == 1 && len > shape[0] && len.is_multiple_of(shape[0]) =>
-            {
-                frame = Some(shape[0]);
-                ranges.push(len - shape[0]..len);
-            }
-            _ => ranges = statistics.ranges_in(space)?,
-        }
+        let scalings = if statistics.norm_obs {
+            Scaling::for_space(&statistics, space)?
+        } else {
+            Vec::new()
+        };
         Ok(Self {
-            scalings: Scaling::for_ranges(&statistics, ranges)?,
+            scalings,
             statistics,
-            frame,
             returns: Vec::new(),
         })
+    }
+
+    /// Whether frames are stacked after normalising. Only the newest is then normalised.
+    pub fn sees_frames(&self) -> bool {
+        self.scalings.iter().any(|scaling| scaling.frames > 1)
     }
 
     /// Counts the observation of each environment.
@@ -48,7 +42,7 @@ impl Normalizer {
         {
             if !scaling.range.is_empty() {
                 update(moments, envs, |env, element| {
-                    raw.exact(raw.row(env).start + scaling.range.start + element)
+                    raw.exact(raw.row(env).start + scaling.frame(0).start + element)
                 });
                 scaling.follow(moments, self.statistics.epsilon);
             }
@@ -77,7 +71,7 @@ impl Normalizer {
     /// Writes the parts of one observation that are normalised.
     pub fn scale<T: Copy + Into<f64>>(&self, raw: &[T], observation: &mut [f32]) {
         for scaling in &self.scalings {
-            scaling.apply(raw, observation);
+            scaling.apply_to_newest(1, raw, observation);
         }
     }
 
@@ -94,11 +88,13 @@ impl Normalizer {
             Some(exact) => self.scale(exact, observation),
             None => self.scale(&raw.single[raw.row(env)], observation),
         }
-        if let Some(frame) = self.frame {
-            let older = observation.len() - frame;
+        for scaling in self.scalings.iter().filter(|scaling| scaling.frames > 1) {
+            let older = &mut observation[scaling.range.start..scaling.frame(0).start];
             match previous {
-                Some(previous) => observation[..older].copy_from_slice(&previous[frame..]),
-                None => observation[..older].fill(0.0),
+                Some(previous) => {
+                    older.copy_from_slice(&previous[scaling.range.clone()][scaling.mean.len()..])
+                }
+                None => older.fill(0.0),
             }
         }
     }

@@ -63,6 +63,17 @@ pub(super) struct Optimizer {
     pub steps: Vec<f64>,
 }
 
+/// A parameter that an optimizer moves.
+pub struct Moved {
+    pub optimizer: &'static str,
+    /// Among that optimizer's parameters.
+    pub position: usize,
+    pub range: Range<usize>,
+    pub steps: f64,
+    /// Which moments it has, each with its key in torch's state.
+    pub moments: Vec<(usize, &'static str)>,
+}
+
 /// The names of an optimizer's parameters, in order.
 pub(super) fn parameter_names<'a>(checkpoint: &'a Checkpoint, key: &str) -> Result<Vec<&'a str>> {
     let names: Option<_> = saved(checkpoint, key)?
@@ -236,6 +247,22 @@ impl Optimizer {
             }
         }
         Ok(optimizer)
+    }
+
+    pub fn moved(&self, slots: &Slots) -> Vec<Moved> {
+        let mut moved = Vec::new();
+        for (segment, &steps) in self.segments.iter().zip(&self.steps) {
+            for &(position, slot) in &segment.members {
+                moved.push(Moved {
+                    optimizer: self.key,
+                    position,
+                    range: slots[slot].range.clone(),
+                    steps,
+                    moments: segment.rule.moments().collect(),
+                });
+            }
+        }
+        moved
     }
 
     pub fn uses_moment(&self, which: usize) -> bool {

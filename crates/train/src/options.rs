@@ -24,6 +24,8 @@ pub struct Options {
     /// In [`evaluate`](crate::evaluate), cut an episode off after this many steps. By default
     /// an episode that has not ended after a million is an error.
     pub max_episode_steps: Option<NonZeroU64>,
+    /// In [`evaluate`](crate::evaluate), draw the actions, as SB3's `deterministic=False` does.
+    pub stochastic: bool,
     /// Takes what [`evaluate`](crate::evaluate) has to say.
     pub listener: Listener,
     /// In [`evaluate`](crate::evaluate), a Gymnasium `Env` gets the next seed at each reset,

@@ -6,7 +6,7 @@ use crate::error::{Error, Result};
 use crate::vec_env::VecEnv;
 use ckpt_core::lowering::blueprint::Lstm;
 use ckpt_core::model::{
-    Checkpoint, DType, LstmStates, Moments, Space, Statistics, Tensor, Value, keys,
+    Algorithm, Checkpoint, DType, LstmStates, Moments, Space, Statistics, Tensor, Value, keys,
 };
 use ckpt_nn::backend::Array;
 
@@ -100,6 +100,10 @@ impl Snapshot {
                 optimizer.store(steps, &self.moments, rate, &agent.slots, checkpoint)?;
             }
         }
+        // sb3-contrib makes ARS's flat copy anew from the policy.
+        if checkpoint.algorithm == Algorithm::Ars {
+            checkpoint.attributes.remove("weights");
+        }
         store_counters(counters, checkpoint);
         checkpoint.statistics.clone_from(&self.statistics);
         checkpoint.lstm_states = self.lstm_states(agent)?;
@@ -124,7 +128,7 @@ impl Snapshot {
         } else {
             attributes.set(keys::LAST_OBS, originals.clone());
         }
-        if self.statistics.is_some() || !checkpoint.algorithm.family().is_on_policy() {
+        if self.statistics.is_some() || checkpoint.algorithm.has_replay_buffer() {
             attributes.set(keys::LAST_ORIGINAL_OBS, originals);
         }
         let starts = self.starts.iter().map(|&start| u8::from(start)).collect();

@@ -1,17 +1,17 @@
 //! A run: where it stands, its next update, and its last good state.
 
-use rand::RngExt;
-
 use crate::agent::Agent;
 use crate::algorithm::Loop;
 use crate::env::{Envs, Layout, Needs, Purpose, Role, settle};
 use crate::error::{Error, Result};
-use crate::off_policy::{OffPolicy, take_over};
+use crate::normalizer::Normalizer;
+use crate::off_policy::{HER_CLASS, OffPolicy, take_over};
 use crate::options::Options;
 use crate::snapshot::Snapshot;
 use crate::update::{Metrics, Update};
 use crate::vec_env::VecEnv;
 use crate::{check, evaluate};
+use ckpt_core::Environment;
 use ckpt_core::model::{Algorithm, Checkpoint, Progress, ReplayBuffer};
 
 /// A2C and the off-policy algorithms learn every few steps. An update of theirs ends at the next
@@ -60,6 +60,7 @@ impl Trainer {
         }
         let (layout, space) = Layout::new(&checkpoint, envs.0.as_ref())?;
         checkpoint.set_observation_space(space);
+        record_environment(&mut checkpoint, envs.record(), layout.wraps);
         let needs = Needs::to_act(&checkpoint, envs.0.as_mut(), options)?;
         let mut warnings = Vec::new();
         if checkpoint
@@ -87,7 +88,7 @@ impl Trainer {
 
         let mut agent = Agent::new(&checkpoint, options)?;
         let algorithm = Loop::new(&checkpoint, &mut agent, envs.count())?;
-        let vec_env = VecEnv::new(
+        let mut vec_env = VecEnv::new(
             &checkpoint,
             envs,
             layout,
@@ -100,11 +101,14 @@ impl Trainer {
         let stacks_frames = vec_env
             .normalizer
             .as_ref()
-            .is_some_and(|normalizer| normalizer.frame.is_some());
+            .is_some_and(Normalizer::sees_frames);
         if stacks_frames && matches!(algorithm, Loop::Off(_)) {
             return Err(Error::unsupported(
                 "a replay buffer cannot hold frames that are stacked after VecNormalize".to_owned(),
             ));
+        }
+        if checkpoint.buffer_class() == Some(HER_CLASS) {
+            vec_env.goal_rewards(0, &[], &mut Vec::new())?;
         }
         Ok(Self {
             base: checkpoint,
@@ -197,7 +201,7 @@ impl Trainer {
     pub fn replay_buffer(&self) -> Result<Option<ReplayBuffer>> {
         match &self.algorithm {
             Loop::Off(off_policy) => off_policy.replay.buffer().map(Some),
-            Loop::On(_) => Ok(None),
+            _ => Ok(None),
         }
     }
 
@@ -210,7 +214,7 @@ impl Trainer {
         self.check_usable()?;
         let off_policy = off_policy(&mut self.algorithm, &self.base)?;
         self.vec_env.is_training = false;
-        self.vec_env.reset(seed(&mut self.agent))?;
+        self.vec_env.reset(self.agent.draw_seed())?;
         off_policy.refill(&mut self.agent, &mut self.vec_env, transitions)
     }
 
@@ -283,7 +287,7 @@ impl Trainer {
     fn iterate_to(&mut self, end: f64) -> Result<()> {
         if !self.vec_env.is_training {
             self.vec_env.is_training = true;
-            self.vec_env.reset(seed(&mut self.agent))?;
+            self.vec_env.reset(self.agent.draw_seed())?;
         }
         loop {
             self.algorithm.iterate(&mut self.agent, &mut self.vec_env)?;
@@ -300,7 +304,7 @@ impl Trainer {
     /// If the environment fails or the run is stopped.
     pub fn evaluate(&mut self, episodes: usize) -> Result<Vec<f64>> {
         self.check_usable()?;
-        let seed = seed(&mut self.agent);
+        let seed = self.agent.draw_seed();
         evaluate::play(
             self.checkpoint()?,
             &mut self.vec_env,
@@ -330,15 +334,30 @@ impl Trainer {
     }
 }
 
-/// numpy's legacy generator takes 32 bits, and each environment adds its index.
-fn seed(agent: &mut Agent) -> u64 {
-    agent.random.random_range(0..1 << 31)
+/// The record follows the environment that the agent now trains on. Where that cannot be described, only
+/// what the agent's own spaces need stays.
+fn record_environment(
+    checkpoint: &mut Checkpoint,
+    seen: Option<&Environment>,
+    is_wrapped_here: bool,
+) {
+    let old = checkpoint.environment.take();
+    let mut record = seen.cloned().unwrap_or_default();
+    if let Some(old) = old
+        .as_ref()
+        .filter(|_| is_wrapped_here || record.id.is_none())
+    {
+        record.frame_stack = old.frame_stack.or(record.frame_stack);
+        record.joins_goal = old.joins_goal;
+    }
+    checkpoint.environment = Some(record).filter(|_| old.is_some() || seen.is_some());
+    checkpoint.place_normalization();
 }
 
 fn off_policy<'a>(algorithm: &'a mut Loop, checkpoint: &Checkpoint) -> Result<&'a mut OffPolicy> {
     match algorithm {
         Loop::Off(off_policy) => Ok(off_policy),
-        Loop::On(_) => Err(Error::invalid(format!(
+        _ => Err(Error::invalid(format!(
             "{} has no replay buffer",
             checkpoint.algorithm
         ))),

@@ -56,14 +56,15 @@ impl<E: BorrowMut<Envs>> VecEnv<E> {
             .is_some_and(|statistics| statistics.norm_obs);
         let inner = &mut envs.borrow_mut().0;
         inner.watch(stop);
-        let batch = Batch::new(inner.as_ref(), layout.len(), needs);
+        let batch = Batch::new(inner.as_ref(), needs);
+        let frames = Frames::new(inner.as_ref(), layout.len());
         Ok(Self {
-            observations: batch.observations.single.clone(),
-            terminal: batch.observations.single.clone(),
-            previous: batch.observations.single.clone(),
-            raw: batch.observations.clone(),
-            raw_terminal: batch.observations.clone(),
-            raw_before: batch.observations.clone(),
+            observations: frames.single.clone(),
+            terminal: frames.single.clone(),
+            previous: frames.single.clone(),
+            raw: frames.clone(),
+            raw_terminal: frames.clone(),
+            raw_before: frames,
             rewards: batch.rewards.clone(),
             starts: vec![true; inner.count()],
             normalizer,
@@ -145,6 +146,24 @@ impl<E: BorrowMut<Envs>> VecEnv<E> {
         Ok(())
     }
 
+    /// HER's `compute_reward`, for `count` achieved goals and as many desired ones.
+    pub fn goal_rewards(
+        &mut self,
+        count: usize,
+        goals: &[f64],
+        rewards: &mut Vec<f32>,
+    ) -> Result<()> {
+        let exchange = self.envs.borrow_mut().0.goal_rewards(count, goals, rewards);
+        self.go_on()?;
+        match exchange.map_err(Error::Env)? {
+            false => Err(Error::unsupported(
+                "HER needs an environment with compute_reward(), and this one has none",
+            )),
+            true if all_finite(rewards) => Ok(()),
+            true => Err(Error::Env("compute_reward gave NaN or infinity".into())),
+        }
+    }
+
     fn check(&self, exchange: Result<(), EnvError>) -> Result<()> {
         // A signal may have ended a Python child too, and that is no failure of the environment.
         self.go_on()?;
@@ -173,12 +192,17 @@ impl<E: BorrowMut<Envs>> VecEnv<E> {
         std::mem::swap(&mut self.raw, &mut self.raw_before);
         std::mem::swap(&mut self.observations, &mut self.previous);
         for env in 0..envs {
-            self.layout
-                .arrange(&self.batch.observations, env, &mut self.raw);
+            let earlier = Some(&self.raw_before);
+            self.layout.arrange(
+                &self.batch.observations,
+                earlier.filter(|_| !self.starts[env]),
+                env,
+                &mut self.raw,
+            );
             if self.batch.has_terminal(env) {
                 let row = self.raw.row(env);
                 self.layout
-                    .arrange(&self.batch.terminal, env, &mut self.raw_terminal);
+                    .arrange(&self.batch.terminal, earlier, env, &mut self.raw_terminal);
                 self.terminal[row.clone()].copy_from_slice(&self.raw_terminal.single[row]);
             }
         }

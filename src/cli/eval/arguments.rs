@@ -7,6 +7,7 @@ use clap::Parser;
 
 use crate::cli::environment::Environment;
 use crate::cli::options;
+use crate::train::Options;
 use ckpt_core::read::ReadOptions;
 
 /// Rank Stable-Baselines3 agents by their mean reward, on the same episodes.
@@ -19,9 +20,12 @@ pub struct Arguments {
     pub paths: Vec<PathBuf>,
     #[command(flatten)]
     pub environment: Environment,
-    /// How many episodes each agent plays, with deterministic actions
+    /// How many episodes each agent plays
     #[arg(long, value_name = "N", default_value = "10")]
     pub episodes: NonZeroUsize,
+    /// Draw the actions, as RL Zoo does for Atari [default: deterministic ones]
+    #[arg(long)]
+    pub stochastic: bool,
     /// Cut an episode off after this many steps [default: give up on an agent after a million]
     #[arg(long, value_name = "N")]
     pub max_steps: Option<NonZeroU64>,
@@ -32,7 +36,7 @@ pub struct Arguments {
     #[arg(long, value_name = "N")]
     pub jobs: Option<NonZeroUsize>,
     #[command(flatten)]
-    pub statistics: options::StatisticsFlags,
+    pub wrappers: options::ObservationFlags,
     /// Accept a class of yours that acting does not use
     #[arg(long, value_name = "NAME[=NEW_NAME]")]
     allow: Vec<String>,
@@ -42,6 +46,15 @@ pub struct Arguments {
     /// Leave a key out
     #[arg(long, value_name = "KEY")]
     drop: Vec<String>,
+    /// Also write the ranking as one page, with charts, that works offline
+    #[arg(long, value_name = "FILE")]
+    pub html: Option<PathBuf>,
+    /// Film the best agent's first episode, as NAME.mp4 or NAME.gif
+    #[arg(long, value_name = "FILE")]
+    pub video: Option<PathBuf>,
+    /// Replace the video if it exists
+    #[arg(long, requires = "video")]
+    pub force: bool,
     /// Print JSON
     #[arg(long)]
     pub json: bool,
@@ -51,9 +64,18 @@ pub struct Arguments {
 }
 
 impl Arguments {
+    pub fn options(&self) -> Options {
+        let mut options = Options::default();
+        options.seed = Some(self.seed.into());
+        options.without_masking = self.environment.no_masking;
+        options.max_episode_steps = self.max_steps;
+        options.stochastic = self.stochastic;
+        options
+    }
+
     pub fn read_options(&self) -> anyhow::Result<ReadOptions> {
         let read = options::reading(self.max_size, &self.allow)?.skip_absent_keys(true);
-        let read = self.statistics.apply(read);
+        let read = self.wrappers.apply(read);
         options::with_edits(read, &self.drop, &self.set)
     }
 }

@@ -3,9 +3,9 @@
 mod diff;
 mod plot;
 pub(super) mod record;
-mod render;
-mod run;
-mod sidecar;
+pub(super) mod render;
+pub(super) mod run;
+pub(super) mod sidecar;
 
 use std::path::{Path, PathBuf};
 
@@ -15,9 +15,10 @@ use clap::Parser;
 
 use self::record::{AgentRecord, HealthRecord};
 use super::findings::failures;
-use super::program::{self, Answer, say};
-use super::{json, options, wildcards};
+use super::program::{self, Answer, say, with_progress_bar};
+use super::{json, options, page, wildcards};
 use crate::jobs::{self, Control, Inspection, RunHealth, walk};
+use indicatif::ProgressBar;
 
 /// Show what a Stable-Baselines3 checkpoint or a whole run holds, without running any of it.
 #[derive(Parser)]
@@ -30,6 +31,9 @@ pub struct Arguments {
     /// Show what differs in this other checkpoint, and how far each layer has moved
     #[arg(long, value_name = "OTHER", conflicts_with = "at", value_parser = wildcards::one_path())]
     diff: Option<PathBuf>,
+    /// Also write it as one page, with charts, that works offline
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -50,8 +54,16 @@ pub struct Arguments {
 pub(super) fn run(arguments: &Arguments) -> anyhow::Result<Answer> {
     let options = options::reading(arguments.max_size, &[])?;
     let path = &arguments.path;
+    let target = arguments
+        .html
+        .as_deref()
+        .map(page::Target::new)
+        .transpose()?;
+    let write_page =
+        |page: &dyn Fn() -> String| target.iter().try_for_each(|target| target.write(&page()));
     let text = if let Some(other) = &arguments.diff {
         let difference = jobs::diff(path, other, &options)?;
+        write_page(&|| page::diff([path, other], &difference))?;
         if arguments.json {
             json::text(&json::versioned(difference))?
         } else {
@@ -64,22 +76,34 @@ pub(super) fn run(arguments: &Arguments) -> anyhow::Result<Answer> {
                 path.display()
             );
         }
-        let health = if arguments.json {
-            print_run_as_json(path, &options)?
-        } else {
-            run::print(path, &options)?
-        };
-        let code = if health.unreadable.is_empty() {
+        let mut health = arguments
+            .json
+            .then(|| print_run_as_json(path, &options))
+            .transpose()?;
+        if health.is_none() || target.is_some() {
+            let (rows, checked) = with_progress_bar(ProgressBar::no_length(), |control| {
+                run::check(path, &options, &control)
+            })?;
+            write_page(&|| page::run(path, &rows, &checked))?;
+            if !arguments.json {
+                say(&run::text(path, &rows, &checked))?;
+            }
+            health = Some(checked);
+        }
+        let unreadable = health.map(|health| health.unreadable).unwrap_or_default();
+        let code = if unreadable.is_empty() {
             program::DONE
         } else {
             program::FAILED
         };
         return Ok(Answer {
-            complaints: failures(&health.unreadable),
+            complaints: failures(&unreadable),
             ..code.into()
         });
     } else {
-        match jobs::inspect(path, &options)? {
+        let inspection = jobs::inspect(path, &options)?;
+        write_page(&|| page::file(path, &inspection))?;
+        match inspection {
             Inspection::Agent(agent) if arguments.json => {
                 json::text(&AgentRecord::new(&agent, &arguments.at))?
             }

@@ -17,7 +17,7 @@ use ckpt_core::lowering::network::Network;
 use ckpt_core::model::{Map, Tensor, Value};
 use ckpt_core::schedule::Schedule;
 use ckpt_core::sidecar::Reason;
-use ckpt_core::{Choice, ReadOptions, Space};
+use ckpt_core::{Choice, Environment, ReadOptions, Space};
 use serde_json::json;
 
 #[derive(Serialize)]
@@ -38,6 +38,7 @@ pub struct AgentRecord<'a> {
     network: Option<Network>,
     tensors: IndexMap<&'a str, TensorRecord<'a>>,
     optimizers: Vec<&'a str>,
+    environment: Option<&'a Environment>,
     has_statistics: bool,
     needs_statistics: bool,
     statistics_file: Option<Cow<'a, str>>,
@@ -86,14 +87,30 @@ impl<'a> HealthRecord<'a> {
 #[derive(Serialize)]
 pub struct RunRecord<'a> {
     first_wrong: Option<Cow<'a, str>>,
+    logs: Vec<LogsRecord<'a>>,
     side_files: Vec<Cow<'a, str>>,
     unreadable: Vec<json::Failure<'a>>,
+}
+
+#[derive(Serialize)]
+struct LogsRecord<'a> {
+    folder: Cow<'a, str>,
+    #[serde(flatten)]
+    logs: &'a jobs::Logs,
 }
 
 impl<'a> RunRecord<'a> {
     pub fn new(health: &'a RunHealth) -> Self {
         Self {
             first_wrong: health.first_wrong.as_deref().map(json::path),
+            logs: health
+                .logs
+                .iter()
+                .map(|logs| LogsRecord {
+                    folder: json::path(&logs.folder),
+                    logs,
+                })
+                .collect(),
             side_files: json::paths(&health.sidecars),
             unreadable: json::failures(&health.unreadable),
         }
@@ -212,6 +229,7 @@ impl<'a> AgentRecord<'a> {
             tensors: converted(&checkpoint.tensors, TensorRecord::from),
             optimizers: checkpoint.optimizers.names().collect(),
             has_statistics: subject.files.statistics.reason == Reason::InArchive,
+            environment: checkpoint.environment.as_ref(),
             needs_statistics: checkpoint.needs_statistics(),
             statistics_file: subject.files.statistics.path.as_deref().map(json::path),
             replay_buffer_file: subject.files.replay_buffer.path.as_deref().map(json::path),

@@ -67,7 +67,7 @@ fn schedule_text(key: &str, schedule: &Schedule, now: f64, at: &[f64]) -> String
     text
 }
 
-fn facts(subject: &InspectedAgent) -> Vec<(&'static str, String)> {
+pub fn facts(subject: &InspectedAgent) -> Vec<(&'static str, String)> {
     let checkpoint = &subject.checkpoint;
     let Progress {
         num_timesteps,
@@ -93,6 +93,12 @@ fn facts(subject: &InspectedAgent) -> Vec<(&'static str, String)> {
             space_text(&checkpoint.action_space).unwrap_or_default(),
         ),
     ];
+    facts.extend(
+        checkpoint
+            .environment
+            .iter()
+            .map(|environment| ("environment", environment.to_string())),
+    );
     if let Ok(network) = checkpoint.network() {
         facts.push((
             "actor",
@@ -124,6 +130,7 @@ fn facts(subject: &InspectedAgent) -> Vec<(&'static str, String)> {
     for (label, choice) in [
         ("sidecar", &files.statistics),
         ("buffer", &files.replay_buffer),
+        ("config", &files.environment),
     ] {
         let taken = choice
             .found()
@@ -202,7 +209,7 @@ fn chain(start: String, layers: &[Layer], checkpoint: &Checkpoint) -> String {
     steps.join(" → ")
 }
 
-fn layer(layer: &Layer, checkpoint: &Checkpoint) -> String {
+pub fn layer(layer: &Layer, checkpoint: &Checkpoint) -> String {
     match layer {
         Layer::ScaleImage => "/255".to_owned(),
         Layer::OneHot { .. } => "one-hot".to_owned(),
@@ -246,7 +253,7 @@ fn rows(weight: &str, checkpoint: &Checkpoint) -> usize {
         .unwrap_or(0)
 }
 
-fn head(head: &Head) -> &'static str {
+pub fn head(head: &Head) -> &'static str {
     match head {
         Head::Continuous { tanh: true, .. } => "tanh, scaled to the bounds",
         Head::Continuous { .. } => "clipped to the bounds",

@@ -5,17 +5,15 @@ use std::path::Path;
 use super::plot::sparkline;
 use crate::cli::findings::{counted, shown};
 use crate::cli::program::RED;
-use crate::cli::program::{say, with_progress_bar};
 use crate::cli::table;
-use crate::jobs::inspect::wording::short;
-use crate::jobs::{CheckpointHealth, Metrics, RunHealth, check_run};
+use crate::jobs::inspect::wording::{cut, short};
+use crate::jobs::{CheckpointHealth, Control, Logs, Metrics, RunHealth, check_run};
 use ckpt_core::ReadOptions;
-use indicatif::ProgressBar;
 
 /// A heading, the name of its plot, and its number.
-type Column = (&'static str, &'static str, fn(&Metrics) -> Option<f64>);
+pub type Column = (&'static str, &'static str, fn(&Metrics) -> Option<f64>);
 
-const COLUMNS: [Column; 6] = [
+pub const COLUMNS: [Column; 6] = [
     ("reward", "reward", |metrics| metrics.mean_reward),
     ("rate", "learning rate", |metrics| metrics.learning_rate),
     ("weights", "weight norm", |metrics| {
@@ -29,22 +27,29 @@ const COLUMNS: [Column; 6] = [
 ];
 const SHOWN_TROUBLES: usize = 3;
 
-pub fn print(folder: &Path, options: &ReadOptions) -> anyhow::Result<RunHealth> {
+/// The rows come run by run, and hold no more than is shown.
+pub fn check(
+    folder: &Path,
+    options: &ReadOptions,
+    control: &Control,
+) -> ckpt_core::Result<(Vec<CheckpointHealth>, RunHealth)> {
     let mut rows = Vec::new();
     let mut troubled_runs = std::collections::HashSet::new();
-    let health = with_progress_bar(ProgressBar::no_length(), |control| {
-        check_run(folder, options, &control, |mut row| {
-            row.episodes = Vec::new();
-            // Only those of a run's first wrong checkpoint are shown. One marks any later row.
-            if !row.troubles.is_empty() && !troubled_runs.insert(row.run) {
-                row.troubles.truncate(1);
-                row.troubles.shrink_to_fit();
-            }
-            rows.push(row);
-            anyhow::Ok(())
-        })
+    let health = check_run(folder, options, control, |mut row| {
+        row.episodes = Vec::new();
+        // Only those of a run's first wrong checkpoint are shown. One marks any later row.
+        if !row.troubles.is_empty() && !troubled_runs.insert(row.run) {
+            row.troubles.truncate(1);
+            row.troubles.shrink_to_fit();
+        }
+        rows.push(row);
+        Ok::<_, ckpt_core::Error>(())
     })?;
     rows.sort_by_key(|row| row.run);
+    Ok((rows, health))
+}
+
+pub fn text(folder: &Path, rows: &[CheckpointHealth], health: &RunHealth) -> String {
     let (runs, alone): (Vec<_>, Vec<_>) = rows
         .chunk_by(|a, b| a.run == b.run)
         .partition(|run| run.len() > 1);
@@ -61,8 +66,49 @@ pub fn print(folder: &Path, options: &ReadOptions) -> anyhow::Result<RunHealth> 
         runs.iter()
             .map(|run| rows_text(&Vec::from_iter(*run), folder) + &summary(run)),
     );
-    say(&parts.join("\n"))?;
-    Ok(health)
+    parts.extend(health.logs.iter().map(logs_text));
+    parts.join("\n")
+}
+
+fn logs_text(logs: &Logs) -> String {
+    let mut text = format!("Logs in {}\n", shown(&logs.folder));
+    let from_monitors = format!(
+        "{} in {}, as means of 100",
+        counted(logs.episodes.steps.len(), "episode"),
+        counted(logs.monitor_files, "monitor file")
+    );
+    let logged = logs
+        .progress
+        .get("rollout/ep_rew_mean")
+        .cloned()
+        .unwrap_or_default();
+    for (name, curve, source) in [
+        ("reward", &logs.episodes.smoothed(100), from_monitors),
+        (
+            "evaluation",
+            &logs.evaluations,
+            counted(logs.evaluations.steps.len(), "evaluation"),
+        ),
+        (
+            "logged reward",
+            &logged,
+            format!("{} in progress.csv", counted(logs.progress.len(), "column")),
+        ),
+    ] {
+        let values: Vec<_> = curve.values.iter().copied().map(Some).collect();
+        if let Some((line, (step, last))) = sparkline(&values).zip(curve.points().last()) {
+            text += &format!(
+                "{name:>13}  {line}\n{:15}{source}; {} at step {step}\n",
+                "",
+                short(last)
+            );
+        }
+    }
+    text + &String::from_iter(
+        logs.notes
+            .iter()
+            .map(|note| format!("  {}\n", cut(note, 300))),
+    )
 }
 
 /// A column that no row has a number for is left out.

@@ -6,13 +6,13 @@ use anyhow::Context;
 use clap::Parser;
 
 use crate::cli::command::Command;
-use crate::cli::environment::USUAL_PYTHON;
 use crate::cli::shell::shell_path;
 use crate::cli::{options, wildcards};
 use crate::jobs::MigratedFile;
 use ckpt_core::model::Release;
 use ckpt_core::read::ReadOptions;
 use ckpt_core::write::{Format, WriteOptions};
+use ckpt_train::USUAL_PYTHON;
 
 /// Migrate a Stable-Baselines3 checkpoint, or a folder of them, without running any of its code.
 #[derive(Clone, Parser)]
@@ -38,7 +38,7 @@ pub struct Arguments {
     #[arg(long, value_name = "OLDEST")]
     sb3: Option<Release>,
     #[command(flatten)]
-    pub statistics: options::StatisticsFlags,
+    pub wrappers: options::ObservationFlags,
     /// Replace a value or a schedule, as in gamma=0.9 or 'learning_rate=3e-4 * p'
     #[arg(long, value_name = "KEY=VALUE")]
     set: Vec<String>,
@@ -114,7 +114,7 @@ impl Arguments {
         for list in &self.actions {
             options = options.actions(list)?;
         }
-        Ok(self.statistics.apply(options))
+        Ok(self.wrappers.apply(options))
     }
 
     pub fn write_options(&self) -> WriteOptions {
@@ -141,7 +141,7 @@ impl Arguments {
         self.add_options(&mut command);
         self.add_edits(&mut command, &migrated.absent_keys);
         for (flag, is_given) in [
-            ("--no-vecnormalize", self.statistics.no_vecnormalize),
+            ("--no-vecnormalize", self.wrappers.no_vecnormalize),
             ("--slim", self.slim),
             ("--force", self.force),
             ("--dry-run", self.dry_run),
@@ -165,6 +165,9 @@ impl Arguments {
         }
         if let Some(bytes) = self.max_size {
             command.add_flag("--max-size", &bytes.to_string());
+        }
+        if let Some(frames) = self.wrappers.frame_stack {
+            command.add_flag("--frame-stack", &frames.to_string());
         }
         for module in &self.imports {
             command.add_flag("--import", module);

@@ -18,7 +18,7 @@ use ckpt_core::read::ReadOptions;
 #[derive(Parser)]
 #[command(name = "ckpt-resume", version, args_override_self = true)]
 #[command(
-    after_help = "Exit codes: 0 done, 1 refused, 2 could not do the job, 130, 143 or 129 stopped by Ctrl-C, SIGTERM or SIGHUP."
+    after_help = "Exit codes: 0 done, 1 refused, 2 could not do the job, 128 plus the number of Ctrl-C, SIGTERM, SIGHUP or SIGUSR1 if that stopped it."
 )]
 pub struct Arguments {
     /// The checkpoint to start from
@@ -35,6 +35,9 @@ pub struct Arguments {
     /// Train up to this step, and keep the saved total timesteps, so that the schedules do not move
     #[arg(long, value_name = "STEP", conflicts_with = "timesteps")]
     until: Option<u64>,
+    /// Go on from the newest save of OUT, so that a scheduler can run this command any number of times
+    #[arg(long = "continue")]
+    continues: bool,
     /// Resume with this replay buffer [default: the agent's file in IN's folder]
     #[arg(long, value_name = "FILE", value_parser = wildcards::one_path())]
     replay_buffer: Option<PathBuf>,
@@ -48,6 +51,9 @@ pub struct Arguments {
     /// How many environments to step together [default: as many as the checkpoint had]
     #[arg(long, value_name = "N")]
     n_envs: Option<usize>,
+    /// How many Python processes share them [default: by the cores and the cost of a step]
+    #[arg(long, value_name = "N")]
+    workers: Option<NonZeroUsize>,
     /// Repeats a run [default: the checkpoint's, or else a new one, which is reported]
     #[arg(long, value_name = "N")]
     seed: Option<u64>,
@@ -58,7 +64,7 @@ pub struct Arguments {
     #[arg(long, value_name = "N")]
     threads: Option<NonZeroUsize>,
     #[command(flatten)]
-    pub statistics: options::StatisticsFlags,
+    pub wrappers: options::ObservationFlags,
     /// Replace a value or a schedule, as in gamma=0.9 or 'learning_rate=3e-4 * p'
     #[arg(long, value_name = "KEY=VALUE")]
     set: Vec<String>,
@@ -68,15 +74,18 @@ pub struct Arguments {
     /// Keep a class of yours that training does not use, as a reference by name
     #[arg(long, value_name = "NAME[=NEW_NAME]")]
     allow: Vec<String>,
-    /// Then play this many episodes with deterministic actions, and report their mean reward
+    /// Then play this many episodes with deterministic actions, and report their mean reward; with --save-every they also choose the best save
     #[arg(long, value_name = "N")]
-    eval_episodes: Option<NonZeroUsize>,
+    pub eval_episodes: Option<NonZeroUsize>,
     /// Cut each of those episodes off after this many steps
     #[arg(long, value_name = "N", requires = "eval_episodes")]
     max_steps: Option<NonZeroU64>,
     /// Also save OUT_STEPS_steps.zip every N steps, and the best of them as OUT_best.zip
     #[arg(long, value_name = "N")]
     save_every: Option<NonZeroU64>,
+    /// Keep only the newest N of those saves, and the best
+    #[arg(long, value_name = "N", requires = "save_every")]
+    keep: Option<NonZeroUsize>,
     /// Give each of those saves its replay buffer too; OUT always gets its own
     #[arg(long, requires = "save_every")]
     save_buffers: bool,
@@ -105,7 +114,7 @@ impl Arguments {
 
     pub fn read_options(&self) -> anyhow::Result<ReadOptions> {
         let reading = self
-            .statistics
+            .wrappers
             .apply(options::reading(self.max_size, &self.allow)?);
         options::with_edits(reading, &self.drop, &self.set)
     }
@@ -125,10 +134,26 @@ impl Arguments {
             refill: self.refill,
             save_every: self.save_every,
             save_buffers: self.save_buffers,
+            keep: self.keep,
+            continues: self.continues,
             tensorboard: self.tensorboard.clone(),
             overwrite: self.force,
             training,
         }
+    }
+
+    pub fn start(
+        &self,
+        checkpoint: &Checkpoint,
+        count: usize,
+        options: &Options,
+    ) -> Result<Envs, Error> {
+        let mut environment = self.environment.options(&options.stop);
+        environment.workers = self.workers;
+        let recipe = environment
+            .recipe(checkpoint)
+            .map_err(|error| error.within(&self.input))?;
+        environment.build(&recipe, count)
     }
 
     pub fn envs(&self, checkpoint: &Checkpoint, options: &Options) -> anyhow::Result<Envs> {
@@ -142,7 +167,7 @@ impl Arguments {
                 .within(self.input.display())
                 .map_err(Error::from)?;
         }
-        let envs = self.environment.start(count, &options.stop)?;
+        let envs = self.start(checkpoint, count, options)?;
         if self.n_envs.is_some_and(|count| count != envs.count()) {
             bail!(
                 "--n-envs is {count}, and the factory made {}; give it a parameter named n_envs",

@@ -14,7 +14,7 @@ use crate::train::Error;
 pub(super) fn run(arguments: &Arguments, command: &Command) -> anyhow::Result<u8> {
     let options = arguments.options();
     // From the start, so that no signal ends this process before it has ended Python.
-    let caught = signals::Caught::setting(&options.training.stop)?;
+    let caught = signals::Caught::for_a_job(&options.training.stop)?;
     match run::run(arguments, &options) {
         Ok(()) => Ok(program::DONE),
         Err(error) => Ok(report(&error, caught.exit_code(), command)),
@@ -25,7 +25,9 @@ pub(super) fn run(arguments: &Arguments, command: &Command) -> anyhow::Result<u8
 fn report(error: &anyhow::Error, signalled: Option<u8>, command: &Command) -> u8 {
     let cause = error.downcast_ref();
     // The signal may have ended Python before the trainer saw it.
-    if let (Some(code), Some(Error::Stopped | Error::Env(_))) = (signalled, cause) {
+    if let (Some(code), Some(Error::Stopped | Error::Env(_) | Error::Unavailable(_))) =
+        (signalled, cause)
+    {
         tell(&format!("error: {}", Error::Stopped));
         return code;
     }

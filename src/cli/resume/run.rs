@@ -81,14 +81,27 @@ fn resume(
         "name the archive to write, as in `ckpt-resume old.zip new.zip`; to evaluate, use ckpt-eval",
     )?;
     let mut watch = Watch::new();
+    let judged_episodes = arguments
+        .eval_episodes
+        .filter(|_| options.save_every.is_some());
+    let mut judges = None;
     let mut run = Run::start(
         &arguments.input,
         output,
         &arguments.read_options()?,
         options,
-        |checkpoint| arguments.envs(checkpoint, &options.training),
+        |checkpoint| {
+            let envs = arguments.envs(checkpoint, &options.training)?;
+            judges = judged_episodes
+                .map(|_| arguments.start(checkpoint, 1, &options.training))
+                .transpose()?;
+            anyhow::Ok(envs)
+        },
         watch.listener(),
     )?;
+    if let Some((envs, episodes)) = judges.zip(judged_episodes) {
+        run.judge_by(envs, episodes)?;
+    }
     watch.begin(&run)?;
     let outcome = train(&mut run, &mut watch);
     watch.finish();

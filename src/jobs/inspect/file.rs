@@ -27,6 +27,8 @@ pub struct InspectedAgent {
     pub checkpoint: Checkpoint,
     /// What was refused, and why.
     pub refusals: Vec<Finding>,
+    /// Every finding, those included.
+    pub findings: Vec<Finding>,
     /// Its sidecar files.
     pub files: AgentFiles,
 }
@@ -67,6 +69,7 @@ impl Content {
             .filter(|finding| finding.is_refusal())
             .cloned()
             .collect();
+        let findings = report.findings.clone();
         let files = std::mem::take(&mut report.files);
         let checkpoint = match report.checkpoint.take() {
             Some(checkpoint) if is_readable => checkpoint,
@@ -75,6 +78,7 @@ impl Content {
         Ok(Self::Agent(Box::new(InspectedAgent {
             checkpoint,
             refusals,
+            findings,
             files,
         })))
     }

@@ -11,6 +11,7 @@ use rayon::prelude::*;
 
 use super::file::InspectedAgent;
 use super::health::{Health, Metrics};
+use super::logs::{self, Logs};
 use crate::jobs::{Control, walk};
 use ckpt_core::error::{Error, ErrorKind, Result};
 use ckpt_core::fs::output::folder_of;
@@ -57,6 +58,8 @@ pub struct CheckpointHealth {
 pub struct RunHealth {
     /// The earliest checkpoint with troubles.
     pub first_wrong: Option<PathBuf>,
+    /// What SB3 has logged, for each folder.
+    pub logs: Vec<Logs>,
     /// The files of statistics and the replay buffers.
     pub sidecars: Vec<PathBuf>,
     /// The files that cannot be read, and why.
@@ -68,7 +71,7 @@ pub struct RunHealth {
 /// `each` gets them in order of steps, as they are read, so that a folder of any size fits in memory.
 ///
 /// # Errors
-/// If the folder has no checkpoint, the job is stopped, or `each` fails.
+/// If the folder has no checkpoint and no log, the job is stopped, or `each` fails.
 pub fn check_run<E: From<Error>>(
     folder: impl AsRef<Path>,
     options: &ReadOptions,
@@ -78,13 +81,14 @@ pub fn check_run<E: From<Error>>(
     let folder = folder.as_ref();
     let (pool, options) = (control.pool()?, &options.clone().for_many());
     let saves = pool.install(|| walk::saves(folder));
-    if saves.checkpoints.is_empty() && saves.unreadable.is_empty() {
+    if saves.checkpoints.is_empty() && saves.unreadable.is_empty() && saves.logs.is_empty() {
         return Err(Error::foreign("found no checkpoint in this folder")
             .within(folder.display())
             .into());
     }
     let mut report = RunHealth {
         first_wrong: None,
+        logs: logs::read(&saves.logs),
         sidecars: saves.sidecars,
         unreadable: saves.unreadable,
     };

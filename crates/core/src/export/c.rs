@@ -74,13 +74,22 @@ fn function(plan: &Plan, prefix: &str) -> Result<(Source, [Vec<Port>; 2])> {
     } else {
         "float"
     };
-    let mut reads = vec![port("observation", element, plan.blueprint.observation_len)];
+    let given_len = plan
+        .feed
+        .as_ref()
+        .map_or(plan.blueprint.observation_len, |feed| feed.frame_len);
+    let mut reads = vec![port("observation", element, given_len)];
     let mut inputs = Vec::new();
+    if let Some(len) = plan.history_len() {
+        let history = builder.input(&[len])?;
+        builder.set_history(history)?;
+        inputs.push(whole("history", "float"));
+    }
     for (offset, _, part) in plan.observation_parts() {
-        let sizes = part.shape().unwrap_or_default();
-        let (_, centre) = builder.observation(offset, sizes, plan.needs_double())?;
+        let (start, sizes) = plan.given(offset, part);
+        let (_, centre) = builder.observation(offset, &sizes, plan.needs_double())?;
         inputs.push(Input {
-            offset,
+            offset: start,
             centre,
             ..whole("observation", element)
         });
@@ -115,6 +124,11 @@ fn function(plan: &Plan, prefix: &str) -> Result<(Source, [Vec<Port>; 2])> {
         prediction
             .next_memory
             .map(|node| output("state", "float", node)),
+    );
+    outputs.extend(
+        prediction
+            .next_history
+            .map(|node| output("history", "float", node)),
     );
     outputs.push(output(
         "action",
@@ -216,10 +230,19 @@ impl Writer<'_> {
             format!("observation: {scale}; row-major, with images channel-first"),
         ];
         for (offset, key, part) in plan.observation_parts() {
+            let (start, shape) = plan.given(offset, part);
+            let what = if plan.feed.is_some() {
+                format!("one frame of the shape {shape:?}")
+            } else {
+                part.to_string()
+            };
             lines.push(format!(
-                "  from {offset} on: {}",
-                plain(format!("{} {part}", key.unwrap_or_default()).trim())
+                "  from {start} on: {}",
+                plain(format!("{} {what}", key.unwrap_or_default()).trim())
             ));
+        }
+        if plan.feed.is_some() {
+            lines.push("history: the steps so far and the older frames; set it to zeros when an episode starts".to_owned());
         }
         if plan.mask_len().is_some() {
             lines.push("mask: not 0 for each choice that is allowed; a switch has two".to_owned());

@@ -106,6 +106,15 @@ type Interface = (Prediction, Vec<onnx::Port>, Vec<onnx::Port>);
 /// The arguments and results of SB3's `predict`.
 fn as_sb3(plan: &Plan, mut builder: Builder) -> Result<Interface> {
     let mut inputs = Vec::new();
+    let has_state = plan.feed.is_some() || !plan.memory().is_empty();
+    let starts = has_state.then(|| builder.input(&[])).transpose()?;
+    let history = plan
+        .history_len()
+        .map(|len| builder.input(&[len]))
+        .transpose()?;
+    if let Some(history) = restarted(builder.graph(), history, starts)? {
+        builder.set_history(history)?;
+    }
     for (offset, key, part) in plan.observation_parts() {
         // Normalised numbers are not whole.
         let is_rounded =
@@ -116,8 +125,7 @@ fn as_sb3(plan: &Plan, mut builder: Builder) -> Result<Interface> {
             part.dtype()
         };
         let is_wide = dtype.size() > size_of::<f32>();
-        let (node, centre) =
-            builder.observation(offset, part.shape().unwrap_or_default(), is_wide)?;
+        let (node, centre) = builder.observation(offset, &plan.given(offset, part).1, is_wide)?;
         let name = key.map_or_else(|| "obs".to_owned(), |key| format!("obs.{key}"));
         inputs.push(onnx::Port {
             centre,
@@ -128,6 +136,9 @@ fn as_sb3(plan: &Plan, mut builder: Builder) -> Result<Interface> {
         inputs.push(onnx::Port::new("action_mask", mask, Element::Bool));
     }
     let memory = memory_inputs(plan, &mut builder, &mut inputs)?;
+    let memory = restarted(builder.graph(), memory, starts)?;
+    inputs.extend(history.map(|node| onnx::Port::new("history", node, Element::F32)));
+    inputs.extend(starts.map(|node| onnx::Port::new("episode_start", node, Element::Bool)));
 
     let mut prediction = builder.finish(memory)?;
     let is_choice = plan.checkpoint.action_space.choices().is_some();
@@ -149,6 +160,11 @@ fn as_sb3(plan: &Plan, mut builder: Builder) -> Result<Interface> {
             }
         }
     }
+    outputs.extend(
+        prediction
+            .next_history
+            .map(|node| onnx::Port::new("next_history", node, Element::F32)),
+    );
     Ok((prediction, inputs, outputs))
 }
 
@@ -160,7 +176,20 @@ fn state_port(name: String, node: NodeId) -> onnx::Port {
     }
 }
 
-/// Returns all states in a row, with zeros where an episode starts.
+/// `state`, with zeros where an episode starts.
+fn restarted(
+    graph: &mut Graph,
+    state: Option<NodeId>,
+    starts: Option<NodeId>,
+) -> Result<Option<NodeId>> {
+    let (Some(state), Some(starts)) = (state, starts) else {
+        return Ok(None);
+    };
+    let (starts, zero) = (graph.flatten(starts)?, graph.scalar(0.0)?);
+    Ok(Some(graph.select(starts, zero, state)?))
+}
+
+/// Returns all states in a row.
 fn memory_inputs(
     plan: &Plan,
     builder: &mut Builder,
@@ -178,15 +207,7 @@ fn memory_inputs(
     if rows.is_empty() {
         return Ok(None);
     }
-    let starts = builder.input(&[])?;
-    inputs.push(onnx::Port::new("episode_start", starts, Element::Bool));
-    let graph = builder.graph();
-    let (memory, starts, zero) = (
-        graph.concat(&rows, 1)?,
-        graph.flatten(starts)?,
-        graph.scalar(0.0)?,
-    );
-    Ok(Some(graph.select(starts, zero, memory)?))
+    Ok(Some(builder.graph().concat(&rows, 1)?))
 }
 
 /// The plugin gives a flat list of floats, and takes the greatest of each group of a discrete action's scores itself.
@@ -202,6 +223,8 @@ fn for_godot(plan: &Plan, mut builder: Builder) -> Result<Interface> {
     let head = &plan.blueprint.actor.head;
     if !plan.memory().is_empty() {
         return refuse("keep an LSTM's states");
+    } else if plan.feed.is_some() {
+        return refuse("keep earlier frames");
     } else if plan.mask_len().is_some() {
         return refuse("give an action mask");
     } else if *head == Head::Bernoulli {

@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+use crate::environment::Feed;
 use crate::error::{Error, Result};
 use crate::lowering::Scaling;
 use crate::lowering::blueprint::{Blueprint, Head};
@@ -91,6 +92,8 @@ pub struct Plan<'a> {
     pub blueprint: Blueprint,
     pub extras: Vec<ExtraOutput>,
     pub scalings: Vec<Scaling>,
+    /// It is there if the export takes one raw frame at a time.
+    pub feed: Option<Feed>,
     /// The SHA-256 of the file that it was read from.
     pub source_hash: String,
     /// Whether the agent was trained with statistics that its user now has to apply.
@@ -109,6 +112,7 @@ impl<'a> Plan<'a> {
             blueprint: checkpoint.checked_blueprint()?,
             extras: Vec::new(),
             scalings: Scaling::of(checkpoint)?,
+            feed: None,
             source_hash,
             lacks_statistics,
         };
@@ -120,6 +124,42 @@ impl<'a> Plan<'a> {
             }
         }
         Ok(plan)
+    }
+
+    /// Has it take one raw frame at a time.
+    pub fn with_raw_frames(mut self) -> Result<Self> {
+        let nothing = || {
+            Error::invalid(
+                "the agent's environment has neither stacked frames nor a time feature on record, so it takes raw observations already",
+            )
+        };
+        self.feed = Some(Feed::of(self.checkpoint)?.ok_or_else(nothing)?);
+        Ok(self)
+    }
+
+    /// Whether the graph stacks frames or tells them apart, which it does in float32.
+    pub fn handles_frames(&self) -> bool {
+        self.feed.is_some() || self.scalings.iter().any(|scaling| scaling.frames > 1)
+    }
+
+    /// Where the part of the observation at `offset` begins in what the caller gives, and its shape there.
+    pub(super) fn given(&self, offset: usize, part: &Space) -> (usize, Vec<usize>) {
+        match self
+            .feed
+            .iter()
+            .flat_map(|feed| &feed.parts)
+            .rfind(|fed| fed.offset == offset)
+        {
+            Some(fed) => (fed.frame_offset, fed.frame_shape.clone()),
+            None => (offset, part.shape().unwrap_or_default().to_vec()),
+        }
+    }
+
+    /// The steps so far, and the older frames of each part.
+    pub(super) fn history_len(&self) -> Option<usize> {
+        self.feed
+            .as_ref()
+            .map(|feed| 1 + feed.len - feed.len / feed.frames)
     }
 
     pub(super) fn check_finite(&self, name: &str) -> Result<()> {

@@ -4,6 +4,7 @@ use ckpt_nn::slots::Slots;
 use ckpt_nn::{Activation, Binary, DType, Graph, NodeId, Reduction, Shape};
 
 use super::plan::{ExtraOutput, Plan, single};
+use crate::environment::Feed;
 use crate::error::{Error, Result};
 use crate::lowering::blueprint::Head;
 use crate::lowering::{Emitter, Mode, Scaling};
@@ -14,6 +15,9 @@ pub(super) struct Builder<'a> {
     plan: &'a Plan<'a>,
     emitter: Emitter<'a>,
     mask: Option<NodeId>,
+    /// The history that is given, and the pieces of the next one so far.
+    history: Option<NodeId>,
+    next_history: Vec<NodeId>,
 }
 
 /// Each node has a batch.
@@ -25,6 +29,7 @@ pub(super) struct Prediction {
     pub action: NodeId,
     pub extras: Vec<(ExtraOutput, NodeId)>,
     pub next_memory: Option<NodeId>,
+    pub next_history: Option<NodeId>,
     /// These are true unless the network gives NaN or the mask allows nothing.
     pub requirements: Vec<NodeId>,
 }
@@ -36,6 +41,8 @@ impl<'a> Builder<'a> {
             plan,
             emitter,
             mask: None,
+            history: None,
+            next_history: Vec::new(),
         }
     }
 
@@ -47,6 +54,15 @@ impl<'a> Builder<'a> {
         Ok(self.graph().input(Shape::batch_of(sizes)?)?)
     }
 
+    /// Gives the history of [`Plan::history_len`], before any part of the observation.
+    pub fn set_history(&mut self, history: NodeId) -> Result<()> {
+        let graph = self.graph();
+        let steps = graph.slice(history, 1, 0..1)?;
+        self.next_history = vec![graph.offset(steps, 1.0)?];
+        self.history = Some(history);
+        Ok(())
+    }
+
     /// Adds the input for the part of the observation at `offset`. With `centres`, it also returns the
     /// mean that the caller subtracts in float64.
     pub fn observation(
@@ -55,11 +71,22 @@ impl<'a> Builder<'a> {
         sizes: &[usize],
         centres: bool,
     ) -> Result<(NodeId, Option<Vec<f64>>)> {
+        let plan = self.plan;
+        if plan.handles_frames() && plan.needs_double() {
+            return Err(Error::unsupported(
+                "a feature varies too little for float32, in which an export holds frames; use Policy",
+            ));
+        }
+        let centres = centres && !plan.handles_frames();
         let input = self.input(sizes)?;
-        let scaling = self.plan.scaling(offset);
-        let normalized = match scaling {
-            Some(scaling) => normalize(self.graph(), input, scaling, centres)?,
-            None => input,
+        let scaling = plan.scaling(offset);
+        let normalized = match (&plan.feed, self.history, scaling) {
+            (Some(feed), Some(history), _) => self.stacked(input, offset, feed, history)?,
+            (.., Some(scaling)) if scaling.frames > 1 => {
+                normalize_frames(self.graph(), input, scaling)?
+            }
+            (.., Some(scaling)) => normalize(self.graph(), input, scaling, centres)?,
+            (.., None) => input,
         };
         self.emitter.sources.observations.insert(offset, normalized);
         Ok((
@@ -68,6 +95,58 @@ impl<'a> Builder<'a> {
                 .filter(|_| centres)
                 .map(|scaling| scaling.mean.clone()),
         ))
+    }
+
+    /// [`Feed::advance`] for one part, with its normalising.
+    fn stacked(
+        &mut self,
+        frame: NodeId,
+        offset: usize,
+        feed: &Feed,
+        history: NodeId,
+    ) -> Result<NodeId> {
+        let Some(part) = feed.parts.iter().rfind(|part| part.offset == offset) else {
+            return Ok(frame);
+        };
+        let scaling = self.plan.scaling(offset);
+        let graph = &mut self.emitter.graph;
+        let mut x = graph.flatten(frame)?;
+        if part.is_timed {
+            let steps = graph.slice(history, 1, 0..1)?;
+            let gone = with_each(
+                graph,
+                Binary::Mul,
+                steps,
+                &[(-1.0 / feed.time_limit) as f32],
+            )?;
+            let left = graph.offset(gone, 1.0)?;
+            x = graph.concat(&[x, left], 1)?;
+        }
+        if let Some(scaling) = scaling.filter(|scaling| scaling.frames > 1) {
+            x = normalize(graph, x, scaling, false)?;
+        }
+        if feed.frames > 1 {
+            let width = (feed.frames - 1) * part.columns;
+            let start = 1 + offset - offset / feed.frames;
+            let older = graph.slice(history, 1, start..start + part.rows * width)?;
+            let pieces = [
+                graph.reshape(older, &[part.rows, width])?,
+                graph.reshape(x, &[part.rows, part.columns])?,
+            ];
+            x = graph.concat(&pieces, 2)?;
+            let kept = graph.slice(x, 2, part.columns..part.columns + width)?;
+            self.next_history.push(graph.flatten(kept)?);
+        }
+        let parts = self.plan.observation_parts();
+        let shape = parts
+            .iter()
+            .find(|(start, ..)| *start == offset)
+            .and_then(|(.., space)| space.shape());
+        x = graph.reshape_to(x, Shape::batch_of(shape.unwrap_or_default())?)?;
+        match scaling.filter(|scaling| scaling.frames == 1) {
+            Some(scaling) => normalize(graph, x, scaling, false),
+            None => Ok(x),
+        }
     }
 
     /// Adds the input for the mask, if the agent takes one.
@@ -103,7 +182,12 @@ impl<'a> Builder<'a> {
         for name in self.emitter.tensor_names() {
             self.plan.check_finite(name)?;
         }
+        let next_history = self
+            .history
+            .map(|_| self.emitter.graph.concat(&self.next_history, 1))
+            .transpose()?;
         Ok(Prediction {
+            next_history,
             graph: self.emitter.graph,
             scores,
             action,
@@ -222,6 +306,27 @@ fn normalize(
     x = with_each(graph, Binary::Div, x, &single(&scaling.std_dev))?;
     x = with_each(graph, Binary::Max, x, &low)?;
     with_each(graph, Binary::Min, x, &high)
+}
+
+/// [`Scaling::apply`] for a stack of vectors.
+fn normalize_frames(graph: &mut Graph, stack: NodeId, scaling: &Scaling) -> Result<NodeId> {
+    let (len, zero) = (scaling.mean.len(), graph.scalar(0.0)?);
+    let (mut frames, mut greatest) = (Vec::new(), zero);
+    for position in 0..scaling.frames {
+        let raw = graph.slice(stack, 1, position * len..(position + 1) * len)?;
+        let mut frame = normalize(graph, raw, scaling, false)?;
+        if position + 1 < scaling.frames {
+            let negated = graph.binary(Binary::Sub, zero, raw)?;
+            let magnitudes = graph.binary(Binary::Max, raw, negated)?;
+            let own = graph.reduce(Reduction::Max, magnitudes, [1])?;
+            let own = graph.reshape(own, &[1])?;
+            greatest = graph.binary(Binary::Max, own, greatest)?;
+            let has_begun = graph.binary(Binary::Less, zero, greatest)?;
+            frame = graph.select(has_begun, frame, zero)?;
+        }
+        frames.push(frame);
+    }
+    Ok(graph.concat(&frames, 1)?)
 }
 
 /// Maps -1 to 1 onto the bounds of `space`, or else clips to them. An infinite bound becomes the greatest number.

@@ -4,6 +4,7 @@ pub mod archive;
 pub(crate) mod content;
 pub(crate) mod json;
 pub mod magic;
+pub mod npz;
 pub(crate) mod portable;
 pub mod sb3;
 pub(crate) mod zip;

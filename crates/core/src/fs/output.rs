@@ -232,6 +232,12 @@ pub fn is_same_file(a: &Path, b: &Path) -> bool {
     same_file::is_same_file(a, b).unwrap_or(false)
 }
 
+/// Whether `path` still names the open `file`.
+pub fn is_at(file: &File, path: &Path) -> bool {
+    let open = file.try_clone().and_then(same_file::Handle::from_file);
+    matches!((open, same_file::Handle::from_path(path)), (Ok(open), Ok(named)) if open == named)
+}
+
 pub fn has_same_content(a: &Path, b: &Path) -> bool {
     let open = |path: &Path| Blob::on_disk(File::open(path).ok()?).ok();
     a.is_file()

@@ -4,6 +4,7 @@ use super::{
     Algorithm, ClassName, Map, Optimizer, Space, Statistics, Tensor, Value, domain, keys, saver,
 };
 use super::{Lookup, Normalized};
+use crate::environment::Environment;
 use crate::error::{Error, Result};
 use crate::schedule::Schedule;
 
@@ -58,11 +59,16 @@ pub struct Checkpoint {
     pub lstm_states: Option<LstmStates>,
     /// The statistics of `VecNormalize`, from the archive or from its sidecar file.
     pub statistics: Option<Statistics>,
+    /// The environment that it was trained on, from the archive or from RL Zoo's files.
+    pub environment: Option<Environment>,
     /// What the original file says of the software that saved it, such as `Python` and
     /// `Stable-Baselines3`.
     pub saved_by: Map<String>,
     /// Each edit and allowed class that has changed it. It is a record, and never grants a permission.
     pub history: Vec<String>,
+    /// The run of ours that saved it.
+    #[doc(hidden)]
+    pub origin: Option<super::Origin>,
     /// Keys that were refused and are missing here, so that this can be shown but not saved.
     #[doc(hidden)]
     pub refused: Vec<String>,
@@ -90,6 +96,7 @@ impl PartialEq for Checkpoint {
             && self.modules == other.modules
             && self.lstm_states == other.lstm_states
             && self.statistics == other.statistics
+            && self.environment == other.environment
             && self.saved_by == other.saved_by
             && self.history == other.history
     }
@@ -158,8 +165,10 @@ impl Checkpoint {
             modules: Map::new(),
             lstm_states: None,
             statistics: None,
+            environment: None,
             saved_by: Map::new(),
             history: Vec::new(),
+            origin: None,
             refused: Vec::new(),
             known_normalization: None,
             lookup: Lookup::Done,

@@ -163,6 +163,8 @@ keys! {
     N_DELTA: usize = "n_delta";
     N_TOP: usize = "n_top";
     POP_SIZE: usize = "pop_size";
+    N_EVAL_EPISODES: usize = "n_eval_episodes";
+    ALIVE_BONUS_OFFSET: f64 = "alive_bonus_offset";
 }
 
 // Other arguments of policies, extractors and buffers.
@@ -181,6 +183,7 @@ keys! {
     N_QUANTILES: usize = "n_quantiles";
     BATCH_NORM: bool = "batch_norm";
     HANDLE_TIMEOUT_TERMINATION: bool = "handle_timeout_termination";
+    COPY_INFO_DICT: bool = "copy_info_dict";
     N_SAMPLED_GOAL: f64 = "n_sampled_goal";
     GOAL_SELECTION_STRATEGY: Value = "goal_selection_strategy";
 }
@@ -190,6 +193,7 @@ pub mod schedule {
     pub const LEARNING_RATE: &str = "learning_rate";
     pub const CLIP_RANGE: &str = "clip_range";
     pub const CLIP_RANGE_VF: &str = "clip_range_vf";
+    pub const DELTA_STD: &str = "delta_std";
     pub const EXPLORATION: &str = "exploration_schedule";
 }
 

@@ -1,5 +1,7 @@
 //! The typed model of a checkpoint. It knows no file format.
 
+pub use origin::Origin;
+
 mod activation;
 mod algorithm;
 mod attributes;
@@ -19,6 +21,7 @@ mod numbers;
 mod optimizer;
 pub(crate) mod optimizer_class;
 mod optimizers;
+mod origin;
 pub(crate) mod parameters;
 mod release;
 mod replay_buffer;

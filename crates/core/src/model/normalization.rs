@@ -62,6 +62,19 @@ impl Checkpoint {
         }
     }
 
+    /// Has the environment's record say where `VecNormalize` sits, if the statistics show that.
+    #[doc(hidden)]
+    pub fn place_normalization(&mut self) {
+        let Some(environment) = &mut self.environment else {
+            return;
+        };
+        if let Some(statistics) = &self.statistics {
+            environment.normalizes_frames =
+                statistics.observation_space.flat_len() < self.observation_space.flat_len();
+        }
+        environment.normalizes_frames &= environment.frame_stack.is_some();
+    }
+
     /// Prepares for an archive without statistics: takes them out, and records any need for them
     /// that the last observations of an on-policy agent do not show.
     pub(crate) fn leave_statistics_out(&mut self) {

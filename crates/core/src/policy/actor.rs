@@ -4,6 +4,7 @@ use ckpt_kernels::Cpu;
 
 use super::action_std::ActionStd;
 use super::distribution::Distribution;
+use crate::environment::Feed;
 use crate::error::Result;
 use crate::lowering::{Emitter, Mode, Scaling};
 use crate::model::{Algorithm, Checkpoint, keys};
@@ -37,6 +38,8 @@ pub struct Policy {
     pub(super) observation_len: usize,
     pub(super) memory_len: usize,
     pub(super) scalings: Vec<Scaling>,
+    /// An error says why single frames cannot be taken.
+    pub(super) feed: Result<Option<Feed>>,
     pub(super) distribution: Distribution,
     /// `None` if only Python can work it out.
     pub(super) action_std: Option<ActionStd>,
@@ -77,7 +80,7 @@ impl Action {
     }
 }
 
-/// What a recurrent policy remembers of an episode. It is empty for any other.
+/// What a policy remembers of an episode: the states of its LSTMs, and earlier frames.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Memory {
@@ -87,6 +90,8 @@ pub struct Memory {
     /// [`Batch::decisions`](crate::Batch::decisions) runs that; after any other step this is
     /// `None`, and the episode has no more values.
     pub critic_layers: Option<Vec<[Vec<f32>; 2]>>,
+    /// If the policy is given one raw frame at a time: the steps so far, and then the last stack of frames.
+    pub history: Vec<f64>,
 }
 
 impl std::fmt::Debug for Policy {
@@ -103,7 +108,7 @@ impl Policy {
     ///
     /// # Errors
     /// If the actor has a layer that only Python can run, the checkpoint is inconsistent, or its
-    /// statistics are missing or were taken before frames were stacked.
+    /// statistics are missing.
     pub fn new(checkpoint: &Checkpoint) -> Result<Self> {
         Self::build(checkpoint, true)
     }
@@ -156,6 +161,7 @@ impl Policy {
             observation_len: blueprint.observation_len,
             memory_len,
             scalings: Scaling::of(checkpoint)?,
+            feed: Feed::of(checkpoint),
             distribution: Distribution::new(checkpoint, &blueprint)?,
             action_std,
             exploration_rate: blueprint
@@ -176,6 +182,7 @@ impl Policy {
         Memory {
             layers: zeros(&self.actor_lstms),
             critic_layers: Some(zeros(&self.critic_lstms)),
+            history: Vec::new(),
         }
     }
 }

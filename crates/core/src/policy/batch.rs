@@ -9,8 +9,10 @@ use rand::{RngExt, SeedableRng};
 use super::action_std::StdDevs;
 use super::actor::{Action, Memory, Policy};
 use super::distribution::{FORBIDDEN, Row, Score, apply_mask, best, groups};
+use crate::environment::Feed;
 use crate::error::{Error, Result};
 use crate::lowering::blueprint::Head;
+use crate::message;
 use ckpt_nn::cpu::{self, Function};
 
 /// A batch runs in blocks of about this many numbers of input, or `MOST_ROWS`, which bounds the
@@ -43,6 +45,8 @@ pub struct Batch<'a> {
     memories: Option<&'a mut [Memory]>,
     masks: Option<&'a [bool]>,
     choice: Choice<'a>,
+    /// What the network sees, if the observations are single frames.
+    stacked: Vec<f32>,
 }
 
 #[derive(Debug)]
@@ -96,6 +100,9 @@ impl Policy {
     /// Acts within an episode. `mask` has one entry for each choice of a discrete action, true
     /// where it is allowed.
     ///
+    /// If the agent's [environment](crate::Environment) stacks frames or ends in a time feature, `observation` may
+    /// be one raw frame. The memory then carries the others and the time.
+    ///
     /// # Errors
     /// As [`predict`](Self::predict), or if the memory or the mask does not fit, or the mask allows
     /// nothing. The memory then stays as it was.
@@ -125,6 +132,7 @@ impl Policy {
             memories: None,
             masks: None,
             choice: Choice::Best,
+            stacked: Vec::new(),
         }
     }
 
@@ -248,7 +256,7 @@ impl<'a> Batch<'a> {
 
     /// Fails unless there is exactly one observation.
     pub(super) fn single(self) -> Result<Self> {
-        if self.observations.len() != self.policy.observation_len {
+        if self.observations.len() != self.row_len() {
             return Err(self.wrong_observation()());
         }
         Ok(self)
@@ -262,20 +270,74 @@ impl<'a> Batch<'a> {
         action.ok_or_else(wrong)
     }
 
-    fn wrong_observation(&self) -> impl Fn() -> Error + use<> {
-        let wanted = self.policy.observation_len;
-        let given = self.observations.len();
+    fn wrong_observation(&self) -> impl Fn() -> Error + use<'a> {
+        let (policy, given) = (self.policy, self.observations.len());
         move || {
-            Error::invalid(format!(
-                "an observation must be {wanted} numbers; this has {given}"
-            ))
+            let wanted = policy.observation_len;
+            let text = format!("an observation must be {wanted} numbers; this has {given}");
+            Error::invalid(match &policy.feed {
+                Ok(None) => message![text],
+                Ok(Some(feed)) => message![
+                    text,
+                    format!(". With a memory it may be one frame of {}", feed.frame_len)
+                ],
+                Err(why) => message![
+                    text,
+                    ". It cannot be one frame, since ",
+                    why.message().clone()
+                ],
+            })
         }
+    }
+
+    /// That of the policy, if each memory has one raw frame.
+    fn feed(&self) -> Option<&'a Feed> {
+        let feed = self.policy.feed.as_ref().ok()?.as_ref()?;
+        (self.memories.as_ref()?.len() * feed.frame_len == self.observations.len()).then_some(feed)
+    }
+
+    fn row_len(&self) -> usize {
+        self.feed()
+            .map_or(self.policy.observation_len, |feed| feed.frame_len)
+    }
+
+    /// Fills `stacked`, and returns the next history of each memory.
+    fn stack_frames(&mut self, feed: &Feed) -> Result<Vec<Vec<f64>>> {
+        let mut histories = Vec::new();
+        for (row, memory) in self
+            .memories
+            .as_deref()
+            .unwrap_or_default()
+            .iter()
+            .enumerate()
+        {
+            if ![0, 1 + feed.len].contains(&memory.history.len()) {
+                return Err(Error::invalid("the memory is not this policy's"));
+            }
+            let frame = row * feed.frame_len..(row + 1) * feed.frame_len;
+            let history = match self.doubles {
+                Some(doubles) => feed.advance(&memory.history, &doubles[frame]),
+                None => feed.advance(&memory.history, &self.observations[frame]),
+            };
+            self.stacked
+                .extend(history[1..].iter().map(|&number| number as f32));
+            for scaling in &self.policy.scalings {
+                scaling.apply_to_newest(
+                    history[0] as usize,
+                    &history[1..],
+                    &mut self.stacked[row * feed.len..],
+                );
+            }
+            histories.push(history);
+        }
+        Ok(histories)
     }
 
     /// Returns how many observations there are.
     fn check(&self) -> Result<usize> {
         let policy = self.policy;
-        let rows = self.observations.len() / policy.observation_len;
+        let row_len = self.row_len();
+        let rows = self.observations.len() / row_len;
         let has_nan = self
             .observations
             .iter()
@@ -283,7 +345,7 @@ impl<'a> Batch<'a> {
         if has_nan {
             return Err(Error::invalid("an observation must be numbers and no NaN"));
         }
-        if rows * policy.observation_len != self.observations.len() {
+        if rows * row_len != self.observations.len() {
             return Err(self.wrong_observation()());
         }
         if self
@@ -386,6 +448,10 @@ impl<'a> Batch<'a> {
         mut visit: impl FnMut(&mut Self, &mut Workspace, Range<usize>) -> Result<()>,
     ) -> Result<()> {
         let rows = self.check()?;
+        let histories = self
+            .feed()
+            .map(|feed| self.stack_frames(feed))
+            .transpose()?;
         let block = (BLOCK / self.policy.observation_len).clamp(1, MOST_ROWS);
         WORKSPACE.with_borrow_mut(|workspace| {
             self.read_memories(rows, &mut workspace.memory);
@@ -395,6 +461,14 @@ impl<'a> Batch<'a> {
                 visit(&mut self, workspace, block)?;
             }
             self.write_memories(&workspace.memory, runs_critic);
+            for (memory, history) in self
+                .memories
+                .into_iter()
+                .flatten()
+                .zip(histories.into_iter().flatten())
+            {
+                memory.history = history;
+            }
             Ok(())
         })
     }
@@ -449,6 +523,9 @@ impl<'a> Batch<'a> {
     /// The observations of `rows` as the network sees them. `buffer` holds them if they are not the raw ones.
     fn normalized<'b>(&'b self, rows: Range<usize>, buffer: &'b mut Vec<f32>) -> &'b [f32] {
         let len = self.policy.observation_len;
+        if !self.stacked.is_empty() {
+            return &self.stacked[rows.start * len..rows.end * len];
+        }
         let raw = &self.observations[rows.start * len..rows.end * len];
         if self.policy.scalings.is_empty() {
             return raw;

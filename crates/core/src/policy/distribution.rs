@@ -106,6 +106,17 @@ impl Distribution {
         }
     }
 
+    /// Whether each choice among `actions` is one that it has.
+    pub fn holds(&self, actions: &[f32]) -> bool {
+        let Head::Categorical(sizes) = &self.head else {
+            return true;
+        };
+        actions
+            .iter()
+            .zip(sizes.iter().cycle())
+            .all(|(choice, &size)| (0.0..size as f32).contains(choice))
+    }
+
     /// Appends the deterministic action.
     #[inline]
     pub fn mode(&self, outputs: &[f32], actions: &mut Vec<f32>) {

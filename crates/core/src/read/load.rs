@@ -23,7 +23,7 @@ use crate::lint::{Finding, Reading, Rule};
 use crate::model::Checkpoint;
 use crate::model::evidence::Fit;
 use crate::model::history;
-use crate::sidecar::attach;
+use crate::sidecar::{attach, config};
 
 pub(crate) enum Source<'a> {
     /// With what is known of its content, if it has been looked at.
@@ -132,7 +132,12 @@ impl Load<'_> {
         let edits = &self.space_edits;
         let result = match (&mut self.report.checkpoint, &mut self.standalone) {
             _ if is_refused => Ok(()),
-            (Some(checkpoint), _) => edit::reshape_checkpoint(checkpoint, reshape, edits, reading),
+            (Some(checkpoint), _) => {
+                // The agent leaves that environment. An empty record keeps its folder's from being taken again.
+                checkpoint.environment =
+                    checkpoint.environment.as_ref().map(|_| Default::default());
+                edit::reshape_checkpoint(checkpoint, reshape, edits, reading)
+            }
             (_, Some(Standalone::Statistics(statistics))) => {
                 edit::reshape_statistics(statistics, reshape, edits, reading)
             }
@@ -211,7 +216,10 @@ impl Load<'_> {
         } else {
             sb3::assemble(sb3::read(members, reading)?, reading)?
         };
-        let choice = attach::statistics(&mut draft, self.path, self.options, reading)?;
+        let configured;
+        (self.report.files.environment, configured) =
+            config::attach(&mut draft.checkpoint, self.path, self.options, reading);
+        let choice = attach::statistics(&mut draft, self.path, configured, self.options, reading)?;
         let mut edits = self.options.edits.clone();
         edits.has_statistics_file = choice.path.is_some();
         self.report.files.statistics = choice;
@@ -224,6 +232,11 @@ impl Load<'_> {
         };
         edit::apply(&mut checkpoint, draft.data, &edits, reading, upgrade)?;
         attach::check_after_edits(&mut checkpoint);
+        let was_her_wrapper = reading
+            .findings
+            .iter()
+            .any(|finding| finding.rule == Rule::Outdated && finding.key == "model_class");
+        config::complete(&mut checkpoint, was_her_wrapper, self.options)?;
         if let Some(saved) = draft.saved_exploration {
             sb3::compare_exploration(&saved, &checkpoint, reading);
         }

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use crate::edit::{Edit, Edits, Reshape, Side};
+use crate::environment::Environment;
 use crate::error::{Error, Result};
 use crate::limits::{Budget, SIZE};
 use crate::lint::{Allowed, Reading};
@@ -36,6 +37,9 @@ pub struct ReadOptions {
     pub(crate) statistics: Wanted,
     listings: Option<Arc<Listings>>,
     pub(crate) max_size: u64,
+    pub(crate) environment: Option<Environment>,
+    pub(crate) frame_stack: Option<usize>,
+    pub(crate) time_limit: Option<u64>,
     #[doc(hidden)]
     pub reshape: Reshape,
 }
@@ -59,6 +63,9 @@ impl Default for ReadOptions {
             statistics: Wanted::Found,
             listings: None,
             max_size: SIZE.most,
+            environment: None,
+            frame_stack: None,
+            time_limit: None,
             reshape: Reshape::default(),
         }
     }
@@ -171,6 +178,28 @@ impl ReadOptions {
         self
     }
 
+    /// Records this environment, in place of any that the archive or its folder has.
+    #[must_use]
+    pub fn environment(mut self, environment: Environment) -> Self {
+        self.environment = Some(environment);
+        self
+    }
+
+    /// Records that the agent was trained under a `VecFrameStack` of this many frames. The statistics show
+    /// whether that was before or after normalising.
+    #[must_use]
+    pub fn frame_stack(mut self, frames: usize) -> Self {
+        self.frame_stack = Some(frames);
+        self
+    }
+
+    /// Records the environment's `max_episode_steps`, from which a time feature counts down.
+    #[must_use]
+    pub fn time_limit(mut self, steps: u64) -> Self {
+        self.time_limit = Some(steps);
+        self
+    }
+
     #[doc(hidden)]
     pub fn has_given_statistics(&self) -> bool {
         matches!(self.statistics, Wanted::File(_))
@@ -215,6 +244,15 @@ impl ReadOptions {
             allowed: self.allowed.clone(),
             max_size: self.max_size,
             ..Self::default()
+        }
+    }
+
+    /// For a save of a run whose input was read with these options. It has their edits, and holds its statistics.
+    #[doc(hidden)]
+    pub fn for_own_save(&self) -> Self {
+        Self {
+            statistics: Wanted::Held,
+            ..self.for_replay_buffer()
         }
     }
 

@@ -14,16 +14,22 @@ use crate::read::objects;
 use crate::read::options::{ReadOptions, Wanted};
 use crate::{Remedy, message};
 
-/// This comes before the edits, so that those of the statistics and of the spaces reach them.
+/// This comes before the edits, so that those of the statistics and of the spaces reach them. `configured` is
+/// what the run's configuration says.
 pub(crate) fn statistics(
     draft: &mut Draft,
     archive: Option<&Path>,
+    configured: Option<Normalized>,
     options: &ReadOptions,
     reading: &mut Reading,
 ) -> Result<Choice> {
     let checkpoint = &mut draft.checkpoint;
     let recorded = Normalized::take_record(&mut draft.data);
     let evidence = Evidence::new(checkpoint.algorithm, &draft.data);
+    let recorded =
+        recorded
+            .or(configured
+                .filter(|_| evidence.shows().is_none() && !evidence.shows_raw_observations()));
     let mut missing = None;
     let mut choice = match &options.statistics {
         Wanted::File(path) => {

@@ -26,6 +26,8 @@ pub struct AgentFiles {
     /// The replay buffer. Buffers are large, so this is filled in only by
     /// [`find_replay_buffer`](Self::find_replay_buffer).
     pub replay_buffer: Choice,
+    /// RL Zoo's `config.yml`, which describes the environment.
+    pub environment: Choice,
 }
 
 /// The outcome of the search for one sidecar file.
@@ -46,7 +48,7 @@ pub struct Choice {
 pub enum Reason {
     /// The caller named it.
     Given,
-    /// The archive holds the statistics itself.
+    /// The archive holds that itself.
     InArchive,
     /// Its name ties it to the archive.
     NamedAfterAgent,

@@ -5,12 +5,14 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
+use crate::environment::zoo::CONFIG;
 use crate::formats::content::{Content, Probe};
 use crate::formats::magic;
 use crate::fs::blob::Blob;
 use crate::fs::output::{PARTIAL_SUFFIX, folder_of, named_after};
 use crate::model::evidence::Evidence;
 use crate::read::FileKind;
+use std::ffi::OsString;
 
 type Sidecars = Vec<(PathBuf, FileKind)>;
 pub(crate) type Agents = Vec<(PathBuf, Evidence)>;
@@ -19,6 +21,7 @@ pub(crate) type Agents = Vec<(PathBuf, Evidence)>;
 struct Listing {
     sidecars: OnceLock<Sidecars>,
     agents: OnceLock<Arc<Agents>>,
+    configured: OnceLock<Vec<OsString>>,
 }
 
 /// The folders that one job has listed, so that a run of many checkpoints is listed once.
@@ -41,6 +44,21 @@ impl Listings {
             .filter(|(_, other)| *other == kind)
             .map(|(name, _)| stem.with_file_name(name))
             .collect()
+    }
+
+    /// The folders beside `archive` that hold a configuration.
+    pub fn configured_near(&self, archive: &Path) -> Vec<PathBuf> {
+        let stem = named_after(archive, "");
+        let folder = folder_of(&stem);
+        let listing = self.of(folder);
+        let names = listing.configured.get_or_init(|| {
+            let entries = folder.read_dir().into_iter().flatten().flatten();
+            entries
+                .filter(|entry| entry.path().join(CONFIG).is_file())
+                .map(|entry| entry.file_name())
+                .collect()
+        });
+        names.iter().map(|name| stem.with_file_name(name)).collect()
     }
 
     /// The agents that `agents` finds in the folder of `sidecar`.

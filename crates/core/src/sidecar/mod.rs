@@ -1,4 +1,4 @@
-//! The one rule that finds an agent's sidecar files: its statistics and its replay buffer.
+//! The one rule that finds an agent's sidecar files: its statistics, its replay buffer and its run's configuration.
 //!
 //! It takes the first of these:
 //!
@@ -12,6 +12,7 @@
 pub(crate) mod attach;
 mod buffer;
 mod choice;
+pub(crate) mod config;
 pub(crate) mod listing;
 mod names;
 mod neighbours;

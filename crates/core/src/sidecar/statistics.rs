@@ -164,7 +164,7 @@ impl Search {
             ),
             (Some(_), _) => (
                 "statistics",
-                "of VecNormalize are missing, and the archive records that it needs them",
+                "of VecNormalize are missing, and the archive or its config.yml records that it needs them",
             ),
             (None, Some(_)) if evidence.is_off_policy() => (
                 keys::LAST_OBS.name,

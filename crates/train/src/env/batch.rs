@@ -9,7 +9,7 @@ use super::wrapper::Wrapper;
 use crate::error::{EnvError, Error};
 use crate::options::Options;
 use ckpt_core::model::{Algorithm, Checkpoint, Space};
-use ckpt_core::{Remedy, message};
+use ckpt_core::{Environment, Remedy, message};
 
 pub(crate) trait VecEnv: Send {
     fn count(&self) -> usize;
@@ -24,6 +24,15 @@ pub(crate) trait VecEnv: Send {
     fn wrapper(&self) -> Option<&Wrapper> {
         None
     }
+    fn record(&self) -> Option<&Environment>;
+    /// HER's `compute_reward` for `count` pairs of goals. `goals` has the achieved ones, and then the desired ones.
+    /// Returns whether the environment has that function.
+    fn goal_rewards(
+        &mut self,
+        count: usize,
+        goals: &[f64],
+        rewards: &mut Vec<f32>,
+    ) -> Result<bool, EnvError>;
     /// Writes only the observations and the masks.
     fn reset(&mut self, seed: u64, batch: &mut Batch) -> Result<(), EnvError>;
     fn step(&mut self, actions: &[f32], batch: &mut Batch) -> Result<(), EnvError>;
@@ -86,6 +95,20 @@ pub(crate) struct Frames {
 }
 
 impl Frames {
+    /// For observations of `len` numbers.
+    pub fn new(envs: &dyn VecEnv, len: usize) -> Self {
+        let doubles = if envs.is_wide() {
+            envs.count() * len
+        } else {
+            0
+        };
+        Self {
+            single: vec![0.0; envs.count() * len],
+            double: vec![0.0; doubles],
+            len,
+        }
+    }
+
     pub fn row(&self, env: usize) -> Range<usize> {
         env * self.len..(env + 1) * self.len
     }
@@ -112,15 +135,9 @@ pub(crate) struct Batch {
 }
 
 impl Batch {
-    /// For observations of `len` numbers.
-    pub fn new(envs: &dyn VecEnv, len: usize, needs: Needs) -> Self {
+    pub fn new(envs: &dyn VecEnv, needs: Needs) -> Self {
         let count = envs.count();
-        let doubles = if envs.is_wide() { count * len } else { 0 };
-        let frames = Frames {
-            single: vec![0.0; count * len],
-            double: vec![0.0; doubles],
-            len,
-        };
+        let frames = Frames::new(envs, envs.observation_space().flat_len().unwrap_or(0));
         Self {
             terminal: frames.clone(),
             observations: frames,

@@ -10,9 +10,8 @@ use super::described::{Described, DescribedWrapper};
 use super::single::End;
 use super::wrapper::Wrapper;
 use crate::error::EnvError;
+use ckpt_core::Environment;
 use ckpt_core::model::{DType, Space};
-
-pub(super) const SOURCE: &str = include_str!("../../../../python/ckpt_migrate/_bridge.py");
 
 /// The flags of a step.
 const TERMINATED: u8 = 1;
@@ -42,6 +41,7 @@ struct Hello {
     action_space: Described,
     is_monitored: bool,
     wrapper: Option<DescribedWrapper>,
+    environment: Option<Environment>,
 }
 
 /// How the numbers of one part of an observation travel.
@@ -75,6 +75,7 @@ pub(super) struct Bridge {
     /// lost life.
     is_monitored: bool,
     wrapper: Option<Wrapper>,
+    record: Option<Environment>,
     /// Each environment's so far.
     episodes: Vec<Episode>,
     request: Vec<u8>,
@@ -165,6 +166,7 @@ impl Bridge {
             parts,
             is_monitored: hello.is_monitored,
             wrapper: hello.wrapper.map(DescribedWrapper::wrapper).transpose()?,
+            record: hello.environment.filter(|record| record.check().is_ok()),
             episodes: vec![Episode::default(); hello.count],
             request: Vec::new(),
             answer,
@@ -198,6 +200,35 @@ impl VecEnv for Bridge {
         self.wrapper.as_ref()
     }
 
+    fn record(&self) -> Option<&Environment> {
+        self.record.as_ref()
+    }
+
+    fn goal_rewards(
+        &mut self,
+        count: usize,
+        goals: &[f64],
+        rewards: &mut Vec<f32>,
+    ) -> Result<bool, EnvError> {
+        self.request.clear();
+        self.request.push(b'g');
+        self.request.extend((count as u64).to_le_bytes());
+        self.request
+            .extend(goals.iter().flat_map(|number| number.to_le_bytes()));
+        self.link.ask(&self.request, &mut self.answer)?;
+        let mut rest = Rest(&self.answer);
+        if rest.bytes(1)? == [0] {
+            return Ok(false);
+        }
+        rewards.resize(count, 0.0);
+        convert(
+            rest.bytes(4 * count)?.as_chunks().0,
+            rewards,
+            f32::from_le_bytes,
+        );
+        Ok(true)
+    }
+
     fn reset(&mut self, seed: u64, batch: &mut Batch) -> Result<(), EnvError> {
         self.request.clear();
         self.request.push(b'r');
@@ -212,8 +243,9 @@ impl VecEnv for Bridge {
         let mut rest = Rest(&self.answer);
         for env in 0..self.episodes.len() {
             rest.observation(&self.parts, env, &mut batch.observations)?;
+            rest.mask(batch.mask_mut(env))?;
         }
-        rest.mask(&mut batch.masks)
+        Ok(())
     }
 
     fn step(&mut self, actions: &[f32], batch: &mut Batch) -> Result<(), EnvError> {
@@ -250,8 +282,9 @@ impl VecEnv for Bridge {
             if batch.has_terminal(env) {
                 rest.observation(&self.parts, env, &mut batch.terminal)?;
             }
+            rest.mask(batch.mask_mut(env))?;
         }
-        rest.mask(&mut batch.masks)
+        Ok(())
     }
 
     fn watch(&mut self, stop: &Arc<AtomicBool>) {

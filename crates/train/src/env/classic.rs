@@ -2,9 +2,7 @@
 
 use std::f64::consts::PI;
 
-use rand::rngs::Xoshiro256PlusPlus;
-use rand::{RngExt, SeedableRng};
-
+use super::seeding::Generator;
 use super::single::{Env, Step};
 use crate::error::{EnvError, Error, Result};
 use ckpt_core::model::Space;
@@ -96,12 +94,14 @@ impl Env for Classic {
     }
 
     fn reset(&mut self, seed: u64, observation: &mut [f32]) -> Result<(), EnvError> {
-        let mut random = Xoshiro256PlusPlus::seed_from_u64(seed);
-        let mut within = |bound: f64| random.random_range(-bound..bound);
+        let mut random = Generator::new(seed);
+        let mut within = |bound: f64| random.uniform(-bound, bound);
         self.state = match self.task {
             Task::CartPole => [0.05; 4].map(within),
-            Task::Acrobot => [0.1; 4].map(within),
-            Task::MountainCar | Task::MountainCarContinuous => [within(0.1) - 0.5, 0.0, 0.0, 0.0],
+            Task::Acrobot => [0.1; 4].map(|bound| f64::from(within(bound) as f32)),
+            Task::MountainCar | Task::MountainCarContinuous => {
+                [random.uniform(-0.6, -0.4), 0.0, 0.0, 0.0]
+            }
             Task::Pendulum => [within(PI), within(1.0), 0.0, 0.0],
         };
         self.steps = 0;

@@ -1,4 +1,4 @@
-//! Gymnasium's spaces and SB3's `VecNormalize`, as `_bridge.py` describes them.
+//! Gymnasium's spaces and SB3's `VecNormalize`, as `_spaces.py` describes them.
 
 use serde::Deserialize;
 

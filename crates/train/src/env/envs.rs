@@ -4,15 +4,18 @@ use super::batch::VecEnv;
 use super::bridge::{Bridge, Link};
 use super::classic::{Classic, TASKS};
 use super::local::Local;
-use super::process::{Process, Python};
+use super::process::Python;
+use super::recipe::Recipe;
 use super::single::Env;
+use super::workers::Workers;
 use crate::error::{Error, Result};
+use ckpt_core::Environment;
 
 /// More than this can only be a mistake, and would exhaust memory before anything said so.
 const MOST_ENVS: usize = 1 << 16;
 
 /// Environments that step together, and start a new episode when one ends.
-pub struct Envs(pub(crate) Box<dyn VecEnv>);
+pub struct Envs(pub(crate) Box<dyn VecEnv>, Option<String>);
 
 impl std::fmt::Debug for Envs {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
@@ -29,7 +32,7 @@ impl Envs {
     /// If there are none, or their spaces differ.
     pub fn new<E: Env + Send + 'static>(envs: Vec<E>) -> Result<Self> {
         check_count(envs.len())?;
-        Ok(Self(Box::new(Local::new(envs)?)))
+        Ok(Self(Box::new(Local::new(envs)?), None))
     }
 
     /// The Gymnasium ids that [`native`](Self::native) knows.
@@ -43,17 +46,25 @@ impl Envs {
     /// If no native environment has that id.
     pub fn native(id: &str, count: usize) -> Result<Self> {
         check_count(count)?;
-        Self::new(vec![Classic::named(id)?; count])
+        let mut local = Local::new(vec![Classic::named(id)?; count])?;
+        let mut record = Environment::default();
+        record.id = Some(id.to_owned());
+        local.record = Some(record);
+        Ok(Self(Box::new(local), None))
     }
 
-    /// `count` environments in one Python child process. A factory's `VecEnv` may have another
+    /// `count` environments in Python child processes. A factory's `VecEnv` may have another
     /// count.
     ///
     /// # Errors
     /// If Python does not start, or cannot make them.
     pub fn python(python: &Python, count: usize) -> Result<Self> {
         check_count(count)?;
-        Self::linked(Process::start(python, count).map_err(Error::Env)?)
+        let mut envs = Self::linked(Workers::start(python, count).map_err(Error::Env)?)?;
+        if let Recipe::Factory(function) = &python.recipe {
+            envs.1 = Some(function.clone());
+        }
+        Ok(envs)
     }
 
     /// The Python environments at the other end of `link`.
@@ -63,7 +74,25 @@ impl Envs {
     #[doc(hidden)]
     pub fn linked(link: impl Link + 'static) -> Result<Self> {
         let bridge = Bridge::new(Box::new(link)).map_err(Error::Env)?;
-        Ok(Self(Box::new(bridge)))
+        Ok(Self(Box::new(bridge), None))
+    }
+
+    /// What it takes to make them again, as far as that is known.
+    #[doc(hidden)]
+    pub fn record(&self) -> Option<&Environment> {
+        self.0.record()
+    }
+
+    /// Their record in words, or else their factory.
+    #[doc(hidden)]
+    pub fn name(&self) -> String {
+        let recorded = self
+            .record()
+            .filter(|record| record.id.is_some())
+            .map(ToString::to_string);
+        recorded
+            .or(self.1.clone())
+            .unwrap_or_else(|| "one of your own".to_owned())
     }
 
     /// How many there are.

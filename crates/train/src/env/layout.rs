@@ -1,30 +1,58 @@
 //! Whether an environment fits a checkpoint, and how its observations must be rearranged.
 
 use super::batch::{Frames, VecEnv};
+use super::mismatch::explanation;
+use super::stacking::{self, Origin};
 use crate::error::{Error, Result};
-use ckpt_core::Remedy;
 use ckpt_core::error::ErrorKind;
 use ckpt_core::lint::{Finding, Rule};
 use ckpt_core::model::{Checkpoint, Space, Tensor};
+use ckpt_core::{Message, Remedy, message};
 
 pub(crate) struct Layout {
-    /// For each number that the policy sees, its place in the environment's observation.
-    sources: Vec<usize>,
-    is_identity: bool,
+    /// What the policy sees, from front to back: where each run of numbers begins, and its length.
+    runs: Vec<(Origin, usize)>,
+    len: usize,
+    /// Whether the environment lacks the stack or the joining that the agent has on record, which is then done here.
+    pub wraps: bool,
 }
 
 impl Layout {
     /// Also returns the checkpoint's observation space as the environment spells it.
     pub fn new(checkpoint: &Checkpoint, envs: &dyn VecEnv) -> Result<(Self, Space)> {
-        let ours = &checkpoint.observation_space;
-        let (sources, space) = sources(checkpoint, envs.observation_space())
-            .ok_or_else(|| mismatch("observation", ours, envs.observation_space()))?;
+        let (ours, theirs) = (&checkpoint.observation_space, envs.observation_space());
+        let frames = checkpoint
+            .environment
+            .as_ref()
+            .map_or(1, |environment| environment.frames());
+        let is_one_frame = frames > 1
+            && theirs.flat_len().and_then(|len| len.checked_mul(frames)) == ours.flat_len();
+        let wrapped = if is_one_frame {
+            stacking::stacked(theirs, frames)
+        } else if joins_goal(checkpoint) {
+            stacking::joined(theirs)
+        } else {
+            None
+        };
+        let wraps = wrapped.is_some();
+        let fitted = wrapped
+            .or_else(|| stacking::unchanged(theirs))
+            .and_then(|(space, origins)| Some((sources(checkpoint, &space)?, origins)));
+        let ((sources, space), origins) = fitted.ok_or_else(|| {
+            mismatch(
+                "observation",
+                ours,
+                theirs,
+                explanation(ours, theirs, frames),
+            )
+        })?;
         check_bounds(ours, &space)?;
         if !has_same_bounds(&checkpoint.action_space, envs.action_space())? {
             return Err(mismatch(
                 "action",
                 &checkpoint.action_space,
                 envs.action_space(),
+                None,
             ));
         }
         if sources.is_empty() || checkpoint.action_space.flat_len() == Some(0) {
@@ -32,41 +60,113 @@ impl Layout {
                 "an observation or an action holds no number".to_owned(),
             ));
         }
-        let is_identity = sources.iter().copied().eq(0..sources.len());
         Ok((
             Self {
-                sources,
-                is_identity,
+                runs: runs(&sources, &origins),
+                len: sources.len(),
+                wraps,
             },
             space,
         ))
     }
 
     pub fn len(&self) -> usize {
-        self.sources.len()
+        self.len
     }
 
-    /// Copies the observation of one environment.
-    pub fn arrange(&self, theirs: &Frames, env: usize, ours: &mut Frames) {
-        let row = theirs.row(env);
-        self.arrange_numbers(&theirs.single[row.clone()], &mut ours.single[row.clone()]);
+    /// Writes the observation of one environment. `earlier` has the one before, unless an episode starts.
+    pub fn arrange(
+        &self,
+        theirs: &Frames,
+        earlier: Option<&Frames>,
+        env: usize,
+        ours: &mut Frames,
+    ) {
+        let (given, row) = (theirs.row(env), ours.row(env));
+        self.arrange_numbers(
+            &theirs.single[given.clone()],
+            earlier.map(|earlier| &earlier.single[row.clone()]),
+            &mut ours.single[row.clone()],
+        );
         if !theirs.double.is_empty() {
-            self.arrange_numbers(&theirs.double[row.clone()], &mut ours.double[row]);
+            self.arrange_numbers(
+                &theirs.double[given],
+                earlier.map(|earlier| &earlier.double[row.clone()]),
+                &mut ours.double[row],
+            );
         }
     }
 
-    fn arrange_numbers<T: Copy>(&self, theirs: &[T], ours: &mut [T]) {
-        if self.is_identity {
-            return ours.copy_from_slice(theirs);
-        }
-        for (value, &source) in ours.iter_mut().zip(&self.sources) {
-            *value = theirs[source];
+    fn arrange_numbers<T: Copy + Default>(
+        &self,
+        theirs: &[T],
+        earlier: Option<&[T]>,
+        mut ours: &mut [T],
+    ) {
+        for &(origin, len) in &self.runs {
+            let run;
+            (run, ours) = ours.split_at_mut(len);
+            match (origin, earlier, run) {
+                (Origin::Fresh(start), _, [one]) => *one = theirs[start],
+                (Origin::Fresh(start), _, run) => run.copy_from_slice(&theirs[start..][..len]),
+                (Origin::Earlier(start), Some(earlier), run) => {
+                    run.copy_from_slice(&earlier[start..][..len])
+                }
+                (Origin::Earlier(_), None, run) => run.fill(T::default()),
+            }
         }
     }
 }
 
-fn mismatch(what: &str, ours: &Space, theirs: &Space) -> Error {
-    ckpt_core::Error::new(ErrorKind::SpaceMismatch, format!("the {what} spaces do not match: the checkpoint has {ours}, and the environment has {theirs}")).into()
+/// Statistics with keys, for an agent that sees none, show it as well as the record does.
+fn joins_goal(checkpoint: &Checkpoint) -> bool {
+    let mut moments = checkpoint
+        .statistics
+        .iter()
+        .flat_map(|statistics| &statistics.observations);
+    let has_keyed_moments = moments.any(|moments| moments.key.is_some())
+        && !matches!(checkpoint.observation_space, Space::Dict(_));
+    has_keyed_moments
+        || checkpoint
+            .environment
+            .as_ref()
+            .is_some_and(|environment| environment.joins_goal)
+}
+
+/// `sources` has, for each number that the policy sees, its place among `origins`.
+fn runs(sources: &[usize], origins: &[Origin]) -> Vec<(Origin, usize)> {
+    let mut places = vec![0; origins.len()];
+    sources
+        .iter()
+        .enumerate()
+        .for_each(|(place, &source)| places[source] = place);
+    let mut runs: Vec<(Origin, usize)> = Vec::new();
+    for &source in sources {
+        let origin = match origins[source] {
+            Origin::Earlier(source) => Origin::Earlier(places[source]),
+            fresh => fresh,
+        };
+        match (runs.last_mut(), origin) {
+            (Some((Origin::Fresh(start), len)), Origin::Fresh(next))
+            | (Some((Origin::Earlier(start), len)), Origin::Earlier(next))
+                if *start + *len == next =>
+            {
+                *len += 1
+            }
+            _ => runs.push((origin, 1)),
+        }
+    }
+    runs
+}
+
+fn mismatch(what: &str, ours: &Space, theirs: &Space, explanation: Option<Message>) -> Error {
+    let mut text = message![format!(
+        "the {what} spaces do not match: the checkpoint has {ours}, and the environment has {theirs}"
+    )];
+    if let Some(explanation) = explanation {
+        text = message![text, ". ", explanation];
+    }
+    ckpt_core::Error::new(ErrorKind::SpaceMismatch, text).into()
 }
 
 /// Matches the entries of a `Dict` by key, and turns a channel-last image.
@@ -104,16 +204,7 @@ fn sources(checkpoint: &Checkpoint, theirs: &Space) -> Option<(Vec<usize>, Space
             return None;
         }
     }
-    let space = match ours {
-        Space::Dict(_) => Space::Dict(
-            parts
-                .into_iter()
-                .map(|(key, part)| (key.unwrap_or_default(), part))
-                .collect(),
-        ),
-        _ => parts.pop()?.1,
-    };
-    Some((sources, space))
+    Some((sources, stacking::rebuilt(ours, parts)?))
 }
 
 fn is_normalized(checkpoint: &Checkpoint, key: Option<&str>) -> bool {

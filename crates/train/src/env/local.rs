@@ -6,6 +6,7 @@ use rand::{Rng, SeedableRng};
 use super::batch::{Batch, Episode, VecEnv};
 use super::single::{End, Env};
 use crate::error::{EnvError, Error, Result};
+use ckpt_core::Environment;
 use ckpt_core::model::Space;
 
 pub(super) struct Local<E> {
@@ -14,6 +15,9 @@ pub(super) struct Local<E> {
     observation_space: Space,
     action_space: Space,
     seeds: Xoshiro256PlusPlus,
+    /// In an evaluation, episodes take one seed after another, as they do in Python.
+    next_seed: Option<u64>,
+    pub record: Option<Environment>,
 }
 
 impl<E: Env> Local<E> {
@@ -36,7 +40,16 @@ impl<E: Env> Local<E> {
             observation_space,
             action_space,
             seeds: Xoshiro256PlusPlus::seed_from_u64(0),
+            next_seed: None,
+            record: None,
         })
+    }
+}
+
+fn draw_seed(next: &mut Option<u64>, seeds: &mut Xoshiro256PlusPlus) -> u64 {
+    match next {
+        Some(next) => std::mem::replace(next, next.wrapping_add(1)),
+        None => seeds.next_u64(),
     }
 }
 
@@ -68,12 +81,40 @@ impl<E: Env + Send> VecEnv for Local<E> {
         Ok(self.envs[0].0.action_masks().is_some())
     }
 
+    fn record(&self) -> Option<&Environment> {
+        self.record.as_ref()
+    }
+
+    fn goal_rewards(
+        &mut self,
+        count: usize,
+        goals: &[f64],
+        rewards: &mut Vec<f32>,
+    ) -> Result<bool, EnvError> {
+        let (achieved, desired) = goals.split_at(goals.len() / 2);
+        let width = (achieved.len() / count.max(1)).max(1);
+        rewards.clear();
+        for (achieved, desired) in achieved.chunks(width).zip(desired.chunks(width)) {
+            rewards.extend(
+                self.envs[0]
+                    .0
+                    .compute_reward(achieved, desired)
+                    .map(|reward| reward as f32),
+            );
+        }
+        Ok(rewards.len() == count)
+    }
+
     fn reset(&mut self, seed: u64, batch: &mut Batch) -> Result<(), EnvError> {
         self.seeds = Xoshiro256PlusPlus::seed_from_u64(seed);
+        self.next_seed = batch.needs.seeds.then_some(seed);
         for (index, (env, episode)) in self.envs.iter_mut().enumerate() {
             *episode = Episode::default();
             let row = batch.observations.row(index);
-            env.reset(self.seeds.next_u64(), &mut batch.observations.single[row])?;
+            env.reset(
+                draw_seed(&mut self.next_seed, &mut self.seeds),
+                &mut batch.observations.single[row],
+            )?;
             read_mask(env, batch.mask_mut(index))?;
         }
         Ok(())
@@ -95,7 +136,7 @@ impl<E: Env + Send> VecEnv for Local<E> {
                     ..std::mem::take(episode)
                 });
                 batch.terminal.single[row].copy_from_slice(observation);
-                env.reset(self.seeds.next_u64(), observation)?;
+                env.reset(draw_seed(&mut self.next_seed, &mut self.seeds), observation)?;
             }
             read_mask(env, batch.mask_mut(index))?;
         }

@@ -33,6 +33,11 @@ pub trait Env {
     fn action_masks(&self) -> Option<&[bool]> {
         None
     }
+
+    /// For HER: the reward of a step that has reached the goal `achieved`, had it aimed at `desired`.
+    fn compute_reward(&self, _achieved: &[f64], _desired: &[f64]) -> Option<f64> {
+        None
+    }
 }
 
 /// What came of one action.

@@ -135,7 +135,9 @@ impl OffPolicy {
 
     pub fn iterate(&mut self, agent: &mut Agent, vec_env: &mut VecEnv) -> Result<()> {
         let transitions = self.collect(agent, vec_env)?;
-        if agent.counters.progress.num_timesteps as f64 <= self.learning_starts {
+        if agent.counters.progress.num_timesteps as f64 <= self.learning_starts
+            || !self.replay.can_sample()
+        {
             return Ok(());
         }
         for step in 0..self.gradient_steps.unwrap_or(transitions) {
@@ -143,13 +145,13 @@ impl OffPolicy {
             if step == 0 {
                 agent.update_learning_rate()?;
             }
-            agent.count_update();
             self.replay.sample(
                 self.batch_size,
-                vec_env.normalizer.as_ref(),
+                vec_env,
                 &mut agent.random,
                 &mut self.sample,
-            );
+            )?;
+            agent.count_update();
             self.learner.train(agent, &self.sample, step)?;
         }
         Ok(())
@@ -229,6 +231,7 @@ impl OffPolicy {
         }
         self.bounded.clone_from(&self.actions);
         agent.distribution.bound(&mut self.bounded, true);
+        self.replay.truncate(&vec_env.starts)?;
         vec_env.step(&self.bounded)?;
         self.replay.add(vec_env, &self.actions)
     }

@@ -1,8 +1,9 @@
-//! SB3's `ReplayBuffer`, `DictReplayBuffer` and `NStepReplayBuffer`, while they are in use.
+//! SB3's `ReplayBuffer`, `DictReplayBuffer`, `NStepReplayBuffer` and `HerReplayBuffer`, while they are in use.
 
 use rand::{Rng, RngExt};
 
 use super::column::Column;
+use super::her::{HER_CLASS, Hindsight};
 use crate::agent::Input;
 use crate::env::{End, Frames};
 use crate::error::{Error, Result};
@@ -23,7 +24,11 @@ pub(crate) struct Replay {
     pub(super) arrays: Arrays,
     pub(super) position: usize,
     pub(super) is_full: bool,
+    pub(super) hindsight: Option<Hindsight>,
     raw: Vec<f64>,
+    /// The achieved and the new goals of a sample, and their rewards.
+    goals: [Vec<f64>; 2],
+    rewards: Vec<f32>,
     undo: Undo,
 }
 
@@ -59,7 +64,7 @@ pub(super) struct Arrays {
 
 /// Transitions to learn from, normalised with the statistics of the moment.
 #[derive(Default)]
-pub(crate) struct Sample {
+pub struct Sample {
     pub observations: Vec<f32>,
     pub actions: Vec<f32>,
     pub next_observations: Vec<f32>,
@@ -69,12 +74,12 @@ pub(crate) struct Sample {
 }
 
 impl Sample {
-    pub fn len(&self) -> usize {
+    pub(crate) fn len(&self) -> usize {
         self.rewards.len()
     }
 
     /// The observations, with the actions that were taken.
-    pub fn taken(&self) -> Input<'_> {
+    pub(crate) fn taken(&self) -> Input<'_> {
         Input {
             actions: &self.actions,
             ..Input::of(&self.observations)
@@ -82,7 +87,7 @@ impl Sample {
     }
 
     /// What a row's value should be, given that of its next observation.
-    pub fn target(&self, row: usize, next_value: f32) -> f32 {
+    pub(crate) fn target(&self, row: usize, next_value: f32) -> f32 {
         self.rewards[row] + self.discounts[row] * next_value
     }
 }
@@ -297,7 +302,27 @@ impl Replay {
             saved.attributes.set(keys::N_STEPS, rules.n_steps);
             saved.attributes.set(keys::GAMMA, rules.gamma);
         }
+        let mut hindsight = None;
+        if let Some(class) = checkpoint
+            .attributes
+            .setting(keys::REPLAY_BUFFER_CLASS)
+            .filter(|class| class.name() == HER_CLASS)
+        {
+            let arguments = checkpoint
+                .attributes
+                .setting(keys::REPLAY_BUFFER_KWARGS)
+                .and_then(Value::into_map);
+            hindsight = Some(Hindsight::new(
+                &arguments.unwrap_or_default(),
+                observation_space,
+                size,
+            )?);
+            saved.class = class;
+        }
         Ok(Self {
+            hindsight,
+            goals: Default::default(),
+            rewards: Vec::new(),
             saved,
             rules,
             capacity,
@@ -314,17 +339,48 @@ impl Replay {
     pub fn buffer(&self) -> Result<ReplayBuffer> {
         let mut buffer = self.saved.clone();
         buffer.set_transitions(self.arrays.transitions(self.position, self.is_full)?)?;
+        if let Some(hindsight) = &self.hindsight {
+            hindsight.store(self.position, &mut buffer.attributes)?;
+        }
         Ok(buffer)
+    }
+
+    /// HER has nothing to sample before an episode has ended.
+    pub fn can_sample(&self) -> bool {
+        self.hindsight
+            .as_ref()
+            .is_none_or(|hindsight| !hindsight.is_empty())
+    }
+
+    /// For HER, ends the episode of each environment that starts another without having finished it, as
+    /// SB3's `truncate_last_trajectory` does.
+    pub fn truncate(&mut self, starts: &[bool]) -> Result<()> {
+        let Some(hindsight) = &mut self.hindsight else {
+            return Ok(());
+        };
+        for env in (0..self.envs).filter(|&env| starts[env]) {
+            if hindsight.is_running(env) {
+                let last = (self.position + self.capacity - 1) % self.capacity * self.envs + env;
+                self.arrays.dones.put(last, &[true])?;
+                self.arrays
+                    .timeouts
+                    .put(last, &[self.rules.handles_timeouts])?;
+                hindsight.end_episode(self.position, env);
+            }
+        }
+        Ok(())
     }
 
     /// Keeps the steps so far, whatever [`roll_back`](Self::roll_back) does later.
     pub fn commit(&mut self) {
         self.undo.steps.clear();
         self.undo.bytes.clear();
+        self.hindsight.iter_mut().for_each(Hindsight::commit);
     }
 
     /// Takes back the steps since the last commit, so that the buffer matches the saved weights.
     pub fn roll_back(&mut self) {
+        let has_moved = !self.undo.steps.is_empty();
         while let Some((position, is_full)) = self.undo.steps.pop() {
             (self.position, self.is_full) = (position, is_full);
             let (arrays, undone) = (&mut self.arrays, &mut self.undo.bytes);
@@ -338,6 +394,9 @@ impl Replay {
                 saved = rest;
             });
             undone.truncate(start);
+        }
+        if let (Some(hindsight), true) = (&mut self.hindsight, has_moved) {
+            hindsight.roll_back(self.position, |item| self.arrays.dones.number(item) != 0.0);
         }
     }
 
@@ -378,6 +437,9 @@ impl Replay {
                 item,
                 &[self.rules.handles_timeouts && end == End::Truncated],
             )?;
+            if let Some(hindsight) = &mut self.hindsight {
+                hindsight.add(next_row, env, end != End::Running);
+            }
         }
         self.position = next_row;
         self.is_full |= next_row == 0;
@@ -388,34 +450,41 @@ impl Replay {
     pub fn sample(
         &mut self,
         count: usize,
-        normalizer: Option<&Normalizer>,
+        vec_env: &mut VecEnv,
         random: &mut impl Rng,
         sample: &mut Sample,
-    ) {
+    ) -> Result<()> {
+        let normalizer = vec_env.normalizer.as_ref();
+        let relabelled = self
+            .hindsight
+            .as_ref()
+            .map_or(0, |hindsight| hindsight.relabelled(count));
+        self.goals.iter_mut().for_each(Vec::clear);
         sample.observations.clear();
         sample.actions.clear();
         sample.next_observations.clear();
         sample.rewards.clear();
         sample.discounts.clear();
-        for _ in 0..count {
-            let row = match self.is_full {
-                // The oldest row's observation has been overwritten.
-                true if self.rules.shares_rows => {
-                    (self.position + random.random_range(1..self.capacity)) % self.capacity
-                }
-                true => random.random_range(0..self.capacity),
-                false => random.random_range(0..self.position),
-            };
-            let env = random.random_range(0..self.envs);
+        for place in 0..count {
+            let item = self.draw(random);
+            let (row, env) = (item / self.envs, item % self.envs);
             let last_row = self.sum_rewards(row, env, normalizer, sample);
 
             let arrays = &self.arrays;
-            arrays
-                .actions
-                .get(row * self.envs + env, &mut sample.actions);
+            arrays.actions.get(item, &mut sample.actions);
+            let mut goal = None;
+            if let Some(hindsight) = self.hindsight.as_ref().filter(|_| place < relabelled) {
+                let [achieved, desired] = hindsight.goals;
+                let (reached, chosen) = (
+                    &arrays.next_observations[achieved],
+                    hindsight.draw_goal(item, random),
+                );
+                reached.get(item, &mut self.goals[0]);
+                reached.get(chosen, &mut self.goals[1]);
+                goal = Some((desired, (reached, chosen)));
+            }
             get_parts(
-                &arrays.observations,
-                row * self.envs + env,
+                parts(&arrays.observations, item, goal),
                 normalizer,
                 &mut self.raw,
                 &mut sample.observations,
@@ -426,13 +495,40 @@ impl Replay {
                 (&arrays.next_observations, last_row)
             };
             get_parts(
-                columns,
-                next_row * self.envs + env,
+                parts(columns, next_row * self.envs + env, goal),
                 normalizer,
                 &mut self.raw,
                 &mut sample.next_observations,
             );
         }
+        if relabelled > 0 {
+            let [goals, desired] = &mut self.goals;
+            goals.append(desired);
+            vec_env.goal_rewards(relabelled, goals, &mut self.rewards)?;
+            for (reward, &raw) in sample.rewards.iter_mut().zip(&self.rewards) {
+                *reward = vec_env
+                    .normalizer
+                    .as_ref()
+                    .map_or(raw, |normalizer| normalizer.reward(raw));
+            }
+        }
+        Ok(())
+    }
+
+    /// Any item that can be learned from.
+    fn draw(&self, random: &mut impl Rng) -> usize {
+        if let Some(hindsight) = &self.hindsight {
+            return hindsight.draw(self.position, random);
+        }
+        let row = match self.is_full {
+            // The oldest row's observation has been overwritten.
+            true if self.rules.shares_rows => {
+                (self.position + random.random_range(1..self.capacity)) % self.capacity
+            }
+            true => random.random_range(0..self.capacity),
+            false => random.random_range(0..self.position),
+        };
+        row * self.envs + random.random_range(0..self.envs)
     }
 
     /// Appends the reward and the discount of up to `n_steps` steps, as far as the episode and the
@@ -482,23 +578,38 @@ fn put_parts(columns: &mut [Column], item: usize, frames: &Frames, env: usize) -
     Ok(())
 }
 
-/// Appends one observation. `raw` is room to work in.
-fn get_parts(
-    columns: &[Column],
+/// An item of a column.
+type Cell<'a> = (&'a Column, usize);
+
+/// The parts of one observation. `goal` replaces the one at its position.
+fn parts<'a>(
+    columns: &'a [Column],
     item: usize,
+    goal: Option<(usize, Cell<'a>)>,
+) -> impl Iterator<Item = Cell<'a>> + Clone {
+    columns
+        .iter()
+        .enumerate()
+        .map(move |(position, column)| match goal {
+            Some((replaced, cell)) if replaced == position => cell,
+            _ => (column, item),
+        })
+}
+
+/// Appends one observation. `raw` is room to work in.
+fn get_parts<'a>(
+    parts: impl Iterator<Item = Cell<'a>> + Clone,
     normalizer: Option<&Normalizer>,
     raw: &mut Vec<f64>,
     observations: &mut Vec<f32>,
 ) {
     let start = observations.len();
-    for column in columns {
-        column.get(item, observations);
-    }
+    parts
+        .clone()
+        .for_each(|(column, item)| column.get(item, observations));
     if let Some(normalizer) = normalizer {
         raw.clear();
-        for column in columns {
-            column.get(item, raw);
-        }
+        parts.for_each(|(column, item)| column.get(item, raw));
         normalizer.scale(raw, &mut observations[start..]);
     }
 }

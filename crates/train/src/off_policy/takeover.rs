@@ -3,13 +3,20 @@
 use std::io::{self, Write};
 
 use super::column::Column;
+use super::her::{HER_CLASS, Hindsight};
 use super::replay::{Replay, Rules};
 use crate::error::{Error, Result};
 use crate::settings::Settings;
+use ckpt_core::model::Value;
 use ckpt_core::model::tensor::Finiteness;
 use ckpt_core::model::{Checkpoint, ReplayBuffer, Space, Tensor, Transitions, keys};
 
-const CLASSES: [&str; 3] = ["ReplayBuffer", "DictReplayBuffer", "NStepReplayBuffer"];
+const CLASSES: [&str; 4] = [
+    "ReplayBuffer",
+    "DictReplayBuffer",
+    "NStepReplayBuffer",
+    HER_CLASS,
+];
 
 /// Fits `buffer` to the agent's `buffer_size` and to this many environments. `notes` gets what that
 /// changed.
@@ -24,6 +31,11 @@ pub(crate) fn take_over(
             "this runtime cannot train with a {}",
             buffer.class.name()
         )));
+    }
+    if (buffer.class.name() == HER_CLASS) != (checkpoint.buffer_class() == Some(HER_CLASS)) {
+        return Err(Error::invalid(
+            "only one of the agent and the replay buffer is HER's",
+        ));
     }
     let mut old = buffer.transitions()?;
     let order = order_of_parts(&checkpoint.observation_space, buffer.observation_space()?)?;
@@ -68,7 +80,55 @@ pub(crate) fn take_over(
         Placing::Recut(recut) => notes.push(recut.finish(&old, &mut replay)?),
     }
     check_indices(checkpoint, &replay)?;
+    if replay.hindsight.is_some() {
+        find_episodes(
+            checkpoint,
+            buffer,
+            matches!(placing, Placing::Same { .. }),
+            &mut replay,
+        )?;
+    }
     Ok(replay)
+}
+
+/// For HER. As in SB3 the buffer's own settings count, unless the user has edited the agent's.
+fn find_episodes(
+    checkpoint: &Checkpoint,
+    buffer: &ReplayBuffer,
+    is_in_place: bool,
+    replay: &mut Replay,
+) -> Result<()> {
+    let (capacity, envs, position) = (replay.capacity, replay.envs, replay.position);
+    let is_edited = checkpoint
+        .history_of("set")
+        .chain(checkpoint.history_of("drop"))
+        .any(|key| key.starts_with(keys::REPLAY_BUFFER_KWARGS.name));
+    let mut hindsight = match replay.hindsight.take() {
+        Some(agents) if is_edited => agents,
+        _ => Hindsight::new(
+            &buffer.attributes,
+            &checkpoint.observation_space,
+            [capacity, envs],
+        )?,
+    };
+    let lengths = match buffer.attributes.get("ep_length") {
+        Some(Value::Array(lengths)) if is_in_place && replay.is_full => lengths.to_f64()?,
+        _ => Vec::new(),
+    };
+    for env in 0..envs {
+        // What is left of an episode that was overwritten in part.
+        let is_torn =
+            |row: &usize| lengths.get((position + row) % capacity * envs + env) == Some(&0.0);
+        let written = if replay.is_full { capacity } else { position };
+        let rows = written - (0..capacity).take_while(is_torn).count();
+        hindsight.rebuild(position, env, rows, |item| {
+            replay.arrays.dones.number(item) != 0.0
+        });
+    }
+    hindsight.commit();
+    replay.hindsight = Some(hindsight);
+    replay.saved.attributes.remove("infos");
+    Ok(())
 }
 
 fn misfit(what: &str, agents: &Space, buffers: &Space) -> Error {
@@ -179,6 +239,12 @@ impl Recut {
                 if replay.rules.shares_rows {
                     replay.arrays.dones.put(item, &[true])?;
                     ended += 1;
+                } else if replay.hindsight.is_some() {
+                    replay.arrays.dones.put(item, &[true])?;
+                    replay
+                        .arrays
+                        .timeouts
+                        .put(item, &[replay.rules.handles_timeouts])?;
                 } else if replay.rules.n_steps > 1 {
                     replay.arrays.timeouts.put(item, &[true])?;
                 }

@@ -8,7 +8,6 @@ use crate::agent::{Agent, OptimizerId};
 use crate::error::Result;
 use crate::settings::Settings;
 use crate::update::Metric;
-use crate::vec_env::VecEnv;
 use ckpt_core::model::keys;
 use ckpt_core::policy::distribution::Score;
 
@@ -41,7 +40,7 @@ impl A2c {
 }
 
 impl Learner for A2c {
-    fn train(&mut self, agent: &mut Agent, rollout: &Rollout, _: &VecEnv) -> Result<()> {
+    fn train(&mut self, agent: &mut Agent, rollout: &Rollout) -> Result<()> {
         self.rows.clear();
         self.rows.extend(0..rollout.len());
         self.batch.gather(rollout, &self.rows);
@@ -59,7 +58,7 @@ impl Learner for A2c {
                     entropy: -share * self.ent_coef,
                 },
             );
-            let error = self.actor.values()[row] - rollout.return_of(row);
+            let error = self.actor.values()[row] - rollout.returns[row];
             self.actor.value_grads()[row] = share * self.vf_coef * 2.0 * error;
 
             agent

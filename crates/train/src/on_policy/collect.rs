@@ -16,8 +16,8 @@ use ckpt_nn::pass::Pass;
 
 /// An algorithm's `train`.
 pub(crate) trait Learner: Send {
-    /// One that takes more than a step or so asks `vec_env` whether to go on.
-    fn train(&mut self, agent: &mut Agent, rollout: &Rollout, vec_env: &VecEnv) -> Result<()>;
+    /// One that takes more than a step or so asks `agent` whether to go on.
+    fn train(&mut self, agent: &mut Agent, rollout: &Rollout) -> Result<()>;
 }
 
 pub(crate) struct OnPolicy {
@@ -76,20 +76,8 @@ impl OnPolicy {
         self.collect(agent, vec_env, &mut rollout)?;
         agent.advance(rollout.len());
         agent.update_learning_rate()?;
-        self.learner.train(agent, &rollout, vec_env)?;
-
-        agent.metrics.set(
-            Metric::ExplainedVariance,
-            Some(rollout.explained_variance()),
-        );
-        self.actor.read_log_std(agent)?;
-        let log_std = &self.actor.action_std.log_std;
-        if !log_std.is_empty() {
-            let sum: f32 = log_std.iter().map(|log_std| log_std.exp()).sum();
-            agent
-                .metrics
-                .set(Metric::Std, Some(f64::from(sum) / log_std.len() as f64));
-        }
+        self.learner.train(agent, &rollout)?;
+        log_update(agent, &mut self.actor, &rollout)?;
         self.rollout = Some(rollout);
         Ok(())
     }
@@ -190,4 +178,21 @@ impl OnPolicy {
         }
         Ok(())
     }
+}
+
+/// What every on-policy algorithm logs.
+pub(crate) fn log_update(agent: &mut Agent, actor: &mut Actor, rollout: &Rollout) -> Result<()> {
+    agent.metrics.set(
+        Metric::ExplainedVariance,
+        Some(rollout.explained_variance()),
+    );
+    actor.read_log_std(agent)?;
+    let log_std = &actor.action_std.log_std;
+    if !log_std.is_empty() {
+        let sum: f32 = log_std.iter().map(|log_std| log_std.exp()).sum();
+        agent
+            .metrics
+            .set(Metric::Std, Some(f64::from(sum) / log_std.len() as f64));
+    }
+    Ok(())
 }

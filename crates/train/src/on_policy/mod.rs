@@ -8,6 +8,7 @@ mod rollout;
 mod trpo;
 
 pub(super) use a2c::A2c;
-pub(super) use collect::{Learner, OnPolicy};
+pub(super) use collect::{Learner, OnPolicy, log_update};
 pub(super) use ppo::Ppo;
+pub use rollout::{Observations, Rollout};
 pub(super) use trpo::Trpo;

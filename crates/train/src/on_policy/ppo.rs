@@ -5,11 +5,10 @@ use super::collect::Learner;
 use super::rollout::{Minibatch, Rollout};
 use crate::actor::Actor;
 use crate::agent::Purpose;
-use crate::agent::{Agent, OptimizerId};
+use crate::agent::{Agent, OptimizerId, Scheduled};
 use crate::error::Result;
 use crate::settings::Settings;
 use crate::update::Metric;
-use crate::vec_env::VecEnv;
 use ckpt_core::model::keys;
 use ckpt_core::policy::distribution::Score;
 use ckpt_core::schedule::Schedule;
@@ -104,7 +103,7 @@ impl Ppo {
 
             let moved = self.actor.values()[place] - rollout.values[row];
             let allowed = clips.value.map_or(moved, |clip| moved.max(-clip).min(clip));
-            let error = allowed - rollout.advantages[row];
+            let error = rollout.values[row] + allowed - rollout.returns[row];
             self.actor.value_grads()[place] = if allowed == moved {
                 share * self.vf_coef * 2.0 * error
             } else {
@@ -134,13 +133,21 @@ impl Ppo {
 }
 
 impl Learner for Ppo {
-    fn train(&mut self, agent: &mut Agent, rollout: &Rollout, vec_env: &VecEnv) -> Result<()> {
-        let clip_range = agent.now(&self.clip_range)?;
-        let clip_range_vf = self
-            .clip_range_vf
-            .as_ref()
-            .map(|schedule| agent.now(schedule))
-            .transpose()?;
+    fn train(&mut self, agent: &mut Agent, rollout: &Rollout) -> Result<()> {
+        let (clip_range, clip_range_vf) = match agent.given {
+            Some(Scheduled {
+                clip_range: Some(clip_range),
+                clip_range_vf,
+                ..
+            }) => (clip_range, clip_range_vf),
+            _ => (
+                agent.now(&self.clip_range)?,
+                self.clip_range_vf
+                    .as_ref()
+                    .map(|schedule| agent.now(schedule))
+                    .transpose()?,
+            ),
+        };
         agent.metrics.set(Metric::ClipRange, Some(clip_range));
         agent.metrics.set(Metric::ClipRangeVf, clip_range_vf);
         let clips = Clips {
@@ -154,7 +161,7 @@ impl Learner for Ppo {
             agent.metrics.set(Metric::ApproxKl, None);
             rollout.order(&mut agent.random, &mut order);
             for rows in order.chunks(self.batch_size) {
-                vec_env.go_on()?;
+                agent.go_on()?;
                 let losses = self.loss(agent, rollout, rows, clips)?;
                 self.log(agent, &losses);
                 if self

@@ -5,27 +5,29 @@ use rand::{Rng, RngExt};
 
 use crate::agent::Agent;
 use crate::agent::Input;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::settings::zeros;
 use crate::vec_env::VecEnv;
 
 /// Row `step * envs + env` is one step of one environment.
-pub(crate) struct Rollout {
-    envs: usize,
-    observations: Observations,
+pub struct Rollout {
+    pub envs: usize,
+    pub observations: Observations,
     /// The LSTM states before each row.
-    memory: Vec<f32>,
-    masks: Vec<bool>,
-    starts: Vec<bool>,
-    actions: Vec<f32>,
+    pub memory: Vec<f32>,
+    pub masks: Vec<bool>,
+    pub starts: Vec<bool>,
+    pub actions: Vec<f32>,
     pub log_probs: Vec<f32>,
     pub rewards: Vec<f32>,
     pub values: Vec<f32>,
     pub advantages: Vec<f32>,
+    /// What the critic learns: the advantages plus the values, unless a callback has changed either.
+    pub returns: Vec<f32>,
 }
 
 /// Images take a quarter of the memory as bytes.
-enum Observations {
+pub enum Observations {
     Bytes(Vec<u8>),
     Numbers(Vec<f32>),
 }
@@ -50,7 +52,7 @@ fn put<T: Copy>(all: &mut [T], step: usize, values: &[T]) {
 }
 
 impl Rollout {
-    pub fn new(agent: &Agent, vec_env: &VecEnv, steps: usize) -> Result<Self> {
+    pub(crate) fn new(agent: &Agent, vec_env: &VecEnv, steps: usize) -> Result<Self> {
         const WHAT: &str = "a rollout of `n_steps` steps";
         let envs = vec_env.count();
         let rows = [steps, envs];
@@ -70,19 +72,69 @@ impl Rollout {
             rewards: zeros(&rows, WHAT)?,
             values: zeros(&rows, WHAT)?,
             advantages: zeros(&rows, WHAT)?,
+            returns: zeros(&rows, WHAT)?,
         })
     }
 
-    pub fn len(&self) -> usize {
+    /// For one that was collected elsewhere.
+    pub(crate) fn check(&self, agent: &Agent) -> Result<()> {
+        let observations = match &self.observations {
+            Observations::Bytes(bytes) => bytes.len(),
+            Observations::Numbers(numbers) => numbers.len(),
+        };
+        let mask_len = if self.masks.is_empty() {
+            0
+        } else {
+            agent.distribution.outputs
+        };
+        let lens = [
+            observations,
+            self.memory.len(),
+            self.masks.len(),
+            self.actions.len(),
+            self.starts.len(),
+            self.log_probs.len(),
+            self.values.len(),
+            self.advantages.len(),
+            self.returns.len(),
+        ];
+        let widths = [
+            agent.blueprint.observation_len,
+            agent.memory_len,
+            mask_len,
+            agent.distribution.action_len(),
+            1,
+            1,
+            1,
+            1,
+            1,
+        ];
+        if self.len() == 0
+            || self.envs == 0
+            || lens != widths.map(|width| width * self.len())
+            || !agent.distribution.holds(&self.actions)
+        {
+            return Err(Error::invalid("the rollout buffer does not fit the policy"));
+        }
+        Ok(())
+    }
+
+    pub(crate) fn len(&self) -> usize {
         self.rewards.len()
     }
 
-    pub fn action(&self, row: usize) -> &[f32] {
+    pub(crate) fn action(&self, row: usize) -> &[f32] {
         row_of(&self.actions, row, self.len())
     }
 
     /// Keeps what the policy saw and did at this step.
-    pub fn record(&mut self, step: usize, vec_env: &VecEnv, memory: &[f32], actions: &[f32]) {
+    pub(crate) fn record(
+        &mut self,
+        step: usize,
+        vec_env: &VecEnv,
+        memory: &[f32],
+        actions: &[f32],
+    ) {
         match &mut self.observations {
             Observations::Numbers(all) => put(all, step, &vec_env.observations),
             Observations::Bytes(all) => {
@@ -101,7 +153,7 @@ impl Rollout {
     }
 
     /// Generalized advantage estimation, given the values and the starts that follow the last step.
-    pub fn estimate_advantages(
+    pub(crate) fn estimate_advantages(
         &mut self,
         last_values: &[f32],
         last_starts: &[bool],
@@ -119,17 +171,20 @@ impl Rollout {
             };
             let future = if is_start { 0.0 } else { gamma * future };
             self.advantages[row] = self.rewards[row] + future - self.values[row];
+            self.returns[row] = self.advantages[row] + self.values[row];
         }
     }
 
-    pub fn return_of(&self, row: usize) -> f32 {
-        self.advantages[row] + self.values[row]
-    }
-
     /// NaN if the returns are all equal.
-    pub fn explained_variance(&self) -> f64 {
-        let total = mean_and_squares((0..self.len()).map(|row| self.return_of(row))).1;
-        let unexplained = mean_and_squares(self.advantages.iter().copied()).1;
+    pub(crate) fn explained_variance(&self) -> f64 {
+        let total = mean_and_squares(self.returns.iter().copied()).1;
+        let unexplained = mean_and_squares(
+            self.returns
+                .iter()
+                .zip(&self.values)
+                .map(|(target, value)| target - value),
+        )
+        .1;
         if total == 0.0 {
             f64::NAN
         } else {
@@ -138,7 +193,7 @@ impl Rollout {
     }
 
     /// All rows: shuffled, or for an LSTM one environment after another from a random place on.
-    pub fn order(&self, random: &mut impl Rng, rows: &mut Vec<usize>) {
+    pub(crate) fn order(&self, random: &mut impl Rng, rows: &mut Vec<usize>) {
         rows.clear();
         for env in 0..self.envs {
             rows.extend((env..self.len()).step_by(self.envs));

@@ -12,7 +12,6 @@ use crate::agent::{Agent, OptimizerId};
 use crate::error::{Error, Result};
 use crate::settings::Settings;
 use crate::update::Metric;
-use crate::vec_env::VecEnv;
 use ckpt_core::model::keys;
 use ckpt_core::policy::distribution::{Row, Score};
 use ckpt_nn::backend::Array;
@@ -76,12 +75,7 @@ impl Trpo {
         })
     }
 
-    fn improve_actor(
-        &mut self,
-        agent: &mut Agent,
-        rollout: &Rollout,
-        vec_env: &VecEnv,
-    ) -> Result<()> {
+    fn improve_actor(&mut self, agent: &mut Agent, rollout: &Rollout) -> Result<()> {
         rollout.order(&mut agent.random, &mut self.rows);
         self.rows
             .truncate(rollout.len().div_ceil(self.sub_sampling_factor));
@@ -99,7 +93,7 @@ impl Trpo {
 
         let mut gradient = vec![0.0; agent.trained_len];
         self.actor_gradient(agent, &mut gradient)?;
-        let mut direction = self.conjugate_gradients(agent, gradient, vec_env)?;
+        let mut direction = self.conjugate_gradients(agent, gradient)?;
         let mut curved = vec![0.0; direction.len()];
         self.curve(agent, &direction, &mut curved)?;
         let longest = (2.0 * self.target_kl / Cpu::new().dot(&direction, &curved)).sqrt();
@@ -177,7 +171,6 @@ impl Trpo {
         &mut self,
         agent: &mut Agent,
         mut residual: Vec<f32>,
-        vec_env: &VecEnv,
     ) -> Result<Vec<f32>> {
         let cpu = Cpu::new();
         let mut solution = vec![0.0; residual.len()];
@@ -188,7 +181,7 @@ impl Trpo {
             if squares < TOLERANCE {
                 break;
             }
-            vec_env.go_on()?;
+            agent.go_on()?;
             self.curve(agent, &search, &mut curved)?;
             let length = (squares / cpu.dot(&search, &curved)) as f32;
             add_multiple(&mut solution, length, &search);
@@ -237,20 +230,15 @@ impl Trpo {
         each.map(f64::from).sum::<f64>() / rows as f64
     }
 
-    fn improve_critic(
-        &mut self,
-        agent: &mut Agent,
-        rollout: &Rollout,
-        vec_env: &VecEnv,
-    ) -> Result<()> {
+    fn improve_critic(&mut self, agent: &mut Agent, rollout: &Rollout) -> Result<()> {
         rollout.order(&mut agent.random, &mut self.rows);
         for rows in self.rows.chunks(self.batch_size) {
-            vec_env.go_on()?;
+            agent.go_on()?;
             self.batch.gather(rollout, rows);
             agent.forward(&mut self.critic, self.batch.input())?;
             let (values, grads) = self.critic.outputs[0].with_grads();
             for ((value, grad), &row) in values.iter().zip(grads).zip(rows) {
-                let error = value - rollout.return_of(row);
+                let error = value - rollout.returns[row];
                 *grad = 2.0 * error / rows.len() as f32;
                 agent.metrics.add(Metric::ValueLoss, error * error);
             }
@@ -262,10 +250,10 @@ impl Trpo {
 }
 
 impl Learner for Trpo {
-    fn train(&mut self, agent: &mut Agent, rollout: &Rollout, vec_env: &VecEnv) -> Result<()> {
-        self.improve_actor(agent, rollout, vec_env)?;
+    fn train(&mut self, agent: &mut Agent, rollout: &Rollout) -> Result<()> {
+        self.improve_actor(agent, rollout)?;
         for _ in 0..self.n_critic_updates {
-            self.improve_critic(agent, rollout, vec_env)?;
+            self.improve_critic(agent, rollout)?;
         }
         agent.count_update();
         Ok(())

@@ -34,13 +34,15 @@ impl Machine<'_, '_> {
         self.additive(&is_past, false)
     }
 
-    /// Over the last two axes. Returns the result and the weights.
+    /// Over the last two axes. Returns the result and the weights. Where a query may attend to nothing, torch's
+    /// fused function gives zeros, and its plain one NaN.
     fn attend(
         &mut self,
         [query, key, value]: [&Tensor; 3],
         masks: &[Tensor],
         scale: Option<f64>,
         dropout: f64,
+        is_fused: bool,
     ) -> Flow<[Tensor; 2]> {
         let last = query.rank().max(1) - 1;
         let scale = scale.unwrap_or_else(|| {
@@ -51,12 +53,41 @@ impl Machine<'_, '_> {
         let query = self.with_number(Binary::Mul, query, scale)?;
         let keys = self.transpose(key, last.max(1) - 1, last.max(1))?;
         let mut scores = self.matmul(&query, &keys)?;
+        let mut total: Option<Tensor> = None;
         for mask in masks {
-            scores = self.combine(Binary::Add, &scores, mask)?;
+            total = Some(match total {
+                Some(total) => self.combine(Binary::Add, &total, mask)?,
+                None => mask.clone(),
+            });
         }
-        let weights = self.softmax(&scores, scores.rank() - 1)?;
+        let mut is_open = None;
+        if let Some(mut mask) = total {
+            if is_fused {
+                is_open = self.open_rows(&mask)?;
+            }
+            if let Some(is_open) = &is_open {
+                let zero = self.scalar(0.0)?;
+                mask = self.choose(is_open, &mask, &zero)?;
+            }
+            scores = self.combine(Binary::Add, &scores, &mask)?;
+        }
+        let mut weights = self.softmax(&scores, scores.rank() - 1)?;
+        if let Some(is_open) = &is_open {
+            weights = self.combine(Binary::Mul, &weights, is_open)?;
+        }
         let weights = self.dropout(&weights, dropout, &[])?;
         Ok([self.matmul(&weights, value)?, weights])
+    }
+
+    /// Whether each query may attend to anything. `None` if a constant mask shows that all may.
+    fn open_rows(&mut self, mask: &Tensor) -> Flow<Option<Tensor>> {
+        let greatest =
+            self.reduce_tensor(crate::recovered::Op::Amax, mask, &[mask.rank().max(1) - 1])?;
+        let is_open = self.number_with(Binary::Less, f64::NEG_INFINITY, &greatest)?;
+        let is_surely_open = self
+            .mask_values(&is_open)?
+            .is_some_and(|rows| rows.iter().all(|&row| row != 0.0));
+        Ok((!is_surely_open).then_some(is_open))
     }
 
     pub(super) fn scaled_dot_product(&mut self, call: &Call) -> Flow<Tensor> {
@@ -82,7 +113,7 @@ impl Machine<'_, '_> {
             .map(|scale| self.real(scale))
             .transpose()?;
         let dropout = self.real(call["dropout_p"])?;
-        self.attend([&query, &key, &value], &masks, scale, dropout)
+        self.attend([&query, &key, &value], &masks, scale, dropout, true)
             .map(|[result, _]| result)
     }
 
@@ -183,6 +214,7 @@ impl Machine<'_, '_> {
     }
 
     pub(super) fn run_attention(&mut self, module: Value, call: &Call) -> Flow<Value> {
+        let is_fused = !self.truth(call["need_weights"])?;
         let is_batch_first = self
             .get(module, "batch_first")
             .and_then(|flag| self.truth(flag))?;
@@ -227,8 +259,13 @@ impl Machine<'_, '_> {
         } else {
             0.0
         };
-        let [result, mut weights] =
-            self.attend([&heads[0], &heads[1], &heads[2]], &masks, None, dropout)?;
+        let [result, mut weights] = self.attend(
+            [&heads[0], &heads[1], &heads[2]],
+            &masks,
+            None,
+            dropout,
+            is_fused,
+        )?;
 
         let result = self.transpose(&result, 1, 2)?;
         let result = self.merge_axes(&result, 2, 3)?;
@@ -249,7 +286,7 @@ impl Machine<'_, '_> {
                 .mean_over(&weights, &[1])
                 .and_then(|mean| self.squeeze(&mean, &[1]))?;
         }
-        let weights = if self.truth(call["need_weights"])? {
+        let weights = if !is_fused {
             self.new_variable(weights)?
         } else {
             Value::None
@@ -341,6 +378,7 @@ impl Machine<'_, '_> {
                     ("attn_mask", call["src_mask"]),
                     ("key_padding_mask", call["src_key_padding_mask"]),
                     ("is_causal", call["is_causal"]),
+                    ("need_weights", Value::bool(false)),
                 ];
                 let pair = self.call(attention, keywords(&[input; 3], masks))?;
                 self.item(pair, Value::int(0))

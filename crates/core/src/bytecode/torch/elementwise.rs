@@ -67,7 +67,12 @@ impl Machine<'_, '_> {
         self.combine(function, x, &number)
     }
 
-    fn number_with(&mut self, function: Binary, number: f64, x: &Tensor) -> Flow<Tensor> {
+    pub(super) fn number_with(
+        &mut self,
+        function: Binary,
+        number: f64,
+        x: &Tensor,
+    ) -> Flow<Tensor> {
         let number = self.scalar(number)?;
         self.combine(function, &number, x)
     }
@@ -86,6 +91,9 @@ impl Machine<'_, '_> {
 
     pub(super) fn cast_tensor(&mut self, x: &Tensor, element: Element) -> Flow<Tensor> {
         Ok(match element {
+            Element::Double if x.element < element && *self.origin(x) == Origin::Variable => {
+                self.unknown(x, "computes in float64")?
+            }
             _ if element >= x.element || element.is_float() => x.clone(),
             Element::Bool => {
                 let is_zero = self.logical_not(x)?;
@@ -155,11 +163,13 @@ impl Machine<'_, '_> {
             }
             "expm1" => {
                 let power = self.map(Unary::Exp, x)?;
-                self.with_number(Binary::Sub, &power, 1.0)
+                let plain = self.with_number(Binary::Sub, &power, 1.0)?;
+                self.near_zero(x, [1.0 / 2.0, 1.0 / 6.0, 1.0 / 24.0], &plain)
             }
             "log1p" => {
                 let sum = self.with_number(Binary::Add, x, 1.0)?;
-                self.map(Unary::Log, &sum)
+                let plain = self.map(Unary::Log, &sum)?;
+                self.near_zero(x, [-1.0 / 2.0, 1.0 / 3.0, -1.0 / 4.0], &plain)
             }
             "log2" | "log10" => {
                 let natural = self.map(Unary::Log, x)?;
@@ -185,7 +195,12 @@ impl Machine<'_, '_> {
                     &rising,
                     &falling,
                 )?;
-                self.with_number(Binary::Mul, &twice, 0.5)
+                let plain = self.with_number(Binary::Mul, &twice, 0.5)?;
+                if name == "sinh" {
+                    self.near_zero(x, [0.0, 1.0 / 6.0, 0.0], &plain)
+                } else {
+                    Ok(plain)
+                }
             }
             "isnan" => return self.operation_on("ne", x, x),
             "isinf" | "isfinite" => {
@@ -200,6 +215,20 @@ impl Machine<'_, '_> {
             _ => return Ok(None),
         };
         result.map(Some)
+    }
+
+    /// `plain` cancels for a small `x`, so there a Taylor series takes its place. It is `x`, and then `terms` times the next powers.
+    fn near_zero(&mut self, x: &Tensor, terms: [f64; 3], plain: &Tensor) -> Flow<Tensor> {
+        const SMALL: f64 = 0.03;
+        let small = self.clamp(x, -SMALL, SMALL)?;
+        let mut series = self.with_number(Binary::Mul, &small, terms[2])?;
+        for term in [terms[1], terms[0], 1.0] {
+            series = self.with_number(Binary::Add, &series, term)?;
+            series = self.combine(Binary::Mul, &series, &small)?;
+        }
+        let magnitude = self.map(Unary::Abs, x)?;
+        let is_small = self.with_number(Binary::Less, &magnitude, SMALL)?;
+        self.choose(&is_small, &series, plain)
     }
 
     /// A function of two tensors, by its name in torch.

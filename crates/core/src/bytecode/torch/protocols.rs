@@ -232,11 +232,9 @@ impl Machine<'_, '_> {
             "requires_grad" => self
                 .truth(value)
                 .and_then(|learns| self.set_requires_grad(owner, learns)),
-            // The two then share their memory, so neither is known any longer.
-            "data" if self.tensor(value)?.sizes == self.tensor(owner)?.sizes => self
-                .initialize(value)
-                .and_then(|_| self.initialize(owner))
-                .map(drop),
+            "data" if self.tensor(value)?.sizes == self.tensor(owner)?.sizes => {
+                self.share_memory(owner, value)
+            }
             _ => refuse(format!(
                 "sets `{name}` of a tensor, which cannot be followed"
             )),

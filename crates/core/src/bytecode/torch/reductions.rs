@@ -12,7 +12,7 @@ const SMALLEST_SQUARE: f64 = 1e-30;
 
 impl Machine<'_, '_> {
     /// `op` over `axes`, which stay with size 1.
-    fn reduce_tensor(
+    pub(super) fn reduce_tensor(
         &mut self,
         op: fn(Vec<usize>) -> Op,
         x: &Tensor,

@@ -32,6 +32,8 @@ pub(super) struct Storage {
     pub is_protected: bool,
     /// Whether it is that of an array, which cannot change here.
     pub is_borrowed: bool,
+    /// Whether a parameter is known to lie in it.
+    holds_parameter: bool,
 }
 
 impl Machine<'_, '_> {
@@ -63,6 +65,35 @@ impl Machine<'_, '_> {
             change(variable);
         }
         Ok(())
+    }
+
+    /// Notes that `value` shows a parameter's memory, if `parameter` is one.
+    pub(super) fn note_parameter(&mut self, parameter: Value, value: Value) {
+        if let (
+            Some(Variable {
+                learns: Some(_), ..
+            }),
+            Some(variable),
+        ) = (self.variable(parameter), self.variable(value))
+        {
+            self.torch.storages[variable.storage].holds_parameter = true;
+        }
+    }
+
+    /// `owner.data = value`. The two then share their memory, so neither is known any longer.
+    pub(super) fn share_memory(&mut self, owner: Value, value: Value) -> Flow<()> {
+        self.note_parameter(value, value);
+        let [own, given] =
+            [owner, value].map(|each| self.variable(each).map(|variable| variable.storage));
+        if given.is_some_and(|storage| given != own && self.torch.storages[storage].holds_parameter)
+        {
+            return refuse(
+                "ties two parameters through `data`, which cannot be followed; assign the parameter itself",
+            );
+        }
+        self.note_parameter(owner, value);
+        self.initialize(value)?;
+        self.initialize(owner).map(drop)
     }
 
     /// What an operation reads of `value`.
@@ -132,6 +163,7 @@ impl Machine<'_, '_> {
         tensor: Tensor,
         selection: Option<Selection>,
     ) -> Flow<Value> {
+        self.note_parameter(source, source);
         let Some(Variable {
             storage, is_numpy, ..
         }) = self.variable(source)

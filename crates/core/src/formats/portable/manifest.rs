@@ -3,7 +3,9 @@
 use super::item::{Class, Item, ScheduleRecord};
 use super::space::SpaceRecord;
 use super::wire::{Table, wire};
+use crate::environment::Environment;
 use crate::lowering::network::Network;
+use crate::model::Origin;
 
 wire! {
     #[doc = "A Stable-Baselines3 checkpoint without code. A string that stands for a tensor \
@@ -39,6 +41,9 @@ wire! {
         pub modules: Table<Table<String>>,
         pub lstm_states: Option<LstmStates>,
         pub statistics: Option<Statistics>,
+        /// What the agent was trained on. Never a permission to import anything.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub environment: Option<Environment>,
         #[doc = "For each safetensors file, the float16 and float64 tensors whose last axis is a \
                  real and an imaginary part."]
         pub complex: Table<Vec<String>>,
@@ -46,6 +51,9 @@ wire! {
         pub saved_by: Table<String>,
         /// Each edit and allowed class that has changed the checkpoint. Never a permission.
         pub history: Vec<String>,
+        /// The input and the settings of the run that saved it, so that only that run goes on from it.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub origin: Option<Origin>,
     }
 
     pub(super) struct Progress {

@@ -114,8 +114,10 @@ fn checkpoint(manifest: Manifest, policy: Map<Tensor>, mut state: Loaded) -> Res
             .map(|record| statistics(record, loaded))
             .transpose()
             .within("statistics")?,
+        environment: manifest.environment,
         saved_by: manifest.saved_by.into_iter().collect(),
         history: manifest.history,
+        origin: manifest.origin,
         refused: Vec::new(),
         known_normalization: None,
         lookup: Default::default(),

@@ -68,6 +68,7 @@ impl Portable {
                 .as_ref()
                 .map(|given| statistics(given, store))
                 .transpose()?,
+            environment: checkpoint.environment.clone(),
             complex: [(POLICY, policy.paired()), (STATE, store.paired())]
                 .into_iter()
                 .filter(|(_, names)| !names.is_empty())
@@ -75,6 +76,7 @@ impl Portable {
                 .collect(),
             saved_by: table(&checkpoint.saved_by, |_, text| text.clone()),
             history: checkpoint.history.clone(),
+            origin: checkpoint.origin.clone(),
         };
         Ok(Self {
             manifest: serde_json::to_vec_pretty(&manifest)
@@ -99,7 +101,12 @@ fn lowest_version(checkpoint: &Checkpoint) -> u64 {
         Some(Value::Object(..))
     );
     let is_recovered = checkpoint.recovered_networks().next().is_some();
-    if has_tuned_activation || is_recovered || checkpoint.attributes.contains(NEEDS_STATISTICS) {
+    if has_tuned_activation
+        || is_recovered
+        || checkpoint.environment.is_some()
+        || checkpoint.origin.is_some()
+        || checkpoint.attributes.contains(NEEDS_STATISTICS)
+    {
         VERSION
     } else {
         1
