@@ -79,16 +79,29 @@ def compare(env: str, extractor: Any, folder: Path) -> None:
 
     model = PPO("MlpPolicy", env, policy_kwargs={"features_extractor_class": extractor}, seed=0)
     model.save(old := folder / "old.zip")
-    flags = ["--env", f"networks:{env}", "--python", sys.executable, "--threads=1", "--force", "--json"]
+    flags = [
+        "--env",
+        f"networks:{env}",
+        "--python",
+        sys.executable,
+        "--threads=1",
+        "--force",
+        "--json",
+    ]
     speeds = []
     for _ in range(REPEATS):
         start = time.perf_counter()
         model.learn(STEPS)
         theirs = STEPS / (time.perf_counter() - start)
-        report = measure(PROGRAMS / "ckpt-resume", old, folder / "new.zip", f"--timesteps={STEPS}", *flags)
+        report = measure(
+            PROGRAMS / "ckpt-resume", old, folder / "new.zip", f"--timesteps={STEPS}", *flags
+        )
         speeds.append((theirs, json.loads(report.stdout)["steps_per_second"]))
     theirs, ours = map(statistics.median, zip(*speeds))
-    print(f"{extractor.__name__}: SB3 {theirs:.0f} steps/s, ckpt-resume {ours:.0f}, ratio {ours / theirs:.1f}", flush=True)
+    print(
+        f"{extractor.__name__}: SB3 {theirs:.0f} steps/s, ckpt-resume {ours:.0f}, ratio {ours / theirs:.1f}",
+        flush=True,
+    )
 
 
 def main() -> None:

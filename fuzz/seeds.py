@@ -83,9 +83,14 @@ def main() -> None:
                 add("bytecode", unframed(base64.b64decode(row["pickle"])))
     for path in FIXTURES.glob("networks/*.txt"):
         add("network", unframed(base64.b64decode(path.read_text())))
-    manifest = json.loads(zipfile.ZipFile(FIXTURES / "format-2/ppo-recovered.zip").read("manifest.json"))
+    manifest = json.loads(
+        zipfile.ZipFile(FIXTURES / "format-2/ppo-recovered.zip").read("manifest.json")
+    )
     kwargs = manifest["policy_kwargs"]["features_extractor_kwargs"]["dict"]
-    add("description", json.dumps(kwargs["ckpt_migrate_network"]["network"], separators=(",", ":")).encode())
+    add(
+        "description",
+        json.dumps(kwargs["ckpt_migrate_network"]["network"], separators=(",", ":")).encode(),
+    )
     for which in range(5):
         for lists in LISTS:
             add("list", bytes([which]) + lists.encode())

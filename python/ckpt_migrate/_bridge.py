@@ -101,7 +101,9 @@ class Server:
             raise ValueError(
                 f"a mask needs {self.mask_len} entries, not the shape {masks.shape[1:]}"
             )
-        return b"".join(piece + mask.tobytes() for piece, mask in zip(pieces, masks.reshape(len(pieces), -1)))
+        return b"".join(
+            piece + mask.tobytes() for piece, mask in zip(pieces, masks.reshape(len(pieces), -1))
+        )
 
     def goal_rewards(self, request: bytes) -> bytes:
         compute_reward = self.envs.reward_function()
@@ -113,5 +115,7 @@ class Server:
         achieved, desired = goals.reshape(2, count, *space.shape[:-1], -1)
         rewards = np.asarray(compute_reward(achieved, desired, [{} for _ in range(count)]), "<f4")
         if rewards.size != count:
-            raise ValueError(f"compute_reward must give {count} rewards for {count} goals, not {rewards.size}")
+            raise ValueError(
+                f"compute_reward must give {count} rewards for {count} goals, not {rewards.size}"
+            )
         return b"\1" + bytes(rewards.tobytes())

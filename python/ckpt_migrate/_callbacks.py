@@ -16,17 +16,23 @@ from . import _native
 from ._call import Call
 from ._environments import Environments, normalizer_of
 from ._errors import Error
-from ._jobs import inspect, run_migration
+from ._jobs import inspect
 from ._learn import learn
 from ._load import load
-from ._options import reading
 from ._save import save
 from ._spaces import NORMALIZER_SWITCHES
 from ._vec_envs import is_env, is_monitor, is_vec_env, layers
 
 
 def resume_in_sb3(
-    call: Call, old: str, new: str, options: _native.Reading, settings: dict[str, Any], envs: Environments, callback: Any, progress_bar: bool
+    call: Call,
+    old: str,
+    new: str,
+    options: _native.Reading,
+    settings: dict[str, Any],
+    envs: Environments,
+    callback: Any,
+    progress_bar: bool,
 ) -> tuple[int, float, float | None, int]:
     """Returns the fields of `Resumed`."""
     _native.check_output(old, new, options, settings["force"])
@@ -37,24 +43,47 @@ def resume_in_sb3(
     for text, is_warning in run.take_notices():
         if is_warning:
             call.warn(text)
-    steps, seed, recipe = round(run.last_step - run.num_timesteps), run.seed, run.record and json.loads(run.record)
+    steps, seed, recipe = (
+        round(run.last_step - run.num_timesteps),
+        run.seed,
+        run.record and json.loads(run.record),
+    )
     del run
 
     summary = inspect(start)
-    made = envs.all(summary["attributes"].get("n_envs", 1) if envs.count is None else envs.count, recipe)
+    made = envs.all(
+        summary["attributes"].get("n_envs", 1) if envs.count is None else envs.count, recipe
+    )
     model = load(start, vectorized(made, summary), device="cpu", seed=seed)
     if settings["tensorboard"] is not None:
         folder = os.fspath(settings["tensorboard"])
         model.set_logger(Logger(folder, [TensorBoardOutputFormat(folder)]))
-    masking = {"use_masking": False} if not settings["use_masking"] and summary["algorithm"] == "MaskablePPO" else {}
+    masking = (
+        {"use_masking": False}
+        if not settings["use_masking"] and summary["algorithm"] == "MaskablePPO"
+        else {}
+    )
     first, started = model.num_timesteps, time.perf_counter()
     try:
-        learn(model, steps, callback, reset_num_timesteps=False, progress_bar=progress_bar, threads=settings["threads"], **masking)
+        learn(
+            model,
+            steps,
+            callback,
+            reset_num_timesteps=False,
+            progress_bar=progress_bar,
+            threads=settings["threads"],
+            **masking,
+        )
     finally:
         seconds = time.perf_counter() - started
         write(call, model, new, settings["force"])
     rewards = [episode["r"] for episode in model.ep_info_buffer or ()]
-    return model.num_timesteps, (model.num_timesteps - first) / seconds, float(np.mean(rewards)) if rewards else None, seed
+    return (
+        model.num_timesteps,
+        (model.num_timesteps - first) / seconds,
+        float(np.mean(rewards)) if rewards else None,
+        seed,
+    )
 
 
 def vectorized(envs: list[Any], summary: dict[str, Any]) -> Any:
@@ -66,7 +95,9 @@ def vectorized(envs: list[Any], summary: dict[str, Any]) -> Any:
         return envs[0]
     record = summary["environment"] or {}
     if not is_env(envs[0]) or record.get("joins_goal"):
-        raise Error("SB3's callbacks need an environment that SB3 itself takes: a gymnasium.Env or a VecEnv with the agent's spaces")
+        raise Error(
+            "SB3's callbacks need an environment that SB3 itself takes: a gymnasium.Env or a VecEnv with the agent's spaces"
+        )
     monitored = [env if any(map(is_monitor, layers(env))) else Monitor(env) for env in envs]
     venv = DummyVecEnv([lambda env=env: env for env in monitored])  # type: ignore[misc]
     if record.get("normalizes_frames"):
@@ -75,9 +106,9 @@ def vectorized(envs: list[Any], summary: dict[str, Any]) -> Any:
 
 
 def write(call: Call, model: Any, new: str, force: bool) -> None:
-    """A migration places the archive together with its replay buffer."""
     end = call.temporary("end.zip", "the model")
     save(model, end)
+    buffer = None
     if getattr(model, "replay_buffer", None) is not None:
-        model.save_replay_buffer(end[: -len(".zip")] + ".replay_buffer.pkl")
-    run_migration(call, end, new, reading(call, None, (), None, (), None), format="both", sb3=None, force=force)
+        model.save_replay_buffer(buffer := call.temporary("buffer.pkl", "the replay buffer"))
+    _native.place(end, buffer, new, force)

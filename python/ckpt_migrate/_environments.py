@@ -9,7 +9,17 @@ from typing import Any
 from ._call import Call
 from ._errors import Error
 from ._spaces import NORMALIZER_SWITCHES
-from ._vec_envs import Plain, Served, Vectorized, from_vector, is_env, is_made, is_vec_env, is_vector_env, sb3
+from ._vec_envs import (
+    Plain,
+    Served,
+    Vectorized,
+    from_vector,
+    is_env,
+    is_made,
+    is_vec_env,
+    is_vector_env,
+    sb3,
+)
 
 
 class Environments:
@@ -83,8 +93,6 @@ class Environments:
             for name in NORMALIZER_SWITCHES:
                 self.call.stack.callback(setattr, normalizer, name, getattr(normalizer, name))
         return Vectorized(envs[0], self.call.warn)
-
-
 
 
 def normalizer_of(env: object) -> Any:

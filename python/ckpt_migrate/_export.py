@@ -8,7 +8,7 @@ from typing import Any
 
 from . import _native
 from ._call import Call, Source, Target, label
-from ._options import Imports, with_allowed, Allowed, Statistics, reading
+from ._options import Allowed, Imports, Statistics, reading, with_allowed
 
 
 def export(
@@ -41,9 +41,25 @@ def export(
     with Call() as call:
         old = call.source(path)
         new = call.target(out, force, name if name.endswith(".h") else "agent.onnx")
-        options = reading(call, vecnormalize, allow, set, drop, max_size, with_allowed(imports, allow), frame_stack, time_limit)
+        options = reading(
+            call,
+            vecnormalize,
+            allow,
+            set,
+            drop,
+            max_size,
+            with_allowed(imports, allow),
+            frame_stack,
+            time_limit,
+        )
         names = outputs.split(",") if isinstance(outputs, str) else list(outputs)
-        settings = {"force": force, "outputs": names, "opset": opset, "engine": engine, "raw_frames": raw_frames or (frame_stack or 1) > 1}
+        settings = {
+            "force": force,
+            "outputs": names,
+            "opset": opset,
+            "engine": engine,
+            "raw_frames": raw_frames or (frame_stack or 1) > 1,
+        }
         report = _native.export(old, new, options, settings)
         for warning in report["warnings"]:
             call.warn(warning)

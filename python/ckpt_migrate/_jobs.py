@@ -150,4 +150,6 @@ def inspect(
 
     with Call() as call:
         options = reading(call, None, (), None, (), max_size)
-        return Inspection(_native.inspect(call.source(path), [float(point) for point in at], options), page)
+        return Inspection(
+            _native.inspect(call.source(path), [float(point) for point in at], options), page
+        )

@@ -13,7 +13,14 @@ if TYPE_CHECKING:
 Model = TypeVar("Model", bound="BaseAlgorithm")
 
 
-def learn(model: Model, total_timesteps: int, callback: Any = None, *arguments: Any, threads: int | None = None, **keywords: Any) -> Model:
+def learn(
+    model: Model,
+    total_timesteps: int,
+    callback: Any = None,
+    *arguments: Any,
+    threads: int | None = None,
+    **keywords: Any,
+) -> Model:
     """Does what `model.learn` does with these arguments, and returns `model`.
 
     SB3's own loop steps the environment, fills the buffers, logs and calls the callbacks. The networks
@@ -27,7 +34,9 @@ def learn(model: Model, total_timesteps: int, callback: Any = None, *arguments: 
     from ._stand_ins import stand_in
 
     if not isinstance(model, BaseAlgorithm):
-        raise TypeError(f"model must be an SB3 model, not {type(model).__name__}; for a file, use resume()")
+        raise TypeError(
+            f"model must be an SB3 model, not {type(model).__name__}; for a file, use resume()"
+        )
     if model.env is None:
         raise Error("the model has no environment; call model.set_env() first")
     with Call() as call:

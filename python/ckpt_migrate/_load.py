@@ -19,7 +19,7 @@ from ._errors import Error, Finding, arguments, refusal, wanted_classes
 from ._fitting import check_alike, fitted
 from ._jobs import inspect, lint, run_migration
 from ._native import Reading
-from ._options import Imports, Allowed, Statistics, dotted, listed, reading
+from ._options import Allowed, Imports, Statistics, dotted, listed, reading
 from ._save import LOADED_ENVIRONMENTS, UNAPPLIED_STATISTICS
 
 if TYPE_CHECKING:
@@ -65,7 +65,9 @@ def load(
             allow = with_old_names(old, listed(allow), max_size)
         copy = call.temporary("model.zip", call.subject)
         twin = os.path.join(os.path.dirname(copy), "model.vecnormalize.pkl")
-        found = clean(call, old, copy, reading(call, vecnormalize, allow, set, drop, max_size, imports))
+        found = clean(
+            call, old, copy, reading(call, vecnormalize, allow, set, drop, max_size, imports)
+        )
         missing = [each for each in found if (each.rule, each.outcome) == MISSING_STATISTICS]
         if missing and not has_statistics(env):
             raise refusal([replace(each, outcome="refused") for each in missing])
@@ -90,6 +92,9 @@ def load(
             model = only_to_predict(algorithm, copy, saved, kwargs)
         else:
             model = algorithm.load(copy, env=env, **kwargs)
+        if summary["algorithm"] == "ARS":
+            # sb3-contrib would go on training from the weights of a new policy.
+            vars(model)["weights"] = model.weights.new_tensor(model.policy.parameters_to_vector())
         if env is None and os.path.exists(twin):
             UNAPPLIED_STATISTICS[model] = Path(twin).read_bytes()
         if env is None:
@@ -195,7 +200,12 @@ def is_worth_a_warning(finding: Finding) -> bool:
     if finding.rule == "type-changed":
         # SB3's notes on the last steps, and the statistics, which are only ever computed with.
         return not finding.key.startswith(("_", "ep_", "statistics"))
-    if finding.rule in ("recovered-network", "random-generator", "follows-edit", "observation-bounds"):
+    if finding.rule in (
+        "recovered-network",
+        "random-generator",
+        "follows-edit",
+        "observation-bounds",
+    ):
         return False
     return (
         finding.outcome == "loss"

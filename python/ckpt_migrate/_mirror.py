@@ -17,7 +17,9 @@ class Shadow:
 
     def __init__(self, tensor: Any, start: int, end: int) -> None:
         if not tensor.is_contiguous():
-            raise RefusedError("learn() cannot train a tensor that is not contiguous, as with channels_last")
+            raise RefusedError(
+                "learn() cannot train a tensor that is not contiguous, as with channels_last"
+            )
         self.tensor, self.start, self.end = tensor, start, end
         self.look()
 
@@ -72,7 +74,9 @@ class Mirror:
         return any(
             self.state(key, position).get(name) is not shadow.tensor or shadow.has_changed()
             for (key, position, name), shadow in self.moments.items()
-        ) or any(float(self.state(*place).get("step", 0)) != steps for place, steps in self.steps.items())
+        ) or any(
+            float(self.state(*place).get("step", 0)) != steps for place, steps in self.steps.items()
+        )
 
     def pull_optimizers(self) -> None:
         flats = {}

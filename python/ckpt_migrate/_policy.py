@@ -12,7 +12,7 @@ import numpy as np
 
 from . import _native
 from ._call import Call, Source
-from ._options import Imports, with_allowed, Allowed, Statistics, allowed_names, reading
+from ._options import Allowed, Imports, Statistics, allowed_names, reading, with_allowed
 
 #: The LSTM's hidden and cell states, each with the axes layer, environment and unit. With single
 #: frames, the history of each environment follows.
@@ -55,7 +55,12 @@ class Policy:
         imports, allow = with_allowed(imports, allow), allowed_names(allow)
         with Call() as call:
             file = call.source(path)
-            actor = _native.Actor(file, reading(call, vecnormalize, allow, set, drop, max_size, imports, frame_stack, time_limit))
+            actor = _native.Actor(
+                file,
+                reading(
+                    call, vecnormalize, allow, set, drop, max_size, imports, frame_stack, time_limit
+                ),
+            )
             for warning in actor.warnings:
                 call.warn(warning)
         self._actor = actor
@@ -150,7 +155,13 @@ class Policy:
         rows, given = self._given(observation, state, episode_start, action_masks)
         return with_rows(self._actor.estimate("probabilities", *given, None), rows)
 
-    def q_values(self, observation: Any, action: Any = None, state: State | None = None, episode_start: Any = None) -> np.ndarray:
+    def q_values(
+        self,
+        observation: Any,
+        action: Any = None,
+        state: State | None = None,
+        episode_start: Any = None,
+    ) -> np.ndarray:
         """In DQN and QR-DQN, the Q-value of each action, on the last axis.
 
         With continuous actions it is each critic's Q-value of `action`, which is by default that of
@@ -192,17 +203,28 @@ class Policy:
         try:
             return (*joined(observation, self._parts), False)
         except ValueError as error:
-            hint = self._actor.frame_obstacle and f". It cannot be one frame, since {self._actor.frame_obstacle}"
+            hint = (
+                self._actor.frame_obstacle
+                and f". It cannot be one frame, since {self._actor.frame_obstacle}"
+            )
             if self._frame_parts:
                 with contextlib.suppress(ValueError):
                     return (*joined(observation, self._frame_parts), True)
                 hint = f". It may also be one frame, of {' and '.join(str(shape) for _, shape, _ in self._frame_parts)}"
             raise ValueError(f"{error}{hint or ''}") from None
 
-    def _state(self, state: State | None, episode_start: Any, rows: int, is_frame: bool) -> tuple[bytes, bytes]:
-        shapes: list[tuple[int, ...]] = [(len(self._lstm_sizes), rows, size) for size in self._lstm_sizes[:1] * 2]
+    def _state(
+        self, state: State | None, episode_start: Any, rows: int, is_frame: bool
+    ) -> tuple[bytes, bytes]:
+        shapes: list[tuple[int, ...]] = [
+            (len(self._lstm_sizes), rows, size) for size in self._lstm_sizes[:1] * 2
+        ]
         shapes += [(rows, self._actor.history_len)] * is_frame
-        arrays = [np.zeros(shape) for shape in shapes] if state is None else [np.array(each, DOUBLE) for each in state]
+        arrays = (
+            [np.zeros(shape) for shape in shapes]
+            if state is None
+            else [np.array(each, DOUBLE) for each in state]
+        )
         if (given := [array.shape for array in arrays]) != shapes:
             raise ValueError(f"the state must be arrays of {shapes}, not {given}")
         if episode_start is not None:

@@ -51,7 +51,14 @@ ATARI = {
     "WarpFrame": {"width": "width", "height": "height"},
 }
 #: They change nothing. AtariWrapper only holds the others.
-IDLE = ("AtariWrapper", "EpisodeEnds", "OrderEnforcing", "PassiveEnvChecker", "RecordEpisodeStatistics", "RecordVideo")
+IDLE = (
+    "AtariWrapper",
+    "EpisodeEnds",
+    "OrderEnforcing",
+    "PassiveEnvChecker",
+    "RecordEpisodeStatistics",
+    "RecordVideo",
+)
 IDLE_VEC = ("VecCheckNan", "VecMonitor", "VecNormalize", "VecTransposeImage", "VecVideoRecorder")
 
 
@@ -66,7 +73,10 @@ def make(record: dict[str, Any], **rendering: str) -> Any:
     # RL Zoo registers these when it is imported.
     plain = re.fullmatch(r"(\w+)NoVel(-v\d)", name)
     hides_velocity = plain is not None and plain[1] in _wrappers.VELOCITIES
-    env = simulator("".join(plain.groups()) if plain and hides_velocity else name, {**record["arguments"], **rendering})
+    env = simulator(
+        "".join(plain.groups()) if plain and hides_velocity else name,
+        {**record["arguments"], **rendering},
+    )
     if hides_velocity:
         env = _wrappers.MaskVelocityWrapper(env)
     if not steps:
@@ -78,7 +88,9 @@ def make(record: dict[str, Any], **rendering: str) -> Any:
         except (ImportError, AssertionError, gymnasium.error.DependencyNotInstalled) as error:
             if isinstance(error, AssertionError) and "opencv" not in str(error).lower():
                 raise
-            raise Unavailable(f"{wrapper} needs more packages ({error}): pip install stable-baselines3 opencv-python-headless") from error
+            raise Unavailable(
+                f"{wrapper} needs more packages ({error}): pip install stable-baselines3 opencv-python-headless"
+            ) from error
     has_lives = any("was_real_done" in vars(layer) for layer in layers(env))
     return _wrappers.EpisodeEnds(env, counter, has_lives)
 
@@ -92,7 +104,9 @@ def wrapper_class(name: str) -> Callable[..., Any]:
         owner, name = gymnasium.wrappers, name.replace("YAMLCompat", "")
     found: Callable[..., Any] | None = getattr(owner, name, None)
     if found is None:
-        raise Unavailable(f"Gymnasium {gymnasium.__version__} has no {name}: pip install --upgrade gymnasium")
+        raise Unavailable(
+            f"Gymnasium {gymnasium.__version__} has no {name}: pip install --upgrade gymnasium"
+        )
     return found
 
 
@@ -102,8 +116,14 @@ def fitted(wrapper: str, arguments: dict[str, Any]) -> dict[str, Any]:
 
     def fit(name: str, value: Any) -> Any:
         if name == "shape":
-            return tuple(value) if isinstance(value, list) else (value,) * (1 + ("Resize" in wrapper))
-        return np.float32(value) if name.startswith(("min_", "max_")) and isinstance(value, list) else value
+            return (
+                tuple(value) if isinstance(value, list) else (value,) * (1 + ("Resize" in wrapper))
+            )
+        return (
+            np.float32(value)
+            if name.startswith(("min_", "max_")) and isinstance(value, list)
+            else value
+        )
 
     return {name: fit(name, value) for name, value in arguments.items()}
 
@@ -117,17 +137,25 @@ def simulator(name: str, arguments: dict[str, Any]) -> Any:
             try:
                 importlib.import_module(module)
             except ImportError as error:
-                raise Unavailable(f"{name} needs its simulator ({error}): pip install {packages}") from error
+                raise Unavailable(
+                    f"{name} needs its simulator ({error}): pip install {packages}"
+                ) from error
     if "-v" in name and not is_installed(name):
         family = name.rpartition("-v")[0] + "-v"
-        others = [other for other in gymnasium.registry if other.startswith(family) and is_installed(other)]
+        others = [
+            other
+            for other in gymnasium.registry
+            if other.startswith(family) and is_installed(other)
+        ]
         if others:
             raise Unavailable(
                 f"Gymnasium {gymnasium.__version__} does not make {name}. It has {' and '.join(others)}. "
                 "Another version may play differently, so name the one to use as the environment"
             )
         if name not in gymnasium.registry:
-            raise Unavailable(f"{name} is not registered; name the environment as MODULE:{name}, with the module that registers it")
+            raise Unavailable(
+                f"{name} is not registered; name the environment as MODULE:{name}, with the module that registers it"
+            )
     try:
         return gymnasium.make(name, **arguments)
     except (ImportError, gymnasium.error.DependencyNotInstalled) as error:
@@ -161,7 +189,9 @@ def record_of_vec_env(venv: Any) -> dict[str, Any] | None:
         if type(venv) is sb3("vec_env").VecFrameStack:
             stacks.append(venv)
         else:
-            is_known &= type(venv).__name__ in IDLE_VEC and type(venv).__module__.startswith("stable_baselines3.")
+            is_known &= type(venv).__name__ in IDLE_VEC and type(venv).__module__.startswith(
+                "stable_baselines3."
+            )
         venv = venv.venv
     if not is_known or len(stacks) > 1 or not all(map(is_usual_stack, stacks)):
         return None
@@ -193,13 +223,16 @@ def record_of_env(env: Any) -> dict[str, Any] | None:
     arguments = {
         key: value
         for key, value in spec.kwargs.items()
-        if key != "render_mode" and (key not in registered.kwargs or registered.kwargs[key] != value)
+        if key != "render_mode"
+        and (key not in registered.kwargs or registered.kwargs[key] != value)
     }
     steps: list[dict[str, Any]] = []
     limit = None
     for layer in reversed(wrappers):
         module, name = type(layer).__module__, type(layer).__name__
-        if is_monitor(layer) or (name in IDLE and module.startswith(("gymnasium.", "stable_baselines3.", *OWN_MODULES))):
+        if is_monitor(layer) or (
+            name in IDLE and module.startswith(("gymnasium.", "stable_baselines3.", *OWN_MODULES))
+        ):
             continue
         if name == "TimeLimit" and module.startswith("gymnasium.") and not steps and limit is None:
             limit = layer._max_episode_steps
@@ -207,10 +240,23 @@ def record_of_env(env: Any) -> dict[str, Any] | None:
         if module.startswith("gymnasium.wrappers."):
             given = layer._saved_kwargs
         else:
-            table = OWN if module in OWN_MODULES else ATARI if module.startswith("stable_baselines3.") else {}
-            given = {argument: getattr(layer, attribute) for argument, attribute in table[name].items()}
+            table = (
+                OWN
+                if module in OWN_MODULES
+                else ATARI
+                if module.startswith("stable_baselines3.")
+                else {}
+            )
+            given = {
+                argument: getattr(layer, attribute) for argument, attribute in table[name].items()
+            }
         steps.append({"name": name, "arguments": given})
     if limit != registered.max_episode_steps:
         # Gymnasium takes -1 for no limit.
         arguments["max_episode_steps"] = -1 if limit is None else limit
-    return {"id": spec.id, "arguments": arguments, "wrappers": steps, "time_limit": getattr(env.spec, "max_episode_steps", None)}
+    return {
+        "id": spec.id,
+        "arguments": arguments,
+        "wrappers": steps,
+        "time_limit": getattr(env.spec, "max_episode_steps", None),
+    }

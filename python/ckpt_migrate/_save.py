@@ -10,8 +10,8 @@ from . import _unsaved
 from ._call import Call, Target, zipped
 from ._errors import Error, Finding, RefusedError, refusal, wanted_classes
 from ._functions import formula
-from ._native import Reading
 from ._jobs import check_sidecars, lint_in, run_migration
+from ._native import Reading
 from ._options import Allowed, Statistics, allowed_names, listed, reading, statistics_path
 
 if TYPE_CHECKING:
@@ -22,7 +22,9 @@ SCHEDULES = ("learning_rate", "clip_range", "clip_range_vf", "delta_std")
 #: Those of each model that load() had no environment to give them to.
 UNAPPLIED_STATISTICS: weakref.WeakKeyDictionary[object, bytes] = weakref.WeakKeyDictionary()
 #: The record of each model that load() had no environment for.
-LOADED_ENVIRONMENTS: weakref.WeakKeyDictionary[object, dict[str, Any] | None] = weakref.WeakKeyDictionary()
+LOADED_ENVIRONMENTS: weakref.WeakKeyDictionary[object, dict[str, Any] | None] = (
+    weakref.WeakKeyDictionary()
+)
 
 
 def save(
@@ -76,7 +78,13 @@ def save(
             imports,
             environment=environment_of(model),
         )
-        check_recovery(model, call, raw, options, any(each.rule in ("recovered-network", "user-class") for each in found))
+        check_recovery(
+            model,
+            call,
+            raw,
+            options,
+            any(each.rule in ("recovered-network", "user-class") for each in found),
+        )
         found, written = run_migration(
             call,
             raw,
@@ -105,14 +113,14 @@ def installed_if_old() -> str | None:
     return f"{major}.{minor}" if (major, minor) < (2, 4) else None
 
 
-
-
-
-
 def check_recovery(model: Any, call: Call, raw: str, options: Reading, has_code: bool) -> None:
     """A trial migration shows which classes become data."""
     named = [("policy_class", model.policy_class), *model.policy_kwargs.items()]
-    local = {key: value for key, value in named if isinstance(value, type) and "<locals>" in value.__qualname__}
+    local = {
+        key: value
+        for key, value in named
+        if isinstance(value, type) and "<locals>" in value.__qualname__
+    }
     if not (has_code or local):
         return
     copy = call.temporary("copy.zip", "the model")

@@ -39,7 +39,14 @@ SETTINGS = (
     "vf_coef",
 )
 #: The runtime needs these too. Any other attribute that is no number stays in Python.
-OBJECTS = ("action_space", "observation_space", "policy_class", "policy_kwargs", "train_freq", "ent_coef")
+OBJECTS = (
+    "action_space",
+    "observation_space",
+    "policy_class",
+    "policy_kwargs",
+    "train_freq",
+    "ent_coef",
+)
 SCHEDULES = ("learning_rate", "lr_schedule", "clip_range", "clip_range_vf", "delta_std_schedule")
 
 
@@ -59,14 +66,24 @@ class Session:
     def check_model(self) -> None:
         model = self.model
         if model.device.type != "cpu":
-            raise RefusedError(f"learn() trains on the processor, and the model is on {model.device}; make it with device='cpu'")
+            raise RefusedError(
+                f"learn() trains on the processor, and the model is on {model.device}; make it with device='cpu'"
+            )
         buffer = getattr(model, "rollout_buffer", None)
         for owner, name in [(model, "train"), (buffer, "get"), (buffer, "_get_samples")]:
             function = getattr(owner, name, None)
-            if function is not None and not function.__module__.startswith(("stable_baselines3.", "sb3_contrib.")):
-                raise RefusedError(f"{type(owner).__name__} has its own {name}(), which only SB3 can run; use model.learn()")
+            if function is not None and not function.__module__.startswith(
+                ("stable_baselines3.", "sb3_contrib.")
+            ):
+                raise RefusedError(
+                    f"{type(owner).__name__} has its own {name}(), which only SB3 can run; use model.learn()"
+                )
         fresh = _unsaved.rebuilt(model)
-        changes = [*_unsaved.hooks(self.policy), *_unsaved.changed_layers(self.policy, fresh), *_unsaved.changed_freezing(self.policy, fresh)]
+        changes = [
+            *_unsaved.hooks(self.policy),
+            *_unsaved.changed_layers(self.policy, fresh),
+            *_unsaved.changed_freezing(self.policy, fresh),
+        ]
         if changes:
             raise RefusedError(f"{changes[0]}, which only SB3 can follow; use model.learn()")
 
@@ -75,7 +92,10 @@ class Session:
         self.settings = self.fingerprint()
         bare = copy.copy(self.model)
         # The names of the others still show which algorithm it is.
-        kept = {*OBJECTS, *(name.partition(".")[0] for names in bare._get_torch_save_params() for name in names)}
+        kept = {
+            *OBJECTS,
+            *(name.partition(".")[0] for names in bare._get_torch_save_params() for name in names),
+        }
         for key, value in vars(self.model).items():
             if key in SCHEDULES:
                 vars(bare)[key] = None if value is None else 0.1
@@ -93,7 +113,9 @@ class Session:
         self.mirror = Mirror(self.model, self.live)
 
     def optimizers(self) -> list[Any]:
-        names = [name for name in self.model._get_torch_save_params()[0] if name.endswith("optimizer")]
+        names = [
+            name for name in self.model._get_torch_save_params()[0] if name.endswith("optimizer")
+        ]
         return [recursive_getattr(self.model, name) for name in names]
 
     def groups(self) -> list[dict[str, Any]]:
@@ -102,35 +124,61 @@ class Session:
     def fingerprint(self) -> list[Any]:
         """A change of these builds the runtime anew."""
         own = vars(self.model)
-        groups = [{key: value for key, value in group.items() if key not in ("lr", "params")} for group in self.groups()]
+        groups = [
+            {key: value for key, value in group.items() if key not in ("lr", "params")}
+            for group in self.groups()
+        ]
         fixed_entropy = own.get("ent_coef_tensor")
-        return [[own.get(name) for name in SETTINGS], groups, [*map(id, self.optimizers())], id(own.get("log_ent_coef")), fixed_entropy is None or float(fixed_entropy)]
+        return [
+            [own.get(name) for name in SETTINGS],
+            groups,
+            [*map(id, self.optimizers())],
+            id(own.get("log_ent_coef")),
+            fixed_entropy is None or float(fixed_entropy),
+        ]
 
     def structure(self) -> list[Any]:
         """A change of these is an error."""
-        modules = [(id(module), _unsaved.settings(module)) for module in self.model.policy.modules()]
-        tensors = [(id(parameter), parameter.requires_grad) for parameter in self.model.policy.parameters()]
+        modules = [
+            (id(module), _unsaved.settings(module)) for module in self.model.policy.modules()
+        ]
+        tensors = [
+            (id(parameter), parameter.requires_grad) for parameter in self.model.policy.parameters()
+        ]
         return [modules, tensors, list(_unsaved.hooks(self.model.policy))]
 
     def learning_rates(self) -> tuple[Any, Any, Any, list[float]]:
         model = self.model
-        return model.learning_rate, model.lr_schedule, vars(model).get("ent_coef"), [group["lr"] for group in self.groups()]
+        return (
+            model.learning_rate,
+            model.lr_schedule,
+            vars(model).get("ent_coef"),
+            [group["lr"] for group in self.groups()],
+        )
 
     def follow_callbacks(self) -> None:
         """Whatever they have changed takes effect, or raises."""
         model = self.model
         if self.structure() != self.layers:
-            raise RefusedError("a callback has changed the policy's layers, hooks or frozen parameters, which only SB3 can follow")
+            raise RefusedError(
+                "a callback has changed the policy's layers, hooks or frozen parameters, which only SB3 can follow"
+            )
         rate, schedule, ent_coef, group_rates = self.rates
         now = model.lr_schedule(model._current_progress_remaining)
         is_set_in_vain = model.learning_rate not in (rate, now) and model.lr_schedule is schedule
         has_other_state = self.mirror.has_other_optimizer_state()
-        is_overwritten = any(group["lr"] not in (old, now) for group, old in zip(self.groups(), group_rates))
+        is_overwritten = any(
+            group["lr"] not in (old, now) for group, old in zip(self.groups(), group_rates)
+        )
         if is_set_in_vain or (is_overwritten and not has_other_state):
-            raise Error("a callback has set a learning rate where SB3 would ignore it; set model.lr_schedule")
+            raise Error(
+                "a callback has set a learning rate where SB3 would ignore it; set model.lr_schedule"
+            )
         is_entropy_changed = self.fingerprint()[-2:] != self.settings[-2:]
         if hasattr(model, "log_ent_coef") and model.ent_coef != ent_coef and not is_entropy_changed:
-            raise Error("a callback has set ent_coef, which SB3 reads only once; set ent_coef_tensor, or log_ent_coef if that is learned")
+            raise Error(
+                "a callback has set ent_coef, which SB3 reads only once; set ent_coef_tensor, or log_ent_coef if that is learned"
+            )
         if has_other_state or self.fingerprint() != self.settings:
             self.start()
 
@@ -138,8 +186,12 @@ class Session:
         """Rows of float32, from tensors or arrays."""
         if isinstance(observations, dict):
             parts = [np.asarray(observations[key], np.float32) for key in self.live.keys]
-            sizes = [int(np.prod(self.model.observation_space[key].shape)) for key in self.live.keys]
-            return np.concatenate([part.reshape(-1, size) for part, size in zip(parts, sizes)], axis=1).tobytes()
+            sizes = [
+                int(np.prod(self.model.observation_space[key].shape)) for key in self.live.keys
+            ]
+            return np.concatenate(
+                [part.reshape(-1, size) for part, size in zip(parts, sizes)], axis=1
+            ).tobytes()
         array = observations.numpy() if type(observations) is torch.Tensor else observations
         packed: bytes = array.astype(np.float32, copy=False).tobytes()
         return packed
@@ -147,7 +199,9 @@ class Session:
     def memory(self, actor: Any, critic: Any) -> Any:
         """From hidden and cell states that end in the axes layer, environment and unit, to one row for each environment."""
         pairs = [actor] if self.policy.lstm_critic is None else [actor, critic]
-        layers = np.concatenate([np.stack([np.asarray(state) for state in pair], -2) for pair in pairs], -4)
+        layers = np.concatenate(
+            [np.stack([np.asarray(state) for state in pair], -2) for pair in pairs], -4
+        )
         return np.moveaxis(layers, -4, -3).astype(np.float32)
 
     def train(self, stand_in: Any, gradient_steps: int = 0, batch_size: int = 0) -> None:
@@ -158,7 +212,9 @@ class Session:
         stand_in._update_learning_rate(self.optimizers())
         self.rates = self.learning_rates()
         if len({*self.rates[-1]}) > 1:
-            raise RefusedError("learn() trains all parameters at one learning rate; use model.learn()")
+            raise RefusedError(
+                "learn() trains all parameters at one learning rate; use model.learn()"
+            )
         clips = [getattr(model, name, None) for name in ("clip_range", "clip_range_vf")]
         clip, clip_vf = (each and float(each(model._current_progress_remaining)) for each in clips)
         self.live.begin(model._n_updates, float(self.rates[-1][0]), clip, clip_vf)
@@ -168,7 +224,9 @@ class Session:
             for step in range(gradient_steps):
                 self.live.learn_sample(step, self.sample(batch_size))
             if not gradient_steps:
-                self.live.learn_rollout(model.rollout_buffer.n_envs, self.rollout(model.rollout_buffer))
+                self.live.learn_rollout(
+                    model.rollout_buffer.n_envs, self.rollout(model.rollout_buffer)
+                )
             model._n_updates, logged = self.live.finish()
         except _native.Failure:
             self.has_newer_weights = self.has_newer_moments = False
@@ -193,13 +251,31 @@ class Session:
         model = self.model
         sample = model.replay_buffer.sample(batch_size, env=model._vec_normalize_env)
         discounts = getattr(sample, "discounts", None)
-        discounts = (1 - sample.dones.numpy()) * (model.gamma if discounts is None else discounts.numpy())
-        return [*map(self.flat, (sample.observations, sample.actions, sample.next_observations, sample.rewards, discounts))]
+        discounts = (1 - sample.dones.numpy()) * (
+            model.gamma if discounts is None else discounts.numpy()
+        )
+        return [
+            *map(
+                self.flat,
+                (
+                    sample.observations,
+                    sample.actions,
+                    sample.next_observations,
+                    sample.rewards,
+                    discounts,
+                ),
+            )
+        ]
 
     def rollout(self, buffer: Any) -> dict[str, bytes]:
         if buffer.generator_ready:
-            raise RefusedError("a callback has called the rollout buffer's get(), which reorders it; use model.learn()")
-        arrays = {name: self.flat(getattr(buffer, name)) for name in ("actions", "log_probs", "rewards", "values", "advantages", "returns")}
+            raise RefusedError(
+                "a callback has called the rollout buffer's get(), which reorders it; use model.learn()"
+            )
+        arrays = {
+            name: self.flat(getattr(buffer, name))
+            for name in ("actions", "log_probs", "rewards", "values", "advantages", "returns")
+        }
         arrays["starts"] = buffer.episode_starts.astype(bool).tobytes()
         if getattr(buffer.observations, "dtype", None) == np.uint8:
             arrays["pixels"] = buffer.observations.tobytes()
@@ -208,7 +284,10 @@ class Session:
         if hasattr(buffer, "action_masks"):
             arrays["masks"] = buffer.action_masks.astype(bool).tobytes()
         if hasattr(buffer, "hidden_states_pi"):
-            memory = self.memory((buffer.hidden_states_pi, buffer.cell_states_pi), (buffer.hidden_states_vf, buffer.cell_states_vf))
+            memory = self.memory(
+                (buffer.hidden_states_pi, buffer.cell_states_pi),
+                (buffer.hidden_states_vf, buffer.cell_states_vf),
+            )
             memory[buffer.episode_starts.astype(bool)] = 0
             arrays["memory"] = memory.tobytes()
         return arrays

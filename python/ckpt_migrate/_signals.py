@@ -19,7 +19,9 @@ def raising_signals() -> Iterator[None]:
     """A signal that would end the process at once first unwinds the block. A handler of the caller's stays."""
     numbers = [getattr(signal, name) for name in ENDING if hasattr(signal, name)]
     is_main = threading.current_thread() is threading.main_thread()
-    numbers = [number for number in numbers if is_main and signal.getsignal(number) == signal.SIG_DFL]
+    numbers = [
+        number for number in numbers if is_main and signal.getsignal(number) == signal.SIG_DFL
+    ]
     caught: list[int] = []
 
     def unwind(number: int, _: object) -> None:

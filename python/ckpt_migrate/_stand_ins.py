@@ -49,9 +49,17 @@ class Acting:
     def actions(self, numbers: Any) -> Any:
         return (numbers.astype(np.int64) if self.chooses else numbers).reshape(self.shape)
 
-    def forward(self, observations: Any, lstm_states: Any = None, episode_starts: Any = None, action_masks: Any = None) -> tuple[Any, ...]:
+    def forward(
+        self,
+        observations: Any,
+        lstm_states: Any = None,
+        episode_starts: Any = None,
+        action_masks: Any = None,
+    ) -> tuple[Any, ...]:
         memory = None if lstm_states is None else self.memory(*lstm_states, episode_starts)
-        answer = self.answer(observations, b"" if memory is None else memory.tobytes(), action_masks)
+        answer = self.answer(
+            observations, b"" if memory is None else memory.tobytes(), action_masks
+        )
         rows = (len(answer) - (0 if memory is None else memory.size)) // (self.width + 2)
         end = rows * self.width
         result = (
@@ -62,7 +70,9 @@ class Acting:
         if memory is None:
             return result
         # The axes become hidden or cell, layer, environment and unit.
-        states = torch.from_numpy(answer[end + 2 * rows :].reshape(memory.shape).transpose(2, 1, 0, 3).copy())
+        states = torch.from_numpy(
+            answer[end + 2 * rows :].reshape(memory.shape).transpose(2, 1, 0, 3).copy()
+        )
         layers = len(lstm_states.pi[0])
         return (*result, type(lstm_states)(tuple(states[:, :layers]), tuple(states[:, -layers:])))
 
@@ -73,16 +83,35 @@ class Acting:
         memory[episode_starts.numpy() != 0] = 0
         return memory
 
-    def predict_values(self, observations: Any, lstm_states: Any = None, episode_starts: Any = None) -> Any:
+    def predict_values(
+        self, observations: Any, lstm_states: Any = None, episode_starts: Any = None
+    ) -> Any:
         session = self.session
         if session.is_watched:
             session.mirror.push_weights()
-        memory = b"" if lstm_states is None else self.memory(lstm_states, lstm_states, episode_starts).tobytes()
-        return torch.from_numpy(np.frombuffer(session.live.values(session.flat(observations), memory), SINGLE)[:, None])
+        memory = (
+            b""
+            if lstm_states is None
+            else self.memory(lstm_states, lstm_states, episode_starts).tobytes()
+        )
+        return torch.from_numpy(
+            np.frombuffer(session.live.values(session.flat(observations), memory), SINGLE)[:, None]
+        )
 
-    def predict(self, observation: Any, state: Any = None, episode_start: Any = None, deterministic: bool = False, **more: Any) -> Any:
+    def predict(
+        self,
+        observation: Any,
+        state: Any = None,
+        episode_start: Any = None,
+        deterministic: bool = False,
+        **more: Any,
+    ) -> Any:
         model = self.session.model
-        if deterministic or observation is not model._last_obs or not hasattr(model, "replay_buffer"):
+        if (
+            deterministic
+            or observation is not model._last_obs
+            or not hasattr(model, "replay_buffer")
+        ):
             return self.real.predict(observation, state, episode_start, deterministic, **more)
         return self.actions(self.answer(observation)), state
 
@@ -93,11 +122,15 @@ class Candidate(Acting):
     def load_from_vector(self, vector: Any) -> None:
         starts = {id(shadow.tensor): shadow.start for shadow in self.session.mirror.weights}
         parameters = list(self.real.parameters())
-        for parameter, values in zip(parameters, vector.split([each.numel() for each in parameters])):
+        for parameter, values in zip(
+            parameters, vector.split([each.numel() for each in parameters])
+        ):
             self.session.live.write_weights(starts[id(parameter)], self.session.flat(values))
 
     def predict(self, observation: Any, state: Any = None, *_: Any, **__: Any) -> Any:  # type: ignore[override]
-        return self.actions(np.frombuffer(self.session.live.act(self.session.flat(observation), b"", b""), SINGLE)), state
+        return self.actions(
+            np.frombuffer(self.session.live.act(self.session.flat(observation), b"", b""), SINGLE)
+        ), state
 
 
 class Exploring:
@@ -117,11 +150,15 @@ def stand_in(session: Session) -> Any:
     members = {
         "policy": property(lambda _: acting),
         "train": lambda self, **sizes: session.train(self, **sizes),
-        "_init_callback": lambda _, *arguments, **keywords: model._init_callback(*arguments, **keywords),
+        "_init_callback": lambda _, *arguments, **keywords: model._init_callback(
+            *arguments, **keywords
+        ),
     }
     if model.use_sde and hasattr(model, "actor"):
         exploring = Exploring(acting)
         members["actor"] = property(lambda _: exploring)
-    double: Any = object.__new__(type(model).__class__(type(model).__name__, (type(model),), members))
+    double: Any = object.__new__(
+        type(model).__class__(type(model).__name__, (type(model),), members)
+    )
     double.__dict__ = vars(model)
     return double

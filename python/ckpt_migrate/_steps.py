@@ -83,7 +83,9 @@ def gather(given: dict[str, Any], x: Tensor, indices: Tensor) -> Tensor:
     return taken.reshape((*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :]))
 
 
-def on_images(function: Callable[[Tensor], Tensor], x: Tensor, padding: list[list[int]], value: float) -> Tensor:
+def on_images(
+    function: Callable[[Tensor], Tensor], x: Tensor, padding: list[list[int]], value: float
+) -> Tensor:
     """Pads, and merges whatever axes come before the channels."""
     images = x.reshape(-1, *x.shape[-3:])
     if any(map(any, padding)):
@@ -107,7 +109,9 @@ def single(number: Any) -> float:
 
 def max_pool2d(given: dict[str, Any], x: Tensor) -> Tensor:
     settings = given["kernel"], given["stride"], 0, given["dilation"]
-    return on_images(lambda images: torch.max_pool2d(images, *settings), x, given["padding"], -torch.inf)
+    return on_images(
+        lambda images: torch.max_pool2d(images, *settings), x, given["padding"], -torch.inf
+    )
 
 
 def average(given: dict[str, Any], x: Tensor) -> Tensor:
@@ -118,7 +122,9 @@ def average(given: dict[str, Any], x: Tensor) -> Tensor:
     return (x.movedim(axis, -1) @ weights).movedim(-1, axis)
 
 
-def layer_norm(given: dict[str, Any], x: Tensor, weight: Tensor | None, bias: Tensor | None) -> Tensor:
+def layer_norm(
+    given: dict[str, Any], x: Tensor, weight: Tensor | None, bias: Tensor | None
+) -> Tensor:
     shape = x.shape[x.dim() - given["axes"] :]
     return functional.layer_norm(x, shape, weight, bias, float(given["epsilon"]))
 
@@ -132,7 +138,9 @@ def batch_norm(given: dict[str, Any], x: Tensor, *tensors: Any) -> Tensor:
         momentum = 1 / float(batches) if training else 0.0
     settings = training, float(momentum), float(given["epsilon"])
     channels = x.transpose(1, given["axis"])
-    return functional.batch_norm(channels, mean, variance, weight, bias, *settings).transpose(1, given["axis"])
+    return functional.batch_norm(channels, mean, variance, weight, bias, *settings).transpose(
+        1, given["axis"]
+    )
 
 
 def dropout(given: dict[str, Any], x: Tensor) -> Tensor:
@@ -165,7 +173,9 @@ OPERATIONS: dict[str, Callable[..., Tensor]] = {
     "reshape": lambda shape, x: x.reshape(shape),
     "expand": lambda shape, x: x.expand(shape),
     "permute": lambda axes, x: x.permute(axes),
-    "slice": lambda given, x: x.narrow(given["axis"], given["start"], given["stop"] - given["start"]),
+    "slice": lambda given, x: x.narrow(
+        given["axis"], given["start"], given["stop"] - given["start"]
+    ),
     "pad": pad,
     "concat": lambda given, *parts: torch.cat(parts, given["axis"]),
     "gather": gather,
@@ -194,9 +204,13 @@ class Trace:
         self.outputs: list[int] = trace["outputs"]
         self.steps: list[tuple[str, Any, list[int | None]]] = []
         for step in trace["steps"]:
-            [(name, given)] = step["op"].items() if isinstance(step["op"], dict) else [(step["op"], None)]
+            [(name, given)] = (
+                step["op"].items() if isinstance(step["op"], dict) else [(step["op"], None)]
+            )
             if name == "constant":
-                given = torch.tensor([*map(float, given["values"])], dtype=torch.float32).reshape(given["shape"])
+                given = torch.tensor([*map(float, given["values"])], dtype=torch.float32).reshape(
+                    given["shape"]
+                )
             self.steps.append((name, given, step.get("inputs", [])))
 
     def run(self, inputs: list[Tensor], tensor: Callable[[int], Tensor]) -> list[Tensor]:

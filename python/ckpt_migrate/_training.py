@@ -11,11 +11,11 @@ from . import _native
 from ._call import Call, Source, StrPath, Target, is_path, zipped
 from ._environments import Environments
 from ._errors import Error
+from ._notebook import framed
+from ._options import Allowed, Imports, Statistics, optional_whole, reading, whole, with_allowed
+from ._progress import Progress
 from ._signals import raising_signals
 from ._vec_envs import is_made
-from ._options import Imports, with_allowed, Allowed, Statistics, reading, whole, optional_whole
-from ._notebook import framed
-from ._progress import Progress
 
 REWARD = "rollout/ep_rew_mean"
 
@@ -70,7 +70,16 @@ def evaluate(
     with Call() as call:
         file = call.source(path)
         envs = Environments(call, env, None)
-        options = reading(call, vecnormalize, allow, set, drop, max_size, with_allowed(imports, allow), frame_stack)
+        options = reading(
+            call,
+            vecnormalize,
+            allow,
+            set,
+            drop,
+            max_size,
+            with_allowed(imports, allow),
+            frame_stack,
+        )
         settings = {
             "episodes": whole("episodes", episodes, 1),
             "seed": whole("seed", seed, 0),
@@ -126,9 +135,13 @@ def resume(
     """
     is_sb3s = callback is not None and not callable(callback)
     if is_sb3s and not (isinstance(callback, list) or hasattr(callback, "on_step")):
-        raise TypeError(f"callback must be a function or an SB3 callback, not {type(callback).__name__}")
+        raise TypeError(
+            f"callback must be a function or an SB3 callback, not {type(callback).__name__}"
+        )
     if is_sb3s and (save_every or continue_run or until):
-        raise Error("with an SB3 callback there is no save_every, continue_run or until; CheckpointCallback saves on the way")
+        raise Error(
+            "with an SB3 callback there is no save_every, continue_run or until; CheckpointCallback saves on the way"
+        )
     if (save_every or continue_run) and not is_path(out):
         raise Error("save_every and continue_run need a path as `out`")
     if (keep or eval_episodes) and not save_every:
@@ -155,11 +168,24 @@ def resume(
             "seed": optional_whole("seed", seed, 0),
             "threads": optional_whole("threads", threads, 1),
         }
-        options = reading(call, vecnormalize, allow, set, drop, max_size, with_allowed(imports, allow), frame_stack)
+        options = reading(
+            call,
+            vecnormalize,
+            allow,
+            set,
+            drop,
+            max_size,
+            with_allowed(imports, allow),
+            frame_stack,
+        )
         if is_sb3s:
             from ._callbacks import resume_in_sb3
 
-            return Resumed(*resume_in_sb3(call, old, new, options, settings, envs, callback, bool(progress_bar)))
+            return Resumed(
+                *resume_in_sb3(
+                    call, old, new, options, settings, envs, callback, bool(progress_bar)
+                )
+            )
         judges = Environments(call, env, None) if eval_episodes else None
         run = _native.Run(old, new, options, settings, envs, judges)
         call.stack.callback(run.release)
@@ -204,5 +230,3 @@ def tell(call: Call, run: _native.Run, progress: Progress) -> None:
             call.warn(text)
         else:
             progress.note(call.shown(text))
-
-

@@ -59,7 +59,11 @@ def rebuilt(model: Any) -> Any:
 
 def settings(module: Any) -> dict[str, Any]:
     plain = (bool, int, float, str)
-    return {key: value for key, value in vars(module).items() if isinstance(value, plain) and key != "training"}
+    return {
+        key: value
+        for key, value in vars(module).items()
+        if isinstance(value, plain) and key != "training"
+    }
 
 
 def changed_layers(live: Any, fresh: Any) -> Iterator[str]:
@@ -77,13 +81,17 @@ def changed_layers(live: Any, fresh: Any) -> Iterator[str]:
         # gSDE's noise is no setting.
         for key, value in vars(module).items() if users_module(type(module), None) else ():
             now = vars(own).get(key)
-            if torch.is_tensor(value) and not (torch.is_tensor(now) and torch.equal(now.cpu(), value.cpu())):
+            if torch.is_tensor(value) and not (
+                torch.is_tensor(now) and torch.equal(now.cpu(), value.cpu())
+            ):
                 yield f"{name}.{key} is not what its constructor sets"
     yield from (f"{name} was added" for name in modules)
 
 
 def changed_freezing(live: Any, fresh: Any) -> Iterator[str]:
-    learns = {name: parameter.requires_grad for name, parameter in fresh.named_parameters(prefix="policy")}
+    learns = {
+        name: parameter.requires_grad for name, parameter in fresh.named_parameters(prefix="policy")
+    }
     for name, parameter in live.named_parameters(prefix="policy"):
         if learns.get(name, True) != parameter.requires_grad:
             yield f"{name} has requires_grad={parameter.requires_grad}, which its constructor does not set"

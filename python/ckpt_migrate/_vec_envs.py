@@ -57,7 +57,9 @@ class Plain:
                 last = copy.deepcopy(observation)
                 # A lost life starts no new episode, so it takes no seed.
                 is_over = "episode" in info or not self.monitored
-                first, _ = env.reset(seed=next(self.seeds)) if self.seeds and is_over else env.reset()
+                first, _ = (
+                    env.reset(seed=next(self.seeds)) if self.seeds and is_over else env.reset()
+                )
                 yield first, reward, TERMINATED if terminated else TRUNCATED, info, last
             else:
                 yield observation, reward, RUNNING, info, None
@@ -148,7 +150,9 @@ class Vectorized:
 
     def advance(self, actions: Any) -> Iterable[Outcome]:
         observations, rewards, dones, infos = self.venv.step(actions)
-        for observation, reward, done, info in zip(rows(observations, self.num_envs), rewards, dones, infos):
+        for observation, reward, done, info in zip(
+            rows(observations, self.num_envs), rewards, dones, infos
+        ):
             last = info.get("terminal_observation")
             if not done:
                 yield observation, reward, RUNNING, info, None
@@ -227,7 +231,9 @@ class Vector:
             venv.unwrapped, (gymnasium.vector.SyncVectorEnv, gymnasium.vector.AsyncVectorEnv)
         )
         resets_singly = self.holds_envs and hasattr(gymnasium.vector, "AutoresetMode")
-        self.is_usable = self.resets_itself or resets_singly or getattr(mode, "value", mode) == "Disabled"
+        self.is_usable = (
+            self.resets_itself or resets_singly or getattr(mode, "value", mode) == "Disabled"
+        )
 
     def wrapper(self) -> None:
         return None
@@ -299,7 +305,9 @@ def from_vector(venv: Any) -> Plain | Vector:
     spec = venv.spec
     if venv is venv.unwrapped and spec is not None and spec.entry_point is not None:
         # make_vec gives CartPole in this form. Its id also makes single ones.
-        arguments = {key: value for key, value in spec.kwargs.items() if key not in VECTOR_ARGUMENTS}
+        arguments = {
+            key: value for key, value in spec.kwargs.items() if key not in VECTOR_ARGUMENTS
+        }
         return Plain([gymnasium.make(spec.id, **arguments) for _ in range(venv.num_envs)])
     raise TypeError(
         f"{type(venv.unwrapped).__name__} resets in the next step, and cannot reset one environment alone; "
@@ -309,7 +317,9 @@ def from_vector(venv: Any) -> Plain | Vector:
 
 def is_env(env: object) -> bool:
     has_gymnasium = "gymnasium" in sys.modules
-    return has_gymnasium and isinstance(env, sys.modules["gymnasium"].Env) and not is_vector_env(env)
+    return (
+        has_gymnasium and isinstance(env, sys.modules["gymnasium"].Env) and not is_vector_env(env)
+    )
 
 
 def is_vector_env(env: object) -> bool:

@@ -19,7 +19,16 @@ import time
 import traceback
 from typing import TYPE_CHECKING, Any, BinaryIO, Callable
 
-from ._vec_envs import Plain, Served, Vectorized, from_vector, is_env, is_vec_env, is_vector_env, layers
+from ._vec_envs import (
+    Plain,
+    Served,
+    Vectorized,
+    from_vector,
+    is_env,
+    is_vec_env,
+    is_vector_env,
+    layers,
+)
 
 if TYPE_CHECKING:
     from ._bridge import Server
@@ -61,12 +70,16 @@ def maker(job: dict[str, Any]) -> Callable[[], Any]:
         raise ValueError(f"expected module:function, not {job['factory']}")
     factory = getattr(importlib.import_module(module), attribute)
     offered = {"n_envs": job["count"], **rendering}
-    arguments = {name: offered[name] for name in inspect.signature(factory).parameters if name in offered}
+    arguments = {
+        name: offered[name] for name in inspect.signature(factory).parameters if name in offered
+    }
     return lambda: factory(**arguments)
 
 
 def share(job: dict[str, Any], workers: int) -> range:
-    return range(job["count"] * job["worker"] // workers, job["count"] * (job["worker"] + 1) // workers)
+    return range(
+        job["count"] * job["worker"] // workers, job["count"] * (job["worker"] + 1) // workers
+    )
 
 
 def make(job: dict[str, Any]) -> tuple[Served, int]:
@@ -101,7 +114,11 @@ def step_seconds(env: Any) -> float:
     """The median of some trial steps, or 0 where steps that nobody asked for could do harm."""
     for layer in layers(env):
         module = type(layer).__module__
-        if not module.startswith(SIMULATORS) or module.endswith("rendering") or layer.render_mode == "human":
+        if (
+            not module.startswith(SIMULATORS)
+            or module.endswith("rendering")
+            or layer.render_mode == "human"
+        ):
             return 0.0
     env.reset(seed=0)
     env.action_space.seed(0)

@@ -203,7 +203,9 @@ class ActionNoiseWrapper(gymnasium.ActionWrapper):  # type: ignore[misc]
         return self.env.reset(seed=seed, options=options)
 
     def action(self, action: Any) -> Any:
-        return self.generator.normal(action, self.noise_std).clip(self.action_space.low, self.action_space.high)
+        return self.generator.normal(action, self.noise_std).clip(
+            self.action_space.low, self.action_space.high
+        )
 
 
 class TruncatedOnSuccessWrapper(Stateful):

@@ -52,14 +52,19 @@ class _Network(torch.nn.Module):
         self._inputs = description["inputs"]
         self._paths = [tensor["name"].split(".") for tensor in description["tensors"]]
         self._traces = {
-            name: [Trace(method.get(mode) or method["evaluation"]) for mode in ("evaluation", "training")]
+            name: [
+                Trace(method.get(mode) or method["evaluation"])
+                for mode in ("evaluation", "training")
+            ]
             for name, method in description["methods"].items()
         }
         self._is_loaded = False
         made: list[torch.Tensor] = []
         for tensor, (*path, name) in zip(description["tensors"], self._paths):
             dtype, kind = DTYPES[tensor["dtype"]], tensor["kind"]
-            blank = torch.full(tensor["shape"], torch.nan if dtype.is_floating_point else 0, dtype=dtype)
+            blank = torch.full(
+                tensor["shape"], torch.nan if dtype.is_floating_point else 0, dtype=dtype
+            )
             if kind != "buffer":
                 blank = torch.nn.Parameter(blank, requires_grad=kind == "parameter")
             made.append(made[tensor["same_as"]] if "same_as" in tensor else blank)
@@ -74,7 +79,9 @@ class _Network(torch.nn.Module):
         owner: Any = self
         for part in path:
             owner = owner._modules[part]
-        tensor: torch.Tensor = owner._buffers[name] if name in owner._buffers else owner._parameters[name]
+        tensor: torch.Tensor = (
+            owner._buffers[name] if name in owner._buffers else owner._parameters[name]
+        )
         return tensor
 
     def _run(self, method: str, inputs: list[torch.Tensor]) -> list[torch.Tensor]:
@@ -147,7 +154,10 @@ def _with_trunk(base: Any) -> type:
             self.mlp_extractor = Trunk(self._description)
 
         def _get_constructor_parameters(self) -> dict[str, Any]:
-            return {**super()._get_constructor_parameters(), "ckpt_migrate_network": self._description}
+            return {
+                **super()._get_constructor_parameters(),
+                "ckpt_migrate_network": self._description,
+            }
 
     Policy.__name__ = Policy.__qualname__ = base.__name__
     return Policy

@@ -27,7 +27,7 @@ mod _native {
         jobs::{episodes_page, inspect, lint, migrate, page},
         live::Live,
         reading::{Reading, checked_network, formula},
-        run::{Run, check_output},
+        run::{Run, check_output, place},
     };
 
     #[pymodule_export]

@@ -174,3 +174,16 @@ pub fn check_output(old: PathBuf, new: PathBuf, reading: &Reading, force: bool) 
         .save(&reading.options.open_agent(&old)?.checkpoint, new)
         .map(drop)?)
 }
+
+/// Writes the agent in `archive` to `new`, together with its sidecar files.
+#[pyfunction]
+pub fn place(archive: PathBuf, buffer: Option<PathBuf>, new: PathBuf, force: bool) -> Result<()> {
+    let buffer = buffer.map(ckpt_migrate::ReplayBuffer::open).transpose()?;
+    let options = ckpt_migrate::WriteOptions::new()
+        .overwrite(force)
+        .replay_buffer(buffer);
+    Ok(
+        ckpt_core::write::outputs::save(&options, &ckpt_migrate::Checkpoint::open(archive)?, &new)
+            .map(drop)?,
+    )
+}

@@ -28,7 +28,7 @@ fn suffix(video: &Path) -> Result<&'static str> {
 /// Plays the episode that [`rank`](super::rank) begins with, and writes a frame of the environment's own rendering for each step.
 ///
 /// # Errors
-/// As [`check_video`] and [`evaluate`], or if that Python lacks `imageio` or the environment renders nothing.
+/// As [`check_video`] and [`evaluate`], or if that Python lacks `imageio-ffmpeg` or the environment renders nothing.
 pub fn film(
     agent: &Path,
     video: &Path,

@@ -12,7 +12,9 @@ class Residual(BaseFeaturesExtractor):
     def __init__(self, space, width=6, norm=nn.LayerNorm, dropout=0.0):
         super().__init__(space, width)
         self.entry = nn.Linear(space.shape[0], width)
-        self.block = nn.Sequential(nn.Linear(width, width, bias=False), norm(width), nn.Dropout(dropout))
+        self.block = nn.Sequential(
+            nn.Linear(width, width, bias=False), norm(width), nn.Dropout(dropout)
+        )
         self.register_buffer("mask", torch.tensor([0.0] * (width - 1) + [-torch.inf]))
 
     def forward(self, x):

@@ -47,14 +47,20 @@ def drawn(rng, template, shape, members, rate):
         return f"self.{name}"
 
     def numbers(sizes):
-        return f"torch.arange({int(np.prod(sizes))}).mul({rng.uniform(1, 2):.2f}).sin().view({sizes})"
+        return (
+            f"torch.arange({int(np.prod(sizes))}).mul({rng.uniform(1, 2):.2f}).sin().view({sizes})"
+        )
 
     d, e = (rng.choice([axis, axis - rank]) for axis in rng.choices(range(1, rank), k=2))
     scope = {
         "one": lambda *choices: rng.choice(choices),
         "L": lambda layer: member(f"self.NAME = {layer}"),
-        "P": lambda sizes, frozen=False: member(f"self.NAME = nn.Parameter(torch.randn({sizes}), {not frozen})"),
-        "B": lambda sizes, positive=False: member(f"self.register_buffer('NAME', torch.rand({sizes}) {'+-'[not positive]} 0.5)"),
+        "P": lambda sizes, frozen=False: member(
+            f"self.NAME = nn.Parameter(torch.randn({sizes}), {not frozen})"
+        ),
+        "B": lambda sizes, positive=False: member(
+            f"self.register_buffer('NAME', torch.rand({sizes}) {'+-'[not positive]} 0.5)"
+        ),
         "K": lambda sizes: member(f"self.NAME = {numbers(tuple(sizes))}"),
         "x": torch.empty(shape),
         "shape": shape,
@@ -96,9 +102,21 @@ def random_extractor(seed):
                 (module.train()(sample) + module.scale.sum()).sum().backward()
             except Exception:
                 continue
-            is_batch = 2 <= result.dim() <= 5 and len(result) == ROWS and result.dtype == sample.dtype
+            is_batch = (
+                2 <= result.dim() <= 5 and len(result) == ROWS and result.dtype == sample.dtype
+            )
             if is_batch and 0 < result[0].numel() <= LARGEST and result.abs().max() < 50:
-                members, statements, shape, wanted = more, [*statements, statement], tuple(result.shape), []
+                members, statements, shape, wanted = (
+                    more,
+                    [*statements, statement],
+                    tuple(result.shape),
+                    [],
+                )
                 break
     source, net = build(members, statements, int(np.prod(shape[1:])), ".flatten(1)")
-    return source, net, space, rate > 0 and any(word in source for word in ("ropout", "Attention", "Encoder"))
+    return (
+        source,
+        net,
+        space,
+        rate > 0 and any(word in source for word in ("ropout", "Attention", "Encoder")),
+    )

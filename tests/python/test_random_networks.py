@@ -32,8 +32,14 @@ def one_pass(policy, observations, is_training):
     (values * torch.arange(1, len(values) + 1)).sum().backward()
     found = {
         "values": {"": values.detach()},
-        "gradients": {name: each.grad for name, each in policy.named_parameters() if each.grad is not None},
-        "state": {name: buffer.clone() for name, buffer in policy.named_buffers() if not torch.equal(buffer, before[name])},
+        "gradients": {
+            name: each.grad for name, each in policy.named_parameters() if each.grad is not None
+        },
+        "state": {
+            name: buffer.clone()
+            for name, buffer in policy.named_buffers()
+            if not torch.equal(buffer, before[name])
+        },
     }
     policy.load_state_dict(before)
     return found
@@ -66,7 +72,11 @@ def check(seed, folder):
     try:
         ckpt_migrate.migrate(old, new := folder / "new.zip", force=True)
     except ckpt_migrate.RefusedError as error:
-        return re.sub(r"(?s).*recovered, since (in `Net`, )?(the function \S+ \(line \d+\))?|\. Only the name.*", "", str(error))
+        return re.sub(
+            r"(?s).*recovered, since (in `Net`, )?(the function \S+ \(line \d+\))?|\. Only the name.*",
+            "",
+            str(error),
+        )
     try:
         rebuilt = A2C.load(new).policy
         assert list(rebuilt.state_dict()) == list(original.policy.state_dict())

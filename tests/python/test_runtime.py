@@ -289,8 +289,6 @@ def test_old_shared_layers_stay_shared(tmp_path):
 @pytest.mark.parametrize(
     ("name", "flags", "code", "words"),
     [
-        ("ars-linear", [], 1, "ARS"),
-        ("sac-her", [], 1, "HER"),
         ("ppo-opaque", [], 1, "__main__.Opaque"),
         ("ppo-opaque", ["--allow=__main__.Opaque"], 1, "__main__.Opaque"),
         ("ppo-sym", [], 1, "--drop sym"),

@@ -5,6 +5,7 @@ use std::f32::consts::FRAC_1_SQRT_2;
 use fearless_simd::{dispatch, prelude::*};
 
 use crate::Cpu;
+use crate::cpu::PASS_COST;
 use crate::lanes::{self, below_zero};
 
 /// Each has the name of its class in `torch.nn`. NaN stays NaN in all of them.
@@ -49,6 +50,11 @@ impl Activation {
 
     /// Replaces `x` by `y = f(x)`.
     pub fn forward(self, cpu: &Cpu, values: &mut [f32]) {
+        if let Some(len) = cpu.part_len(values.len(), PASS_COST) {
+            return cpu.each(values.chunks_mut(len), |cpu, values| {
+                self.forward(cpu, values)
+            });
+        }
         dispatch!(cpu.level, simd => self.forward_with(simd, values));
     }
 
@@ -78,6 +84,12 @@ impl Activation {
 
     /// Replaces `dy` by `dx = dy f'(x)`. `saved` is `x` or `y`, as [`needs_input`](Self::needs_input) says.
     pub fn backward(self, cpu: &Cpu, saved: &[f32], grads: &mut [f32]) {
+        if let Some(len) = cpu.part_len(grads.len(), PASS_COST) {
+            return cpu.each(
+                saved.chunks(len).zip(grads.chunks_mut(len)),
+                |cpu, (saved, grads)| self.backward(cpu, saved, grads),
+            );
+        }
         dispatch!(cpu.level, simd => self.backward_with(simd, saved, grads));
     }
 

@@ -1,19 +1,19 @@
 //! The instruction set and the threads that the kernels use.
 
 use std::cell::RefCell;
-use std::sync::OnceLock;
+use std::sync::{Arc, Mutex, OnceLock};
 
 use fearless_simd::Level;
 
 use crate::Buffer;
+use crate::team::{Team, locked};
 
 /// Runs the kernels. With the same instruction set and threads, the same input gives the same bits.
 #[derive(Clone, Debug)]
 pub struct Cpu {
     pub(crate) level: Level,
     /// The threads beside the caller's own.
-    #[cfg(feature = "threads")]
-    workers: Option<std::sync::Arc<rayon::ThreadPool>>,
+    team: Option<Arc<Team>>,
 }
 
 impl Default for Cpu {
@@ -40,67 +40,67 @@ impl Cpu {
     }
 
     fn at(level: Level) -> Self {
-        Self {
-            level,
-            #[cfg(feature = "threads")]
-            workers: None,
-        }
+        Self { level, team: None }
     }
 
-    /// Shares large matmuls among this many threads.
+    /// Shares large work among this many threads.
     ///
     /// # Errors
     /// If the threads cannot be started.
-    #[cfg(feature = "threads")]
     pub fn with_threads(mut self, threads: usize) -> std::io::Result<Self> {
-        self.workers = None;
-        if threads > 1 {
-            let pool = rayon::ThreadPoolBuilder::new()
-                .num_threads(threads - 1)
-                .build();
-            self.workers = Some(pool.map_err(std::io::Error::other)?.into());
-        }
+        self.team = (threads > 1)
+            .then(|| Team::new(threads - 1).map(Arc::new))
+            .transpose()?;
         Ok(self)
     }
 
     /// Into how many parts to split work of this many multiplications. A small part costs more to
     /// hand over than to do.
     pub(crate) fn parts_for(&self, multiplications: usize) -> usize {
-        const LEAST_PART: usize = 2 << 20;
-        (multiplications / LEAST_PART).clamp(1, self.threads())
+        const LEAST: usize = 1 << 17;
+        self.team
+            .as_ref()
+            .map_or(1, |team| (multiplications / LEAST).clamp(1, team.threads()))
     }
 
-    fn threads(&self) -> usize {
-        #[cfg(feature = "threads")]
-        if let Some(workers) = &self.workers {
-            return workers.current_num_threads() + 1;
-        }
-        1
+    /// The length of each part of `len` items, if they are worth splitting. An item takes as long as `cost` multiplications of a matmul.
+    #[inline]
+    pub(crate) fn part_len(&self, len: usize, cost: usize) -> Option<usize> {
+        let parts = self.parts_for(len.saturating_mul(cost)).min(len);
+        // Whole vectors, so that no two threads write one cache line.
+        let part = len.div_ceil(parts.max(1));
+        (parts > 1).then(|| {
+            if part > 64 {
+                part.next_multiple_of(16)
+            } else {
+                part
+            }
+        })
     }
 
-    /// Does each part on a thread of its own, as far as there are threads.
+    /// Does the parts on whichever threads are free. The caller takes the first, so that it keeps its data in its cache.
     pub(crate) fn each<T: Send>(
         &self,
-        parts: impl Iterator<Item = T>,
+        mut parts: impl Iterator<Item = T> + Send,
         work: impl Fn(&Self, T) + Sync,
     ) {
         let alone = Self::at(self.level);
-        #[cfg(feature = "threads")]
-        if let Some(workers) = &self.workers {
-            let (work, alone, mut parts) = (&work, &alone, parts.peekable());
-            return workers.in_place_scope(|scope| {
-                while let Some(part) = parts.next() {
-                    if parts.peek().is_some() {
-                        scope.spawn(move |_| work(alone, part));
-                    } else {
-                        work(alone, part);
-                    }
-                }
-            });
-        }
-        parts.for_each(|part| work(&alone, part));
+        let (Some(team), 2..) = (&self.team, parts.size_hint().0) else {
+            return parts.for_each(|part| work(&alone, part));
+        };
+        let first = parts.next();
+        let (helpers, rest) = (parts.size_hint().0, Mutex::new(parts));
+        let take_rest =
+            || std::iter::from_fn(|| locked(&rest).next()).for_each(|part| work(&alone, part));
+        team.run(helpers, &take_rest, || {
+            first.into_iter().for_each(|part| work(&alone, part));
+            take_rest();
+        });
     }
 }
+
+/// What a pass over one number costs, in multiplications of a matmul.
+pub(crate) const PASS_COST: usize = 12;
 
 fn avx2() -> Option<Level> {
     #[cfg(any(target_arch = "x86", target_arch = "x86_64"))]

@@ -111,6 +111,16 @@ impl Binary {
         operands: [Option<Strided>; 2],
         out: &mut [f32],
     ) {
+        if cpu.is_worth_splitting(sizes) {
+            return cpu.along_first_axis(sizes, out, |cpu, sizes, first, out| {
+                self.apply(
+                    cpu,
+                    sizes,
+                    operands.map(|operand| Some(operand?.skip_rows(first))),
+                    out,
+                )
+            });
+        }
         dispatch!(cpu.level, simd => self.apply_with(simd, sizes, operands, out));
     }
 

@@ -21,6 +21,7 @@ mod pooling;
 mod quantile;
 mod reduction;
 mod strided;
+mod team;
 mod transpose;
 mod window;
 

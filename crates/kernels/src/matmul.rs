@@ -7,7 +7,7 @@
 use fearless_simd::{dispatch, prelude::*};
 
 use crate::Cpu;
-use crate::cpu::with_scratch;
+use crate::cpu::{PASS_COST, with_scratch};
 use crate::lanes::{load, store};
 
 /// A right matrix that is followed by this many more numbers never needs to be copied for its last
@@ -17,7 +17,7 @@ pub const PADDING: usize = 16;
 const DEPTH: usize = 128;
 const WIDEST_PANEL: usize = 128;
 /// From this many rows on, a wide right matrix is worth copying into panels.
-const ROWS_TO_COPY_FOR: usize = 48;
+const ROWS_TO_COPY_FOR: usize = 16;
 
 /// The left matrix of a matmul.
 #[derive(Clone, Copy)]
@@ -95,8 +95,17 @@ impl Cpu {
             return;
         }
         let parts = self.parts_for(out.len() * left.depth);
-        if parts == 1 {
-            return dispatch!(self.level, simd => multiply(simd, left, right, columns, start, out));
+        if left.rows == 1
+            && let Some(width) = self.part_len(columns, left.depth * PASS_COST / 4)
+        {
+            // One row is bound by reading the right matrix, of which each thread then reads a share.
+            return self.each(out.chunks_mut(width).enumerate(), |cpu, (index, out)| {
+                let start = if let Start::Row(row) = start { Start::Row(&row[index * width..]) } else { start };
+                let right = &right[index * width..];
+                dispatch!(cpu.level, simd => multiply(simd, left, (right, columns), out.len(), start, out));
+            });
+        } else if parts == 1 {
+            return dispatch!(self.level, simd => multiply(simd, left, (right, columns), columns, start, out));
         }
         let rows = left.rows.div_ceil(parts);
         self.each(
@@ -123,7 +132,7 @@ struct Panel<'a> {
 fn multiply<S: Simd>(
     simd: S,
     left: Left,
-    right: &[f32],
+    (right, right_stride): (&[f32], usize),
     columns: usize,
     start: Start,
     out: &mut [f32],
@@ -144,9 +153,9 @@ fn multiply<S: Simd>(
             let width = (vectors * lanes).min(columns - column);
             let panel = Panel {
                 right: right
-                    .get(first_term * columns + column..)
+                    .get(first_term * right_stride + column..)
                     .unwrap_or_default(),
-                right_stride: columns,
+                right_stride,
                 width,
                 start: match start {
                     _ if first_term > 0 => Start::Kept,
@@ -159,7 +168,7 @@ fn multiply<S: Simd>(
             // What lies beyond a narrow panel may be read, since it only reaches lanes that are not
             // stored.
             let reaches_beyond =
-                panel.right.len() + columns < left.depth * columns + vectors * lanes;
+                panel.right.len() + right_stride < left.depth * right_stride + vectors * lanes;
             if reaches_beyond || left.rows >= ROWS_TO_COPY_FOR && columns > WIDEST_PANEL {
                 with_copied_panel(simd, left, panel, vectors);
             } else {

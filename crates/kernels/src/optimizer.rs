@@ -3,6 +3,7 @@
 use fearless_simd::{dispatch, prelude::*};
 
 use crate::Cpu;
+use crate::cpu::PASS_COST;
 use crate::lanes::load;
 
 /// What happens to a gradient and a weight before the step.
@@ -53,6 +54,26 @@ fn approach(average: &mut f32, value: f32, share: f32) -> f32 {
     *average
 }
 
+/// A moment that is not in use is empty in every part.
+fn in_parts<'a>(
+    len: usize,
+    weights: &'a mut [f32],
+    gradient: &'a [f32],
+    moments: [&'a mut [f32]; 3],
+) -> impl Iterator<Item = (&'a mut [f32], &'a [f32], [&'a mut [f32]; 3])> {
+    let mut moments = moments.map(|moment| moment.chunks_mut(len));
+    let parts = weights.chunks_mut(len).zip(gradient.chunks(len));
+    parts.map(move |(weights, gradient)| {
+        (
+            weights,
+            gradient,
+            moments
+                .each_mut()
+                .map(|moment| moment.next().unwrap_or_default()),
+        )
+    })
+}
+
 impl Decay {
     /// The gradient to step along.
     #[inline(always)]
@@ -74,6 +95,12 @@ impl Adam {
         gradient: &[f32],
         [mean, square, greatest]: [&mut [f32]; 3],
     ) {
+        if let Some(len) = cpu.part_len(weights.len(), 3 * PASS_COST) {
+            let parts = in_parts(len, weights, gradient, [mean, square, greatest]);
+            return cpu.each(parts, |cpu, (weights, gradient, moments)| {
+                self.apply(cpu, decay, weights, gradient, moments)
+            });
+        }
         let [mean_share, square_share] = self.betas.map(|beta| (1.0 - beta) as f32);
         // Both bias corrections go into two constants.
         let [first, second] = self.betas.map(|beta| 1.0 - beta.powf(self.step));
@@ -109,6 +136,12 @@ impl RmsProp {
         gradient: &[f32],
         [mean, square, velocity]: [&mut [f32]; 3],
     ) {
+        if let Some(len) = cpu.part_len(weights.len(), 3 * PASS_COST) {
+            let parts = in_parts(len, weights, gradient, [mean, square, velocity]);
+            return cpu.each(parts, |cpu, (weights, gradient, moments)| {
+                self.apply(cpu, decay, weights, gradient, moments)
+            });
+        }
         let share = (1.0 - self.alpha) as f32;
         let rate = self.rate as f32;
         let [inside, outside] = if self.is_eps_inside {
@@ -144,6 +177,12 @@ impl RmsProp {
 impl Cpu {
     /// Polyak averaging: `target = (1 - tau) target + tau online`.
     pub fn average(&self, online: &[f32], tau: f32, target: &mut [f32]) {
+        if let Some(len) = self.part_len(target.len(), PASS_COST) {
+            return self.each(
+                online.chunks(len).zip(target.chunks_mut(len)),
+                |cpu, (online, target)| cpu.average(online, tau, target),
+            );
+        }
         dispatch!(self.level, _simd => {
             for (target, online) in target.iter_mut().zip(online) {
                 *target = (1.0 - tau) * *target + tau * online;
@@ -155,6 +194,15 @@ impl Cpu {
     pub fn dot(&self, a: &[f32], b: &[f32]) -> f64 {
         // Each piece is summed in `f32`, and the pieces in `f64`.
         const PIECE: usize = 2048;
+        let mut sums = [0.0; 16];
+        if let Some(len) = self.part_len(a.len(), PASS_COST) {
+            let len = len.max(a.len().div_ceil(sums.len()));
+            self.each(
+                a.chunks(len).zip(b.chunks(len)).zip(&mut sums),
+                |cpu, ((a, b), sum)| *sum = cpu.dot(a, b),
+            );
+            return sums.iter().sum();
+        }
         let pieces = a.chunks(PIECE).zip(b.chunks(PIECE));
         pieces
             .map(|(a, b)| f64::from(dispatch!(self.level, simd => dot(simd, a, b))))

@@ -1,6 +1,7 @@
 //! Arrays with several axes: broadcasting, slicing and permuting are all a choice of strides.
 
 use crate::Cpu;
+use crate::cpu::PASS_COST;
 
 /// The most axes that an array may have.
 pub const MOST_AXES: usize = 8;
@@ -71,11 +72,53 @@ impl<const N: usize> Walk<N> {
     }
 }
 
+impl Strided<'_> {
+    pub(crate) fn skip_rows(self, row: usize) -> Self {
+        Self {
+            values: &self.values[row * self.strides[0]..],
+            ..self
+        }
+    }
+}
+
 impl Cpu {
+    #[inline]
+    pub(crate) fn is_worth_splitting(&self, sizes: &[usize]) -> bool {
+        sizes.first().is_some_and(|&rows| rows > 1)
+            && self.parts_for(PASS_COST * sizes.iter().product::<usize>()) > 1
+    }
+
+    /// Calls `work` with the sizes of each part of `out`, its first row and its numbers.
+    pub(crate) fn along_first_axis(
+        &self,
+        sizes: &[usize],
+        out: &mut [f32],
+        work: impl Fn(&Self, &[usize], usize, &mut [f32]) + Sync,
+    ) {
+        let (rows, width) = (
+            sizes[0].div_ceil(self.parts_for(PASS_COST * out.len())),
+            out.len() / sizes[0],
+        );
+        self.each(
+            out.chunks_mut(rows * width).enumerate(),
+            |cpu, (index, out)| {
+                let mut own = [out.len() / width; MOST_AXES];
+                own[1..sizes.len()].copy_from_slice(&sizes[1..]);
+                work(cpu, &own[..sizes.len()], index * rows, out);
+            },
+        );
+    }
+
     /// Copies `from` into the dense array `out`, which has these `sizes`.
     pub fn copy_strided(&self, sizes: &[usize], from: Strided, out: &mut [f32]) {
         let walk = Walk::new(sizes, [&from.strides]);
         let [(len, [step]), (lines, [line_step]), ..] = walk.axes;
+        // A lone matrix is split by `transpose`.
+        if (step <= 1 || walk.rank > 2) && self.is_worth_splitting(sizes) {
+            return self.along_first_axis(sizes, out, |cpu, sizes, first, out| {
+                cpu.copy_strided(sizes, from.skip_rows(first), out)
+            });
+        }
         match step {
             0 => walk.each(1, out, |line, [start]| line.fill(from.values[start])),
             1 => walk.each(1, out, |line, [start]| {

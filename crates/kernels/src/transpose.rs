@@ -3,29 +3,41 @@
 use fearless_simd::{dispatch, prelude::*};
 
 use crate::Cpu;
+use crate::cpu::PASS_COST;
 
 const MOST_LANES: usize = 16;
 
 impl Cpu {
     /// From `[rows, columns]` to `[columns, rows]`.
     pub fn transpose(&self, values: &[f32], rows: usize, columns: usize, out: &mut [f32]) {
-        dispatch!(self.level, simd => transpose(simd, values, rows, columns, out));
+        if let Some(width) = self.part_len(columns, rows * 2 * PASS_COST) {
+            return self.each(out[..rows * columns].chunks_mut(width * rows).enumerate(), |cpu, (index, out)| {
+                dispatch!(cpu.level, simd => transpose(simd, (&values[index * width..], columns), rows, out.len() / rows, out));
+            });
+        }
+        dispatch!(self.level, simd => transpose(simd, (values, columns), rows, columns, out));
     }
 }
 
 #[inline(always)]
-fn transpose<S: Simd>(simd: S, values: &[f32], rows: usize, columns: usize, out: &mut [f32]) {
+fn transpose<S: Simd>(
+    simd: S,
+    (values, stride): (&[f32], usize),
+    rows: usize,
+    columns: usize,
+    out: &mut [f32],
+) {
     let lanes = S::f32s::LEN;
     // Images with these numbers of channels are common, and the compiler vectorises a constant one.
     match rows {
-        3 => return interleave::<3>(values, columns, out),
-        4 => return interleave::<4>(values, columns, out),
+        3 => return interleave::<3>(values, stride, columns, out),
+        4 => return interleave::<4>(values, stride, columns, out),
         _ => {}
     }
     if rows < lanes || columns < lanes {
         for row in 0..rows {
             for column in 0..columns {
-                out[column * rows + row] = values[row * columns + column];
+                out[column * rows + row] = values[row * stride + column];
             }
         }
         return;
@@ -39,7 +51,7 @@ fn transpose<S: Simd>(simd: S, values: &[f32], rows: usize, columns: usize, out:
             let mut square = [S::f32s::splat(simd, 0.0); MOST_LANES];
             for (line, vector) in square[..lanes].iter_mut().enumerate() {
                 *vector =
-                    S::f32s::from_slice(simd, &values[(row + line) * columns + column..][..lanes]);
+                    S::f32s::from_slice(simd, &values[(row + line) * stride + column..][..lanes]);
             }
             // Each round moves one bit of the index from the line to the lane.
             for _ in 0..lanes.ilog2() {
@@ -57,8 +69,8 @@ fn transpose<S: Simd>(simd: S, values: &[f32], rows: usize, columns: usize, out:
 }
 
 #[inline(always)]
-fn interleave<const ROWS: usize>(values: &[f32], columns: usize, out: &mut [f32]) {
-    let rows: [_; ROWS] = std::array::from_fn(|row| &values[row * columns..][..columns]);
+fn interleave<const ROWS: usize>(values: &[f32], stride: usize, columns: usize, out: &mut [f32]) {
+    let rows: [_; ROWS] = std::array::from_fn(|row| &values[row * stride..][..columns]);
     let out = &mut out.as_chunks_mut::<ROWS>().0[..columns];
     for column in 0..columns {
         for row in 0..ROWS {

@@ -1,6 +1,8 @@
 //! Each kernel against its plain loop in `f64`, with every instruction set that this processor has.
 
-use ckpt_kernels::{Activation, Convolution, Cpu, Dense, Left, Start, Window};
+use ckpt_kernels::{
+    Activation, Adam, Binary, Convolution, Cpu, Decay, Dense, Left, Start, Strided, Window,
+};
 
 /// On both sides of each tile, vector and panel.
 const SIZES: [usize; 11] = [1, 2, 3, 5, 8, 15, 16, 17, 49, 64, 131];
@@ -89,18 +91,49 @@ fn dense_layers_of_every_odd_size() {
     }
 }
 
-#[cfg(feature = "threads")]
 #[test]
 fn threads_give_the_same_bits() {
-    let x = numbers(201 * 300, 1);
-    let w = numbers(300 * 150, 2);
+    let (x, w) = (numbers(301 * 700, 1), numbers(700 * 950, 2));
     let [one, three] = [1, 3].map(|threads| {
-        let mut y = vec![0.0; 201 * 150];
         let cpu = Cpu::new().with_threads(threads).unwrap();
-        cpu.multiply(Left::new(&x, 201, 300), &w, 150, Start::Zero, &mut y);
-        y
+        let (mut y, mut row, mut moved) = (vec![0.0; 301 * 950], vec![0.0; 950], x.clone());
+        cpu.multiply(Left::new(&x, 301, 700), &w, 950, Start::Zero, &mut y);
+        cpu.multiply(Left::new(&x, 1, 700), &w, 950, Start::Row(&x), &mut row);
+        Activation::Tanh.forward(&cpu, &mut y);
+        Activation::Tanh.backward(&cpu, &x, &mut moved);
+
+        let (mut turned, mut permuted) = (x.clone(), x.clone());
+        cpu.transpose(&x, 301, 700, &mut turned);
+        let strided = Strided {
+            values: &x,
+            strides: [700, 1, 175, 0, 0, 0, 0, 0],
+        };
+        cpu.copy_strided(&[301, 175, 4], strided, &mut permuted);
+        Binary::Add.apply(&cpu, &[301, 175, 4], [None, Some(strided)], &mut moved);
+
+        let (mut mean, mut square) = (x.clone(), vec![1.0; x.len()]);
+        let adam = Adam {
+            rate: 0.1,
+            betas: [0.9, 0.99],
+            eps: 1e-8,
+            step: 1.0,
+        };
+        let decay = Decay {
+            clip: 1.0,
+            coupled: 0.1,
+            shrink: 1.0,
+        };
+        adam.apply(
+            &cpu,
+            decay,
+            &mut moved,
+            &turned,
+            [&mut mean, &mut square, &mut []],
+        );
+        cpu.average(&x, 0.1, &mut moved);
+        ([y, row, turned, permuted, moved, mean], cpu.dot(&w, &w))
     });
-    assert_eq!(one, three);
+    assert!(one.0 == three.0 && (one.1 / three.1 - 1.0).abs() < 1e-6);
 }
 
 #[test]

@@ -148,7 +148,9 @@ fn sequence(tag: Option<String>, items: Vec<Node>) -> Node {
                 match pair {
                     Node::List(pair) if pair.len() == 2 => children.extend(pair.iter().cloned()),
                     _ => {
-                        return Node::Opaque("an OrderedDict of other things than pairs".to_owned());
+                        return Node::Opaque(
+                            "an OrderedDict of other things than pairs".to_owned(),
+                        );
                     }
                 }
             }

@@ -130,8 +130,8 @@ impl<'a> Builder<'a> {
             let start = 1 + offset - offset / feed.frames;
             let older = graph.slice(history, 1, start..start + part.rows * width)?;
             let pieces = [
-                graph.reshape(older, &[part.rows, width])?,
-                graph.reshape(x, &[part.rows, part.columns])?,
+                graph.reshape(older, &[1, part.rows, width])?,
+                graph.reshape(x, &[1, part.rows, part.columns])?,
             ];
             x = graph.concat(&pieces, 2)?;
             let kept = graph.slice(x, 2, part.columns..part.columns + width)?;
@@ -319,7 +319,7 @@ fn normalize_frames(graph: &mut Graph, stack: NodeId, scaling: &Scaling) -> Resu
             let negated = graph.binary(Binary::Sub, zero, raw)?;
             let magnitudes = graph.binary(Binary::Max, raw, negated)?;
             let own = graph.reduce(Reduction::Max, magnitudes, [1])?;
-            let own = graph.reshape(own, &[1])?;
+            let own = graph.reshape(own, &[1, 1])?;
             greatest = graph.binary(Binary::Max, own, greatest)?;
             let has_begun = graph.binary(Binary::Less, zero, greatest)?;
             frame = graph.select(has_begun, frame, zero)?;

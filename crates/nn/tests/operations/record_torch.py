@@ -72,7 +72,10 @@ CASES: dict[str, Case] = {
     "equal": ([(B, 5)], lambda x: x * (x.floor() == 0)),
     "stop_gradient": ([(B, 5)], lambda x: x * x.detach()),
     "permute": ([(B, 2, 3, 4)], lambda x: x.permute(0, 2, 3, 1).reshape(B, 6, 4).mT),
-    "expand": ([(B, 1, 2), (4, 2)], lambda x, w: torch.cat([x.expand(B, 4, 2), w.expand(B, 4, 2)], 2)),
+    "expand": (
+        [(B, 1, 2), (4, 2)],
+        lambda x, w: torch.cat([x.expand(B, 4, 2), w.expand(B, 4, 2)], 2),
+    ),
     "slices": ([(B, 9)], lambda x: x[:, 1:3] * x[:, 2:4] + x[:, 6:8]),
     "pad": ([(B, 2, 3)], lambda x: functional.pad(x, (0, 0, 1, 2), value=0.5)),
     "gather": ([(B, 4, 2)], lambda x: x[:, [3, 0, 3]]),
@@ -88,7 +91,10 @@ CASES: dict[str, Case] = {
     "shared linear": ([(B, 5), (5, 5)], lambda x, w: x + (x @ w.T).tanh() @ w.T),
     "matmul": ([(B, 2, 4, 5), (B, 1, 5, 2)], torch.matmul),
     "attention": ([(B, 2, 4, 5), (B, 2, 2, 5), (B, 2, 2, 2), (4, 2)], attention),
-    "conv2d": ([(B, 2, 6, 7), (4, 2, 3, 2), (4,)], lambda *inputs: functional.conv2d(*inputs, 2).relu()),
+    "conv2d": (
+        [(B, 2, 6, 7), (4, 2, 3, 2), (4,)],
+        lambda *inputs: functional.conv2d(*inputs, 2).relu(),
+    ),
     "grouped conv2d": (
         [(B, 4, 4, 5), (2, 2, 2, 2), (2,)],
         lambda *inputs: functional.conv2d(*inputs, (1, 2), 1, 2, 2),
