@@ -1,4 +1,5 @@
-"""PPO on Gymnasium's CartPole in a DummyVecEnv of 4, under model.learn and under ckpt_migrate.learn.
+"""PPO on Gymnasium's CartPole in a DummyVecEnv of 4, under model.learn and under
+ckpt_migrate.learn.
 
 usage: PYTHONPATH=target/site .venvs/newest/bin/python benchmarks/learn.py
 """
@@ -43,7 +44,8 @@ def main() -> None:
         ]
         theirs, ours = map(statistics.median, zip(*runs))
         print(
-            f"callback {has_callback}: SB3 {theirs:.0f} steps/s, learn {ours:.0f}, ratio {ours / theirs:.1f}"
+            f"callback {has_callback}: SB3 {theirs:.0f} steps/s, learn {ours:.0f}, ratio "
+            f"{ours / theirs:.1f}"
         )
 
 

@@ -1,4 +1,5 @@
-"""Resumes agents with a user's own extractor in SB3 and in ckpt-resume, on one thread and without start-up.
+"""Resumes agents with a user's own extractor in SB3 and in ckpt-resume, on one thread and without
+start-up.
 
 usage: .venvs/newest/bin/python benchmarks/networks.py
 """
@@ -45,7 +46,9 @@ gymnasium.register("Window-v0", Recorded, kwargs={"shape": (16, 8)})
 
 
 def extractors() -> dict[str, Any]:
-    """They are defined here, so that a checkpoint holds them by value and the environment needs no torch."""
+    """They are defined here, so that a checkpoint holds them by value and the environment needs no
+    torch.
+    """
     import torch
     from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
     from torch import nn
@@ -99,7 +102,8 @@ def compare(env: str, extractor: Any, folder: Path) -> None:
         speeds.append((theirs, json.loads(report.stdout)["steps_per_second"]))
     theirs, ours = map(statistics.median, zip(*speeds))
     print(
-        f"{extractor.__name__}: SB3 {theirs:.0f} steps/s, ckpt-resume {ours:.0f}, ratio {ours / theirs:.1f}",
+        f"{extractor.__name__}: SB3 {theirs:.0f} steps/s, ckpt-resume {ours:.0f}, ratio "
+        f"{ours / theirs:.1f}",
         flush=True,
     )
 

@@ -57,7 +57,8 @@ def main() -> None:
             )
             seconds, page = time.perf_counter() - start, (folder / "run.html").read_bytes()
         print(
-            f"{checkpoints} checkpoints, {episodes} episodes: {seconds:.2f} s, {len(page)} bytes, spike kept: {f'to {SPIKE}'.encode() in page}"
+            f"{checkpoints} checkpoints, {episodes} episodes: {seconds:.2f} s, {len(page)} bytes, "
+            f"spike kept: {f'to {SPIKE}'.encode() in page}"
         )
 
 

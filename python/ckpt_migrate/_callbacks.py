@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import time
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -54,7 +55,10 @@ def resume_in_sb3(
     made = envs.all(
         summary["attributes"].get("n_envs", 1) if envs.count is None else envs.count, recipe
     )
-    model = load(start, vectorized(made, summary), device="cpu", seed=seed)
+    # A refilled buffer does not end in the agent's last observation, so load() would not find it.
+    buffer = next(Path(start).parent.glob("*.replay_buffer.pkl"), None)
+    venv = vectorized(made, summary)
+    model = load(start, venv, replay_buffer=buffer, device="cpu", seed=seed)
     if settings["tensorboard"] is not None:
         folder = os.fspath(settings["tensorboard"])
         model.set_logger(Logger(folder, [TensorBoardOutputFormat(folder)]))
@@ -96,10 +100,11 @@ def vectorized(envs: list[Any], summary: dict[str, Any]) -> Any:
     record = summary["environment"] or {}
     if not is_env(envs[0]) or record.get("joins_goal"):
         raise Error(
-            "SB3's callbacks need an environment that SB3 itself takes: a gymnasium.Env or a VecEnv with the agent's spaces"
+            "SB3's callbacks need an environment that SB3 itself takes: a gymnasium.Env or a "
+            "VecEnv with the agent's spaces"
         )
     monitored = [env if any(map(is_monitor, layers(env))) else Monitor(env) for env in envs]
-    venv = DummyVecEnv([lambda env=env: env for env in monitored])  # type: ignore[misc]
+    venv = DummyVecEnv([lambda env=env: env for env in monitored])
     if record.get("normalizes_frames"):
         venv = VecNormalize(venv)
     return VecFrameStack(venv, record["frame_stack"]) if record.get("frame_stack") else venv

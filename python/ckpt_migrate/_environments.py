@@ -37,7 +37,8 @@ class Environments:
         self.is_complete = env is not None and self.id is None
         if self.is_complete and not (is_made(env) or callable(env)):
             raise TypeError(
-                "env must be an id, a gymnasium.Env or VectorEnv, an SB3 VecEnv or a function that makes one, "
+                "env must be an id, a gymnasium.Env or VectorEnv, an SB3 VecEnv or a function "
+                "that makes one, "
                 f"not {type(env).__module__}.{type(env).__name__}"
             )
         if count is not None and count < 1:
@@ -56,7 +57,7 @@ class Environments:
                 f"n_envs is {self.count}, and `env` has {served.num_envs}; "
                 "pass an id, or a function that makes one environment"
             )
-        return Server(served, record_of(served, recipe)).answer
+        return Server(served, record_of(served, recipe or None)).answer
 
     def all(self, count: int, recipe: Any) -> list[Any]:
         """Gymnasium environments, or one vectorised one."""

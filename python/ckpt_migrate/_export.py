@@ -33,7 +33,8 @@ def export(
 
     `outputs` adds "probabilities", "q_values" or "value" to the action. `opset` is by default the
     lowest that the graph needs. engine="godot" gives the names that Godot RL's plugin calls.
-    With `raw_frames` or `frame_stack` it takes one frame at a time, and carries the others as state.
+    With `raw_frames` or `frame_stack` it takes one frame at a time, and carries the others as
+    state.
 
     Returns what `ckpt-export --json` prints. Raises RefusedError or Error.
     """

@@ -1,7 +1,7 @@
 """Pickles a user's code by value, so that it can be read. As a program it takes: MODULE...
 
-The program writes a greeting, and then a pickle of the modules' classes, functions and plain data by
-`module:name`.
+The program writes a greeting, and then a pickle of the modules' classes, functions and plain data
+by `module:name`.
 """
 
 from __future__ import annotations

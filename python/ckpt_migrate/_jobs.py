@@ -43,9 +43,10 @@ def migrate(
     """Migrates a file or a folder, as ckpt-migrate does, and returns what it found.
 
     `imports` has your classes or their modules, from which a network that the file only names is
-    recovered. `allow` keeps a class by name instead. A string in `set` is parsed, so "3e-4 * p" is a schedule. So is a
-    function of progress. `observations` and `actions` are a LIST such as "0:4,new", or its items,
-    as in [range(4), "new"]; for a Dict or a MultiDiscrete's choices, a mapping to those.
+    recovered. `allow` keeps a class by name instead. A string in `set` is parsed, so "3e-4 * p" is
+    a schedule. So is a function of progress. `observations` and `actions` are a LIST such as
+    "0:4,new", or its items, as in [range(4), "new"]; for a Dict or a MultiDiscrete's choices, a
+    mapping to those.
 
     Raises RefusedError or Error.
     """

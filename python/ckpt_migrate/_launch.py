@@ -7,7 +7,8 @@ from __future__ import annotations
 
 import sys
 
-# The working folder may hold a stranger's files. `_worker` adds it again for a module that the user names.
+# The working folder may hold a stranger's files. `_worker` adds it again for a module that the user
+# names.
 sys.path[:] = [folder for folder in sys.path if folder]
 
 import importlib  # noqa: E402

@@ -23,8 +23,8 @@ def learn(
 ) -> Model:
     """Does what `model.learn` does with these arguments, and returns `model`.
 
-    SB3's own loop steps the environment, fills the buffers, logs and calls the callbacks. The networks
-    and the updates run here. `threads` is as for resume().
+    SB3's own loop steps the environment, fills the buffers, logs and calls the callbacks. The
+    networks and the updates run here. `threads` is as for resume().
 
     Raises RefusedError, before the first step, for a model that only SB3 can train.
     """

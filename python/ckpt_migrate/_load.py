@@ -48,12 +48,12 @@ def load(
 ) -> BaseAlgorithm:
     """Returns the model in `path`, as the right class of SB3 or sb3-contrib, and runs none of it.
 
-    `allow`, `imports`, `set`, `drop`, `vecnormalize` and `max_size` are as for migrate(), so a class
-    in `allow` is the one that the model gets. `replay_buffer` is
-    what save_replay_buffer() wrote; with `env` it defaults to the agent's sidecar file. `cls` is
-    your own subclass of the algorithm. Other arguments, such as `device`, go to SB3's load(). If
-    there are statistics, `env` is wrapped in their VecNormalize, or the one that it has takes them
-    and their settings. Without `env`, a HER agent only predicts.
+    `allow`, `imports`, `set`, `drop`, `vecnormalize` and `max_size` are as for migrate(), so a
+    class in `allow` is the one that the model gets. `replay_buffer` is what save_replay_buffer()
+    wrote; with `env` it defaults to the agent's sidecar file. `cls` is your own subclass of the
+    algorithm. Other arguments, such as `device`, go to SB3's load(). If there are statistics, `env`
+    is wrapped in their VecNormalize, or the one that it has takes them and their settings. Without
+    `env`, a HER agent only predicts.
 
     Whatever is lost on the way gives a warning. A class that cannot be imported raises Error, where
     SB3 would build its default in that place. An `env` with other spaces raises SpaceError, and

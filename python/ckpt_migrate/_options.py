@@ -73,7 +73,9 @@ def imported(imports: Imports) -> bytes | None:
 
 
 def with_allowed(imports: Imports, allow: Allowed) -> list[Any]:
-    """A call that runs the network has no use for a class by name, so it reads each that it is given."""
+    """A call that runs the network has no use for a class by name, so it reads each that it is
+    given.
+    """
     allowed = allow.values() if isinstance(allow, Mapping) else listed(allow)
     return [*listed(imports), *(entry for entry in allowed if is_network(entry))]
 

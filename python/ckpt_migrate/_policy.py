@@ -108,9 +108,10 @@ class Policy:
     ) -> tuple[np.ndarray, State | None]:
         """The action for one observation, or the actions for a batch, and the next state.
 
-        If the agent's environment stacks frames or ends in a time feature, an observation may be one
-        raw frame. The state then carries the others and the time, as it does an LSTM's. Unlike SB3's, it is deterministic by default. Raises ValueError for an argument that does
-        not fit the agent.
+        If the agent's environment stacks frames or ends in a time feature, an observation may be
+        one raw frame. The state then carries the others and the time, as it does an LSTM's. Unlike
+        SB3's, it is deterministic by default. Raises ValueError for an argument that does not fit
+        the agent.
         """
         if (
             type(observation) is np.ndarray
@@ -210,7 +211,8 @@ class Policy:
             if self._frame_parts:
                 with contextlib.suppress(ValueError):
                     return (*joined(observation, self._frame_parts), True)
-                hint = f". It may also be one frame, of {' and '.join(str(shape) for _, shape, _ in self._frame_parts)}"
+                shapes = " and ".join(str(shape) for _, shape, _ in self._frame_parts)
+                hint = f". It may also be one frame, of {shapes}"
             raise ValueError(f"{error}{hint or ''}") from None
 
     def _state(

@@ -1,6 +1,7 @@
 """From the record of an environment to that environment, and back.
 
-The library checks a record before it comes here. Nothing is imported but what the tables below name.
+The library checks a record before it comes here. Nothing is imported but what the tables below
+name.
 """
 
 from __future__ import annotations
@@ -89,7 +90,8 @@ def make(record: dict[str, Any], **rendering: str) -> Any:
             if isinstance(error, AssertionError) and "opencv" not in str(error).lower():
                 raise
             raise Unavailable(
-                f"{wrapper} needs more packages ({error}): pip install stable-baselines3 opencv-python-headless"
+                f"{wrapper} needs more packages ({error}): pip install stable-baselines3 "
+                "opencv-python-headless"
             ) from error
     has_lives = any("was_real_done" in vars(layer) for layer in layers(env))
     return _wrappers.EpisodeEnds(env, counter, has_lives)
@@ -149,12 +151,14 @@ def simulator(name: str, arguments: dict[str, Any]) -> Any:
         ]
         if others:
             raise Unavailable(
-                f"Gymnasium {gymnasium.__version__} does not make {name}. It has {' and '.join(others)}. "
+                f"Gymnasium {gymnasium.__version__} does not make {name}. It has "
+                f"{' and '.join(others)}. "
                 "Another version may play differently, so name the one to use as the environment"
             )
         if name not in gymnasium.registry:
             raise Unavailable(
-                f"{name} is not registered; name the environment as MODULE:{name}, with the module that registers it"
+                f"{name} is not registered; name the environment as MODULE:{name}, with the "
+                "module that registers it"
             )
     try:
         return gymnasium.make(name, **arguments)

@@ -43,9 +43,9 @@ def save(
     """Writes `model` with its environment's record and statistics, and returns what was changed.
 
     As model.save() does, it takes `exclude` and `include`, adds ".zip" to a name without a suffix,
-    and replaces the file, but only once the new one is whole. Your network is saved as data. A class
-    that cannot be recovered, or that is in `allow`, is saved by name.
-    Raises RefusedError, which names each attribute that cannot be saved.
+    and replaces the file, but only once the new one is whole. Your network is saved as data. A
+    class that cannot be recovered, or that is in `allow`, is saved by name. Raises RefusedError,
+    which names each attribute that cannot be saved.
     """
     exclude, include, drop = listed(exclude), listed(include), listed(drop)
     with Call() as call:
@@ -128,15 +128,17 @@ def check_recovery(model: Any, call: Call, raw: str, options: Reading, has_code:
     recovered = {each.key.rpartition(".")[2] for each in found if each.rule == "recovered-network"}
     for key in local.keys() - recovered:
         raise RefusedError(
-            f"the model's {key} is {local[key].__qualname__}, which cannot be recovered, and which no file can name; "
+            f"the model's {key} is {local[key].__qualname__}, which cannot be recovered, and "
+            "which no file can name; "
             "define it at the top of a module"
         )
     if not recovered:
         return
     for change in _unsaved.changed_layers(model.policy, _unsaved.rebuilt(model)):
         raise RefusedError(
-            f"{change}. No checkpoint holds that, so the saved agent would act otherwise; keep it in a buffer or "
-            "among the class's arguments, or pass the class in `allow` to save it as SB3 does"
+            f"{change}. No checkpoint holds that, so the saved agent would act otherwise; keep "
+            "it in a buffer or among the class's arguments, or pass the class in `allow` to save "
+            "it as SB3 does"
         )
     for hook in _unsaved.hooks(model.policy):
         call.warn(f"{hook}, which is not saved")

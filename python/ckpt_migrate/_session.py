@@ -67,7 +67,8 @@ class Session:
         model = self.model
         if model.device.type != "cpu":
             raise RefusedError(
-                f"learn() trains on the processor, and the model is on {model.device}; make it with device='cpu'"
+                f"learn() trains on the processor, and the model is on {model.device}; make it "
+                "with device='cpu'"
             )
         buffer = getattr(model, "rollout_buffer", None)
         for owner, name in [(model, "train"), (buffer, "get"), (buffer, "_get_samples")]:
@@ -76,7 +77,8 @@ class Session:
                 ("stable_baselines3.", "sb3_contrib.")
             ):
                 raise RefusedError(
-                    f"{type(owner).__name__} has its own {name}(), which only SB3 can run; use model.learn()"
+                    f"{type(owner).__name__} has its own {name}(), which only SB3 can run; use "
+                    "model.learn()"
                 )
         fresh = _unsaved.rebuilt(model)
         changes = [
@@ -161,7 +163,8 @@ class Session:
         model = self.model
         if self.structure() != self.layers:
             raise RefusedError(
-                "a callback has changed the policy's layers, hooks or frozen parameters, which only SB3 can follow"
+                "a callback has changed the policy's layers, hooks or frozen parameters, which "
+                "only SB3 can follow"
             )
         rate, schedule, ent_coef, group_rates = self.rates
         now = model.lr_schedule(model._current_progress_remaining)
@@ -172,12 +175,14 @@ class Session:
         )
         if is_set_in_vain or (is_overwritten and not has_other_state):
             raise Error(
-                "a callback has set a learning rate where SB3 would ignore it; set model.lr_schedule"
+                "a callback has set a learning rate where SB3 would ignore it; set "
+                "model.lr_schedule"
             )
         is_entropy_changed = self.fingerprint()[-2:] != self.settings[-2:]
         if hasattr(model, "log_ent_coef") and model.ent_coef != ent_coef and not is_entropy_changed:
             raise Error(
-                "a callback has set ent_coef, which SB3 reads only once; set ent_coef_tensor, or log_ent_coef if that is learned"
+                "a callback has set ent_coef, which SB3 reads only once; set ent_coef_tensor, or "
+                "log_ent_coef if that is learned"
             )
         if has_other_state or self.fingerprint() != self.settings:
             self.start()
@@ -189,15 +194,16 @@ class Session:
             sizes = [
                 int(np.prod(self.model.observation_space[key].shape)) for key in self.live.keys
             ]
-            return np.concatenate(
-                [part.reshape(-1, size) for part, size in zip(parts, sizes)], axis=1
-            ).tobytes()
+            rows = [part.reshape(-1, size) for part, size in zip(parts, sizes)]
+            observations = np.concatenate(rows, axis=1)
         array = observations.numpy() if type(observations) is torch.Tensor else observations
         packed: bytes = array.astype(np.float32, copy=False).tobytes()
         return packed
 
     def memory(self, actor: Any, critic: Any) -> Any:
-        """From hidden and cell states that end in the axes layer, environment and unit, to one row for each environment."""
+        """From hidden and cell states that end in the axes layer, environment and unit, to one row
+        for each environment.
+        """
         pairs = [actor] if self.policy.lstm_critic is None else [actor, critic]
         layers = np.concatenate(
             [np.stack([np.asarray(state) for state in pair], -2) for pair in pairs], -4
@@ -270,7 +276,8 @@ class Session:
     def rollout(self, buffer: Any) -> dict[str, bytes]:
         if buffer.generator_ready:
             raise RefusedError(
-                "a callback has called the rollout buffer's get(), which reorders it; use model.learn()"
+                "a callback has called the rollout buffer's get(), which reorders it; use "
+                "model.learn()"
             )
         arrays = {
             name: self.flat(getattr(buffer, name))

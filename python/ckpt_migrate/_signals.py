@@ -16,7 +16,9 @@ class Signalled(BaseException):
 
 @contextlib.contextmanager
 def raising_signals() -> Iterator[None]:
-    """A signal that would end the process at once first unwinds the block. A handler of the caller's stays."""
+    """A signal that would end the process at once first unwinds the block. A handler of the
+    caller's stays.
+    """
     numbers = [getattr(signal, name) for name in ENDING if hasattr(signal, name)]
     is_main = threading.current_thread() is threading.main_thread()
     numbers = [

@@ -56,7 +56,7 @@ class Acting:
         episode_starts: Any = None,
         action_masks: Any = None,
     ) -> tuple[Any, ...]:
-        memory = None if lstm_states is None else self.memory(*lstm_states, episode_starts)
+        memory = None if lstm_states is None else self.memory(lstm_states, episode_starts)
         answer = self.answer(
             observations, b"" if memory is None else memory.tobytes(), action_masks
         )
@@ -78,8 +78,8 @@ class Acting:
 
     __call__ = forward
 
-    def memory(self, actor: Any, critic: Any, episode_starts: Any) -> Any:
-        memory = self.session.memory(actor, critic)
+    def memory(self, states: Any, episode_starts: Any) -> Any:
+        memory = self.session.memory(*states)
         memory[episode_starts.numpy() != 0] = 0
         return memory
 
@@ -92,7 +92,7 @@ class Acting:
         memory = (
             b""
             if lstm_states is None
-            else self.memory(lstm_states, lstm_states, episode_starts).tobytes()
+            else self.memory((lstm_states, lstm_states), episode_starts).tobytes()
         )
         return torch.from_numpy(
             np.frombuffer(session.live.values(session.flat(observations), memory), SINGLE)[:, None]
@@ -127,7 +127,7 @@ class Candidate(Acting):
         ):
             self.session.live.write_weights(starts[id(parameter)], self.session.flat(values))
 
-    def predict(self, observation: Any, state: Any = None, *_: Any, **__: Any) -> Any:  # type: ignore[override]
+    def predict(self, observation: Any, state: Any = None, *_: Any, **__: Any) -> Any:
         return self.actions(
             np.frombuffer(self.session.live.act(self.session.flat(observation), b"", b""), SINGLE)
         ), state
@@ -144,7 +144,7 @@ class Exploring:
 
 
 def stand_in(session: Session) -> Any:
-    """It shares all attributes with the model, so whatever SB3's loop sets is the model's at once."""
+    """It shares all attributes with the model, so what SB3's loop sets is the model's at once."""
     model = session.model
     acting = Acting(session, model.policy)
     members = {
@@ -157,8 +157,7 @@ def stand_in(session: Session) -> Any:
     if model.use_sde and hasattr(model, "actor"):
         exploring = Exploring(acting)
         members["actor"] = property(lambda _: exploring)
-    double: Any = object.__new__(
-        type(model).__class__(type(model).__name__, (type(model),), members)
-    )
+    metaclass: Any = type(type(model))
+    double: Any = object.__new__(metaclass(type(model).__name__, (type(model),), members))
     double.__dict__ = vars(model)
     return double

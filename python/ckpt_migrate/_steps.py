@@ -1,4 +1,6 @@
-"""Runs the steps of a checked description in torch, from 1.13 on. Every name is looked up in a table here."""
+"""Runs the steps of a checked description in torch, from 1.13 on. Every name is looked up in a
+table here.
+"""
 
 from __future__ import annotations
 
@@ -204,9 +206,8 @@ class Trace:
         self.outputs: list[int] = trace["outputs"]
         self.steps: list[tuple[str, Any, list[int | None]]] = []
         for step in trace["steps"]:
-            [(name, given)] = (
-                step["op"].items() if isinstance(step["op"], dict) else [(step["op"], None)]
-            )
+            op: dict[str, Any] = step["op"] if isinstance(step["op"], dict) else {step["op"]: None}
+            [(name, given)] = op.items()
             if name == "constant":
                 given = torch.tensor([*map(float, given["values"])], dtype=torch.float32).reshape(
                     given["shape"]

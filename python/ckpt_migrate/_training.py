@@ -140,7 +140,8 @@ def resume(
         )
     if is_sb3s and (save_every or continue_run or until):
         raise Error(
-            "with an SB3 callback there is no save_every, continue_run or until; CheckpointCallback saves on the way"
+            "with an SB3 callback there is no save_every, continue_run or until; "
+            "CheckpointCallback saves on the way"
         )
     if (save_every or continue_run) and not is_path(out):
         raise Error("save_every and continue_run need a path as `out`")

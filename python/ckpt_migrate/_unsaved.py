@@ -6,13 +6,15 @@ import functools
 from collections.abc import Iterator
 from typing import Any
 
-from ._imports import pickled, users_module
+from ._imports import KNOWN_PACKAGES, pickled, users_module
 
 HOOKS = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
 
 
 def code_of(model: Any) -> list[Any]:
-    """The user's classes and functions in the policy and its arguments, as far as they can be pickled."""
+    """The user's classes and functions in the policy and its arguments, as far as they can be
+    pickled.
+    """
     pending, found = [model.policy_class, model.policy_kwargs], []
     while pending:
         value = pending.pop()
@@ -79,7 +81,8 @@ def changed_layers(live: Any, fresh: Any) -> Iterator[str]:
             if not isinstance(now := vars(own).get(key), (bool, int, float, str)) or now != value:
                 yield f"{name}.{key} is {now!r}, where its constructor sets {value!r}"
         # gSDE's noise is no setting.
-        for key, value in vars(module).items() if users_module(type(module), None) else ():
+        is_known = type(module).__module__.partition(".")[0] in KNOWN_PACKAGES
+        for key, value in () if is_known else vars(module).items():
             now = vars(own).get(key)
             if torch.is_tensor(value) and not (
                 torch.is_tensor(now) and torch.equal(now.cpu(), value.cpu())
@@ -94,4 +97,7 @@ def changed_freezing(live: Any, fresh: Any) -> Iterator[str]:
     }
     for name, parameter in live.named_parameters(prefix="policy"):
         if learns.get(name, True) != parameter.requires_grad:
-            yield f"{name} has requires_grad={parameter.requires_grad}, which its constructor does not set"
+            yield (
+                f"{name} has requires_grad={parameter.requires_grad}, which its constructor "
+                "does not set"
+            )

@@ -104,7 +104,7 @@ def is_monitor(layer: Any) -> bool:
 
 
 def end_game(env: Any) -> None:
-    """SB3's EpisodicLifeEnv would otherwise go on with the last agent's game, and ignore the seed."""
+    """SB3's EpisodicLifeEnv would otherwise continue the last agent's game and ignore the seed."""
     for layer in layers(env):
         if "was_real_done" in vars(layer):
             layer.was_real_done = True
@@ -284,7 +284,7 @@ class Vector:
 
 
 def info_of(infos: Any, index: int) -> Any:
-    """What we read of one environment's info. Gymnasium 1 keeps an array for each key, with a mask."""
+    """What we read of one environment's info. Gymnasium 1 keeps a masked array for each key."""
     if not isinstance(infos, dict):
         return infos[index]
     has_verdict = "_is_success" in infos and infos["_is_success"][index]
@@ -295,7 +295,9 @@ Served = Union[Plain, Vectorized, Vector]
 
 
 def from_vector(venv: Any) -> Plain | Vector:
-    """One that resets in the next step, and only all together, would put that step into every episode."""
+    """One that resets in the next step, and only all together, would put that step into every
+    episode.
+    """
     import gymnasium
 
     if (vector := Vector(venv)).is_usable:
@@ -310,7 +312,8 @@ def from_vector(venv: Any) -> Plain | Vector:
         }
         return Plain([gymnasium.make(spec.id, **arguments) for _ in range(venv.num_envs)])
     raise TypeError(
-        f"{type(venv.unwrapped).__name__} resets in the next step, and cannot reset one environment alone; "
+        f"{type(venv.unwrapped).__name__} resets in the next step, and cannot reset one "
+        "environment alone; "
         "make it with autoreset_mode=AutoresetMode.SAME_STEP, or with vectorization_mode='sync'"
     )
 

@@ -206,7 +206,8 @@ def leave_with(parent: int) -> None:
 
 def main(job: dict[str, Any]) -> None:
     threading.Thread(target=leave_with, args=(os.getppid(),), daemon=True).start()
-    # Ctrl-C, Ctrl-Break and a scheduler's warning are for the trainer, which saves and then closes our pipe.
+    # Ctrl-C, Ctrl-Break and a scheduler's warning are for the trainer, which saves and then closes
+    # our pipe.
     # Outside the terminal's own group, printing could stop us with SIGTTOU.
     for name in ("SIGINT", "SIGBREAK", "SIGUSR1", "SIGTTOU"):
         if hasattr(signal, name):

@@ -1,4 +1,6 @@
-"""Wrappers that behave as RL Zoo's and sb3-contrib's do, so that neither they nor torch need be there."""
+"""Wrappers that behave as RL Zoo's and sb3-contrib's do, so that neither they nor torch need be
+there.
+"""
 
 from __future__ import annotations
 
@@ -190,7 +192,7 @@ class ActionSmoothingWrapper(Stateful):
 
 
 class ActionNoiseWrapper(gymnasium.ActionWrapper):  # type: ignore[misc]
-    """RL Zoo's draws from numpy's global generator. This has its own, so that a seed repeats a run."""
+    """RL Zoo's draws from numpy's global generator. This has its own, so a seed repeats a run."""
 
     def __init__(self, env: Any, noise_std: float = 0.1) -> None:
         super().__init__(env)

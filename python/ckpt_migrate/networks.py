@@ -1,7 +1,7 @@
 """The classes with which stock SB3 builds a recovered network. An archive names them.
 
-Each takes the description that docs/format.md explains. That is data from a file: the library checks
-it first, and `_steps` runs it from a closed table. Loading an agent fills in the weights.
+Each takes the description that docs/format.md explains. That is data from a file: the library
+checks it first, and `_steps` runs it from a closed table. Loading an agent fills in the weights.
 """
 
 from __future__ import annotations
@@ -44,7 +44,7 @@ def _checked(text: str, outputs: int) -> dict[str, Any]:
     return description
 
 
-class _Network(torch.nn.Module):
+class _Network(torch.nn.Module):  # type: ignore[misc]
     """It has the state dict of the user's class, in a tree of bare modules."""
 
     def _build(self, description: dict[str, Any]) -> None:
@@ -95,7 +95,7 @@ class _Network(torch.nn.Module):
         return f"recovered from {self._class}"
 
 
-class Extractor(_Network, BaseFeaturesExtractor):
+class Extractor(_Network, BaseFeaturesExtractor):  # type: ignore[misc]
     """A features extractor."""
 
     def __init__(self, observation_space: Any, ckpt_migrate_network: str) -> None:

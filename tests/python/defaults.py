@@ -5,7 +5,8 @@ import json
 
 from support import algorithm
 
-NAMES = ["A2C", "ARS", "CrossQ", "DDPG", "DQN", "MaskablePPO", "PPO", "QRDQN", "RecurrentPPO", "SAC", "TD3", "TQC", "TRPO"]
+NAMES = ["A2C", "ARS", "CrossQ", "DDPG", "DQN", "MaskablePPO", "PPO", "QRDQN", "RecurrentPPO"]
+NAMES += ["SAC", "TD3", "TQC", "TRPO"]
 #: They do not bear on training, or SB3 saves what it works out from them.
 LEFT_OUT = {
     "device",

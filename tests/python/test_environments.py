@@ -1,4 +1,6 @@
-"""The record of an agent's environment, beside SB3's own wrappers. tests/simulators has the real RL Zoo."""
+"""The record of an agent's environment, beside SB3's own wrappers. tests/simulators has the real RL
+Zoo.
+"""
 
 import json
 import os
@@ -33,7 +35,10 @@ SMALL = {
     "policy_kwargs": {"net_arch": [8]},
 }
 TIMED = "env_wrapper: sb3_contrib.common.wrappers.TimeFeatureWrapper\n"
-STACKED_FIRST = "vec_env_wrapper:\n- stable_baselines3.common.vec_env.VecFrameStack: {n_stack: 3}\nnormalize: true\n"
+STACKED_FIRST = """vec_env_wrapper:
+- stable_baselines3.common.vec_env.VecFrameStack: {n_stack: 3}
+normalize: true
+"""
 KINDS = {
     "timed": (TIMED, lambda env: env),
     "normalised, then stacked": (

@@ -291,7 +291,10 @@ def test_resume_takes_sb3s_callbacks(tmp_path):
 
 @pytest.mark.parametrize("name", ["SIGTERM", "SIGHUP", "SIGUSR1"])
 def test_a_signal_saves_in_resume_and_then_ends_python(name, tmp_path):
-    script = f"import ckpt_migrate, signal, sys; ckpt_migrate.resume(*sys.argv[1:], 'CartPole-v1', 10**9, lambda _: signal.raise_signal(signal.{name}))"
+    script = (
+        "import ckpt_migrate, signal, sys; ckpt_migrate.resume(*sys.argv[1:], 'CartPole-v1', "
+        f"10**9, lambda _: signal.raise_signal(signal.{name}))"
+    )
     package = {**os.environ, "PYTHONPATH": os.path.dirname(ckpt_migrate.__path__[0])}
     run(
         sys.executable,

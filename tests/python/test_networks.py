@@ -174,6 +174,42 @@ def test_save_recovers_what_it_can_and_names_the_rest(tmp_path):
     ]
 
 
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        (lambda net: setattr(net, "scale", 0.5), "scale is 0.5, where its constructor sets 1.0"),
+        (lambda net: net.shift.add_(1), "shift is not what its constructor sets"),
+        (lambda net: setattr(net, "act", nn.Tanh()), "act was replaced"),
+    ],
+)
+def test_save_refuses_a_network_that_changed_after_it_was_built(change, words, tmp_path):
+    members = ["self.scale = 1.0", "self.shift = torch.zeros(3)", "self.act = nn.ReLU()"]
+    net = build(members, ["x = self.act(x * self.scale + self.shift)"], 3)[1]
+    model, _ = trained(tmp_path, features_extractor_class=net)
+    change(model.policy.features_extractor)
+    with pytest.raises(ckpt_migrate.RefusedError, match=words):
+        ckpt_migrate.save(model, tmp_path / "saved.zip")
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "x = torch.log1p(x * 1e-9) * 1e9",
+        "x = torch.expm1(x * 1e-9) * 1e9",
+        "x = x + torch.logsumexp(x * 500, 1, keepdim=True) / 500",
+        "y = x[..., None]; "
+        "x = nn.functional.scaled_dot_product_attention(y, y, y, self.mask)[..., 0]",
+    ],
+)
+def test_extreme_values_keep_torchs_precision(statement, tmp_path):
+    # The first row of the mask hides everything.
+    net = build(["self.mask = torch.ones(3, 3).tril(-1).bool()"], [statement], 3)[1]
+    kwargs = {"features_extractor_class": net, "ortho_init": False}
+    model = PPO("MlpPolicy", environment(), policy_kwargs=kwargs, seed=0)
+    model.save(old := tmp_path / "old.zip")
+    assert_acts_alike(model, migrate(old, tmp_path), tmp_path)
+
+
 def test_a_new_model_with_a_description_asks_for_weights(tmp_path):
     _, old = trained(tmp_path, features_extractor_class=own_networks.Residual)
     kwargs = PPO.load(migrate(old, tmp_path, *IMPORT)).policy_kwargs
@@ -222,6 +258,13 @@ REFUSED = [
     ),
     ("self.seen = []", "self.seen.append(x)", "keeps state"),
     ("self.register_buffer('sum', torch.zeros(3))", "self.sum += 1", "outlives the call"),
+    ("pass", "x = (x.double() + 1e9 - 1e9).float()", "double|float64"),
+    (
+        "self.a = nn.Linear(3, 3); self.b = nn.Linear(3, 3); "
+        "self.b.weight.data = self.a.weight.data",
+        "x = self.b(self.a(x))",
+        "data",
+    ),
     ("pass", "x *= 2", "changes its input"),
     ("pass", "x = nn.Dropout()(x)", "random, also outside training"),
     ("pass", "x = x - x.mean()", r"line 9\) uses `torch.Tensor.mean`, which works across the rows"),
@@ -333,7 +376,7 @@ def test_code_that_torch_would_reject_never_crashes_the_executor(tmp_path):
         odd = ["0", "1", "-1", "7", "2**40", "0.5", "None", "()", "x", "len(x)", "True"]
         statement = re.sub(
             r"(?<![\w.])\d+(?![\w.])",
-            lambda number: rng.choice(odd) if rng.random() < 0.25 else number[0],
+            lambda number, odd=odd: rng.choice(odd) if rng.random() < 0.25 else number[0],
             statement,
         )
         start = rng.choice(

@@ -34,8 +34,8 @@ def test_the_curves_are_what_sb3_wrote_also_from_a_spreadsheet(folder):
     for path in folder.glob("*monitor.csv"):
         head, _, *lines = path.read_text().splitlines()
         episodes += [
-            (json.loads(head[1:])["t_start"] + float(t), float(r), int(l))
-            for r, l, t in (line.split(",") for line in lines)
+            (json.loads(head[1:])["t_start"] + float(t), float(reward), int(length))
+            for reward, length, t in (line.split(",") for line in lines)
         ]
         quoted = ";".join('"' + cell.replace('"', '""') + '"' for cell in head.split(","))
         path.write_bytes(

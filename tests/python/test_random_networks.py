@@ -1,7 +1,8 @@
 """Random extractors against real torch: values, gradients and running statistics, in both modes.
 
-Each goes through the executor, and then runs on our kernels, in `ckpt_migrate.networks`, in onnxruntime,
-and every tenth as C. `MODULES=1000 pytest -s` draws more, and prints why any were refused.
+Each goes through the executor, and then runs on our kernels, in `ckpt_migrate.networks`, in
+onnxruntime, and every tenth as C. `MODULES=1000 pytest -s` draws more, and prints why any were
+refused.
 """
 
 import collections
@@ -73,7 +74,8 @@ def check(seed, folder):
         ckpt_migrate.migrate(old, new := folder / "new.zip", force=True)
     except ckpt_migrate.RefusedError as error:
         return re.sub(
-            r"(?s).*recovered, since (in `Net`, )?(the function \S+ \(line \d+\))?|\. Only the name.*",
+            r"(?s).*recovered, since (in `Net`, )?(the function \S+ \(line \d+\))?"
+            r"|\. Only the name.*",
             "",
             str(error),
         )

@@ -138,16 +138,12 @@ fn a_step_allocates_nothing() {
 }
 
 #[test]
-fn ars_and_her_are_evaluated_and_not_trained() {
-    for (name, word) in [("ars-linear.zip", "ARS"), ("sac-her.zip", "HER")] {
+fn ars_and_her_are_evaluated_and_trained() {
+    for name in ["ars-linear.zip", "sac-her.zip"] {
         let agent = open(name);
         let rewards = evaluate(&agent, &mut envs(&agent, 1), 2, &Options::default()).unwrap();
         assert_eq!(rewards, [28.0, 77.0]);
-        let error = ckpt_migrate::train::check(&agent).unwrap_err();
-        assert!(
-            matches!(&error, Error::Unsupported(why) if why.contains(word)),
-            "{error}"
-        );
+        ckpt_migrate::train::check(&agent).unwrap();
     }
 }
 
@@ -335,10 +331,12 @@ fn a_run_without_a_seed_draws_one_that_repeats_it() {
         let line = format!(
             "ckpt-resume old.zip {name} --env CartPole-v1 --timesteps 256 --set seed=None --json {flags}"
         );
-        (
-            folder.run(&line, 0).json()["seed"].clone(),
-            folder.read(name),
-        )
+        let seed = folder.run(&line, 0).json()["seed"].clone();
+        // The origin says whether a seed was given.
+        let mut agent = Checkpoint::open(folder.path(name)).unwrap();
+        agent.origin = None;
+        agent.save(folder.path("bare.zip")).unwrap();
+        (seed, folder.read("bare.zip"))
     };
     let [first, second] = ["a.zip", "b.zip"].map(|name| resume(name, ""));
     assert!(first.1 != second.1);

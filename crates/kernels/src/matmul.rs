@@ -100,7 +100,10 @@ impl Cpu {
         {
             // One row is bound by reading the right matrix, of which each thread then reads a share.
             return self.each(out.chunks_mut(width).enumerate(), |cpu, (index, out)| {
-                let start = if let Start::Row(row) = start { Start::Row(&row[index * width..]) } else { start };
+                let start = match start {
+                    Start::Row(row) => Start::Row(&row[index * width..]),
+                    other => other,
+                };
                 let right = &right[index * width..];
                 dispatch!(cpu.level, simd => multiply(simd, left, (right, columns), out.len(), start, out));
             });

@@ -307,7 +307,7 @@ mod tests {
             .render()
             .into_string();
         assert!(
-            chart.contains("episodes 0 to 777") && chart.len() < 30_000,
+            chart.contains("episodes 0.0 to 777") && chart.len() < 30_000,
             "{}",
             chart.len()
         );

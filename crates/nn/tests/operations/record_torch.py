@@ -1,4 +1,4 @@
-"""Writes torch.json: for each case of cases.rs, inputs of odd sizes and what torch makes of them."""
+"""Writes torch.json: for each case of cases.rs, inputs of odd sizes and torch's results."""
 
 from __future__ import annotations
 
