@@ -7,7 +7,8 @@ use std::sync::LazyLock;
 use base64::Engine;
 use ckpt_migrate::jobs::{Lint, Verdict};
 use ckpt_migrate::{
-    Checkpoint, ErrorKind, Format, Map, Policy, ReadOptions, RecoveredNetwork, Schedule, Space, Value, WriteOptions,
+    Checkpoint, ErrorKind, Format, Map, Policy, ReadOptions, RecoveredNetwork, Schedule, Space,
+    Value, WriteOptions,
 };
 use zip::write::SimpleFileOptions;
 
@@ -58,10 +59,13 @@ pub fn bytecode(input: &[u8]) {
 
 /// The `policy_kwargs` of an agent with a features extractor of its own.
 pub fn network(input: &[u8]) {
-    static AGENT: LazyLock<Members> = LazyLock::new(|| unzip(include_bytes!("../../fixtures/networks/agent.zip")));
+    static AGENT: LazyLock<Members> =
+        LazyLock::new(|| unzip(include_bytes!("../../fixtures/networks/agent.zip")));
     let data = &AGENT.iter().find(|(name, _)| name == "data").unwrap().1;
     let mut data: serde_json::Value = serde_json::from_slice(data).unwrap();
-    data["policy_kwargs"][":serialized:"] = base64::engine::general_purpose::STANDARD.encode(input).into();
+    data["policy_kwargs"][":serialized:"] = base64::engine::general_purpose::STANDARD
+        .encode(input)
+        .into();
     check(zip(&AGENT, "data", data.to_string().as_bytes()));
 }
 

@@ -1,6 +1,6 @@
 //! The trainer and `ckpt-resume`. `tests/python` compares their updates with SB3's.
 
-use ckpt_migrate::train::{Env, EnvError, Envs, Error, Options, Step, Trainer, evaluate};
+use ckpt_migrate::train::{Env, EnvError, Envs, Options, Step, Trainer, evaluate};
 use ckpt_migrate::{Checkpoint, ReplayBuffer, Space, Tensor, Transitions};
 
 use crate::support::{Folder, fixture, open};

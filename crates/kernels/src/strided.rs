@@ -58,14 +58,13 @@ impl<const N: usize> Walk<N> {
         let mut starts = [0; N];
         for block in dense.chunks_exact_mut(len) {
             visit(block, starts);
-            for axis in inner..self.rank {
-                let (size, steps) = self.axes[axis];
-                index[axis] += 1;
-                if index[axis] < size {
+            for (&(size, steps), position) in self.axes[inner..self.rank].iter().zip(&mut index) {
+                *position += 1;
+                if *position < size {
                     starts = std::array::from_fn(|array| starts[array] + steps[array]);
                     break;
                 }
-                index[axis] = 0;
+                *position = 0;
                 starts = std::array::from_fn(|array| starts[array] - (size - 1) * steps[array]);
             }
         }

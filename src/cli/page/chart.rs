@@ -88,7 +88,7 @@ impl Chart {
             .map(|(x, y)| (x.clamp(-LARGEST, LARGEST), y.clamp(-LARGEST, LARGEST)))
             .collect();
         points.sort_by(|a, b| a.0.total_cmp(&b.0));
-        self.series.extend((!points.is_empty()).then(|| Series {
+        self.series.extend((!points.is_empty()).then_some(Series {
             name,
             role,
             is_line: is_line && points.len() > 1,
@@ -146,10 +146,13 @@ impl Chart {
                 padded(height(ys.start)..height(ys.end), 0.05),
             )
             .ok()?;
-        let (x_label, y_label) = (
-            |x: &f64| tick(*x),
-            |y: &f64| tick(if is_logarithmic { 10f64.powf(*y) } else { *y }),
-        );
+        let x_label = |x: &f64| tick(*x);
+        let y_label = |y: &f64| match *y {
+            y if is_logarithmic => tick(10f64.powf(y)),
+            // The ticks are sums, which miss zero by a rounding error.
+            y if y.abs() < 1e-12 * (ys.end - ys.start) => tick(0.0),
+            y => tick(y),
+        };
         let mut mesh = chart.configure_mesh();
         mesh.x_desc(self.axes[0])
             .y_desc(if is_logarithmic {
@@ -257,11 +260,12 @@ fn padded(range: Range<f64>, share: f64) -> Range<f64> {
 }
 
 fn tick(value: f64) -> String {
-    match value.abs() {
-        1e6..1e10 => format!("{}M", short(value / 1e6)),
-        1e4..1e6 => format!("{}k", short(value / 1e3)),
-        _ => short(value),
-    }
+    let (number, prefix) = match value.abs() {
+        1e6..1e10 => (short(value / 1e6), "M"),
+        1e4..1e6 => (short(value / 1e3), "k"),
+        _ => (short(value), ""),
+    };
+    format!("{}{prefix}", number.trim_end_matches(".0"))
 }
 
 /// A row of a chart of intervals. `shares` are the low end, the point and the high end, each from 0 to 1.

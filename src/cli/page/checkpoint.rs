@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use ckpt_core::lowering::network::{Branch, Layer};
-use ckpt_core::{Checkpoint, FileKind, Finding, Schedule, Severity, Statistics};
+use ckpt_core::{Checkpoint, FileKind, Finding, Outcome, Schedule, Severity, Statistics};
 use maud::{Markup, html};
 
 use super::chart::{Chart, Role};
@@ -63,10 +63,14 @@ fn checkpoint(agent: &InspectedAgent) -> Markup {
 
 fn finding(finding: &Finding, keys: &str) -> Markup {
     let is_error = finding.severity(None) == Severity::Error;
+    let fix = match finding.outcome {
+        Outcome::Kept | Outcome::Refused => findings::fix(Some(FileKind::Checkpoint), finding),
+        _ => flags::fix(finding.rule),
+    };
     html! {
         div.card.error[is_error].warning[!is_error] {
             p { strong { (finding.rule.id()) } " " code { (cut(keys, 300)) } " " (cut(&flags::text(&finding.message), 1000)) }
-            p.muted { "To fix: " (cut(&findings::fix(Some(FileKind::Checkpoint), finding), 1000)) }
+            p.muted { "To fix: " (cut(&fix, 1000)) }
         }
     }
 }

@@ -32,7 +32,7 @@ pub fn changed(checkpoint: &Checkpoint) -> Vec<Vec<String>> {
         let default = match default {
             Json::Bool(flag) => Value::Bool(*flag),
             Json::Number(number) => number
-                .as_u64()
+                .as_i64()
                 .map_or_else(|| number.as_f64().into(), Value::from),
             other => other.as_str().map(Value::from).into(),
         };

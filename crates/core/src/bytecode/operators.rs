@@ -289,9 +289,8 @@ impl Machine<'_, '_> {
         match (left, right) {
             (Value::Native(a), Value::Native(b))
                 if a != b
-                    && !super::torch::table::has(a)
-                    && !super::torch::table::has(b)
-                    && !(TYPES.contains(&a) && TYPES.contains(&b)) =>
+                    && ![a, b].into_iter().any(super::torch::table::has)
+                    && ![a, b].iter().all(|name| TYPES.contains(name)) =>
             {
                 self.cannot("compares", left)
             }

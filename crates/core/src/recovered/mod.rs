@@ -1,7 +1,7 @@
 //! A user's `torch.nn.Module` as data: the names of its tensors, and the steps that its methods take.
 //!
 //! The bytecode executor writes such a description, and an archive stores it. A stranger can write
-//! one too, so [`RecoveredNetwork::checked`] trusts nothing. `docs/format.md` has the format.
+//! one too, so `RecoveredNetwork::checked` trusts nothing. `docs/format.md` has the format.
 
 mod check;
 mod emit;

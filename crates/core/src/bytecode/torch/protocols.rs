@@ -375,8 +375,11 @@ impl Machine<'_, '_> {
         };
         let (is_left, is_right) = (is_unique(left), is_unique(right));
         let is_plain = |value| matches!(value, Value::Native(_) | Value::None);
-        let is_decided =
-            (is_left || is_right) && (is_left || is_plain(left)) && (is_right || is_plain(right));
+        let is_decided = if is_left {
+            is_right || is_plain(right)
+        } else {
+            is_right && is_plain(left)
+        };
         Ok(is_decided.then_some(left == right))
     }
 
