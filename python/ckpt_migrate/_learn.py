@@ -30,6 +30,7 @@ def learn(
     """
     from stable_baselines3.common.base_class import BaseAlgorithm
 
+    from ._absent import guarded
     from ._session import Session
     from ._stand_ins import stand_in
 
@@ -45,7 +46,8 @@ def learn(
         is_subclass = not type(model).__module__.startswith(("stable_baselines3.", "sb3_contrib."))
         session = Session(model, callback is not None or is_subclass, threads)
         try:
-            stand_in(session).learn(total_timesteps, callback, *arguments, **keywords)
+            with guarded(model.policy):
+                stand_in(session).learn(total_timesteps, callback, *arguments, **keywords)
         finally:
             session.catch_up(with_optimizers=True)
     return model

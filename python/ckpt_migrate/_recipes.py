@@ -51,6 +51,7 @@ ATARI = {
     "StickyActionEnv": {"action_repeat_probability": "action_repeat_probability"},
     "WarpFrame": {"width": "width", "height": "height"},
 }
+TIME_LIMITS = (("gymnasium", "TimeLimit"), ("rl_zoo3", "PatchedTimeLimit"))
 #: They change nothing. AtariWrapper only holds the others.
 IDLE = (
     "AtariWrapper",
@@ -238,7 +239,9 @@ def record_of_env(env: Any) -> dict[str, Any] | None:
             name in IDLE and module.startswith(("gymnasium.", "stable_baselines3.", *OWN_MODULES))
         ):
             continue
-        if name == "TimeLimit" and module.startswith("gymnasium.") and not steps and limit is None:
+        # Importing RL Zoo puts its own in place of Gymnasium's.
+        is_limit = (module.partition(".")[0], name) in TIME_LIMITS
+        if is_limit and not steps and limit is None:
             limit = layer._max_episode_steps
             continue
         if module.startswith("gymnasium.wrappers."):

@@ -82,7 +82,7 @@ class Session:
                 )
         fresh = _unsaved.rebuilt(model)
         changes = [
-            *_unsaved.hooks(self.policy),
+            *self.hooks(),
             *_unsaved.changed_layers(self.policy, fresh),
             *_unsaved.changed_freezing(self.policy, fresh),
         ]
@@ -120,6 +120,10 @@ class Session:
         ]
         return [recursive_getattr(self.model, name) for name in names]
 
+    def hooks(self) -> list[str]:
+        hooked = filter(_unsaved.has_step_hook, self.optimizers())
+        return [*_unsaved.hooks(self.model.policy), *("an optimizer has a hook" for _ in hooked)]
+
     def groups(self) -> list[dict[str, Any]]:
         return [group for optimizer in self.optimizers() for group in optimizer.param_groups]
 
@@ -147,7 +151,7 @@ class Session:
         tensors = [
             (id(parameter), parameter.requires_grad) for parameter in self.model.policy.parameters()
         ]
-        return [modules, tensors, list(_unsaved.hooks(self.model.policy))]
+        return [modules, tensors, self.hooks()]
 
     def learning_rates(self) -> tuple[Any, Any, Any, list[float]]:
         model = self.model

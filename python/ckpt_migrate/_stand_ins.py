@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from gymnasium import spaces
 
+from . import _absent
 from ._session import Session
 
 SINGLE = np.dtype(np.float32)
@@ -24,6 +25,7 @@ class Acting:
         self.width = math.prod(space.shape)
         self.chooses = isinstance(space, (spaces.Discrete, spaces.MultiDiscrete))
         self.squash_output = real.squash_output
+        self.distributions = _absent.action_distributions(real)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.real, name)
@@ -43,6 +45,8 @@ class Acting:
         session = self.session
         if session.is_watched:
             session.mirror.push_weights()
+            for attributes, key in self.distributions:
+                attributes[key] = _absent.DISTRIBUTION
         allowed = b"" if masks is None else np.asarray(masks, bool).tobytes()
         return np.frombuffer(session.live.act(session.flat(observations), memory, allowed), SINGLE)
 

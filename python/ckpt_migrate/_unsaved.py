@@ -47,6 +47,14 @@ def hooks(policy: Any) -> Iterator[str]:
             yield f"{name} has a hook"
 
 
+def has_step_hook(optimizer: Any) -> bool:
+    step = vars(optimizer).get("step")
+    # A scheduler of torch's wraps `step` only to count the calls.
+    is_counted = any(hasattr(step, mark) for mark in ("_wrapped_by_lr_sched", "_with_counter"))
+    hooked = (getattr(optimizer, f"_optimizer_step_{when}_hooks", None) for when in ("pre", "post"))
+    return (step is not None and not is_counted) or any(hooked)
+
+
 def rebuilt(model: Any) -> Any:
     """The policy as SB3 builds it when it loads the model."""
     import torch

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::options::ResumeOptions;
 use crate::train::{Error, Listener, Result, Trainer};
+use ckpt_core::error::ErrorKind;
 use ckpt_core::model::{Checkpoint, ReplayBuffer, keys};
 use ckpt_core::read::{Agent, ReadOptions};
 use ckpt_core::sidecar::{Choice, Reason};
@@ -71,12 +72,21 @@ impl Start {
         read: &ReadOptions,
     ) -> Result<Self> {
         let path = ckpt_core::sidecar::buffer_path(archive);
+        let with_advice = |error: ckpt_core::Error| match error.kind() {
+            kind @ ErrorKind::Damaged => ckpt_core::Error::new(
+                kind,
+                format!("{error}. Move it away, and the run refills its buffer"),
+            ),
+            _ => error,
+        };
         Ok(
             match (checkpoint.algorithm.has_replay_buffer(), path.is_file()) {
                 (true, true) => Self {
                     saved: Some((
                         path.clone(),
-                        read.for_replay_buffer().open_replay_buffer(&path)?,
+                        read.for_replay_buffer()
+                            .open_replay_buffer(&path)
+                            .map_err(with_advice)?,
                     )),
                     refill: 0,
                 },

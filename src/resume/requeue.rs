@@ -97,7 +97,7 @@ pub(super) fn newest(
         }
     };
     // Of equals the last is taken, and the result always has its replay buffer.
-    let mut saves = Vec::from_iter(open(names::best(output))?);
+    let mut saves = Vec::new();
     for steps in names::numbered_steps(output).into_iter().rev() {
         if let Some(save) = open(names::numbered(output, steps))? {
             saves.push(save);
@@ -105,11 +105,12 @@ pub(super) fn newest(
         }
     }
     saves.extend(open(output.to_owned())?);
-    // The best has no replay buffer, so it is only the last resort.
-    Ok(saves.into_iter().max_by_key(|(path, agent)| {
-        (
-            *path != names::best(output),
-            agent.checkpoint.progress.num_timesteps,
-        )
-    }))
+    match saves
+        .into_iter()
+        .max_by_key(|(_, agent)| agent.checkpoint.progress.num_timesteps)
+    {
+        // The best has no replay buffer, and may be an earlier run's that was never beaten.
+        None => open(names::best(output)),
+        newest => Ok(newest),
+    }
 }

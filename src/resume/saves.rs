@@ -59,7 +59,7 @@ impl Saves {
         let every = wanted.save_every.map(u64::from);
         let mut best = Best::on_disk(names::best(output), checkpoint);
         best.is_stale &=
-            wanted.overwrite && !wanted.continues && (every.is_some() || output.exists());
+            (wanted.overwrite || wanted.continues) && (every.is_some() || output.exists());
         if is_same_file(&best.path, input) {
             if every.is_some() {
                 return Err(Error::invalid(format!(

@@ -246,6 +246,31 @@ def test_what_only_sb3_can_train_is_refused_before_the_first_step():
         assert model._last_obs is None
 
 
+def test_an_optimizer_with_a_hook_or_another_step_is_refused():
+    hooked, patched = made("PPO"), made("SAC")
+    hooked.policy.optimizer.register_step_post_hook(lambda *_: None)
+    patched.actor.optimizer.step = lambda: None
+    for model in hooked, patched:
+        with pytest.raises(ckpt_migrate.RefusedError, match="an optimizer has a hook"):
+            ckpt_migrate.learn(model, 9)
+
+
+@pytest.mark.parametrize(
+    ("read", "words"),
+    [
+        (lambda policy: policy.value_net.weight.grad, "gradients"),
+        (lambda policy: torch.nn.utils.clip_grad_norm_(policy.parameters(), 9), "gradients"),
+        (lambda policy: policy.action_dist.entropy(), "action_dist"),
+    ],
+)
+def test_a_callback_never_reads_what_torch_no_longer_holds(read, words):
+    model = made("PPO").learn(1)
+    with pytest.raises(ckpt_migrate.RefusedError, match=words):
+        ckpt_migrate.learn(model, 9, lambda *_: read(model.policy))
+    assert {*map(type, model.policy.parameters())} == {torch.nn.Parameter}
+    model.learn(1)
+
+
 def test_sb3s_own_callbacks_run(tmp_path):
     model = PPO(
         "MlpPolicy",

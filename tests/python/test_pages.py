@@ -69,6 +69,12 @@ def test_a_file_that_is_cut_off_or_pickled_is_named(folder):
     assert "cut off" in logs["notes"][0] and "pickled" in logs["notes"][1]
 
 
+def test_a_monitor_file_that_was_appended_to_keeps_its_order(tmp_path):
+    (tmp_path / "monitor.csv").write_text('#{"t_start": 5}\nr,l,t\n1,1,2\n2,1,4\n3,1,1\n4,1,3\n')
+    logs = logs_of(tmp_path)
+    assert logs["episodes"]["values"] == [1, 2, 3, 4] and "begin again" in logs["notes"][0]
+
+
 def test_a_page_replaces_only_a_page_and_a_notebook_shows_the_same(folder):
     for _ in range(2):
         run("ckpt-inspect", folder, "--html", folder / "run.html")

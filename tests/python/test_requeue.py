@@ -121,3 +121,12 @@ def test_evaluation_chooses_the_best_save(tmp_path):
     ranked = json.loads(run("ckpt-eval", tmp_path, "--episodes=3", "--json").stdout)["checkpoints"]
     rewards = {entry["path"]: entry["mean_reward"] for entry in ranked}
     assert rewards[str(tmp_path / "out_best.zip")] == max(rewards.values()) > min(rewards.values())
+
+
+def test_a_best_save_that_force_has_kept_does_not_stop_continue(tmp_path):
+    run(*JOB, "--timesteps=200", "--save-every=200", cwd=tmp_path)
+    best = (tmp_path / "out_best.zip").read_bytes()
+    run(*JOB, "--timesteps=300", "--force", cwd=tmp_path)
+    next(tmp_path.glob("out_*_steps.zip")).unlink()
+    assert "finished" in run(*JOB, "--timesteps=300", "--continue", cwd=tmp_path).stderr
+    assert (tmp_path / "out_best.zip").read_bytes() == best

@@ -169,3 +169,10 @@ def test_a_wrapper_is_the_zoos(env_id, name, arguments):
         np.testing.assert_equal(outcome := ours.step(action)[:4], theirs.step(action)[:4])
         if any(outcome[2:]):
             np.testing.assert_equal(ours.reset()[0], theirs.reset()[0])
+
+
+def test_save_records_an_environment_under_the_zoos_time_limit(tmp_path):
+    model = ALGOS["ppo"]("MlpPolicy", "Pendulum-v1")
+    assert "PatchedTimeLimit" in str(model.env.envs[0])
+    ckpt_migrate.save(model, tmp_path / "agent.zip")
+    assert ckpt_migrate.inspect(tmp_path / "agent.zip")["environment"]["id"] == "Pendulum-v1"

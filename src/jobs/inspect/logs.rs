@@ -37,7 +37,7 @@ pub struct Logs {
     pub monitor_files: usize,
     /// The id in their header.
     pub env_id: Option<String>,
-    /// The reward of each episode of all monitor files, in order of time, as SB3's `load_results` gives them.
+    /// The reward of each episode of all monitor files, in order of time.
     pub episodes: Curve,
     /// The mean reward of each evaluation of `EvalCallback`.
     pub evaluations: Curve,
@@ -146,10 +146,21 @@ impl Logs {
             .map(str::to_owned));
         self.monitor_files += 1;
         let columns = &table.columns;
-        episodes.extend(
-            (0..columns[0].len())
-                .map(|row| [start + columns[0][row], columns[1][row], columns[2][row]]),
-        );
+        // A later run that appends to the file counts its time from 0 again.
+        let (mut origin, mut before) = (start, 0.0);
+        for ((&time, &length), &reward) in columns[0].iter().zip(&columns[1]).zip(&columns[2]) {
+            if time < before {
+                origin += before;
+            }
+            before = time;
+            episodes.push([origin + time, length, reward]);
+        }
+        if origin > start {
+            self.notes.push(format!(
+                "{}: its times begin again, as when a later run appends to it, so its lines keep their order",
+                path.file_name().unwrap_or_default().to_string_lossy()
+            ));
+        }
         Ok(is_cut)
     }
 
