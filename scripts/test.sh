@@ -13,9 +13,9 @@ cargo test --locked
 cargo build --locked --release --package ckpt-migrate --package ckpt-migrate-python --bins
 scripts/wheel.sh
 # Each of these uses one core, so they run two at a time.
-"$newest/bin/python" -m pytest --quiet tests/python/test_{runtime,export,live}.py &
+"$newest/bin/python" -m pytest --quiet tests/python/test_{runtime,export,live,networks,random_networks}.py &
 training=$!
-"$newest/bin/python" -m pytest --quiet --ignore=tests/python/test_{runtime,export,live,wheel}.py
+"$newest/bin/python" -m pytest --quiet --ignore=tests/python/test_{runtime,export,live,networks,random_networks,wheel}.py
 "$oldest/bin/python" -m pytest --quiet tests/python/test_{view,outputs,round_trip,edits,schedules,reshape}.py
 "$slim/bin/python" -m pytest --quiet tests/python/test_wheel.py
 wait "$training"

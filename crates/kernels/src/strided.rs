@@ -58,7 +58,9 @@ impl<const N: usize> Walk<N> {
         let mut starts = [0; N];
         for block in dense.chunks_exact_mut(len) {
             visit(block, starts);
-            for (&(size, steps), position) in self.axes[inner..self.rank].iter().zip(&mut index) {
+            for (&(size, steps), position) in
+                self.axes[..self.rank].iter().skip(inner).zip(&mut index)
+            {
                 *position += 1;
                 if *position < size {
                     starts = std::array::from_fn(|array| starts[array] + steps[array]);
