@@ -182,8 +182,7 @@ def test_the_advice_for_her_works_in_sb3():
     env = BitFlippingEnv(n_bits=12, max_steps=12)
     arguments = {"replay_buffer_class": HerReplayBuffer, "buffer_size": 500, "learning_starts": 30}
     DQN("MultiInputPolicy", env, **arguments).learn(60).save("old")
-    with pytest.raises(ckpt_migrate.RefusedError, match=r"learning_starts .* past step 60"):
-        ckpt_migrate.resume("old.zip", "new.zip", env, 50)
+    assert ckpt_migrate.resume("old.zip", "new.zip", env, 52).num_timesteps == 112
     with pytest.warns(UserWarning, match=r"learning_starts .* past step 60"):
         model = ckpt_migrate.load("old.zip", env)
     model.learning_starts = 60 + 12
