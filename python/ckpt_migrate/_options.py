@@ -18,7 +18,7 @@ from ._imports import pickled
 #: today.
 Allowed = Union["Iterable[type | str]", "Mapping[str, type | str]"]
 #: Classes, modules or the names of modules, whose code is read to recover a network.
-Imports = Iterable[Union[type, types.ModuleType, str]]
+Imports = Union["Iterable[type | types.ModuleType | str]"]
 #: A file of VecNormalize's. False is for observations that are normalised already.
 Statistics = Union[Source, Literal[False], None]
 #: The features or actions of a new space: old indices, ranges, and "new" or None.

@@ -181,8 +181,9 @@ def test_an_episode_without_an_end_is_named_and_can_be_cut(tmp_path):
 def test_the_advice_for_her_works_in_sb3():
     env = BitFlippingEnv(n_bits=12, max_steps=12)
     arguments = {"replay_buffer_class": HerReplayBuffer, "buffer_size": 500, "learning_starts": 30}
-    DQN("MultiInputPolicy", env, **arguments).learn(60).save("old")
-    assert ckpt_migrate.resume("old.zip", "new.zip", env, 52).num_timesteps == 112
+    DQN("MultiInputPolicy", env, seed=0, **arguments).learn(60).save("old")
+    assert ckpt_migrate.resume("old.zip", "new.zip", env, 52, seed=1).num_timesteps == 112
+    # Its buffer has an episode with the same reward and length, and is not the old agent's.
     with pytest.warns(UserWarning, match=r"learning_starts .* past step 60"):
         model = ckpt_migrate.load("old.zip", env)
     model.learning_starts = 60 + 12

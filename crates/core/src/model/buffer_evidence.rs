@@ -13,6 +13,17 @@ pub enum BufferFit {
 }
 
 impl Evidence {
+    /// Under a sparse reward, other agents end in the very same episode. Then only the observations tell them apart.
+    pub(crate) fn without_common_episodes(&self) -> Self {
+        let mut evidence = self.clone();
+        if let Some((last, earlier)) = self.episodes.split_last()
+            && earlier.contains(last)
+        {
+            evidence.episodes.clear();
+        }
+        evidence
+    }
+
     pub fn buffer_fit(&self, buffer: &ReplayBuffer) -> BufferFit {
         let (Ok(transitions), Ok(space)) = (buffer.transitions(), buffer.observation_space())
         else {

@@ -69,7 +69,7 @@ impl Observations {
 }
 
 /// The attributes of a model that bear on its sidecar files.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Evidence {
     algorithm: Algorithm,
     /// When `learn` was called.

@@ -48,6 +48,7 @@ fn search(archive: &Path, evidence: &Evidence, options: &ReadOptions) -> Choice 
             .map(|path| candidate(path, "another file fits as well", true)),
     );
 
+    let evidence = &evidence.without_common_episodes();
     for path in options.listings().near(archive, FileKind::ReplayBuffer) {
         let saved_at = names::callback_sidecar_name(&path, "replay_buffer").map(|(_, steps)| steps);
         if named.contains(&path) || saved_at.is_some_and(|steps| steps != evidence.num_timesteps())
