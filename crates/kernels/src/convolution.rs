@@ -2,15 +2,19 @@
 //!
 //! Channels come last, so a line of a patch is one run of memory and a matmul's result is the output as it lies.
 
-use fearless_simd::{dispatch, prelude::*};
+use fearless_simd::dispatch;
 
 use crate::cpu::with_scratch;
+use crate::patches::{Patches, Runs, TransposedRuns};
+use crate::tile::{DEPTH, Right};
 use crate::{Cpu, Left, Start, Window};
 
-/// A block of patches has about this many numbers, so that it stays in the second-level cache.
+/// The gradient of a block of patches has about this many numbers, so that it stays in the second-level cache.
 const BLOCK: usize = 1 << 15;
 /// A multiple of the rows of every matmul tile.
 const TILE_ROWS: usize = 24;
+/// How many patches are read at a time.
+const PATCHES: usize = 5 * TILE_ROWS;
 
 /// The weight is `[kernel height, kernel width, channels, filters]`.
 #[derive(Clone, Copy, Debug)]
@@ -52,15 +56,19 @@ impl Convolution {
         let count = self.images_per_part(cpu, x.len() / self.inputs());
         let inputs = x.chunks(count * self.inputs());
         let parts = inputs.zip(y.chunks_mut(count * self.outputs()));
-        let block = self.block_rows();
-        cpu.each(parts, |cpu, (x, y)| {
-            with_scratch(block * self.patch_len(), |patches| {
-                for (index, y) in y.chunks_mut(block * self.filters).enumerate() {
-                    let rows = y.len() / self.filters;
-                    self.cut_patches(cpu, x, index * block, rows, patches);
-                    let left = Left::new(patches, rows, self.patch_len());
-                    cpu.multiply(left, weight, self.filters, start, y);
-                }
+        let weight = Right {
+            values: weight,
+            stride: self.filters,
+        };
+        cpu.each(parts, |cpu, (images, y)| {
+            self.each_block(y.len() / self.filters, |first, corners| {
+                let patches = Patches {
+                    images,
+                    corners,
+                    runs: self.runs(),
+                };
+                let y = &mut y[first * self.filters..][..corners.len() * self.filters];
+                cpu.multiply_alone(patches, weight, 2 * DEPTH, start, y);
             });
         });
     }
@@ -80,7 +88,7 @@ impl Convolution {
                     let patches = &mut patches[..rows * self.patch_len()];
                     let left = Left::new(dy, rows, self.filters);
                     cpu.multiply(left, transposed, self.patch_len(), Start::Zero, patches);
-                    self.add_patches(cpu, patches, index * block, rows, dx);
+                    self.add_patches(cpu, patches, index * block, dx);
                 }
             });
         });
@@ -90,20 +98,27 @@ impl Convolution {
     pub fn weight_gradient(self, cpu: &Cpu, x: &[f32], dy: &[f32], d_weight: &mut [f32]) {
         let images = x.len() / self.inputs();
         let count = self.images_per_part(cpu, images);
-        let block = self.block_rows();
+        let runs = self.runs();
         with_scratch(images.div_ceil(count) * d_weight.len(), |sums| {
             let inputs = x.chunks(count * self.inputs());
             let parts = inputs.zip(dy.chunks(count * self.outputs()));
             let parts = parts.zip(sums.chunks_mut(d_weight.len()));
             cpu.each(parts, |cpu, ((x, dy), sum)| {
-                with_scratch(block * self.patch_len(), |patches| {
-                    for (index, dy) in dy.chunks(block * self.filters).enumerate() {
-                        let rows = dy.len() / self.filters;
-                        self.cut_patches(cpu, x, index * block, rows, patches);
-                        let left = Left::transposed(patches, self.patch_len(), rows);
-                        let start = if index == 0 { Start::Zero } else { Start::Kept };
-                        cpu.multiply(left, dy, self.filters, start, sum);
-                    }
+                let right = Right {
+                    values: dy,
+                    stride: self.filters,
+                };
+                self.each_block(dy.len() / self.filters, |first, starts| {
+                    let start = if first == 0 { Start::Zero } else { Start::Kept };
+                    runs.each(|in_patch, in_image| {
+                        let left = TransposedRuns {
+                            images: &x[in_image..],
+                            starts,
+                            len: runs.len,
+                        };
+                        let sum = &mut sum[in_patch * self.filters..][..runs.len * self.filters];
+                        cpu.multiply_alone(left, right.skip(first, 0), DEPTH, start, sum);
+                    });
                 });
             });
             d_weight.fill(0.0);
@@ -111,61 +126,45 @@ impl Convolution {
         });
     }
 
-    /// Calls `visit` with each run of memory of `rows` patches from `first` on: its start among the
-    /// patches, its start in the images, and its length.
-    #[inline(always)]
-    fn each_run(self, first: usize, rows: usize, mut visit: impl FnMut(usize, usize, usize)) {
-        let [height, width] = self.window.kernel;
-        let (runs, len) = match self.window.dilation[1] {
-            1 => (1, width * self.image[2]),
-            _ => (width, self.image[2]),
+    fn runs(self) -> Runs {
+        let ([height, width], channels) = (self.window.kernel, self.image[2]);
+        let (per_line, len) = match self.window.dilation[1] {
+            1 => (1, width * channels),
+            _ => (width, channels),
         };
-        let mut in_patches = 0;
-        for corner in self.window.corners(self.image, first).take(rows) {
-            for row in 0..height {
-                for column in 0..runs {
-                    let in_images = corner + self.window.offset(self.image, row, column);
-                    visit(in_patches, in_images, len);
-                    in_patches += len;
+        Runs {
+            lines: height,
+            line_stride: self.window.offset(self.image, 1, 0),
+            per_line,
+            stride: self.window.offset(self.image, 0, 1),
+            len,
+        }
+    }
+
+    /// Calls `visit` with the first of each block of `count` patches, and with the block's corners.
+    fn each_block(self, count: usize, mut visit: impl FnMut(usize, &[usize])) {
+        let mut corners = self.window.corners(self.image, 0);
+        let mut block = [0; PATCHES];
+        for first in (0..count).step_by(PATCHES) {
+            let block = &mut block[..PATCHES.min(count - first)];
+            for (place, corner) in block.iter_mut().zip(&mut corners) {
+                *place = corner;
+            }
+            visit(first, block);
+        }
+    }
+
+    /// Adds each of `patches` to where it came from. `first` is the position of the first.
+    fn add_patches(self, cpu: &Cpu, patches: &[f32], first: usize, dx: &mut [f32]) {
+        let runs = self.runs();
+        let corners = self.window.corners(self.image, first);
+        dispatch!(cpu.level, _simd => for (patch, corner) in patches.chunks_exact(self.patch_len()).zip(corners) {
+            runs.each(#[inline(always)] |in_patch, in_image| {
+                let sums = &mut dx[corner + in_image..][..runs.len];
+                for (sum, value) in sums.iter_mut().zip(&patch[in_patch..][..runs.len]) {
+                    *sum += value;
                 }
-            }
-        }
-    }
-
-    fn cut_patches(self, cpu: &Cpu, x: &[f32], first: usize, rows: usize, patches: &mut [f32]) {
-        dispatch!(cpu.level, simd => self.each_run(first, rows, #[inline(always)] |to, from, len| {
-            copy_run(simd, &x[from..from + len], &mut patches[to..to + len]);
-        }));
-    }
-
-    fn add_patches(self, cpu: &Cpu, patches: &[f32], first: usize, rows: usize, dx: &mut [f32]) {
-        dispatch!(cpu.level, _simd => self.each_run(first, rows, #[inline(always)] |from, to, len| {
-            for (sum, value) in dx[to..to + len].iter_mut().zip(&patches[from..from + len]) {
-                *sum += value;
-            }
-        }));
-    }
-}
-
-/// A run is too short to be worth a call of `memcpy`. Its last piece overlaps the one before.
-#[inline(always)]
-fn copy_run<S: Simd>(_: S, from: &[f32], to: &mut [f32]) {
-    #[inline(always)]
-    fn in_pieces(piece: usize, from: &[f32], to: &mut [f32]) {
-        let last = from.len() - piece;
-        let mut start = 0;
-        loop {
-            let at = last.min(start);
-            to[at..at + piece].copy_from_slice(&from[at..at + piece]);
-            start += piece;
-            if start >= from.len() {
-                break;
-            }
-        }
-    }
-    match from.len() {
-        len if len >= S::f32s::LEN => in_pieces(S::f32s::LEN, from, to),
-        4.. => in_pieces(4, from, to),
-        _ => in_pieces(1, from, to),
+            });
+        });
     }
 }

@@ -17,11 +17,13 @@ mod lanes;
 mod lstm;
 mod matmul;
 mod optimizer;
+mod patches;
 mod pooling;
 mod quantile;
 mod reduction;
 mod strided;
 mod team;
+mod tile;
 mod transpose;
 mod window;
 

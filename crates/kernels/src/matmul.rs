@@ -1,23 +1,26 @@
 //! The matmul that every layer is built on.
 //!
-//! A tile of the result stays in registers while the rows of the right matrix stream past. The left
-//! matrix is read one number at a time, so it may be transposed for free. Small matrices are used
-//! where they lie, which is what general libraries lose on.
+//! The left matrix may be transposed for free. Small matrices are used where they lie, which is what
+//! general libraries lose on.
 
 use fearless_simd::{dispatch, prelude::*};
 
 use crate::Cpu;
 use crate::cpu::{PASS_COST, with_scratch};
-use crate::lanes::{load, store};
+use crate::lanes::load;
+use crate::tile::{DEPTH, Factors, Panel, Right, Sums, has_32_registers, multiply_panel, runs_of};
 
 /// A right matrix that is followed by this many more numbers never needs to be copied for its last
 /// columns.
 pub const PADDING: usize = 16;
-/// This many rows of a panel of the right matrix fit in the first-level cache.
-const DEPTH: usize = 128;
 const WIDEST_PANEL: usize = 128;
 /// From this many rows on, a wide right matrix is worth copying into panels.
 const ROWS_TO_COPY_FOR: usize = 16;
+/// Up to this many rows, reading a large matrix takes about as long as multiplying by it.
+const FEW_ROWS: usize = 64;
+/// The processor prefetches along this many rows of a large matrix at once, if they are read this far.
+const STREAMS: usize = 16;
+const LONG_DEPTH: usize = 1024;
 
 /// The left matrix of a matmul.
 #[derive(Clone, Copy)]
@@ -68,6 +71,46 @@ impl<'a> Left<'a> {
     }
 }
 
+impl Factors for Left<'_> {
+    #[inline(always)]
+    fn rows(self) -> usize {
+        self.rows
+    }
+
+    #[inline(always)]
+    fn depth(self) -> usize {
+        self.depth
+    }
+
+    #[inline(always)]
+    fn columns(self, first: usize, depth: usize) -> Self {
+        self.part(0, self.rows, first, depth.min(self.depth - first))
+    }
+
+    #[inline(always)]
+    fn add_product<S: Simd, const ROWS: usize, const VECTORS: usize>(
+        self,
+        simd: S,
+        first_row: usize,
+        right: Right,
+        sums: &mut Sums<S, ROWS, VECTORS>,
+    ) {
+        if self.is_transposed {
+            for term in 0..self.depth {
+                let factors = &self.values[term * self.stride + first_row..][..ROWS];
+                right.add_multiples(simd, term, |row| factors[row], sums);
+            }
+        } else {
+            let factors = runs_of::<ROWS>(self.values, self.depth, |row| {
+                (first_row + row) * self.stride
+            });
+            for term in 0..self.depth {
+                right.add_multiples(simd, term, |row| factors[row][term], sums);
+            }
+        }
+    }
+}
+
 /// What the result of a matmul is added to.
 #[derive(Clone, Copy)]
 pub enum Start<'a> {
@@ -94,6 +137,10 @@ impl Cpu {
         if out.is_empty() {
             return;
         }
+        let right = Right {
+            values: right,
+            stride: columns,
+        };
         let parts = self.parts_for(out.len() * left.depth);
         if left.rows == 1
             && let Some(width) = self.part_len(columns, left.depth * PASS_COST / 4)
@@ -104,61 +151,98 @@ impl Cpu {
                     Start::Row(row) => Start::Row(&row[index * width..]),
                     other => other,
                 };
-                let right = &right[index * width..];
-                dispatch!(cpu.level, simd => multiply(simd, left, (right, columns), out.len(), start, out));
+                cpu.multiply_alone(left, right.skip(0, index * width), DEPTH, start, out);
             });
-        } else if parts == 1 {
-            return dispatch!(self.level, simd => multiply(simd, left, (right, columns), columns, start, out));
+        } else if is_large(left.depth * columns) && (2..=FEW_ROWS).contains(&left.rows) {
+            return self.multiply_streaming(left, right, start, out);
+        }
+        let depth =
+            if is_large(left.rows * left.depth) && !left.is_transposed && columns <= FEW_ROWS {
+                LONG_DEPTH
+            } else {
+                DEPTH
+            };
+        if parts == 1 {
+            return self.multiply_alone(left, right, depth, start, out);
         }
         let rows = left.rows.div_ceil(parts);
         self.each(
             out.chunks_mut(rows * columns).enumerate(),
             |cpu, (index, out)| {
                 let left = left.part(index * rows, out.len() / columns, 0, left.depth);
-                cpu.multiply(left, right, columns, start, out);
+                cpu.multiply_alone(left, right, depth, start, out);
             },
         );
     }
+
+    /// Few rows are bound by reading a large right matrix. Each thread reads a share of its rows, a few at a time.
+    fn multiply_streaming(&self, left: Left, right: Right, start: Start, out: &mut [f32]) {
+        let depth = left.depth.div_ceil(self.parts_for(out.len() * left.depth));
+        with_scratch((left.depth.div_ceil(depth) - 1) * out.len(), |others| {
+            let sums = others.chunks_mut(out.len());
+            let parts = std::iter::once(&mut *out).chain(sums).enumerate();
+            self.each(parts, |cpu, (index, sum)| {
+                let start = if index == 0 { start } else { Start::Zero };
+                let (left, right) = (
+                    left.columns(index * depth, depth),
+                    right.skip(index * depth, 0),
+                );
+                cpu.multiply_alone(left, right, STREAMS, start, sum);
+            });
+            self.add_rows(others, out);
+        });
+    }
+
+    /// On this thread, in blocks of about `depth` terms. A single row of `out` may be shorter than those of `right`.
+    #[inline]
+    pub(crate) fn multiply_alone(
+        &self,
+        left: impl Factors,
+        right: Right,
+        depth: usize,
+        start: Start,
+        out: &mut [f32],
+    ) {
+        dispatch!(self.level, simd => multiply(simd, left, right, depth, start, out));
+    }
 }
 
-/// Some columns of the right matrix, and the same columns of the result.
-struct Panel<'a> {
-    right: &'a [f32],
-    right_stride: usize,
-    width: usize,
-    start: Start<'a>,
-    out: &'a mut [f32],
-    out_stride: usize,
+/// Whether a matrix of this many numbers outgrows the second-level cache.
+#[inline]
+pub(crate) fn is_large(numbers: usize) -> bool {
+    numbers >= 1 << 19
 }
 
 #[inline(always)]
 fn multiply<S: Simd>(
     simd: S,
-    left: Left,
-    (right, right_stride): (&[f32], usize),
-    columns: usize,
+    whole: impl Factors,
+    right: Right,
+    depth: usize,
     start: Start,
     out: &mut [f32],
 ) {
     let lanes = S::f32s::LEN;
-    // With few rows, only more columns keep the multipliers busy. AVX2 has half the registers of
-    // AVX-512 and NEON.
-    let most_vectors = match left.rows {
+    let columns = if whole.rows() == 1 {
+        out.len()
+    } else {
+        right.stride
+    };
+    // With few rows, only more columns keep the multipliers busy.
+    let most_vectors = match whole.rows() {
         1 => 8,
-        _ if lanes == 16 || cfg!(target_arch = "aarch64") => 4,
+        _ if has_32_registers::<S>() => 4,
         _ => 2,
     };
-    for first_term in (0..left.depth.max(1)).step_by(DEPTH) {
-        let left = left.part(0, left.rows, first_term, DEPTH.min(left.depth - first_term));
+    let mut first_term = 0;
+    loop {
+        let left = whole.columns(first_term, depth);
         let mut column = 0;
         while column < columns {
             let vectors = 1 << ((columns - column) / lanes).clamp(1, most_vectors).ilog2();
             let width = (vectors * lanes).min(columns - column);
             let panel = Panel {
-                right: right
-                    .get(first_term * right_stride + column..)
-                    .unwrap_or_default(),
-                right_stride,
+                right: right.skip(first_term, column),
                 width,
                 start: match start {
                     _ if first_term > 0 => Start::Kept,
@@ -170,30 +254,30 @@ fn multiply<S: Simd>(
             };
             // What lies beyond a narrow panel may be read, since it only reaches lanes that are not
             // stored.
-            let reaches_beyond =
-                panel.right.len() + right_stride < left.depth * right_stride + vectors * lanes;
-            if reaches_beyond || left.rows >= ROWS_TO_COPY_FOR && columns > WIDEST_PANEL {
+            let reaches_beyond = panel.right.values.len() + right.stride
+                < left.depth() * right.stride + vectors * lanes;
+            if reaches_beyond || left.rows() >= ROWS_TO_COPY_FOR && columns > WIDEST_PANEL {
                 with_copied_panel(simd, left, panel, vectors);
             } else {
                 multiply_panel(simd, left, panel, vectors);
             }
             column += width;
         }
+        first_term += left.depth();
+        if first_term == whole.depth() {
+            break;
+        }
     }
 }
 
-fn with_copied_panel<S: Simd>(simd: S, left: Left, panel: Panel, vectors: usize) {
-    with_scratch(DEPTH * WIDEST_PANEL, |copy| {
-        let stride = vectors * S::f32s::LEN;
+fn with_copied_panel<S: Simd>(simd: S, left: impl Factors, panel: Panel, vectors: usize) {
+    let stride = vectors * S::f32s::LEN;
+    with_scratch(left.depth() * stride, |copy| {
         simd.vectorize(
             #[inline(always)]
             || {
-                for (row, copied) in panel
-                    .right
-                    .chunks(panel.right_stride)
-                    .zip(copy.chunks_exact_mut(stride))
-                    .take(left.depth)
-                {
+                let rows = panel.right.values.chunks(panel.right.stride);
+                for (row, copied) in rows.zip(copy.chunks_exact_mut(stride)) {
                     for (from, to) in row[..panel.width]
                         .chunks(S::f32s::LEN)
                         .zip(copied.chunks_exact_mut(S::f32s::LEN))
@@ -203,123 +287,10 @@ fn with_copied_panel<S: Simd>(simd: S, left: Left, panel: Panel, vectors: usize)
                 }
             },
         );
-        multiply_panel(
-            simd,
-            left,
-            Panel {
-                right: copy,
-                right_stride: stride,
-                ..panel
-            },
-            vectors,
-        );
+        let right = Right {
+            values: copy,
+            stride,
+        };
+        multiply_panel(simd, left, Panel { right, ..panel }, vectors);
     });
-}
-
-fn multiply_panel<S: Simd>(simd: S, left: Left, mut panel: Panel, vectors: usize) {
-    let mut row = 0;
-    macro_rules! tiles {
-        ($vectors:literal, [$($rows:literal),*]) => {{$(
-            simd.vectorize(#[inline(always)] || {
-                while left.rows - row >= $rows {
-                    tile::<S, $rows, $vectors>(simd, left.part(row, $rows, 0, left.depth), &mut panel, row);
-                    row += $rows;
-                }
-            });
-        )*}};
-    }
-    match vectors {
-        8 => tiles!(8, [1]),
-        4 if left.rows < 4 => tiles!(4, [3, 2, 1]),
-        4 => tiles!(4, [6, 4, 2, 1]),
-        2 => tiles!(2, [6, 4, 2, 1]),
-        _ => tiles!(1, [8, 4, 2, 1]),
-    }
-}
-
-#[inline(always)]
-#[expect(
-    clippy::needless_range_loop,
-    reason = "loops over constants unroll, which keeps the sums in registers"
-)]
-fn tile<S: Simd, const ROWS: usize, const VECTORS: usize>(
-    simd: S,
-    left: Left,
-    panel: &mut Panel,
-    first_row: usize,
-) {
-    let lanes = S::f32s::LEN;
-    // Only a panel of one vector can be narrower than its vectors.
-    let width = if VECTORS == 1 {
-        panel.width
-    } else {
-        VECTORS * lanes
-    };
-    let out = &mut panel.out[first_row * panel.out_stride..];
-    let mut sums = [[S::f32s::splat(simd, 0.0); VECTORS]; ROWS];
-    match panel.start {
-        Start::Zero => {}
-        Start::Row(row) => sums = [vectors_of(simd, &row[..width]); ROWS],
-        Start::Kept => {
-            for row in 0..ROWS {
-                sums[row] = vectors_of(simd, &out[row * panel.out_stride..][..width]);
-            }
-        }
-    }
-
-    if left.is_transposed {
-        for term in 0..left.depth {
-            let right: [_; VECTORS] = vectors_of(
-                simd,
-                &panel.right[term * panel.right_stride..][..VECTORS * lanes],
-            );
-            let factors = &left.values[term * left.stride..][..ROWS];
-            for row in 0..ROWS {
-                add_multiple(simd, factors[row], &right, &mut sums[row]);
-            }
-        }
-    } else {
-        let mut factors = [&left.values[..left.depth]; ROWS];
-        for row in 0..ROWS {
-            factors[row] = &left.values[row * left.stride..][..left.depth];
-        }
-        for term in 0..left.depth {
-            let right: [_; VECTORS] = vectors_of(
-                simd,
-                &panel.right[term * panel.right_stride..][..VECTORS * lanes],
-            );
-            for row in 0..ROWS {
-                add_multiple(simd, factors[row][term], &right, &mut sums[row]);
-            }
-        }
-    }
-
-    for row in 0..ROWS {
-        let out = &mut out[row * panel.out_stride..][..width];
-        for vector in 0..VECTORS {
-            store::<S>(sums[row][vector], &mut out[vector * lanes..]);
-        }
-    }
-}
-
-#[inline(always)]
-fn vectors_of<S: Simd, const VECTORS: usize>(simd: S, values: &[f32]) -> [S::f32s; VECTORS] {
-    let mut vectors = [S::f32s::splat(simd, 0.0); VECTORS];
-    for (index, vector) in vectors.iter_mut().enumerate() {
-        *vector = load(simd, &values[index * S::f32s::LEN..]);
-    }
-    vectors
-}
-
-#[inline(always)]
-fn add_multiple<S: Simd, const VECTORS: usize>(
-    simd: S,
-    factor: f32,
-    vectors: &[S::f32s; VECTORS],
-    sums: &mut [S::f32s; VECTORS],
-) {
-    let factor = S::f32s::splat(simd, factor);
-    for index in 0..VECTORS {
-        sums[index] = factor.mul_add(vectors[index], sums[index]);
-    }
 }

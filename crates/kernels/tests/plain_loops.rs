@@ -92,6 +92,23 @@ fn dense_layers_of_every_odd_size() {
 }
 
 #[test]
+fn weights_that_outgrow_the_cache() {
+    for cpu in Cpu::all() {
+        let cpu = cpu.with_threads(3).unwrap();
+        for rows in [1, 5, 19] {
+            check_dense(
+                &cpu,
+                Dense {
+                    rows,
+                    inputs: 1101,
+                    outputs: 483,
+                },
+            );
+        }
+    }
+}
+
+#[test]
 fn threads_give_the_same_bits() {
     let (x, w) = (numbers(301 * 700, 1), numbers(700 * 950, 2));
     let [one, three] = [1, 3].map(|threads| {
@@ -158,12 +175,16 @@ fn convolutions_over_several_blocks() {
                 stride: [stride; 2],
                 dilation: [dilation; 2],
             };
-            let layer = Convolution {
-                image: [33, 37, 3],
-                filters: 5,
-                window,
-            };
-            check_convolution(&cpu, layer);
+            for (image, filters) in [([33, 37, 3], 5), ([11, 9, 37], 35), ([9, 12, 1], 131)] {
+                check_convolution(
+                    &cpu,
+                    Convolution {
+                        image,
+                        filters,
+                        window,
+                    },
+                );
+            }
         }
     }
 }

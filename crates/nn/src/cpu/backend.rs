@@ -54,7 +54,8 @@ impl OwnKernels {
 }
 
 impl Backend for OwnKernels {
-    fn load(&mut self, graph: Graph, stages: Vec<Stage>) -> Result<ProgramId> {
+    fn load(&mut self, mut graph: Graph, stages: Vec<Stage>) -> Result<ProgramId> {
+        graph.read_large_weights_in_place();
         let plan = Plan::new(&graph, &stages, &mut self.weights.permuted);
         self.weights.allocate_copies();
         let buffers = plan.scratch.len().max(self.scratch.len());

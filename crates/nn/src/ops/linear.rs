@@ -2,7 +2,7 @@
 
 use ckpt_kernels::Dense;
 
-use super::{At, Operation, View, floats};
+use super::{At, Op, Operation, Permute, View, floats};
 use crate::error::{Result, ensure};
 use crate::graph::{Graph, NodeId};
 use crate::shape::{Shape, Type};
@@ -123,6 +123,28 @@ impl Graph {
     /// `torch.nn.functional.linear`
     pub fn linear(&mut self, x: NodeId, weight: NodeId, bias: Option<NodeId>) -> Result<NodeId> {
         self.multiply(x, weight, true, bias)
+    }
+
+    /// Makes the linear layers do without the transposed copies of large parameters.
+    pub(crate) fn read_large_weights_in_place(&mut self) {
+        for index in 0..self.nodes.len() {
+            let (Op::Linear(linear), Some(&weight)) =
+                (&self.nodes[index].op, self.nodes[index].inputs.get(1))
+            else {
+                continue;
+            };
+            let [inputs, outputs] = linear.sizes(&self.shape(weight));
+            if let (Op::Permute(Permute(axes)), &[stored]) =
+                (&self[weight].op, &self[weight].inputs[..])
+                && axes[..] == [1, 0]
+                && matches!(self[stored].op, Op::Parameter(_))
+                && Dense::is_too_large_to_copy(inputs, outputs)
+            {
+                let is_transposed = !linear.is_transposed;
+                self.nodes[index].op = Linear { is_transposed }.into();
+                self.nodes[index].inputs[1] = stored;
+            }
+        }
     }
 
     /// Transposes the weight where the kernel is faster that way. A back end keeps that copy until the weight changes.
