@@ -4,7 +4,7 @@ use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
-use ckpt_core::{Error, ErrorKind, Result};
+use ckpt_core::{Error, ErrorKind, Result, stack};
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
 /// Reading a checkpoint recurses, within the stated limits.
@@ -38,7 +38,8 @@ impl Control {
     pub(crate) fn pool(&self) -> Result<ThreadPool> {
         let builder =
             ThreadPoolBuilder::new().num_threads(self.threads.map_or(0, NonZeroUsize::get));
-        let pool = builder.stack_size(STACK_SIZE).build();
+        let builder = builder.stack_size(STACK_SIZE + stack::EXECUTOR_STACK);
+        let pool = builder.start_handler(|_| stack::declare_room()).build();
         pool.map_err(|error| Error::new(ErrorKind::Io, format!("no thread starts: {error}")))
     }
 

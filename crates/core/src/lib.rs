@@ -23,6 +23,7 @@ pub mod recovered;
 pub mod remedy;
 pub mod schedule;
 pub mod sidecar;
+pub mod stack;
 pub mod text;
 pub mod write;
 

@@ -18,9 +18,7 @@ impl Machine<'_, '_> {
     /// `*name` is a tuple, `**name` stays in the keywords, and an argument that is left out without
     /// a default is `Null`.
     pub fn bind_to_table(&mut self, function: &str, arguments: &Arguments) -> Flow<Arguments> {
-        let rows = signature::TABLE
-            .get(function)
-            .map_or(&[][..], Vec::as_slice);
+        let rows = signature::signatures_of(function).unwrap_or_default();
         self.charge(arguments.positional.len() / 4 + arguments.keywords.len())?;
         for row in rows {
             if let Some(bound) = self.bind_to_row(row, arguments)? {

@@ -64,13 +64,8 @@ use crate::limits::{Budget, Meter, SCHEDULE_STEPS};
 use crate::model;
 use crate::pickle::{Graph, Id};
 use crate::schedule::{Builder, DOMAIN, Op, Schedule};
+use crate::stack::on_large_stack;
 
-/// Room for the deepest recursion that the limits allow, whatever thread the caller is on.
-const STACK_SIZE: usize = if cfg!(debug_assertions) {
-    64 << 20
-} else {
-    16 << 20
-};
 const MOST_READINGS: usize = 64;
 const AMBIGUOUS: &str = "the file does not show which version of Python or numpy wrote it, and they \
                          would compute different things";
@@ -158,18 +153,6 @@ pub(crate) fn recover_network(
         attempts.agreed_on(kwargs, |machine, kwargs| {
             machine.recover_network(subject, kwargs, agent)
         })
-    })
-}
-
-fn on_large_stack<T: Send>(work: impl FnOnce() -> Result<T, String> + Send) -> Result<T, String> {
-    std::thread::scope(|scope| {
-        let thread = std::thread::Builder::new()
-            .stack_size(STACK_SIZE)
-            .spawn_scoped(scope, work);
-        let thread = thread.map_err(|error| format!("it could not be examined: {error}"))?;
-        thread
-            .join()
-            .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     })
 }
 

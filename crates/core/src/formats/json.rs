@@ -72,7 +72,10 @@ pub(crate) fn replace_undecodable(text: &mut [u8]) -> bool {
                 (at + 6, false)
             }
             [b'\\', ..] => (at + 2, false),
-            _ => (at + 1, false),
+            _ => (
+                at + memchr::memchr(b'\\', rest).unwrap_or(rest.len()),
+                false,
+            ),
         };
     }
     is_changed

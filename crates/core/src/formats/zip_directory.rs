@@ -4,6 +4,8 @@
 //! size is used up. The zip crate goes by the stated offset and the stated count. A file on which
 //! the two differ would show us other members than SB3.
 
+use std::io::{Read, Seek, SeekFrom};
+
 use crate::error::{Error, Result};
 use crate::fs::blob::Blob;
 use crate::limits::ENTRIES;
@@ -38,39 +40,54 @@ fn malformed() -> Error {
 }
 
 pub(crate) fn as_python_finds_it(blob: &Blob) -> Result<Directory> {
-    let tail_len = blob
-        .len()
-        .min((1 << 16) + (END_LEN + LOCATOR_64_LEN + END_64_LEN) as u64);
-    let tail_start = blob.len() - tail_len;
-    let tail = blob.slice(tail_start, tail_len).ok_or_else(malformed)?;
-    let (end, size) = end_and_size(&tail.bytes()?).ok_or_else(malformed)?;
+    const RECORDS_LEN: u64 = (END_LEN + LOCATOR_64_LEN + END_64_LEN) as u64;
+    let last = |len: u64| {
+        let start = blob.len().saturating_sub(len);
+        let tail = blob
+            .slice(start, blob.len() - start)
+            .ok_or_else(malformed)?;
+        tail.head(len).map(|bytes| (start, bytes))
+    };
+    let (mut tail_start, mut tail) = last(RECORDS_LEN)?;
+    if !has_no_comment(&tail) {
+        (tail_start, tail) = last((1 << 16) + RECORDS_LEN)?;
+    }
+    let (end, size) = end_and_size(&tail).ok_or_else(malformed)?;
     let start = (tail_start + end as u64)
         .checked_sub(size)
         .ok_or_else(malformed)?;
     let mut entries = 0;
     let mut used = 0;
+    let mut reader = blob.reader();
+    reader.seek(SeekFrom::Start(start))?;
     while used < size {
-        let entry = blob
-            .slice(start + used, ENTRY_LEN)
-            .ok_or_else(malformed)?
-            .head(ENTRY_LEN)?;
+        if start + used + ENTRY_LEN > blob.len() {
+            return Err(malformed());
+        }
+        let mut entry = [0; ENTRY_LEN as usize];
+        reader.read_exact(&mut entry)?;
         // The lengths of the name, the extra field and the comment.
-        used += ENTRY_LEN
-            + [28, 30, 32]
-                .into_iter()
-                .filter_map(|at| number(&entry, at, 2))
-                .sum::<u64>();
+        let lengths = [28, 30, 32]
+            .into_iter()
+            .filter_map(|at| number(&entry, at, 2));
+        let rest: u64 = lengths.sum();
+        reader.seek_relative(rest as i64)?;
+        used += ENTRY_LEN + rest;
         entries += 1;
         ENTRIES.check(entries)?;
     }
     Ok(Directory { start, entries })
 }
 
+fn has_no_comment(tail: &[u8]) -> bool {
+    tail.last_chunk::<END_LEN>()
+        .is_some_and(|end| end.starts_with(END) && end.ends_with(&[0, 0]))
+}
+
 /// Where in `tail` the directory ends, and its size.
 fn end_and_size(tail: &[u8]) -> Option<(usize, u64)> {
     let last = tail.len().checked_sub(END_LEN)?;
-    let has_no_comment = tail[last..].starts_with(END) && tail.ends_with(&[0, 0]);
-    let end = if has_no_comment {
+    let end = if has_no_comment(tail) {
         last
     } else {
         tail.windows(END.len()).rposition(|window| window == END)?

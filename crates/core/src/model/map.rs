@@ -14,11 +14,11 @@ use indexmap::IndexMap;
 /// }
 /// ```
 #[derive(Clone, Debug, PartialEq)]
-pub struct Map<T>(IndexMap<String, T>);
+pub struct Map<T>(IndexMap<String, T, foldhash::fast::RandomState>);
 
 impl<T> Default for Map<T> {
     fn default() -> Self {
-        Self(IndexMap::new())
+        Self(IndexMap::default())
     }
 }
 

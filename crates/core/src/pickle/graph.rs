@@ -1,5 +1,6 @@
 //! The object graph that a pickle describes. It is flat, so cycles and depth cost nothing.
 
+use super::names::{Known, lookup};
 use crate::fs::blob::Blob;
 
 /// The position of a node in its graph.
@@ -22,10 +23,17 @@ pub(crate) enum Node {
     Set(Vec<Id>),
     FrozenSet(Vec<Id>),
     Dict(Vec<(Id, Id)>),
-    /// A module and a name in it, which Python would import.
-    Name(Box<(String, String)>),
+    /// A module and a name in it, which Python would import, and what that is if we know it.
+    Name(Box<(String, String, Option<Known>)>),
     Call(Box<Call>),
     Persistent(Id),
+}
+
+impl Node {
+    pub(super) fn name(module: String, name: String) -> Self {
+        let known = lookup(&module, &name);
+        Self::Name(Box::new((module, name, known)))
+    }
 }
 
 /// A call that Python would make, and all that the pickle then does to its result.

@@ -155,8 +155,10 @@ impl Known {
 impl Graph {
     /// What the name at `id` means.
     pub fn known(&self, id: Id) -> Option<Known> {
-        self.name(id)
-            .and_then(|(module, name)| lookup(module, name))
+        match &self[id] {
+            super::Node::Name(name) => name.2,
+            _ => None,
+        }
     }
 
     /// The call at `id`, if it is to a known name.

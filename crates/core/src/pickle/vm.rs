@@ -1,6 +1,6 @@
 //! Turns the opcodes of protocols 0 to 5 into a [`Graph`]. Each opcode is modelled or refused.
 
-use std::collections::HashMap;
+use foldhash::HashMap;
 
 use super::opcode as op;
 use super::{Call, Cursor, Graph, Id, Node};
@@ -44,7 +44,7 @@ pub(crate) fn parse_next(cursor: &mut Cursor, budget: &Budget) -> Result<Graph, 
         nodes,
         stack: Vec::new(),
         marks: Vec::new(),
-        memo: HashMap::new(),
+        memo: HashMap::default(),
     };
     match vm.run() {
         Ok(root) => Ok(Graph {
@@ -244,7 +244,7 @@ impl Vm<'_> {
             op::STACK_GLOBAL => {
                 let name = self.pop_str()?;
                 self.budget.steps.charge(CALL_COST)?;
-                Node::Name(Box::new((self.pop_str()?, name)))
+                Node::name(self.pop_str()?, name)
             }
             op::REDUCE | op::NEWOBJ | op::NEWOBJ_EX => {
                 let keywords = if opcode == op::NEWOBJ_EX {
@@ -311,7 +311,7 @@ impl Vm<'_> {
 
     fn name_from_lines(&mut self) -> Result<Node> {
         self.budget.steps.charge(CALL_COST)?;
-        Ok(Node::Name(Box::new((self.text_line()?, self.text_line()?))))
+        Ok(Node::name(self.text_line()?, self.text_line()?))
     }
 
     fn memo_index(&mut self, opcode: u8) -> Result<u64> {

@@ -6,22 +6,27 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use crate::environment::zoo::CONFIG;
+use crate::error::Result;
 use crate::formats::content::{Content, Probe};
 use crate::formats::magic;
 use crate::fs::blob::Blob;
 use crate::fs::output::{PARTIAL_SUFFIX, folder_of, named_after};
+use crate::model::Statistics;
 use crate::model::evidence::Evidence;
 use crate::read::FileKind;
 use std::ffi::OsString;
 
 type Sidecars = Vec<(PathBuf, FileKind)>;
 pub(crate) type Agents = Vec<(PathBuf, Evidence)>;
+/// `None` if reading it needs an option, such as allowing its class.
+pub(super) type ReadStatistics = Result<Option<Statistics>>;
 
 #[derive(Debug, Default)]
 struct Listing {
     sidecars: OnceLock<Sidecars>,
     agents: OnceLock<Arc<Agents>>,
     configured: OnceLock<Vec<OsString>>,
+    statistics: Mutex<HashMap<PathBuf, Arc<OnceLock<ReadStatistics>>>>,
 }
 
 /// The folders that one job has listed, so that a run of many checkpoints is listed once.
@@ -59,6 +64,22 @@ impl Listings {
                 .collect()
         });
         names.iter().map(|name| stem.with_file_name(name)).collect()
+    }
+
+    /// What `read` gives for a file that every agent of its folder may ask about.
+    pub(super) fn statistics(
+        &self,
+        path: &Path,
+        read: fn(&Path) -> ReadStatistics,
+    ) -> ReadStatistics {
+        let listing = self.of(folder_of(path));
+        let mut files = listing
+            .statistics
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
+        let file = files.entry(path.to_owned()).or_default().clone();
+        drop(files);
+        file.get_or_init(|| read(path)).clone()
     }
 
     /// The agents that `agents` finds in the folder of `sidecar`.

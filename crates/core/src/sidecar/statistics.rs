@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use super::choice::{Candidate, Choice, Reason};
 use super::names;
 use crate::Remedy;
-use crate::error::{ErrorKind, Result};
+use crate::error::ErrorKind;
 use crate::limits::Budget;
 use crate::lint::{Finding, Rule};
 use crate::message;
@@ -13,7 +13,7 @@ use crate::model::Normalized;
 use crate::model::evidence::{Evidence, Fit};
 use crate::model::{Statistics, keys};
 use crate::read::{FileKind, ReadOptions, objects};
-use crate::sidecar::listing::Listings;
+use crate::sidecar::listing::{Listings, ReadStatistics};
 use crate::text::listed;
 
 /// How a file's name and place tie it to an archive, from most to least.
@@ -35,8 +35,7 @@ enum Tie {
 struct Examined {
     path: PathBuf,
     tie: Tie,
-    /// `None` if reading it needs an option, such as allowing its class.
-    statistics: Result<Option<Statistics>>,
+    statistics: ReadStatistics,
     fit: Fit,
     /// The neighbouring archive whose file it is, and whether that may be the same agent.
     owner: Option<(PathBuf, bool)>,
@@ -64,7 +63,8 @@ impl Search {
         let Some(archive) = archive else {
             return search;
         };
-        let mut examined = examine(named(archive), evidence);
+        let listings = options.listings();
+        let mut examined = examine(named(archive), evidence, &listings);
         let is_proved = |examined: &[Examined]| {
             examined
                 .iter()
@@ -75,9 +75,12 @@ impl Search {
             || is_proved(&examined)
             || matches!(&examined[..], [only] if search.may_take(only, archive, evidence) && only.surplus_steps(evidence).is_none());
         if !is_settled {
-            examined.extend(examine(others(archive, evidence, options), evidence));
+            examined.extend(examine(
+                others(archive, evidence, options),
+                evidence,
+                &listings,
+            ));
             if !is_proved(&examined) {
-                let listings = options.listings();
                 examined
                     .iter_mut()
                     .for_each(|file| file.find_owner(evidence, &listings));
@@ -326,10 +329,13 @@ fn others(archive: &Path, evidence: &Evidence, options: &ReadOptions) -> Vec<(Pa
     files
 }
 
-fn examine(files: Vec<(PathBuf, Tie)>, evidence: &Evidence) -> Vec<Examined> {
+fn examine(files: Vec<(PathBuf, Tie)>, evidence: &Evidence, listings: &Listings) -> Vec<Examined> {
     let files = files.into_iter().filter(|(path, _)| path.is_file());
     let examined = files.map(|(path, tie)| {
-        let statistics = read(&path);
+        let statistics = match tie {
+            Tie::Folder | Tie::OtherArchive => listings.statistics(&path, read),
+            _ => read(&path),
+        };
         let fit = match &statistics {
             Ok(Some(statistics)) => evidence.fit(statistics),
             _ => evidence.fit_of_unread(),
@@ -345,8 +351,7 @@ fn examine(files: Vec<(PathBuf, Tie)>, evidence: &Evidence) -> Vec<Examined> {
     examined.collect()
 }
 
-/// `None` if an option may get them read.
-fn read(path: &Path) -> Result<Option<Statistics>> {
+fn read(path: &Path) -> ReadStatistics {
     let options = ReadOptions::new();
     match objects::statistics(path, &options, &mut options.reading(&Budget::small())) {
         Err(error) if error.kind() == ErrorKind::Limit => Ok(None),

@@ -164,3 +164,39 @@ impl Backend for OwnKernels {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Shape;
+    use crate::pass::{Goal, Pass};
+
+    #[test]
+    fn a_large_weight_goes_both_ways_without_a_copy() {
+        const SIZES: [usize; 2] = [512, 1024];
+        let (mut graph, mut slots) = (Graph::default(), Slots::default());
+        let x = graph.input(Shape::batch_of(&SIZES[1..]).unwrap()).unwrap();
+        let weight = graph
+            .parameter(slots.place("weight", &SIZES), &SIZES)
+            .unwrap();
+        let y = graph.linear(x, weight, None).unwrap();
+        let mut backend = OwnKernels::new(Cpu::new(), &slots, 0);
+        backend
+            .write(Array::Weights, 3 * SIZES[1] + 7, &[2.0])
+            .unwrap();
+        let mut pass = Pass::new(&mut backend, graph, &[y], Goal::Input(x)).unwrap();
+        assert!(backend.weights.permuted.is_empty());
+
+        let ramp = Vec::from_iter((0..SIZES[1]).map(|index| index as f32));
+        pass.forward(&mut backend, 1, &[&ramp]).unwrap();
+        pass.outputs[0]
+            .with_grads()
+            .1
+            .copy_from_slice(&ramp[..SIZES[0]]);
+        pass.backward(&mut backend).unwrap();
+        assert_eq!(
+            (pass.outputs[0].values[3], pass.input_grads[7]),
+            (14.0, 6.0)
+        );
+    }
+}

@@ -1,19 +1,27 @@
 //! The table of every function that a schedule may call.
 
-use std::collections::HashMap;
-use std::sync::LazyLock;
+use std::sync::{LazyLock, OnceLock};
+
+use foldhash::HashMap;
 
 use super::Kind;
 
-pub(crate) static TABLE: LazyLock<HashMap<&'static str, Vec<Signature>>> = LazyLock::new(|| {
-    let mut table: HashMap<_, Vec<_>> = HashMap::new();
-    for (names, signature) in rows().filter_map(parse_row) {
+/// Most files call nothing, so a name's rows are parsed on its first call.
+static TABLE: LazyLock<HashMap<&'static str, Entry>> = LazyLock::new(|| {
+    let mut table: HashMap<_, Entry> = HashMap::default();
+    for (names, text) in rows().filter_map(|row| row.split_once('(')) {
         for name in names.split(' ') {
-            table.entry(name).or_default().push(signature.clone());
+            table.entry(name).or_default().texts.push(text);
         }
     }
     table
 });
+
+#[derive(Default)]
+struct Entry {
+    texts: Vec<&'static str>,
+    signatures: OnceLock<Vec<Signature>>,
+}
 
 #[derive(Clone)]
 pub(crate) struct Signature {
@@ -48,11 +56,14 @@ pub(crate) fn listed(name: &str) -> Option<&'static str> {
     TABLE.get_key_value(name).map(|(name, _)| *name)
 }
 
+pub(crate) fn signatures_of(name: &str) -> Option<&'static [Signature]> {
+    let Entry { texts, signatures } = TABLE.get(name)?;
+    Some(signatures.get_or_init(|| texts.iter().copied().filter_map(parse_signature).collect()))
+}
+
 /// Whether `name` is missing from some version of its library.
 pub(crate) fn depends_on_version(name: &str) -> bool {
-    TABLE
-        .get(name)
-        .is_some_and(|rows| !rows.iter().any(|row| row.is_everywhere))
+    signatures_of(name).is_some_and(|rows| !rows.iter().any(|row| row.is_everywhere))
 }
 
 impl Signature {
@@ -72,15 +83,13 @@ fn rows() -> impl Iterator<Item = &'static str> {
         .filter(|line| !line.is_empty() && !line.starts_with('#'))
 }
 
-/// The names of a row, and their signature.
-fn parse_row(row: &'static str) -> Option<(&'static str, Signature)> {
-    let (names, rest) = row.split_once('(')?;
-    let (list, condition) = rest.split_once(')')?;
-    let signature = Signature {
+/// `text` is what follows the opening bracket in a row.
+fn parse_signature(text: &'static str) -> Option<Signature> {
+    let (list, condition) = text.split_once(')')?;
+    Some(Signature {
         parameters: parse_parameters(list)?,
         is_everywhere: condition.is_empty(),
-    };
-    Some((names, signature))
+    })
 }
 
 pub(crate) fn parse_parameters(list: &'static str) -> Option<Vec<Parameter>> {
@@ -129,7 +138,8 @@ mod tests {
     #[test]
     fn every_row_parses() {
         for row in super::rows() {
-            assert!(super::parse_row(row).is_some(), "{row}");
+            let (_, text) = row.split_once('(').expect(row);
+            assert!(super::parse_signature(text).is_some(), "{row}");
         }
     }
 }

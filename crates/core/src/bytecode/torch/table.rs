@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 
 use crate::bytecode::binding::{distribute, wrong_arguments};
 use crate::bytecode::machine::Machine;
-use crate::bytecode::signatures::signature::{Passing, Signature, parse_parameters};
+use crate::bytecode::signatures::signature::{self, Passing, Signature, parse_parameters};
 use crate::bytecode::stop::{Flow, refuse};
 use crate::bytecode::value::{Arguments, Fields, Value};
 
@@ -76,7 +76,8 @@ pub(in crate::bytecode) fn listed(name: &str) -> Option<&'static str> {
 
 /// Whether `name` is the full name of something in the table.
 pub(in crate::bytecode) fn has(name: &str) -> bool {
-    TABLE.contains_key(name)
+    // A schedule thus never has this table built.
+    signature::listed(name).is_none() && TABLE.contains_key(name)
 }
 
 pub(super) fn rows(name: &str) -> &'static [Row] {
@@ -230,5 +231,15 @@ impl Machine<'_, '_> {
             is_in_place: plain.is_some(),
             arguments: bound,
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn no_name_is_also_a_schedules() {
+        for name in super::TABLE.keys() {
+            assert!(super::has(name), "{name}");
+        }
     }
 }

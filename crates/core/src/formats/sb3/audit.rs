@@ -1,6 +1,8 @@
 //! Accounts for every name and call of a pickle, whether or not its result is used.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap};
+
+use foldhash::HashSet;
 
 use super::contents::{Contents, dotted, unknown_names};
 use super::enums::enum_member;
@@ -384,7 +386,7 @@ fn handed_loaders(graph: &Graph) -> HashSet<Id> {
         .map(|(id, _)| id)
         .filter(|&id| graph.known(id) == Some(Known::LoadFromBytes))
         .collect();
-    let mut handed = HashSet::new();
+    let mut handed = HashSet::default();
     if loaders.is_empty() {
         return handed;
     }
