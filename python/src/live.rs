@@ -203,9 +203,9 @@ impl Live {
         let [observations, actions, next_observations, rewards, discounts] =
             arrays.map(|bytes| singles(bytes.as_bytes()));
         let sample = Sample {
-            observations,
+            observations: Observations::Numbers(observations),
             actions,
-            next_observations,
+            next_observations: Observations::Numbers(next_observations),
             rewards,
             discounts,
         };

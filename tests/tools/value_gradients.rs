@@ -46,7 +46,7 @@ fn one_pass(
     )?;
 
     let rows = observations.len() / blueprint.observation_len;
-    pass.forward(&mut backend, rows, &[observations, &[], &[], &[]])?;
+    pass.forward(&mut backend, rows, &[observations, &[], &[], &[]], None)?;
     pass.outputs[0].grads = (1..=rows).map(|weight| weight as f32).collect();
     pass.backward(&mut backend)?;
     let read = |array, chosen: &[SlotId]| {

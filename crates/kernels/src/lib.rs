@@ -18,6 +18,7 @@ mod lstm;
 mod matmul;
 mod optimizer;
 mod patches;
+mod pixels;
 mod pooling;
 mod quantile;
 mod reduction;

@@ -88,6 +88,10 @@ impl Factors for Left<'_> {
     }
 
     #[inline(always)]
+    #[expect(
+        clippy::needless_range_loop,
+        reason = "`term` indexes each of the runs"
+    )]
     fn add_product<S: Simd, const ROWS: usize, const VECTORS: usize>(
         self,
         simd: S,

@@ -116,10 +116,6 @@ pub(crate) fn multiply_panel<S: Simd>(
 }
 
 #[inline(always)]
-#[expect(
-    clippy::needless_range_loop,
-    reason = "loops over constants unroll, which keeps the sums in registers"
-)]
 fn tile<S: Simd, const ROWS: usize, const VECTORS: usize>(
     simd: S,
     left: impl Factors,

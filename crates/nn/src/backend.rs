@@ -43,6 +43,8 @@ pub struct Run<'a> {
     pub rows: usize,
     /// Gives each input of the stage, by its position.
     pub input: &'a (dyn Fn(usize) -> &'a [f32] + Sync),
+    /// Bytes that stand in for the first input.
+    pub pixels: Option<&'a [u8]>,
     /// Takes each [`Sink::Output`].
     pub output: &'a mut dyn FnMut(usize, &[f32]),
 }

@@ -148,13 +148,14 @@ impl Pass {
         })
     }
 
-    /// Fills the values of the outputs, and updates the state.
+    /// Fills the values of the outputs, and updates the state. `pixels` stand in for the first of `inputs`.
     #[inline]
     pub fn forward(
         &mut self,
         backend: &mut dyn Backend,
         rows: usize,
         inputs: &[&[f32]],
+        pixels: Option<&[u8]>,
     ) -> Result<()> {
         self.rows = rows;
         backend.run(Run {
@@ -162,6 +163,7 @@ impl Pass {
             stage: FORWARD,
             rows,
             input: &|position| inputs[position],
+            pixels,
             output: &mut |position, values| {
                 let output = &mut self.outputs[position];
                 values.clone_into(&mut output.values);
@@ -183,6 +185,7 @@ impl Pass {
             program: self.program,
             stage: BACKWARD,
             rows: self.rows,
+            pixels: None,
             input: &|position| &self.outputs[position - self.input_count].grads,
             output: &mut |_, values| values.clone_into(&mut self.input_grads),
         })
@@ -203,6 +206,7 @@ impl Pass {
             program: self.program,
             stage: JVP,
             rows: self.rows,
+            pixels: None,
             input: &|position| &direction[slots[self.slots[position - first]].range.clone()],
             output: &mut |position, values| values.clone_into(&mut self.outputs[position].grads),
         })

@@ -92,6 +92,8 @@ pub(super) struct Targets {
 pub(super) struct Input<'a> {
     /// Normalised already.
     pub observations: &'a [f32],
+    /// Images as bytes, in place of `observations`.
+    pub pixels: Option<&'a [u8]>,
     /// A critic's input actions.
     pub actions: &'a [f32],
     /// The LSTM states before each row. In training, only those count at which a sequence starts.
@@ -286,7 +288,7 @@ impl Agent {
     }
 
     pub fn rows(&self, input: Input) -> usize {
-        input.observations.len() / self.blueprint.observation_len
+        input.pixels.map_or(input.observations.len(), <[u8]>::len) / self.blueprint.observation_len
     }
 
     pub fn forward(&mut self, pass: &mut Pass, input: Input) -> Result<()> {
@@ -297,7 +299,7 @@ impl Agent {
             input.memory,
             input.starts,
         ];
-        pass.forward(self.backend.as_mut(), rows, &inputs)?;
+        pass.forward(self.backend.as_mut(), rows, &inputs, input.pixels)?;
         let mut outputs = pass.outputs.iter();
         if outputs.all(|output| ckpt_kernels::all_finite(&output.values)) {
             Ok(())

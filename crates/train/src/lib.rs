@@ -17,6 +17,7 @@ mod evaluate;
 pub mod live;
 mod normalizer;
 mod notice;
+mod observations;
 mod off_policy;
 mod on_policy;
 mod optimizer;

@@ -16,8 +16,9 @@ use crate::update::{Metrics, Update};
 use crate::{check, off_policy, on_policy};
 
 pub use crate::agent::Scheduled;
+pub use crate::observations::Observations;
 pub use crate::off_policy::Sample;
-pub use crate::on_policy::{Observations, Rollout};
+pub use crate::on_policy::Rollout;
 pub use crate::optimizer::Moved;
 
 pub struct Live {
@@ -200,12 +201,11 @@ impl Live {
         };
         let (rows, agent) = (sample.len(), &mut self.agent);
         let lens = [
-            &sample.observations,
-            &sample.next_observations,
-            &sample.actions,
-            &sample.discounts,
-        ]
-        .map(Vec::len);
+            sample.observations.len(),
+            sample.next_observations.len(),
+            sample.actions.len(),
+            sample.discounts.len(),
+        ];
         let widths = [
             agent.blueprint.observation_len,
             agent.blueprint.observation_len,

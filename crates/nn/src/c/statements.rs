@@ -4,6 +4,7 @@ use ckpt_kernels::{Strides, Window};
 
 use super::{Array, Source, expressions, float};
 use crate::error::Result;
+use crate::ops::Permute;
 use crate::ops::{Binary, Linear, Op, Reduction, only_in_training};
 use crate::plan::{Instruction, Kernel};
 use crate::shape::Shape;
@@ -47,6 +48,10 @@ impl Source {
         match &instruction.kernel {
             Kernel::Op(op) => self.body.extend(call.operation(op)?),
             Kernel::Copy => self.body.push(call.map(&call.inputs[0], "x")),
+            Kernel::ScaledImages(divisor) => {
+                let strides = Permute(vec![0, 2, 3, 1]).strides(call.shapes[0]);
+                self.body.push(call.strided(&[("x", 0, strides)], &format!("x / {}", float(*divisor))));
+            }
             Kernel::LstmCell => self.body.push(call.lstm(|[input, forget, candidate, _], cell| {
                 format!("{cell} / (1.0f + expf(-{forget})) + tanhf({candidate}) / (1.0f + expf(-{input}))")
             })),

@@ -9,7 +9,7 @@ use super::weights::Weights;
 use crate::backend::{Array, Backend, Method, ProgramId, Run, Seeds, Sink, Stage, Step};
 use crate::error::Result;
 use crate::graph::Graph;
-use crate::plan::{Place, Plan};
+use crate::plan::{Kernel, Place, Plan, Routine};
 use crate::slots::Slots;
 
 pub struct OwnKernels {
@@ -20,6 +20,8 @@ pub struct OwnKernels {
     programs: Vec<Program>,
     /// All programs share these, so that they stay in the cache.
     scratch: Vec<Buffer>,
+    /// The pixels as floats, for a routine that needs those.
+    widened: Buffer,
     seeds: Seeds,
 }
 
@@ -40,6 +42,7 @@ impl OwnKernels {
             moments: std::array::from_fn(|_| Buffer::zeros(slots.array_len())),
             programs: Vec::new(),
             scratch: Vec::new(),
+            widened: Buffer::default(),
             seeds: Seeds(seed),
         }
     }
@@ -51,6 +54,16 @@ impl OwnKernels {
             Array::Moment(which) => &self.moments[which],
         }
     }
+}
+
+fn needs_floats(routine: &Routine) -> bool {
+    let others = routine
+        .instructions
+        .iter()
+        .filter(|instruction| !matches!(instruction.kernel, Kernel::ScaledImages(_)));
+    others
+        .flat_map(|instruction| &instruction.inputs)
+        .any(|operand| matches!(operand.place, Place::Input(0)))
 }
 
 impl Backend for OwnKernels {
@@ -85,10 +98,18 @@ impl Backend for OwnKernels {
             self.weights.refresh(&self.cpu, index);
         }
         let routine = &program.plan.routines[run.stage];
+        if let Some(pixels) = run.pixels.filter(|_| needs_floats(routine)) {
+            self.cpu
+                .scale_pixels(pixels, 1.0, self.widened.reuse(pixels.len()));
+        }
         let mut machine = Machine {
             cpu: &self.cpu,
             rows: run.rows,
-            input: &|position| (run.input)(position),
+            input: &|position| match (position, run.pixels) {
+                (0, Some(_)) => &self.widened,
+                _ => (run.input)(position),
+            },
+            pixels: run.pixels,
             weights: &self.weights,
             scratch: &mut self.scratch,
             kept: &mut program.kept,
@@ -172,6 +193,28 @@ mod tests {
     use crate::pass::{Goal, Pass};
 
     #[test]
+    fn pixels_give_what_floats_give_whoever_reads_them() {
+        let pixels = Vec::from_iter((0..2 * 3 * 20).map(|index| (index * 7) as u8));
+        let floats = Vec::from_iter(pixels.iter().copied().map(f32::from));
+        let mut graph = Graph::default();
+        let x = graph.input(Shape::batch_of(&[3, 4, 5]).unwrap()).unwrap();
+        let scaled = graph.with_scalar(crate::Binary::Div, x, 255.0).unwrap();
+        let moved = graph.move_axis(scaled, 1, 3).unwrap();
+        for outputs in [&[moved][..], &[moved, scaled]] {
+            let mut backend = OwnKernels::new(Cpu::new(), &Slots::default(), 0);
+            let mut pass = Pass::new(&mut backend, graph.clone(), outputs, Goal::Nothing).unwrap();
+            let [narrow, wide] =
+                [(&[][..], Some(&pixels[..])), (&floats, None)].map(|(floats, pixels)| {
+                    pass.forward(&mut backend, 2, &[floats], pixels).unwrap();
+                    Vec::from_iter(pass.outputs.iter().map(|output| output.values.clone()))
+                });
+            assert_eq!(narrow, wide);
+            assert_eq!(narrow[0][60 + 7 * 3 + 2], floats[60 + 2 * 20 + 7] / 255.0);
+            assert_eq!(backend.widened.is_empty(), outputs.len() == 1);
+        }
+    }
+
+    #[test]
     fn a_large_weight_goes_both_ways_without_a_copy() {
         const SIZES: [usize; 2] = [512, 1024];
         let (mut graph, mut slots) = (Graph::default(), Slots::default());
@@ -188,7 +231,7 @@ mod tests {
         assert!(backend.weights.permuted.is_empty());
 
         let ramp = Vec::from_iter((0..SIZES[1]).map(|index| index as f32));
-        pass.forward(&mut backend, 1, &[&ramp]).unwrap();
+        pass.forward(&mut backend, 1, &[&ramp], None).unwrap();
         pass.outputs[0]
             .with_grads()
             .1

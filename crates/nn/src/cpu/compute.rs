@@ -6,7 +6,7 @@ use super::machine::Machine;
 use crate::backend::Seeds;
 use crate::error::Result;
 use crate::ops::{Linear, Op, Operation, Pad, Reduce, Reduction, View};
-use crate::plan::{Instruction, Kernel};
+use crate::plan::{Instruction, Kernel, Place};
 use crate::shape::Shape;
 
 pub(super) struct Call<'a, 'b> {
@@ -25,6 +25,7 @@ impl Call<'_, '_> {
         match &self.instruction.kernel {
             Kernel::Op(op) => self.operation(op, seeds, y)?,
             Kernel::Copy => self.load(0, y),
+            Kernel::ScaledImages(divisor) => self.scaled_images(*divisor, y)?,
             Kernel::LstmCell => lstm.next_cell(cpu, self.input(0), self.input(1), y),
             Kernel::LstmHidden => lstm.next_hidden(cpu, self.input(0), self.input(1), y),
         }
@@ -168,6 +169,16 @@ impl Call<'_, '_> {
             shape: self.shape(position).for_rows(self.machine.rows),
         });
         op.reference(&views[..count], &self.output_shape(), y)
+    }
+
+    fn scaled_images(&self, divisor: f32, y: &mut [f32]) -> Result<()> {
+        let [channels, height, width] = self.shape(0).last()?;
+        let (cpu, sizes) = (self.machine.cpu, [channels, height * width]);
+        match (self.machine.pixels, &self.instruction.inputs[0].place) {
+            (Some(pixels), Place::Input(0)) => cpu.scale_images(pixels, sizes, divisor, y),
+            _ => cpu.scale_images(self.input(0), sizes, divisor, y),
+        }
+        Ok(())
     }
 
     fn pad(&self, pad: &Pad, y: &mut [f32]) {

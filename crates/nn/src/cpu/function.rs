@@ -54,6 +54,7 @@ impl Function {
             cpu: &self.cpu,
             rows,
             input: &|position| inputs[position],
+            pixels: None,
             weights: &self.no_weights,
             scratch: &mut workspace.0,
             kept: &mut [],

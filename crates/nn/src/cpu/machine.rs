@@ -13,6 +13,8 @@ pub(super) struct Machine<'a> {
     pub cpu: &'a Cpu,
     pub rows: usize,
     pub input: &'a dyn Fn(usize) -> &'a [f32],
+    /// The first input as bytes, for the kernel that can read those.
+    pub pixels: Option<&'a [u8]>,
     pub weights: &'a Weights,
     pub scratch: &'a mut [Buffer],
     pub kept: &'a mut [Buffer],

@@ -5,7 +5,7 @@ use ckpt_kernels::{Activation, Binary};
 use super::{Kernel, PermutedWeight, Place};
 use crate::backend::Stage;
 use crate::graph::{Graph, NodeId, needed};
-use crate::ops::{Cast, Op};
+use crate::ops::{Cast, Op, Permute};
 use crate::shape::DType;
 
 #[derive(Clone)]
@@ -37,6 +37,9 @@ impl Tasks {
         for node in graph.leading_to(&results) {
             tasks.inputs[node.0].clone_from(&graph[node].inputs);
             tasks.work[node.0] = tasks.work_of(graph, node, permuted);
+            if let Some((divisor, images)) = scaled_images(graph, node) {
+                tasks.set(node, Kernel::ScaledImages(divisor), vec![images]);
+            }
             // Going backward needs the gates, which these kernels do not keep.
             if stages.len() == 1
                 && let Some((kernel, inputs)) = lstm_kernel(graph, node)
@@ -145,6 +148,24 @@ impl Tasks {
             return;
         }
     }
+}
+
+/// Recognises what SB3 and [`Graph::conv2d`] together do to an observation.
+fn scaled_images(graph: &Graph, node: NodeId) -> Option<(f32, NodeId)> {
+    let Op::Permute(Permute(axes)) = &graph[node].op else {
+        return None;
+    };
+    let scaled = &graph[graph[node].inputs[0]];
+    let (Op::Binary(Binary::Div), &[images, divisor]) = (&scaled.op, &scaled.inputs[..]) else {
+        return None;
+    };
+    let Op::Constant(number) = &graph[divisor].op else {
+        return None;
+    };
+    let fits = axes[..] == [0, 2, 3, 1]
+        && graph.shape(divisor).count() == 1
+        && graph.shape(images) == scaled.shape;
+    fits.then(|| (number.padded[0], images))
 }
 
 /// Recognises the two results of [`Graph::lstm_step`].

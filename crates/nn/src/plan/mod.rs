@@ -20,6 +20,8 @@ pub(crate) enum Kernel {
     /// The third input of a `Linear` may also be a whole tensor to add.
     Op(Op),
     Copy,
+    /// Divides a batch of images by this, and moves their channels last.
+    ScaledImages(f32),
     /// An LSTM's next cell state, from its gates before their activations and the cell state.
     LstmCell,
     /// Its next hidden state, from the same gates and the next cell state.

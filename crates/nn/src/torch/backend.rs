@@ -109,6 +109,7 @@ impl Backend for Torch {
         let mut sources = Sources {
             rows: run.rows,
             input: &|position| (run.input)(position),
+            pixels: run.pixels,
             weights: &self.weights,
             slots: &self.slots,
             seeds: &mut self.seeds,

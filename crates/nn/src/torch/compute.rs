@@ -37,6 +37,7 @@ fn kind(dtype: DType) -> Kind {
 pub(super) struct Sources<'a> {
     pub rows: usize,
     pub input: &'a dyn Fn(usize) -> &'a [f32],
+    pub pixels: Option<&'a [u8]>,
     pub weights: &'a Tensor,
     pub slots: &'a Slots,
     pub seeds: &'a mut Seeds,
@@ -48,7 +49,13 @@ pub(super) fn compute(node: &Node, inputs: &[&Tensor], sources: &mut Sources) ->
     let device = sources.weights.device();
     let x = inputs.first().copied().unwrap_or(sources.weights);
     Ok(match &node.op {
-        Op::Input(input) => upload((sources.input)(input.position), shape, device)?,
+        Op::Input(input) => match (input.position, sources.pixels) {
+            (0, Some(pixels)) => Tensor::f_from_slice(pixels)?
+                .f_view(shape)?
+                .f_to(device)?
+                .f_to_kind(Kind::Float)?,
+            (position, _) => upload((sources.input)(position), shape, device)?,
+        },
         Op::Parameter(parameter) => {
             let range = &sources.slots[parameter.slot].range;
             x.f_narrow(0, range.start as i64, range.len() as i64)?

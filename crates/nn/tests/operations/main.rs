@@ -224,6 +224,7 @@ impl Built {
                 stage,
                 rows: ROWS,
                 input: &|position| &self.inputs[position],
+                pixels: None,
                 output: &mut |position, values| results[position] = values.to_vec(),
             };
             backend.run(run).unwrap();
@@ -430,7 +431,7 @@ fn a_pass_moves_its_state_and_every_back_end_drops_the_same() {
     let mut outputs = Vec::new();
     for (name, mut backend) in backends(&stateful_slots()) {
         let mut pass = stateful_pass(backend.as_mut());
-        pass.forward(backend.as_mut(), 2, &[&x]).unwrap();
+        pass.forward(backend.as_mut(), 2, &[&x], None).unwrap();
         let mut state = [0.0; 33];
         backend.read(Array::Weights, 0, &mut state).unwrap();
         // The first channel holds 0, 1, 8 and 9.
@@ -468,6 +469,7 @@ fn a_second_run_allocates_nothing() {
                     stage: 0,
                     rows: ROWS,
                     input,
+                    pixels: None,
                     output: &mut |_, _| {},
                 })
                 .unwrap();

@@ -78,7 +78,7 @@ impl Column {
         Ok(())
     }
 
-    fn bytes_of(&self, item: usize) -> &[u8] {
+    pub fn bytes_of(&self, item: usize) -> &[u8] {
         &self.bytes[item * self.item_bytes()..][..self.item_bytes()]
     }
 

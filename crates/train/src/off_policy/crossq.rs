@@ -8,6 +8,7 @@ use super::soft::{Entropy, SoftActor};
 use crate::agent::Agent;
 use crate::agent::Input;
 use crate::error::Result;
+use crate::observations::Observations;
 use crate::settings::Settings;
 use ckpt_core::model::keys;
 
@@ -18,7 +19,7 @@ pub(crate) struct CrossQ {
     entropy: Entropy,
     critics: Critics,
     /// Those of the sample, and then the next ones.
-    observations: Vec<f32>,
+    observations: Observations,
     actions: Vec<f32>,
     targets: Vec<f32>,
 }
@@ -31,7 +32,7 @@ impl CrossQ {
             actor: SoftActor::new(settings, agent)?,
             entropy: Entropy::new(settings, agent)?,
             critics: Critics::new(settings, agent, &critic_parts)?,
-            observations: Vec::new(),
+            observations: Observations::default(),
             actions: Vec::new(),
             targets: Vec::new(),
         })
@@ -58,14 +59,16 @@ impl Learner for CrossQ {
 
         self.actor
             .next
-            .draw(agent, Input::of(&sample.next_observations))?;
-        self.observations.clone_from(&sample.observations);
-        self.observations.extend(&sample.next_observations);
+            .draw(agent, sample.next_observations.input())?;
+        let all = 0..sample.observations.len();
+        self.observations
+            .gather(&sample.observations, std::iter::once(all.clone()));
+        self.observations.append(&sample.next_observations, all);
         self.actions.clone_from(&sample.actions);
         self.actions.extend(&self.actor.next.actions);
         let both = Input {
             actions: &self.actions,
-            ..Input::of(&self.observations)
+            ..self.observations.input()
         };
         agent.forward(&mut self.critics.learning, both)?;
 
@@ -81,7 +84,7 @@ impl Learner for CrossQ {
 
         self.actor
             .present
-            .draw(agent, Input::of(&sample.observations))?;
+            .draw(agent, sample.observations.input())?;
         self.entropy
             .learn(agent, alpha, self.actor.present.mean_log_prob())?;
         let value = self

@@ -3,7 +3,6 @@
 use super::collect::Learner;
 use super::epsilon_greedy::EpsilonGreedy;
 use super::replay::Sample;
-use crate::agent::Input;
 use crate::agent::Purpose;
 use crate::agent::{Agent, OptimizerId};
 use crate::error::Result;
@@ -49,8 +48,8 @@ impl Learner for Dqn {
     }
 
     fn train(&mut self, agent: &mut Agent, sample: &Sample, _: usize) -> Result<()> {
-        agent.forward(&mut self.target, Input::of(&sample.next_observations))?;
-        agent.forward(&mut self.online, Input::of(&sample.observations))?;
+        agent.forward(&mut self.target, sample.next_observations.input())?;
+        agent.forward(&mut self.online, sample.observations.input())?;
         let choices = agent.distribution.outputs;
         let (values, grads) = self.online.outputs[0].with_grads();
         for (row, &action) in sample.actions.iter().enumerate() {

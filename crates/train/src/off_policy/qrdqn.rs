@@ -5,7 +5,6 @@ use ckpt_kernels::Cpu;
 use super::collect::Learner;
 use super::epsilon_greedy::EpsilonGreedy;
 use super::replay::Sample;
-use crate::agent::Input;
 use crate::agent::Purpose;
 use crate::agent::{Agent, OptimizerId};
 use crate::error::Result;
@@ -67,8 +66,8 @@ impl Learner for QrDqn {
     }
 
     fn train(&mut self, agent: &mut Agent, sample: &Sample, _: usize) -> Result<()> {
-        agent.forward(&mut self.target, Input::of(&sample.next_observations))?;
-        agent.forward(&mut self.online, Input::of(&sample.observations))?;
+        agent.forward(&mut self.target, sample.next_observations.input())?;
+        agent.forward(&mut self.online, sample.observations.input())?;
         let cpu = Cpu::new();
         let choices = agent.distribution.outputs;
         let width = self.online.outputs[0].width;

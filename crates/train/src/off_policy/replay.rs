@@ -8,6 +8,7 @@ use crate::agent::Input;
 use crate::env::{End, Frames};
 use crate::error::{Error, Result};
 use crate::normalizer::Normalizer;
+use crate::observations::Observations;
 use crate::settings::Settings;
 use crate::vec_env::VecEnv;
 use ckpt_core::model::{Checkpoint, DType, ReplayBuffer, Space, Transitions, Value, keys};
@@ -65,9 +66,9 @@ pub(super) struct Arrays {
 /// Transitions to learn from, normalised with the statistics of the moment.
 #[derive(Default)]
 pub struct Sample {
-    pub observations: Vec<f32>,
+    pub observations: Observations,
     pub actions: Vec<f32>,
-    pub next_observations: Vec<f32>,
+    pub next_observations: Observations,
     pub rewards: Vec<f32>,
     /// The factor of the next observation's value, which is 0 after a termination.
     pub discounts: Vec<f32>,
@@ -82,7 +83,7 @@ impl Sample {
     pub(crate) fn taken(&self) -> Input<'_> {
         Input {
             actions: &self.actions,
-            ..Input::of(&self.observations)
+            ..self.observations.input()
         }
     }
 
@@ -460,9 +461,15 @@ impl Replay {
             .as_ref()
             .map_or(0, |hindsight| hindsight.relabelled(count));
         self.goals.iter_mut().for_each(Vec::clear);
-        sample.observations.clear();
+        let are_bytes = normalizer.is_none()
+            && self
+                .arrays
+                .observations
+                .iter()
+                .all(|column| column.dtype == DType::U8);
+        sample.observations.clear_for(are_bytes);
         sample.actions.clear();
-        sample.next_observations.clear();
+        sample.next_observations.clear_for(are_bytes);
         sample.rewards.clear();
         sample.discounts.clear();
         for place in 0..count {
@@ -601,8 +608,14 @@ fn get_parts<'a>(
     parts: impl Iterator<Item = Cell<'a>> + Clone,
     normalizer: Option<&Normalizer>,
     raw: &mut Vec<f64>,
-    observations: &mut Vec<f32>,
+    observations: &mut Observations,
 ) {
+    let observations = match observations {
+        Observations::Numbers(numbers) => numbers,
+        Observations::Bytes(bytes) => {
+            return parts.for_each(|(column, item)| bytes.extend_from_slice(column.bytes_of(item)));
+        }
+    };
     let start = observations.len();
     parts
         .clone()

@@ -59,11 +59,11 @@ impl Learner for Sac {
         let alpha = self.entropy.alpha(agent)?;
         self.actor
             .present
-            .draw(agent, Input::of(&sample.observations))?;
+            .draw(agent, sample.observations.input())?;
         self.entropy
             .learn(agent, alpha, self.actor.present.mean_log_prob())?;
 
-        let next = Input::of(&sample.next_observations);
+        let next = sample.next_observations.input();
         self.actor.next.draw(agent, next)?;
         agent.forward(
             &mut self.target_critics,

@@ -62,10 +62,10 @@ impl Td3 {
 fn run_actor(
     agent: &mut Agent,
     actor: &mut Pass,
-    observations: &[f32],
+    input: Input,
     actions: &mut Vec<f32>,
 ) -> Result<()> {
-    agent.forward(actor, Input::of(observations))?;
+    agent.forward(actor, input)?;
     actions.clone_from(&actor.outputs[0].values);
     Activation::Tanh.forward(&Cpu::new(), actions);
     Ok(())
@@ -78,14 +78,14 @@ impl Learner for Td3 {
         observations: &[f32],
         actions: &mut Vec<f32>,
     ) -> Result<()> {
-        run_actor(agent, &mut self.acting, observations, actions)
+        run_actor(agent, &mut self.acting, Input::of(observations), actions)
     }
 
     fn train(&mut self, agent: &mut Agent, sample: &Sample, _: usize) -> Result<()> {
         run_actor(
             agent,
             &mut self.target_actor,
-            &sample.next_observations,
+            sample.next_observations.input(),
             &mut self.actions,
         )?;
         for action in &mut self.actions {
@@ -99,7 +99,7 @@ impl Learner for Td3 {
             &mut self.target_critics,
             Input {
                 actions: &self.actions,
-                ..Input::of(&sample.next_observations)
+                ..sample.next_observations.input()
             },
         )?;
         self.targets.clear();
@@ -116,7 +116,7 @@ impl Learner for Td3 {
         run_actor(
             agent,
             &mut self.actor,
-            &sample.observations,
+            sample.observations.input(),
             &mut self.actions,
         )?;
         let value = self.critics.min_q_value(agent, sample, &self.actions)?;

@@ -10,5 +10,5 @@ mod trpo;
 pub(super) use a2c::A2c;
 pub(super) use collect::{Learner, OnPolicy, log_update};
 pub(super) use ppo::Ppo;
-pub use rollout::{Observations, Rollout};
+pub use rollout::Rollout;
 pub(super) use trpo::Trpo;

@@ -6,6 +6,7 @@ use rand::{Rng, RngExt};
 use crate::agent::Agent;
 use crate::agent::Input;
 use crate::error::{Error, Result};
+use crate::observations::Observations;
 use crate::settings::zeros;
 use crate::vec_env::VecEnv;
 
@@ -26,16 +27,10 @@ pub struct Rollout {
     pub returns: Vec<f32>,
 }
 
-/// Images take a quarter of the memory as bytes.
-pub enum Observations {
-    Bytes(Vec<u8>),
-    Numbers(Vec<f32>),
-}
-
 /// Some rows of a rollout, side by side.
 #[derive(Default)]
 pub(super) struct Minibatch {
-    observations: Vec<f32>,
+    observations: Observations,
     memory: Vec<f32>,
     starts: Vec<f32>,
     pub masks: Vec<bool>,
@@ -78,17 +73,13 @@ impl Rollout {
 
     /// For one that was collected elsewhere.
     pub(crate) fn check(&self, agent: &Agent) -> Result<()> {
-        let observations = match &self.observations {
-            Observations::Bytes(bytes) => bytes.len(),
-            Observations::Numbers(numbers) => numbers.len(),
-        };
         let mask_len = if self.masks.is_empty() {
             0
         } else {
             agent.distribution.outputs
         };
         let lens = [
-            observations,
+            self.observations.len(),
             self.memory.len(),
             self.masks.len(),
             self.actions.len(),
@@ -209,20 +200,14 @@ impl Rollout {
 impl Minibatch {
     pub fn gather(&mut self, rollout: &Rollout, rows: &[usize]) {
         let all = rollout.len();
-        self.observations.clear();
+        let width = rollout.observations.len() / all;
+        let ranges = rows.iter().map(|row| row * width..(row + 1) * width);
+        self.observations.gather(&rollout.observations, ranges);
         self.memory.clear();
         self.starts.clear();
         self.masks.clear();
         self.advantages.clear();
         for (place, &row) in rows.iter().enumerate() {
-            match &rollout.observations {
-                Observations::Numbers(numbers) => self
-                    .observations
-                    .extend_from_slice(row_of(numbers, row, all)),
-                Observations::Bytes(bytes) => self
-                    .observations
-                    .extend(row_of(bytes, row, all).iter().map(|&byte| f32::from(byte))),
-            }
             self.advantages.push(rollout.advantages[row]);
             if !rollout.masks.is_empty() {
                 self.masks.extend(row_of(&rollout.masks, row, all));
@@ -240,7 +225,7 @@ impl Minibatch {
         Input {
             memory: &self.memory,
             starts: &self.starts,
-            ..Input::of(&self.observations)
+            ..self.observations.input()
         }
     }
 
