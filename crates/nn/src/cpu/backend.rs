@@ -200,6 +200,7 @@ mod tests {
         let x = graph.input(Shape::batch_of(&[3, 4, 5]).unwrap()).unwrap();
         let scaled = graph.with_scalar(crate::Binary::Div, x, 255.0).unwrap();
         let moved = graph.move_axis(scaled, 1, 3).unwrap();
+        graph.fold_constants(&[moved]).unwrap();
         for outputs in [&[moved][..], &[moved, scaled]] {
             let mut backend = OwnKernels::new(Cpu::new(), &Slots::default(), 0);
             let mut pass = Pass::new(&mut backend, graph.clone(), outputs, Goal::Nothing).unwrap();
