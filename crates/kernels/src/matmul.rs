@@ -158,7 +158,13 @@ impl Cpu {
                 cpu.multiply_alone(left, right.skip(0, index * width), DEPTH, start, out);
             });
         } else if is_large(left.depth * columns) && (2..=FEW_ROWS).contains(&left.rows) {
-            return self.multiply_streaming(left, right, start, out);
+            return self.multiply_by_depth(left, right, STREAMS, start, out);
+        } else if parts > 1
+            && left.rows <= FEW_ROWS
+            && left.depth >= parts * DEPTH
+            && columns > WIDEST_PANEL
+        {
+            return self.multiply_by_depth(left, right, DEPTH, start, out);
         }
         let depth =
             if is_large(left.rows * left.depth) && !left.is_transposed && columns <= FEW_ROWS {
@@ -179,8 +185,15 @@ impl Cpu {
         );
     }
 
-    /// Few rows are bound by reading a large right matrix. Each thread reads a share of its rows, a few at a time.
-    fn multiply_streaming(&self, left: Left, right: Right, start: Start, out: &mut [f32]) {
+    /// Few rows are bound by reading the right matrix. Each thread reads a share of its rows, `block` at a time.
+    fn multiply_by_depth(
+        &self,
+        left: Left,
+        right: Right,
+        block: usize,
+        start: Start,
+        out: &mut [f32],
+    ) {
         let depth = left.depth.div_ceil(self.parts_for(out.len() * left.depth));
         with_scratch((left.depth.div_ceil(depth) - 1) * out.len(), |others| {
             let sums = others.chunks_mut(out.len());
@@ -191,7 +204,7 @@ impl Cpu {
                     left.columns(index * depth, depth),
                     right.skip(index * depth, 0),
                 );
-                cpu.multiply_alone(left, right, STREAMS, start, sum);
+                cpu.multiply_alone(left, right, block, start, sum);
             });
             self.add_rows(others, out);
         });

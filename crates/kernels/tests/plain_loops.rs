@@ -92,16 +92,16 @@ fn dense_layers_of_every_odd_size() {
 }
 
 #[test]
-fn weights_that_outgrow_the_cache() {
+fn weights_that_threads_share_or_that_outgrow_the_cache() {
     for cpu in Cpu::all() {
         let cpu = cpu.with_threads(3).unwrap();
-        for rows in [1, 5, 19] {
+        for (rows, outputs) in [(1, 483), (5, 483), (19, 483), (19, 150)] {
             check_dense(
                 &cpu,
                 Dense {
                     rows,
                     inputs: 1101,
-                    outputs: 483,
+                    outputs,
                 },
             );
         }
