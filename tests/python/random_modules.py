@@ -98,7 +98,11 @@ def random_extractor(seed):
             statement = "y = (x * 1.7).cos() - x.flip(-1) / 3\n" * ("y" in statement) + statement
             try:
                 module = build(more, [*statements, statement])[1](space)
-                result = module.eval()(sample)
+                module.eval()(sample[:1])
+                result = module(sample)
+                # torch corrupts its heap in the gradient of a pooling window that is all padding.
+                if result.isneginf().any():
+                    continue
                 (module.train()(sample) + module.scale.sum()).sum().backward()
             except Exception:
                 continue
