@@ -126,6 +126,15 @@ def test_a_command_runs_the_environment_in_the_python_on_the_path(bare, tmp_path
     subprocess.check_call(command, cwd=tmp_path, env={**os.environ, "PATH": path})
 
 
+def test_workers_pass_large_answers_and_change_no_result(bare, tmp_path):
+    # An answer for 750 CartPoles is too long for the pipe.
+    command = [bare / "ckpt-resume", CARTPOLE, "--env=CartPole-v1", "--python", sys.executable]
+    command += ["--n-envs=1500", "--set=n_steps=2", "--timesteps=6000", "--seed=1"]
+    for workers in 1, 2:
+        subprocess.check_call([*command, f"{workers}.zip", f"--workers={workers}"], cwd=tmp_path)
+    assert (tmp_path / "1.zip").read_bytes() == (tmp_path / "2.zip").read_bytes()
+
+
 def test_a_console_that_is_not_utf8_shows_any_name(tmp_path):
     old = tmp_path / "\u6a21\u578b.zip"
     old.write_bytes(CARTPOLE.read_bytes())
