@@ -36,6 +36,10 @@ if TYPE_CHECKING:
 # Waking a core can take longer than a step, so a request is first awaited awake, for this long.
 VIGIL_SECONDS = 300e-6
 LONGEST_REST = 64
+#: A vigil of this length has yielded its core to other work, where a sleeper would have been woken.
+LOST_CORE_SECONDS = 1e-3
+#: There is then no vigil for this long.
+BUSY_REST_SECONDS = 0.25
 #: A larger answer could fill the pipe, and hold this process up until the trainer reads it.
 LARGEST_PIPED = 16384
 #: A further process pays once it takes this much of each step off the others.
@@ -153,11 +157,7 @@ def start(job: dict[str, Any]) -> Server:
 
 
 def serve(server: Server, requests: BinaryIO, answers: BinaryIO, shared: BinaryIO | None) -> None:
-    watcher = select.poll() if hasattr(select, "poll") else None
-    if watcher:
-        watcher.register(requests, select.POLLIN)
-    # After each vigil in vain, twice as many requests are awaited asleep.
-    asleep = rest = 0
+    vigil = Vigil(requests) if hasattr(select, "poll") else None
     while head := requests.read(4):
         answer = server.answer(requests.read(int.from_bytes(head, "little")))
         if shared and len(answer) > LARGEST_PIPED and is_written(shared, answer):
@@ -165,13 +165,8 @@ def serve(server: Server, requests: BinaryIO, answers: BinaryIO, shared: BinaryI
         else:
             answers.write(pack_head(b"+", len(answer)) + answer)
         answers.flush()
-        if asleep:
-            asleep -= 1
-        elif not watcher or is_quick(watcher):
-            rest = 0
-        else:
-            asleep = rest
-            rest = min(2 * rest + 1, LONGEST_REST)
+        if vigil:
+            vigil.keep()
 
 
 def is_written(shared: BinaryIO, answer: bytes) -> bool:
@@ -182,15 +177,32 @@ def is_written(shared: BinaryIO, answer: bytes) -> bool:
     return False
 
 
-def is_quick(watcher: select.poll) -> bool:
-    """Whether the next request comes within the vigil."""
-    deadline = time.perf_counter() + VIGIL_SECONDS
-    while not watcher.poll(0):
-        if time.perf_counter() > deadline:
-            return False
-        # The trainer, or another worker, may be waiting for this core.
-        os.sched_yield()
-    return True
+class Vigil:
+    """Stays awake for the next request, as long as that pays."""
+
+    def __init__(self, requests: BinaryIO) -> None:
+        self.watcher = select.poll()
+        self.watcher.register(requests, select.POLLIN)
+        # After each vigil in vain, twice as many requests are awaited asleep.
+        self.asleep = self.rest = 0
+        self.busy_until = 0.0
+
+    def keep(self) -> None:
+        if self.asleep:
+            self.asleep -= 1
+            return
+        start = now = time.perf_counter()
+        while start >= self.busy_until and not self.watcher.poll(0):
+            if now - start > VIGIL_SECONDS:
+                self.asleep = self.rest
+                self.rest = min(2 * self.rest + 1, LONGEST_REST)
+                return
+            # The trainer, or another worker, may be waiting for this core.
+            os.sched_yield()
+            now = time.perf_counter()
+            if now - start > LOST_CORE_SECONDS:
+                self.busy_until = now + BUSY_REST_SECONDS
+        self.rest = 0
 
 
 def leave_with(parent: int) -> None:

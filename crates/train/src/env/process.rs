@@ -37,6 +37,10 @@ const TICK: Duration = Duration::from_millis(20);
 /// Waking a core can take longer than a step, so an answer is first awaited awake, for this long.
 const VIGIL: Duration = Duration::from_micros(300);
 const LONGEST_REST: u32 = 64;
+/// A vigil of this length has yielded its core to other work, where a sleeper would have been woken at once.
+const LOST_CORE: Duration = Duration::from_millis(1);
+/// There is then no vigil for this long.
+const BUSY_REST: Duration = Duration::from_millis(250);
 #[cfg(windows)]
 const CREATE_NEW_PROCESS_GROUP: u32 = 0x200;
 
@@ -118,6 +122,7 @@ pub(super) struct Process {
     /// `rest`.
     asleep: u32,
     rest: u32,
+    busy_until: Instant,
     watched: Weak<AtomicBool>,
     patience: Arc<Patience>,
     grace: Duration,
@@ -175,6 +180,7 @@ impl Process {
             message: Vec::new(),
             asleep: 0,
             rest: 0,
+            busy_until: Instant::now(),
             watched: Weak::new(),
         };
         process.watch(&python.options.stop);
@@ -279,7 +285,7 @@ impl Process {
             return;
         }
         let start = Instant::now();
-        while is_silent(self.answers.get_ref()) {
+        while start >= self.busy_until && is_silent(self.answers.get_ref()) {
             if start.elapsed() > VIGIL {
                 self.asleep = self.rest;
                 self.rest = (2 * self.rest + 1).min(LONGEST_REST);
@@ -287,6 +293,9 @@ impl Process {
             }
             // The child may be waiting for this core.
             thread::yield_now();
+            if start.elapsed() > LOST_CORE {
+                self.busy_until = Instant::now() + BUSY_REST;
+            }
         }
         self.rest = 0;
     }
