@@ -63,6 +63,11 @@ impl Cpu {
             .map_or(1, |team| (multiplications / LEAST).clamp(1, team.threads()))
     }
 
+    /// Whether the parts would now all run on this thread. Only work whose bits do not depend on its parts may ask.
+    pub(crate) fn is_alone(&self) -> bool {
+        self.team.as_ref().is_none_or(|team| team.is_resting())
+    }
+
     /// The length of each part of `len` items, if they are worth splitting. An item takes as long as `cost` multiplications of a matmul.
     #[inline]
     pub(crate) fn part_len(&self, len: usize, cost: usize) -> Option<usize> {

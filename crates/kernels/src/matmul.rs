@@ -172,7 +172,8 @@ impl Cpu {
             } else {
                 DEPTH
             };
-        if parts == 1 {
+        // Each part would copy the panels again.
+        if parts == 1 || self.is_alone() {
             return self.multiply_alone(left, right, depth, start, out);
         }
         let rows = left.rows.div_ceil(parts);

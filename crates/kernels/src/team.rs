@@ -1,7 +1,7 @@
 //! Threads that help the caller with work of some microseconds.
 //!
-//! The caller never waits for a helper that has not begun, and works alone for a while once one has
-//! held it up. So on a busy machine a team is about as fast as one thread. A general pool has the
+//! The caller never waits for a helper that has not begun, and works alone for a while once they
+//! hold it up or stay away. So on a busy machine a team is about as fast as one thread. A general pool has the
 //! caller wait for every task, and wakes a thread for each, which costs more than such work does.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -15,8 +15,11 @@ use std::time::{Duration, Instant};
 const VIGIL: Duration = Duration::from_micros(150);
 /// A longer wait, beyond the caller's own share, means that a helper has lost its core.
 const HOLD_UP: Duration = Duration::from_micros(500);
-/// The caller then works alone this many times as long.
-const SOLO_FACTOR: u32 = 16;
+const LEAST_CREDIT: Duration = Duration::from_millis(1);
+const MOST_CREDIT: Duration = Duration::from_millis(5);
+/// Once its credit is used up, the caller works alone for this long. That doubles while the helpers keep failing within `PROBATION`.
+const SHORTEST_SOLO: Duration = Duration::from_millis(16);
+const PROBATION: Duration = Duration::from_millis(60);
 const LONGEST_SOLO: Duration = Duration::from_secs(1);
 
 type Work<'a> = &'a (dyn Fn() + Sync);
@@ -41,8 +44,28 @@ pub(crate) struct Team {
 
 struct Lead {
     solo_until: Instant,
+    solo: Duration,
     /// One hold-up among many turns is chance, so the time that they have cost is set against the time that was saved.
     credit: Duration,
+}
+
+impl Lead {
+    /// `worked` is the caller's own share of a turn, and `waited` the rest.
+    fn account(&mut self, worked: Duration, waited: Duration, was_helped: bool, now: Instant) {
+        let cost = match was_helped {
+            false => worked,
+            true if waited > HOLD_UP + worked => waited,
+            true => return self.credit = (self.credit + worked / 4).min(MOST_CREDIT),
+        };
+        self.credit = self.credit.checked_sub(cost).unwrap_or_else(|| {
+            self.solo = match now < self.solo_until + PROBATION {
+                true => (2 * self.solo).clamp(SHORTEST_SOLO, LONGEST_SOLO),
+                false => SHORTEST_SOLO,
+            };
+            self.solo_until = now + self.solo;
+            LEAST_CREDIT
+        });
+    }
 }
 
 pub(crate) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -59,7 +82,8 @@ impl Team {
     pub fn new(helpers: usize) -> std::io::Result<Self> {
         let lead = Lead {
             solo_until: Instant::now(),
-            credit: Duration::ZERO,
+            solo: Duration::ZERO,
+            credit: MOST_CREDIT,
         };
         let mut team = Self {
             shared: Arc::default(),
@@ -80,6 +104,14 @@ impl Team {
 
     pub fn threads(&self) -> usize {
         self.helpers.len() + 1
+    }
+
+    /// Whether a caller would now work alone.
+    pub fn is_resting(&self) -> bool {
+        !self
+            .lead
+            .try_lock()
+            .is_ok_and(|lead| Instant::now() >= lead.solo_until)
     }
 
     /// Calls `own`, while up to `helpers` other threads call `work`.
@@ -109,19 +141,15 @@ impl Team {
         self.helpers[..turn.tickets].iter().for_each(Thread::unpark);
         own();
         let worked = start.elapsed();
+        let was_helped = self.shared.tickets.load(SeqCst) < turn.tickets;
         drop(turn);
         assert!(
             !self.shared.has_panicked.swap(false, SeqCst),
             "a helper has panicked"
         );
 
-        let waited = start.elapsed() - worked;
-        lead.credit = (lead.credit + worked / 4).min(10 * HOLD_UP);
-        if waited > HOLD_UP + worked {
-            let debt = waited.saturating_sub(lead.credit);
-            lead.credit = lead.credit.saturating_sub(waited);
-            lead.solo_until = Instant::now() + (SOLO_FACTOR * debt).min(LONGEST_SOLO);
-        }
+        let now = Instant::now();
+        lead.account(worked, now - start - worked, was_helped, now);
     }
 }
 
@@ -185,7 +213,22 @@ impl Shared {
 
 #[cfg(test)]
 mod tests {
+    use super::*;
     use crate::Cpu;
+
+    #[test]
+    fn helpers_that_stay_away_are_left_out_for_longer_each_time() {
+        let team = Team::new(0).unwrap();
+        let mut lead = locked(&team.lead);
+        let start = lead.solo_until;
+        lead.account(MOST_CREDIT / 2, Duration::ZERO, false, start);
+        assert_eq!(lead.solo_until, start);
+        for (pause, factor) in [(0, 1), (0, 2), (0, 4), (2, 1)] {
+            let now = lead.solo_until + pause * PROBATION;
+            lead.account(MOST_CREDIT, Duration::ZERO, false, now);
+            assert_eq!(lead.solo_until - now, factor * SHORTEST_SOLO);
+        }
+    }
 
     #[test]
     fn every_part_is_done_once_whoever_calls() {
