@@ -8,7 +8,7 @@ use fearless_simd::{dispatch, prelude::*};
 use crate::Cpu;
 use crate::cpu::{PASS_COST, with_scratch};
 use crate::lanes::load;
-use crate::tile::{DEPTH, Factors, Panel, Right, Sums, has_32_registers, multiply_panel, runs_of};
+use crate::tile::{DEPTH, Factors, Panel, Right, Sums, has_32_registers, multiply_panel};
 
 /// A right matrix that is followed by this many more numbers never needs to be copied for its last
 /// columns.
@@ -88,10 +88,6 @@ impl Factors for Left<'_> {
     }
 
     #[inline(always)]
-    #[expect(
-        clippy::needless_range_loop,
-        reason = "`term` indexes each of the runs"
-    )]
     fn add_product<S: Simd, const ROWS: usize, const VECTORS: usize>(
         self,
         simd: S,
@@ -105,12 +101,8 @@ impl Factors for Left<'_> {
                 right.add_multiples(simd, term, |row| factors[row], sums);
             }
         } else {
-            let factors = runs_of::<ROWS>(self.values, self.depth, |row| {
-                (first_row + row) * self.stride
-            });
-            for term in 0..self.depth {
-                right.add_multiples(simd, term, |row| factors[row][term], sums);
-            }
+            let start_of = |row| (first_row + row) * self.stride;
+            right.add_runs(simd, self.values, self.depth, start_of, sums);
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use fearless_simd::prelude::*;
 
-use crate::tile::{Factors, Right, Sums, runs_of};
+use crate::tile::{Factors, Right, Sums};
 
 /// Where the numbers of a patch lie, from its corner on. Each of its lines is one run of memory, or
 /// with dilation one for each pixel.
@@ -58,10 +58,6 @@ impl Factors for Patches<'_> {
     }
 
     #[inline(always)]
-    #[expect(
-        clippy::needless_range_loop,
-        reason = "`term` indexes each of the runs"
-    )]
     fn add_product<S: Simd, const ROWS: usize, const VECTORS: usize>(
         self,
         simd: S,
@@ -73,12 +69,14 @@ impl Factors for Patches<'_> {
         self.runs.each(
             #[inline(always)]
             |first_term, start| {
-                let factors =
-                    runs_of::<ROWS>(self.images, self.runs.len, |row| corners[row] + start);
                 let right = right.skip(first_term, 0);
-                for term in 0..self.runs.len {
-                    right.add_multiples(simd, term, |row| factors[row][term], sums);
-                }
+                right.add_runs(
+                    simd,
+                    self.images,
+                    self.runs.len,
+                    |row| corners[row] + start,
+                    sums,
+                );
             },
         );
     }

@@ -47,6 +47,26 @@ impl Right<'_> {
         }
     }
 
+    /// Adds its product with a left matrix whose rows are runs of `len` of `values`.
+    #[inline(always)]
+    #[expect(
+        clippy::needless_range_loop,
+        reason = "`term` indexes each of the runs"
+    )]
+    pub fn add_runs<S: Simd, const ROWS: usize, const VECTORS: usize>(
+        self,
+        simd: S,
+        values: &[f32],
+        len: usize,
+        start_of: impl Fn(usize) -> usize,
+        sums: &mut Sums<S, ROWS, VECTORS>,
+    ) {
+        let factors = runs_of::<ROWS>(values, len, start_of);
+        for term in 0..len {
+            self.add_multiples(simd, term, |row| factors[row][term], sums);
+        }
+    }
+
     /// Adds row `term`, times a factor, to each row of `sums`.
     #[inline(always)]
     #[expect(
